@@ -1,0 +1,1 @@
+"""Tracing a NumPy function into a graph, differentiating it, and reading its structure."""

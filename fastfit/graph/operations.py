@@ -1,0 +1,101 @@
+"""The primitive operations: how each is computed on vectors, and its partial derivatives.
+
+To add one, add a row. A row named after a NumPy or SciPy ufunc makes that ufunc traceable.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .nodes import Node
+
+TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+
+
+class Operation(NamedTuple):
+    # A function of the operands' lanes, or the name of one in `vector_math` or else in the C library.
+    compute: Callable[..., Any] | str
+    # From the result and the operands, the derivative by each operand. None: piecewise constant.
+    partials: Callable[..., tuple[Any, ...]] | None
+
+
+def _power(result: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
+    at_zero = base.then("equal", 0).then("where", exponent.then("equal", 1), result / base)
+    return exponent * at_zero, result * base.then("log")
+
+
+def _bell(x: Node) -> Node:
+    return (-(x * x)).then("exp")
+
+
+def _choice(first_wins: Node) -> tuple[Node, Node]:
+    return first_wins, 1 - first_wins
+
+
+def _truth(test: Callable[..., Any]) -> Operation:
+    return Operation(lambda *operands: test(*operands).select(1, 0), None)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    rest = a.each("fmod", b)
+    return (rest.differs(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
+
+
+OPERATIONS: dict[str, Operation] = {
+    "add": Operation(lambda a, b: a + b, lambda f, a, b: (1, 1)),
+    "subtract": Operation(lambda a, b: a - b, lambda f, a, b: (1, -1)),
+    "multiply": Operation(lambda a, b: a * b, lambda f, a, b: (b, a)),
+    # A tuple is a product kept in factors, so that those common to all points are multiplied once.
+    "divide": Operation(lambda a, b: a / b, lambda f, a, b: (1 / b, (-1, 1 / b, f))),
+    "negative": Operation(lambda a: -a, lambda f, a: (-1,)),
+    "square": Operation(lambda a: a * a, lambda f, a: ((2, a),)),
+    "power": Operation("power", _power),
+    "sqrt": Operation("sqrt", lambda f, a: ((0.5, 1 / f),)),
+    "cbrt": Operation("cbrt", lambda f, a: ((1 / 3, 1 / (f * f)),)),
+    "hypot": Operation("hypot", lambda f, a, b: (a / f, b / f)),
+    "exp": Operation("exp", lambda f, a: (f,)),
+    "expm1": Operation("expm1", lambda f, a: (a.then("exp"),)),
+    "log": Operation("log", lambda f, a: (1 / a,)),
+    "log1p": Operation("log1p", lambda f, a: (1 / (1 + a),)),
+    "sin": Operation("sin", lambda f, a: (a.then("cos"),)),
+    "cos": Operation("cos", lambda f, a: ((-1, a.then("sin")),)),
+    "tanh": Operation("tanh", lambda f, a: ((1 - f) * (1 + f),)),
+    "arcsin": Operation("asin", lambda f, a: (1 / ((1 - a) * (1 + a)).then("sqrt"),)),
+    "arccos": Operation("acos", lambda f, a: (-1 / ((1 - a) * (1 + a)).then("sqrt"),)),
+    "arctan": Operation("arctan", lambda f, a: (1 / (1 + a * a),)),
+    "arctan2": Operation("atan2", lambda f, a, b: (b / (a * a + b * b), -a / (a * a + b * b))),
+    "arcsinh": Operation("asinh", lambda f, a: (1 / (a * a + 1).then("sqrt"),)),
+    "arccosh": Operation("acosh", lambda f, a: (1 / ((a - 1) * (a + 1)).then("sqrt"),)),
+    "arctanh": Operation("atanh", lambda f, a: (1 / ((1 - a) * (1 + a)),)),
+    "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),)),
+    "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),)),
+    "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,)),
+    "j0": Operation("j0", lambda f, a: ((-1, a.then("j1")),)),
+    "j1": Operation("j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),)),
+    # At a kink the derivative is that of one side: zero would strand a parameter that starts there.
+    "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),)),
+    "maximum": Operation(
+        lambda a, b: ((a > b) | a.differs(a)).select(a, b), lambda f, a, b: _choice(b.then("less_equal", a))
+    ),
+    "minimum": Operation(
+        lambda a, b: ((a < b) | a.differs(a)).select(a, b), lambda f, a, b: _choice(a.then("less_equal", b))
+    ),
+    "where": Operation(
+        lambda test, a, b: test.differs(0).select(a, b),
+        lambda f, test, a, b: (None, *_choice(test.then("not_equal", 0))),
+    ),
+    "remainder": Operation(_remainder, lambda f, a, b: (1, ((f - a) / b).then("rint"))),
+    "floor": Operation("floor", None),
+    "rint": Operation("rint", None),
+    "less": _truth(lambda a, b: a < b),
+    "less_equal": _truth(lambda a, b: a <= b),
+    "equal": _truth(lambda a, b: a.equals(b)),
+    "not_equal": _truth(lambda a, b: a.differs(b)),
+    "logical_and": _truth(lambda a, b: a.differs(0) & b.differs(0)),
+    "logical_or": _truth(lambda a, b: a.differs(0) | b.differs(0)),
+    # These two appear only in derived graphs.
+    "finite_part": Operation(lambda a: (abs(a) < math.inf).select(a, 0), None),
+    "fused_multiply_add": Operation(lambda a, b, c: a.fma(b, c), None),
+}

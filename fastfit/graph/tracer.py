@@ -1,0 +1,338 @@
+"""Stand-ins for parameters and data, which record the arithmetic done on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+MAX_STEPS = 20_000
+MAX_WHOLE_EXPONENT = 32
+NUMBERS = frozenset({float, int, bool, np.float64})
+
+# Reasons for a refusal that decide what is tried next.
+BRANCHES = "it branches on a parameter (if, max, min, and, or)"
+TESTS_TYPE = "it tests the type of a parameter"
+CONVERTS = "it turns a parameter into a Python number"
+TOO_LONG = f"it has more than {MAX_STEPS} operations"
+NEEDS_NUMBER = (CONVERTS, "tracing it raised TypingError")
+FINAL = (BRANCHES, TESTS_TYPE, CONVERTS, TOO_LONG)
+
+# Filled by `functions`: how to trace a ufunc, or another NumPy function, of a given name.
+UFUNCS: dict[str, Callable[..., Any]] = {}
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+class Untraceable(Exception):
+    """The model does something that a graph cannot hold."""
+
+
+class Tape:
+    """The record of one call of a model."""
+
+    __slots__ = ("constants", "flattened", "grid", "inputs", "next", "open", "refusal", "saw_size", "steps")
+
+    def __init__(self, parameters: int) -> None:
+        self.next = parameters
+        self.steps: list[tuple[Any, ...]] = []
+        self.constants: list[float] = []
+        self.inputs: list[tuple[Any, int | None]] = []  # each array, and which predictor it is, if any
+        self.grid: tuple[int, ...] | None = None  # the shape that unequal arrays were broadcast to
+        self.refusal: str | None = None
+        self.saw_size = self.flattened = False
+        self.open = True
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Stop the trace. The reason stays on record even if the model catches the exception."""
+        self.refusal = self.refusal or reason
+        raise Untraceable(reason)
+
+    def record(self, step: tuple[Any, ...], shape: Any) -> Tracer:
+        self.steps.append(step)
+        index = self.next
+        self.next = index + 1
+        if index > MAX_STEPS:
+            self.refuse(TOO_LONG)
+        return Field(self, index, shape) if shape else Scalar(self, index, shape)
+
+    def input(self, array: Any, predictor: int | None, shape: tuple[int, ...]) -> Tracer:
+        self.inputs.append((array, predictor))
+        return self.record(("input", len(self.inputs) - 1), shape)
+
+    def lift(self, value: Any) -> Tracer:
+        """Any operand as a tracer. Numbers and arrays become run-time inputs of the kernel."""
+        if type(value) in TRACERS:
+            if value.tape is not self:
+                self.refuse("it keeps a parameter from an earlier call")
+            return value
+        if type(value) is Stack or type(value).__name__ == "MaskedArray":
+            self.refuse("it computes with several predictors at once, or with a masked array")
+        array = np.asarray(value)
+        if array.dtype == object and array.size == 1 and type(array.item()) in TRACERS:
+            return self.lift(array.item())
+        if array.dtype.kind not in "biuf":
+            self.refuse(f"it computes with {array.dtype.name} values")
+        if array.size != 1:
+            # The model may write to the array again before the trace ends.
+            return self.input(array.copy() if array.nbytes <= 1 << 20 else array, None, array.shape)
+        self.constants.append(float(array.item()))
+        return Scalar(self, -len(self.constants), ())
+
+    def apply(self, operation: str, *values: Any) -> Tracer:
+        operands = [self.lift(value) for value in values]
+        shape: Any = ()
+        for operand in operands:
+            if operand.extent and operand.extent != shape:
+                shape = self._broadcast(shape, operand.extent) if shape else operand.extent
+        return self.record((operation, *[operand.index for operand in operands]), shape)
+
+    def _broadcast(self, first: Any, second: Any) -> tuple[int, ...]:
+        if first[0] == "selected" or second[0] == "selected":
+            self.refuse("it combines different selections of the points")
+        shape = np.broadcast_shapes(first, second)
+        if math.prod(first) != math.prod(shape) or math.prod(second) != math.prod(shape):
+            if self.grid not in (None, shape):
+                self.refuse("it broadcasts arrays to more than one shape")
+            self.grid = shape
+        return shape
+
+
+def _operator(operation: str, reflected: bool = False) -> Callable[[Tracer, Any], Tracer]:
+    # Every fit traces its model, so the two usual cases avoid the general `Tape.apply`.
+    def method(self: Tracer, other: Any) -> Tracer:
+        tape, shape, kind = self.tape, self.extent, type(other)
+        if kind in NUMBERS:
+            tape.constants.append(other)
+            index = -len(tape.constants)
+        elif kind in TRACERS and other.tape is tape and (not shape or other.extent in ((), shape)):
+            index, shape = other.index, shape or other.extent
+        elif reflected:
+            return tape.apply(operation, other, self)
+        else:
+            return tape.apply(operation, self, other)
+        return tape.record((operation, index, self.index) if reflected else (operation, self.index, index), shape)
+
+    return method
+
+
+def _as_ufunc(name: str, reflected: bool = False) -> Callable[..., Any]:
+    if reflected:
+        return lambda self, other: UFUNCS[name](self.tape, other, self)
+    return lambda self, *other: UFUNCS[name](self.tape, self, *other)
+
+
+def _refusing(reason: str) -> Callable[..., Any]:
+    return lambda self, *args, **keywords: self.tape.refuse(reason)
+
+
+def _in_place(method: Callable[[Any, Any], Tracer]) -> Callable[[Field, Any], Field]:
+    return lambda self, other: self.become(method(self, other))
+
+
+class Tracer:
+    """A value in the model. ``extent`` is its shape, or ``("selected", mask)`` after ``x[mask]``."""
+
+    __slots__ = ("extent", "index", "tape")
+    __array_priority__ = __pandas_priority__ = 5000
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, tape: Tape, index: int, extent: Any) -> None:
+        self.tape = tape
+        self.index = index
+        self.extent = extent
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __lt__, __gt__ = _operator("less"), _operator("less", True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
+    __and__ = __rand__ = _operator("logical_and")
+    __or__ = __ror__ = _operator("logical_or")
+    __xor__ = __rxor__ = _as_ufunc("logical_xor")
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
+    __floordiv__, __rfloordiv__ = _as_ufunc("floor_divide"), _as_ufunc("floor_divide", True)
+    __rpow__ = _as_ufunc("power", True)
+    __abs__, __invert__, __pos__ = _as_ufunc("absolute"), _as_ufunc("logical_not"), _as_ufunc("positive")
+    __float__ = __int__ = __index__ = __complex__ = _refusing(CONVERTS)
+    __bool__ = _refusing(BRANCHES)
+    __hash__ = _refusing("it uses a parameter as a key")
+
+    def __repr__(self) -> str:
+        return self.tape.refuse("it prints a parameter") if self.tape.open else "<traced value>"
+
+    def __format__(self, style: str) -> str:
+        return repr(self)
+
+    def __neg__(self) -> Tracer:
+        return self.tape.record(("negative", self.index), self.extent)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.tape.open and self.tape.apply("equal", self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return not self.tape.open or self.tape.apply("not_equal", self, other)
+
+    def __pow__(self, exponent: Any) -> Tracer:
+        tape = self.tape
+        if type(exponent) not in NUMBERS and not issubclass(type(exponent), np.number):
+            return tape.apply("power", self, exponent)
+        if exponent == 2 or exponent == 0.5:
+            return tape.record(("square" if exponent == 2 else "sqrt", self.index), self.extent)
+        if not abs(exponent) <= MAX_WHOLE_EXPONENT or exponent != int(exponent):
+            return tape.apply("power", self, exponent)
+        if exponent <= 0:
+            return 1 / self**-exponent if exponent else tape.record(("number", 1.0), self.extent)
+        if exponent == 1:
+            return self.copy()
+        even = (self ** (exponent // 2)) ** 2
+        return even * self if exponent % 2 else even
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        rule = UFUNCS.get(ufunc.__name__)
+        if rule is None or method != "__call__" or (keywords and list(keywords) != ["out"]):
+            self.tape.refuse(f"it calls {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
+        result = rule(self.tape, *inputs)
+        if keywords and type(keywords["out"][0]) is Field:
+            return keywords["out"][0].become(result)
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if function.__name__ not in FUNCTIONS:
+            self.tape.refuse(f"it calls {function.__name__}")
+        return FUNCTIONS[function.__name__](self.tape, *args, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            if name in UFUNCS:  # NumPy applies a ufunc to an array of objects by calling this method
+                return lambda: UFUNCS[name](self.tape, self)
+            raise AttributeError(name)
+        self.tape.refuse(f"it uses .{name}")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.extent and self.extent[0] == "selected":
+            self.tape.refuse("it counts selected points")
+        self.tape.saw_size = True
+        return self.extent
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def real(self) -> Tracer:
+        return self
+
+    def copy(self) -> Tracer:
+        return type(self)(self.tape, self.index, self.extent)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Tracer:
+        if np.dtype(dtype) != np.float64:
+            self.tape.refuse(f"it converts to {np.dtype(dtype).name}")
+        return self.copy() if copy else self
+
+    def clip(self, min: Any = None, max: Any = None) -> Tracer:
+        return FUNCTIONS["clip"](self.tape, self, min, max)
+
+
+class Scalar(Tracer):
+    """A parameter, or a value that is the same at every point."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # `isinstance` asks here. The model would take another branch for a real number.
+        if self.tape.open:
+            self.tape.refusal = self.tape.refusal or TESTS_TYPE
+        return Scalar
+
+
+class Field(Tracer):
+    """A value at each point. Like an array, it can be changed in place."""
+
+    __slots__ = ()
+    __class__ = np.ndarray  # type: ignore[assignment]
+
+    __iadd__, __isub__ = _in_place(Tracer.__add__), _in_place(Tracer.__sub__)
+    __imul__, __itruediv__ = _in_place(Tracer.__mul__), _in_place(Tracer.__truediv__)
+    __ipow__, __imod__ = _in_place(Tracer.__pow__), _in_place(Tracer.__mod__)
+    __iand__, __ior__ = _in_place(Tracer.__and__), _in_place(Tracer.__or__)
+    __array__ = __iter__ = __bool__ = __float__ = _refusing("it needs a whole array at once")
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def become(self, value: Tracer) -> Field:
+        if value.extent not in ((), self.extent):
+            self.tape.refuse("it changes the shape of an array in place")
+        self.index = value.index
+        return self
+
+    def _is_mask(self, key: Any) -> bool:
+        return type(key) is Field and key.extent == self.extent
+
+    def __getitem__(self, key: Any) -> Tracer:
+        if self._is_mask(key):
+            return Field(self.tape, self.index, ("selected", key.index))
+        if not _is_everything(key):
+            self.tape.refuse("it picks out points by their position")
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        value = self.tape.lift(value)
+        if _is_everything(key):
+            self.become(value)
+        elif self._is_mask(key) and value.extent in ((), ("selected", key.index)):
+            self.become(self.tape.record(("where", key.index, value.index, self.index), self.extent))
+        else:
+            self.tape.refuse("it assigns to points by their position")
+
+    def reshape(self, *shape: Any) -> Tracer:
+        reshaped = np.broadcast_to(0, self.shape).reshape(*shape).shape
+        return Field(self.tape, self.index, reshaped)
+
+    def ravel(self) -> Tracer:
+        self.tape.flattened = True
+        if self.extent[0] == "selected" or len(self.extent) == 1:
+            return self
+        return Field(self.tape, self.index, (math.prod(self.extent),))
+
+    def flatten(self) -> Tracer:
+        return self.ravel().copy()
+
+
+class Stack:
+    """Several predictors, to be unpacked or indexed as the rows of an array."""
+
+    __class__ = np.ndarray  # type: ignore[assignment]
+    __array__ = _refusing("it needs all the predictors as one array")
+
+    def __init__(self, tape: Tape, rows: list[Tracer]) -> None:
+        self.tape, self.rows = tape, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Tracer]:
+        return iter(self.rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        first, *rest = key if type(key) is tuple else (key,)
+        if not isinstance(first, int | np.integer) or not all(map(_is_everything, rest)):
+            self.tape.refuse("it slices across the predictors")
+        return self.rows[first]
+
+
+def _is_everything(key: Any) -> bool:
+    return key is Ellipsis or (type(key) is slice and key == slice(None))
+
+
+TRACERS = frozenset({Scalar, Field})
