@@ -1,0 +1,47 @@
+"""The products of every pair of rows of a block: JᵀJ, Jᵀr and rᵀr in one sweep."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .lanes import INTEGER, Routine, Variable, load
+from .machine import LANES
+
+# The largest tiles whose running sums stay in registers: 32 with AVX-512, otherwise 16.
+WHOLE, TILE = (7, 4) if LANES == 8 else (5, 3)
+
+
+def gram_kernel(count: int) -> bytes:
+    """``run(rows, stride, size, system)`` adds to the lower triangle of a ``count`` × ``count`` matrix."""
+    routine = Routine(4)
+    builder = routine.builder
+    rows, stride, size, system = routine.arguments
+
+    def tile(top: Any, height: int, left: Any, width: int) -> None:
+        down = [builder.add(top, INTEGER(i)) for i in range(height)]
+        across = [builder.add(left, INTEGER(j)) for j in range(width)]
+        pairs = [(i, j) for i in range(height) for j in range(i + 1 if left is top else width)]
+        sums = [Variable(routine.number(0)) for _ in pairs]
+        with routine.loop(size, LANES) as point:
+            first, second = (
+                [load(builder, routine.pointer(rows, builder.add(builder.mul(k, stride), point))) for k in side]
+                for side in (down, across)
+            )
+            for (i, j), total in zip(pairs, sums, strict=True):
+                total.set(first[i].fma(second[j], total.get()))
+        for (i, j), total in zip(pairs, sums, strict=True):
+            place = routine.pointer(system, builder.add(builder.mul(down[i], INTEGER(count)), across[j]))
+            builder.store(builder.fadd(builder.load(place), total.get().total()), place)
+
+    def band(top: Any, height: int) -> None:
+        with routine.loop(top, side) as left:
+            tile(top, height, left, side)
+        tile(top, height, top, height)
+
+    side = count if count <= WHOLE else TILE
+    covered = INTEGER(count - count % side)
+    with routine.loop(covered, side) as top:
+        band(top, side)
+    if count % side:
+        band(covered, count % side)
+    return routine.finish()

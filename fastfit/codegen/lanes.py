@@ -1,0 +1,197 @@
+"""A vector register as a Python object: arithmetic on it writes LLVM instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from .machine import LANES, assemble, parse
+
+DOUBLE, INTEGER, BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(8)
+VECTOR = ir.VectorType(DOUBLE, LANES)
+
+
+def _arithmetic(floating: str, integer: str, reflected: bool = False) -> Callable[[Lanes, Any], Lanes]:
+    def method(self: Lanes, other: Any) -> Lanes:
+        emit = getattr(self.builder, floating if self.value.type.element == DOUBLE else integer)
+        operands = (self.value, self.like(other).value)
+        return self.wrap(emit(*(operands[::-1] if reflected else operands)))
+
+    return method
+
+
+def _comparison(relation: str) -> Callable[[Lanes, Any], Lanes]:
+    def method(self: Lanes, other: Any) -> Lanes:
+        builder = self.builder
+        emit = builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered
+        if self.value.type.element != DOUBLE:
+            emit = builder.icmp_signed
+        return self.wrap(emit(relation, self.value, self.like(other).value))
+
+    return method
+
+
+class Lanes:
+    """Floats, 64-bit integers or truth values, side by side."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder = builder
+        self.value = value
+        self.derived: dict[str, Any] = {}  # work shared between functions of this value, as by sin and cos
+
+    __add__ = __radd__ = _arithmetic("fadd", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul")
+    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", "sdiv"), _arithmetic("fdiv", "sdiv", True)
+    __and__, __or__, __xor__ = _arithmetic("", "and_"), _arithmetic("", "or_"), _arithmetic("", "xor")
+    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    equals, differs = _comparison("=="), _comparison("!=")
+
+    def __neg__(self) -> Lanes:
+        return self.wrap(self.builder.fneg(self.value))
+
+    def __invert__(self) -> Lanes:
+        return self ^ 1
+
+    def __abs__(self) -> Lanes:
+        return self.intrinsic("fabs")
+
+    @property
+    def width(self) -> int:
+        return int(self.value.type.count)
+
+    def wrap(self, value: Any) -> Lanes:
+        return Lanes(self.builder, value)
+
+    def like(self, number: Any, element: Any = None) -> Lanes:
+        """A Python number as lanes of this width. Lanes pass through."""
+        if isinstance(number, Lanes):
+            return number
+        element = element or self.value.type.element
+        number = float(number) if element == DOUBLE else number
+        return self.wrap(ir.Constant(ir.VectorType(element, self.width), [number] * self.width))
+
+    def bits(self) -> Lanes:
+        return self.wrap(self.builder.bitcast(self.value, ir.VectorType(INTEGER, self.width)))
+
+    def floats(self) -> Lanes:
+        return self.wrap(self.builder.bitcast(self.value, ir.VectorType(DOUBLE, self.width)))
+
+    def select(self, chosen: Any, otherwise: Any) -> Lanes:
+        branches = (self.like(branch, DOUBLE).value for branch in (chosen, otherwise))
+        return self.wrap(self.builder.select(self.value, *branches))
+
+    def any(self) -> Any:
+        packed = self.builder.bitcast(self.value, ir.IntType(self.width))
+        return self.builder.icmp_unsigned("!=", packed, packed.type(0))
+
+    def intrinsic(self, name: str, *others: Any) -> Lanes:
+        operands = [self.value, *(self.like(other).value for other in others)]
+        return self.wrap(call(self.builder, f"llvm.{name}.v{self.width}f64", self.value.type, operands))
+
+    def fma(self, factor: Any, addend: Any) -> Lanes:
+        """``self*factor + addend``, rounded once."""
+        return self.intrinsic("fma", factor, addend)
+
+    def each(self, name: str, *others: Lanes) -> Lanes:
+        """Call a function of the C library on one lane after another."""
+        result = self.value
+        for lane in map(INTEGER, range(self.width)):
+            operands = [self.builder.extract_element(item.value, lane) for item in (self, *others)]
+            result = self.builder.insert_element(result, call(self.builder, name, DOUBLE, operands), lane)
+        return self.wrap(result)
+
+    def shuffle(self, lanes: Sequence[int]) -> Lanes:
+        order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+        return self.wrap(self.builder.shuffle_vector(self.value, self.value, order))
+
+    def total(self) -> Any:
+        """The sum of the lanes, in a fixed order."""
+        if self.width == 1:
+            return self.builder.extract_element(self.value, INTEGER(0))
+        half = self.width // 2
+        return (self.shuffle(range(half)) + self.shuffle(range(half, self.width))).total()
+
+    def store(self, pointer: Any) -> None:
+        self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
+
+
+def call(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> Any:
+    """Call an external function, declaring it on first use."""
+    function = builder.module.globals.get(name) or ir.Function(
+        builder.module, ir.FunctionType(result, [operand.type for operand in operands]), name
+    )
+    return builder.call(function, operands)
+
+
+def load(builder: Any, pointer: Any, width: int = LANES) -> Lanes:
+    pointer = builder.bitcast(pointer, ir.VectorType(DOUBLE, width).as_pointer())
+    return Lanes(builder, builder.load(pointer, align=1))
+
+
+def spread(builder: Any, scalar: Any) -> Lanes:
+    """One run-time number in every lane."""
+    single = builder.insert_element(ir.Constant(ir.VectorType(DOUBLE, 1), None), scalar, INTEGER(0))
+    return Lanes(builder, single).shuffle([0] * LANES)
+
+
+class Variable:
+    """A value that changes from one turn of a loop to the next."""
+
+    def __init__(self, initial: Lanes) -> None:
+        self._builder = builder = initial.builder
+        with builder.goto_entry_block():
+            self._slot = builder.alloca(initial.value.type)
+        self.set(initial)
+
+    def get(self) -> Lanes:
+        return Lanes(self._builder, self._builder.load(self._slot))
+
+    def set(self, lanes: Lanes) -> None:
+        self._builder.store(lanes.value, self._slot)
+
+
+class Routine:
+    """One exported function, named ``run``, of 64-bit integer arguments."""
+
+    def __init__(self, arity: int) -> None:
+        function = ir.Function(ir.Module(), ir.FunctionType(INTEGER, [INTEGER] * arity), "run")
+        self.arguments = function.args
+        self.builder = ir.IRBuilder(function.append_basic_block())
+
+    def pointer(self, address: Any, index: Any = 0, element: Any = DOUBLE) -> Any:
+        """The place of item ``index`` in the array at ``address``."""
+        index = INTEGER(index) if isinstance(index, int) else index
+        return self.builder.gep(self.builder.inttoptr(address, element.as_pointer()), [index])
+
+    def integer(self, address: Any, index: int) -> Any:
+        return self.builder.load(self.pointer(address, index, INTEGER))
+
+    def number(self, value: float, width: int = LANES) -> Lanes:
+        return Lanes(self.builder, ir.Constant(ir.VectorType(DOUBLE, width), [float(value)] * width))
+
+    @contextmanager
+    def loop(self, stop: Any, step: int = 1) -> Iterator[Any]:
+        """``for index in range(0, stop, step)``. The body may branch to ``self.after`` to leave early."""
+        builder = self.builder
+        before = builder.block
+        head, body, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(head)
+        builder.position_at_end(head)
+        index = builder.phi(INTEGER)
+        index.add_incoming(INTEGER(0), before)
+        builder.cbranch(builder.icmp_signed("<", index, stop), body, after)
+        builder.position_at_end(body)
+        self.after = after
+        yield index
+        index.add_incoming(builder.add(index, INTEGER(step)), builder.block)
+        builder.branch(head)
+        builder.position_at_end(after)
+
+    def finish(self) -> bytes:
+        self.builder.ret(INTEGER(0))
+        return assemble(parse(self.builder.module), 1)

@@ -1,0 +1,111 @@
+"""The kernel of one model: its values, residuals and Jacobian on one block of points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..graph.nodes import Node, ancestors
+from ..graph.operations import OPERATIONS
+from ..kernels.records import INPUTS, OBSERVED, Block
+from . import vector_math
+from .lanes import INTEGER, Lanes, Routine, load
+from .machine import LANES
+
+
+class BlockRoutine(Routine):
+    """``run(block)``, which evaluates nodes of a graph at the block's points."""
+
+    def __init__(self, outputs: Sequence[Node], exact_division: bool = False) -> None:
+        super().__init__(1)
+        (block,) = self.arguments
+        fields = (Block.size, Block.params, Block.constants, Block.sources, Block.weights, Block.rows)
+        self.size, params, constants, self._sources, self._weights, self._rows = (
+            self.integer(block, field.offset // 8) for field in fields
+        )
+        self._stride = self.integer(block, Block.rows.offset // 8 + 2)
+        self._nodes = ancestors(outputs)
+        # Multiplying by a reciprocal can be one ulp off, which only a threshold would notice.
+        self._reciprocals = not exact_division and not any(
+            node.operation in ("floor", "rint", "remainder", "less", "less_equal", "equal", "not_equal")
+            for node in ancestors(outputs[:1])
+        )
+        self._addresses = {
+            column: self.integer(self._sources, column)
+            for column in (OBSERVED, *(INPUTS + node.value for node in self._nodes if node.operation == "input"))
+        }
+
+        # What is the same at every point is computed once, before the loop, on one lane.
+        single: dict[Node, Lanes] = {}
+        for node in self._nodes:
+            if node.operation == "number":
+                single[node] = self.number(node.value, 1)
+            elif node.operation in ("parameter", "constant"):
+                array = params if node.operation == "parameter" else constants
+                single[node] = load(self.builder, self.pointer(array, node.value), 1)
+            elif not node.varies:
+                single[node] = self._apply(node, single)
+        self._common = {node: value.shuffle([0] * LANES) for node, value in single.items()}
+        for node in self._nodes:
+            if node.varies and node.operation == "divide" and node.operands[1] in single:
+                divisor = node.operands[1]
+                self._common[divisor].derived["inverse"] = self._inverse(single[divisor]).shuffle([0] * LANES)
+
+    @staticmethod
+    def _inverse(value: Lanes) -> Lanes:
+        if "inverse" not in value.derived:
+            value.derived["inverse"] = 1 / value
+        return value.derived["inverse"]
+
+    def _apply(self, node: Node, values: dict[Node, Lanes]) -> Lanes:
+        operands = [values[operand] for operand in node.operands]
+        if node.operation == "divide" and node.operands[0].is_number(1):
+            return self._inverse(operands[1])
+        if node.operation == "divide" and node.varies and self._reciprocals:
+            return operands[0] * self._inverse(operands[1])
+        compute = OPERATIONS[node.operation].compute
+        if not isinstance(compute, str):
+            return compute(*operands)
+        if hasattr(vector_math, compute):
+            return getattr(vector_math, compute)(*operands)
+        return operands[0].each(compute, *operands[1:])
+
+    def column(self, column: int, point: Any) -> Lanes:
+        if column not in self._addresses:
+            return load(self.builder, self.pointer(self.integer(self._sources, column), point))
+        return load(self.builder, self.pointer(self._addresses[column], point))
+
+    def weight(self, point: Any) -> Lanes:
+        return load(self.builder, self.pointer(self._weights, point))
+
+    def evaluate(self, outputs: Sequence[Node], point: Any, moved: dict[int, Lanes] | None = None) -> list[Lanes]:
+        """The outputs at one vector of points, with the inputs in ``moved`` replaced."""
+        values = dict(self._common)
+        for node in ancestors(outputs):
+            if node.operation == "input":
+                given = (moved or {}).get(node.value)
+                values[node] = self.column(INPUTS + node.value, point) if given is None else given
+            elif node.varies:
+                values[node] = self._apply(node, values)
+        return [values[node] for node in outputs]
+
+    def write(self, row: int, point: Any, value: Lanes) -> None:
+        builder = self.builder
+        value.store(self.pointer(self._rows, builder.add(builder.mul(INTEGER(row), self._stride), point)))
+
+    def write_weighted(self, first: int, point: Any, values: Sequence[Lanes], weight: Lanes) -> None:
+        used = weight.differs(0)  # an omitted point may hold NaN
+        for row, value in enumerate(values, first):
+            self.write(row, point, used.select(value * weight, 0))
+
+
+def model_kernel(value: Node, slopes: Sequence[Node], count: int) -> bytes:
+    """Fill a block's rows. With no ``slopes``, the Jacobian's rows are left as they are."""
+    outputs = [value, *slopes]
+    routine = BlockRoutine(outputs)
+    with routine.loop(routine.size, LANES) as point:
+        fitted, *columns = routine.evaluate(outputs, point)
+        residual = routine.column(OBSERVED, point) - fitted
+        routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))
+        routine.write(count + 1, point, fitted)
+    return routine.finish()

@@ -1,0 +1,218 @@
+"""Elementary functions on whole vectors, named as in NumPy.
+
+``exp``, ``log``, ``power``, ``sin`` and ``cos`` are within 2 ulp over all of float64.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from . import coefficients
+from .lanes import Lanes, Variable
+
+# Adding this rounds to a whole number, and leaves that number in the low bits.
+ROUNDER = 1.5 * 2.0**52
+SIGN = -(2**63)
+LN2 = (math.log(2), 2.3190468138462996e-17)
+HALF_PI = (math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33)
+
+
+def polynomial(x: Lanes, ascending: Sequence[float]) -> Lanes:
+    """Horner's rule on the even and the odd terms apart, which halves the wait for the result."""
+    square = x * x
+    halves = []
+    for terms in (ascending[0::2], ascending[1::2]):
+        total = x.like(terms[-1])
+        for term in terms[-2::-1]:
+            total = total.fma(square, term)
+        halves.append(total)
+    return halves[1].fma(x, halves[0])
+
+
+def _clamp(x: Lanes, low: float, high: float) -> Lanes:
+    x = (x < low).select(low, x)
+    return (x > high).select(high, x)
+
+
+def _exp_parts(x: Lanes, low_part: Lanes | None = None) -> tuple[Lanes, Lanes, Lanes]:
+    """``(m, a, b)`` with ``exp(x) = (1 + m) a b``. Two powers of two reach subnormals and infinity."""
+    shifted = x.fma(1 / LN2[0], ROUNDER + 2046)
+    turns = shifted - (ROUNDER + 2046)
+    r = turns.fma(-LN2[1], turns.fma(-LN2[0], x))
+    if low_part is not None:
+        r = r + low_part
+    exponent = shifted.bits()
+    half = exponent >> 1
+    excess = polynomial(r, coefficients.EXP).fma(r * r, r)
+    return excess, (half << 52).floats(), ((exponent - half) << 52).floats()
+
+
+def exp(x: Lanes, low_part: Lanes | None = None) -> Lanes:
+    excess, first, second = _exp_parts(_clamp(x, -746, 710), low_part)
+    return excess.fma(first, first) * second
+
+
+def expm1(x: Lanes) -> Lanes:
+    excess, first, second = _exp_parts(_clamp(x, -40, 710))
+    return excess.fma(first, first - 1 / second) * second
+
+
+def tanh(x: Lanes) -> Lanes:
+    rise = expm1(2 * _clamp(abs(x), 0, 20))
+    return (rise / (rise + 2)).intrinsic("copysign", x)
+
+
+def _split(x: Lanes) -> tuple[Lanes, Lanes]:
+    """``(k, f)`` with ``x = 2**k (1 + f)`` and ``1 + f`` between √½ and √2, for positive finite x."""
+    subnormal = x < 2.0**-1022
+    root_half = 0x3FE6A09E667F3BCD
+    shifted = subnormal.select(x * 2.0**54, x).bits() + ((1023 << 52) - root_half)
+    exponent = ((shifted >> 52) | (1075 << 52)).floats() - subnormal.select(2**52 + 1077, 2**52 + 1023)
+    return exponent, ((shifted & (2**52 - 1)) + root_half).floats() - 1
+
+
+def _log_limits(x: Lanes, regular: Lanes) -> Lanes:
+    return (x > 0).select((x < math.inf).select(regular, x), x.equals(0).select(-math.inf, math.nan))
+
+
+def log(x: Lanes) -> Lanes:
+    if "log" not in x.derived:
+        exponent, f = _split(x)
+        s = f / (f + 2)
+        z = s * s
+        tail = polynomial(z, (2 / 3, *coefficients.LOG)) * z
+        # log(1 + f) = 2s + s tail, and 2s = f - s f keeps the leading term exact.
+        small = s.fma(tail - f, exponent * LN2[1])
+        x.derived["log"] = _log_limits(x, exponent.fma(LN2[0], f + small))
+    return x.derived["log"]
+
+
+def log1p(x: Lanes) -> Lanes:
+    whole = x + 1
+    lost = (x - (whole - 1)) / whole
+    return log(whole) + (abs(lost) < 1).select(lost, 0)
+
+
+def _ordered_sum(large: Lanes, small: Lanes) -> tuple[Lanes, Lanes]:
+    total = large + small
+    return total, small - (total - large)
+
+
+def _product(a: Lanes, b: Lanes | float) -> tuple[Lanes, Lanes]:
+    product = a * b
+    return product, a.fma(b, -product)
+
+
+def _long_log(x: Lanes) -> tuple[Lanes, Lanes]:
+    """log(x) as a sum of two floats, good to about 2⁻⁶³, which a large exponent needs."""
+    exponent, f = _split(x)
+    inverse = 1 / (f + 2)
+    s = f * inverse
+    s_low = (-s).fma(f, s.fma(-2, f)) * inverse
+    z, z_low = _product(s, s)
+    cube, cube_low = _product(z, s)
+    third, third_low = _product(cube, 2 / 3)
+    third_low = z_low.fma(s, cube_low).fma(2 / 3, cube.fma(3.700743415417188e-17, third_low))
+    rest = (cube * z).fma(polynomial(z, coefficients.LOG), s_low.fma(z.fma(z, z).fma(2, 2), third_low))
+    whole, whole_low = _product(exponent, LN2[0])
+    high, first = _ordered_sum(whole, s + s)
+    high, second = _ordered_sum(high, third)
+    high, low = _ordered_sum(high, exponent.fma(LN2[1], whole_low) + first + second + rest)
+    return high, low
+
+
+def power(x: Lanes, y: Lanes) -> Lanes:
+    size = abs(x)
+    high, low = _long_log(size)
+    x.derived.setdefault("log", _log_limits(x, high))
+    high = _log_limits(size, high)
+    product, product_low = _product(y, high)
+    result = exp(product, (abs(product) < 1000).select(y.fma(low, product_low), 0))
+    whole = floor(y).equals(y)
+    odd = whole & floor(y * 0.5).differs(y * 0.5)
+    result = (size.equals(1) & y.equals(y)).select(1, result)
+    result = odd.select(result.intrinsic("copysign", x), result)
+    result = (~whole & (x < 0) & (x > -math.inf)).select(math.nan, result)
+    return (y.equals(0) | x.equals(1)).select(1, result)
+
+
+def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
+    if "sin_cos" in x.derived:
+        return x.derived["sin_cos"]
+    shifted = x.fma(2 / math.pi, ROUNDER)
+    turns = shifted - ROUNDER
+    r = turns.fma(-HALF_PI[0], x)
+    rough = turns.fma(-HALF_PI[1], r)
+    low = turns.fma(-HALF_PI[2], turns.fma(-HALF_PI[1], r - rough))
+    z = rough * rough
+    sine = rough + (rough * z).fma(polynomial(z, coefficients.SIN), low)
+    cosine = z.fma(z.fma(polynomial(z, coefficients.COS), -0.5), -(rough * low)) + 1
+    quadrant = shifted.bits()
+    swap = (quadrant << 63) < 0
+    results = [
+        Variable((swap.select(cosine, sine).bits() ^ ((quadrant << 62) & SIGN)).floats()),
+        Variable((swap.select(sine, cosine).bits() ^ (((quadrant + 1) << 62) & SIGN)).floats()),
+    ]
+    # Three pieces of π/2 cannot reduce a huge argument; the C library carries a thousand bits.
+    huge = abs(x) > 2.0**40
+    with x.builder.if_then(huge.any(), likely=False):
+        for result, name in zip(results, ("sin", "cos"), strict=True):
+            result.set(huge.select(x.each(name), result.get()))
+    x.derived["sin_cos"] = (results[0].get(), results[1].get())
+    return x.derived["sin_cos"]
+
+
+def sin(x: Lanes) -> Lanes:
+    return _sin_cos(x)[0]
+
+
+def cos(x: Lanes) -> Lanes:
+    return _sin_cos(x)[1]
+
+
+def arctan(x: Lanes) -> Lanes:
+    size = abs(x)
+    near, far = size < 0.5, size > 2
+    r = near.select(size, far.select(-1, size - 1)) / near.select(1, far.select(size, size + 1))
+    eighths = near.select(0, far.select(1, 0.5))
+    z = r * r
+    small = (r * z).fma(polynomial(z, coefficients.ARCTAN), eighths * HALF_PI[1])
+    return eighths.fma(HALF_PI[0], r + small).intrinsic("copysign", x)
+
+
+def _erfcx_of_size(x: Lanes) -> Lanes:
+    size = abs(x)
+    return polynomial(1 - 8 / (size + 4), coefficients.ERFCX) / size.fma(2, 1)
+
+
+def _exp_square(x: Lanes, sign: float) -> Lanes:
+    size = _clamp(x, -30, 30)
+    return exp(*_product(size * sign, size))
+
+
+def erfcx(x: Lanes) -> Lanes:
+    positive = _erfcx_of_size(x)
+    return (x < 0).select(_exp_square(x, 1).fma(2, -positive), positive)
+
+
+def erfc(x: Lanes) -> Lanes:
+    tail = _erfcx_of_size(x) * _exp_square(x, -1)
+    return (x < 0).select(2 - tail, tail)
+
+
+def erf(x: Lanes) -> Lanes:
+    far = (1 - erfc(abs(x))).intrinsic("copysign", x)
+    return (abs(x) < 1).select(x.fma(polynomial(x * x, coefficients.ERF), x), far)
+
+
+def sqrt(x: Lanes) -> Lanes:
+    return x.intrinsic("sqrt")
+
+
+def floor(x: Lanes) -> Lanes:
+    return x.intrinsic("floor")
+
+
+def rint(x: Lanes) -> Lanes:
+    return x.intrinsic("rint")

@@ -1,0 +1,50 @@
+"""Write ``fastfit/codegen/coefficients.py``: ``python tools/coefficients.py``."""
+
+from pathlib import Path
+
+import mpmath as mp
+
+mp.mp.dps = 60
+TINY = mp.mpf(10) ** -12
+
+
+def atanh_tail(z):
+    s = mp.sqrt(z)
+    return (2 * mp.atanh(s) - 2 * s - 2 * s**3 / 3) / s**5
+
+
+def scaled_erfc(t):
+    x = 4 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def of_root(function):
+    return lambda z: function(mp.sqrt(z))
+
+
+TABLES = {
+    "EXP": ("(exp(r) - 1 - r)/r² for |r| ≤ ln(2)/2", lambda r: mp.hyp1f1(1, 3, r) / 2, (-0.3466, 0.3466), 10),
+    "LOG": ("(2 atanh(s) - 2s - 2s³/3)/s⁵ in s², for |s| ≤ 0.1716", atanh_tail, (TINY, 0.02945), 8),
+    "SIN": ("(sin(r) - r)/r³ in r², for |r| ≤ π/4", of_root(lambda r: (mp.sin(r) - r) / r**3), (TINY, 0.618), 6),
+    "COS": (
+        "(cos(r) - 1 + r²/2)/r⁴ in r², for |r| ≤ π/4",
+        of_root(lambda r: (mp.cos(r) - 1 + r * r / 2) / r**4),
+        (TINY, 0.618),
+        6,
+    ),
+    "ARCTAN": (
+        "(atan(r) - r)/r³ in r², for |r| ≤ 1/2",
+        of_root(lambda r: (mp.atan(r) - r) / r**3),
+        (TINY, 0.25),
+        13,
+    ),
+    "ERF": ("erf(x)/x - 1 in x², for |x| ≤ 1", of_root(lambda x: mp.erf(x) / x - 1), (TINY, 1), 13),
+    "ERFCX": ("(1 + 2x) exp(x²) erfc(x) in (x - 4)/(x + 4), for x ≥ 0", scaled_erfc, (-1, 1 - TINY), 25),
+}
+
+lines = ['"""Chebyshev approximations in ascending powers, written by ``tools/coefficients.py``."""']
+for name, (meaning, function, interval, terms) in TABLES.items():
+    lines += ["", f"# {meaning}", f"{name} = ("]
+    lines += [f"    {float(c)!r}," for c in mp.chebyfit(function, interval, terms, asc=True)]
+    lines += [")"]
+(Path(__file__).parents[1] / "fastfit/codegen/coefficients.py").write_text("\n".join(lines) + "\n", "utf-8")
