@@ -1,0 +1,180 @@
+"""Bringing points from the caller's arrays into a block: conversion, weights and checks."""
+
+import math
+
+from ..codegen.machine import LANES
+from .build import kernel
+from .primitives import (
+    add_bits,
+    allocate,
+    call,
+    fewer,
+    fma,
+    fold_bits,
+    integers_at,
+    lane_numbers,
+    load,
+    matrix_at,
+    spread,
+    store,
+    total,
+    vector_at,
+    where,
+)
+from .records import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums, Vector
+
+
+@kernel
+def padded(count: int) -> int:
+    return (count + LANES - 1) & -LANES
+
+
+@kernel
+def open_block(block: Block, job: Job) -> None:
+    """Allocate a block. The caller releases ``block.memory``."""
+    columns, height = INPUTS + job.inputs, job.count + 2
+    block.capacity = padded(fewer(job.points, 256 if height + job.inputs <= 10 else 128))
+    stride = block.capacity + 8  # rows a power of two apart would compete for the same cache sets
+    block.memory = allocate(8 * (stride * (height + columns + 1) + columns + 8))
+    start = (block.memory + 63) & -64
+    block.weights = vector_at(start, stride)
+    block.rows = matrix_at(start + 8 * stride, height, stride)
+    block.buffers = matrix_at(start + 8 * stride * (height + 1), columns, stride)
+    block.sources = integers_at(start + 8 * stride * (height + columns + 1), columns)
+    block.constants = job.constants
+    block.plain = block.resident = 0
+
+
+@kernel
+def source(block: Block, column: int) -> Vector:
+    return vector_at(block.sources[column], block.size)
+
+
+@kernel
+def gather(block: Block, job: Job, row: int, first: int, count: int) -> None:
+    """Point ``block.sources`` at float64 values, padded to whole vectors with the last of them."""
+    block.size = padded(count)
+    for k in range(INPUTS + job.inputs):
+        column, buffer = job.columns[k], block.buffers[k]
+        address = column.address + row * column.row_stride + first * column.stride
+        block.sources[k] = buffer.address
+        if column.address == 0:
+            continue
+        if column.reader != 0:
+            call(column.reader, address, column.stride, count, buffer.address)
+        elif count == block.size:
+            block.sources[k] = address
+        else:
+            values = vector_at(address, count)
+            for i in range(0, count & -LANES, LANES):
+                store(buffer, i, load(values, i))
+            for i in range(count & -LANES, count):
+                buffer[i] = values[i]
+        for i in range(count, block.size):
+            buffer[i] = buffer[count - 1]
+
+
+@kernel
+def weigh(block: Block, job: Job, count: int) -> None:
+    """Weights of 1/sigma, and 0 for masked points and for the padding."""
+    has_sigma, has_mask = job.columns[SIGMA].address != 0, job.columns[MASK].address != 0
+    if block.plain != count:
+        sigma, mask, used = source(block, SIGMA), source(block, MASK), spread(0.0)
+        for i in range(0, block.size, LANES):
+            weight = spread(1.0)
+            if has_sigma:
+                weight = where(load(sigma, i) < math.inf, 1.0 / load(sigma, i), math.nan)
+            if has_mask:
+                weight = where(load(mask, i) != 0.0, 0.0, weight)
+            weight = where(lane_numbers() < count - i, weight, 0.0)
+            store(block.weights, i, weight)
+            used += where(weight != 0.0, 1.0, 0.0)
+        block.used = total(used)
+        block.plain = 0 if has_sigma or has_mask else count
+
+
+@kernel
+def screen(block: Block, job: Job, count: int) -> float:
+    """Omit points with NaN if that is the policy, and count the points that are invalid."""
+    weights, probe = block.weights, spread(0.0)
+    for k in range(INPUTS + job.inputs):
+        if job.columns[k].checked:
+            values = source(block, k)
+            for i in range(0, block.size, LANES):
+                probe = where(load(values, i) * 0.0 == 0.0, probe, 1.0)
+    if job.columns[SIGMA].address != 0:
+        for i in range(0, block.size, LANES):
+            probe = where(load(weights, i) * 0.0 == 0.0, where(load(weights, i) < 0.0, 1.0, probe), 1.0)
+    if total(probe) == 0.0:
+        return 0.0
+
+    invalid = 0.0
+    for i in range(count):
+        missing, finite = False, 0.0 < weights[i] < math.inf
+        for k in range(INPUTS + job.inputs):
+            if job.columns[k].checked:
+                value = source(block, k)[i]
+                missing |= value != value
+                finite &= abs(value) < math.inf
+        if weights[i] != 0.0 and not finite:
+            weights[i] = 0.0
+            block.used -= 1.0
+            block.plain = 0
+            invalid += 0.0 if missing and job.settings.omit_nan else 1.0
+    return invalid
+
+
+@kernel
+def load_block(block: Block, job: Job, row: int, first: int, count: int, check: int) -> float:
+    """Make the block ready for the model's kernel. Returns how many points are invalid."""
+    if block.resident:
+        return 0.0
+    gather(block, job, row, first, count)
+    weigh(block, job, count)
+    block.resident = count == job.points
+    return screen(block, job, count) if check or job.settings.omit_nan else 0.0
+
+
+@kernel
+def pool_moments(sums: Sums, weight: float, mean: float, squares: float) -> None:
+    """Add a group's moments to the sums (Chan, Golub and LeVeque, 1979)."""
+    if weight > 0.0:
+        share, shift = weight / (sums.weight + weight), mean - sums.mean
+        sums.spread += squares + shift * shift * share * sums.weight
+        sums.mean += shift * share
+        sums.weight += weight
+
+
+@kernel
+def survey(block: Block, sums: Sums) -> None:
+    """Take the weighted moments of y."""
+    observed, weights = source(block, OBSERVED), block.weights
+    mass, moment, squares = spread(0.0), spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        weight = load(weights, i)
+        mass = fma(weight, weight, mass)
+        moment = fma(weight * weight, where(weight != 0.0, load(observed, i), 0.0), moment)
+    mean = total(moment) / total(mass)
+    for i in range(0, block.size, LANES):
+        deviation = where(load(weights, i) != 0.0, (load(observed, i) - mean) * load(weights, i), 0.0)
+        squares = fma(deviation, deviation, squares)
+    pool_moments(sums, total(mass), mean, total(squares))
+
+
+@kernel
+def add_checksum(sums: Sums, checksum: int) -> None:
+    sums.fingerprint = (int(sums.fingerprint) + checksum) & (2**52 - 1)
+
+
+@kernel
+def take_fingerprint(block: Block, job: Job, first: int, sums: Sums) -> None:
+    """Fletcher's checksum of the data, by which a result can tell that they have changed."""
+    checksum = 0
+    for k in range(INPUTS + job.inputs):
+        if job.columns[k].checked or (k < INPUTS and job.columns[k].address != 0):
+            values, bits, trend = source(block, k), spread(0.0), spread(0.0)
+            for i in range(0, block.size, LANES):
+                bits = add_bits(bits, load(values, i))
+                trend = add_bits(trend, bits)
+            checksum += (fold_bits(bits) * (2 * first + 1) + 2 * fold_bits(trend)) * (2 * k + 1)
+    add_checksum(sums, checksum + (checksum >> 52))

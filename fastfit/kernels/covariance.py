@@ -1,0 +1,116 @@
+"""The end of a fit: the inverse curvature, what the data leave undetermined, and the outcome."""
+
+import ctypes
+import math
+
+from .build import kernel
+from .passes import system_of
+from .primitives import integers_at, larger, matrix_at, vector_at
+from .records import AT_BOUND, SQUARED, UNDETERMINED, Outcome, Solver
+from .status import CONVERGED
+from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, solve
+
+OUTCOME_SIZE = ctypes.sizeof(Outcome)
+
+
+@kernel
+def invert(solver: Solver) -> None:
+    """Invert the curvature of all free parameters, and measure its conditioning."""
+    count, inverse, factor = solver.count, solver.inverse, solver.factor
+    stale = solver.cut != 0
+    for j in range(count):
+        unused = solver.lower[j] == solver.upper[j] or (solver.lasso[j] > 0.0 and solver.params[j] == 0.0)
+        stale |= solver.held[j] != (BLOCKED if unused else MOVING)
+        solver.held[j] = BLOCKED if unused else MOVING
+    if stale:
+        factorize(solver, 0.0)
+    undone = solver.spare  # the inverse of the unit triangle
+    for i in range(count):
+        undone[i, i] = 1.0
+        for j in range(i):
+            entry = 0.0
+            for k in range(j, i):
+                entry -= factor[i, k] * undone[k, j]
+            undone[i, j] = entry
+    solver.inflation = 1.0 if solver.weakest > 0.0 else math.inf
+    for i in range(count):
+        for j in range(i + 1):
+            entry = 0.0
+            for k in range(i, count):
+                entry += undone[k, i] * solver.pivots[k] * undone[k, j]
+            inverse[i, j] = inverse[j, i] = entry
+        solver.inflation = larger(solver.inflation, inverse[i, i] * (solver.squares[i] + solver.ridge[i]))
+
+
+@kernel
+def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
+    """Flag each dependent parameter, and every other that can make up for a change in it."""
+    count, shares = solver.count, solver.step
+    flags = integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
+    least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
+    for j in range(count):
+        if solver.held[j] == DEPENDENT:
+            flags[j] |= UNDETERMINED
+            for k in range(count):
+                solver.work[k] = 1.0 if k == j else 0.0
+            curvature_times(solver, solver.work, shares)
+            solve(solver, shares)
+            for k in range(count):
+                if shares[k] * shares[k] * solver.squares[k] > least * solver.squares[j] > 1e-8 * least * solver.metric[j]:
+                    flags[k] |= UNDETERMINED
+
+
+@kernel
+def write_covariance(solver: Solver, outcome: Outcome) -> None:
+    """A⁻¹JᵀJA⁻¹ with A = JᵀJ + ridge, and the effective degrees of freedom."""
+    count, inverse = solver.count, solver.inverse
+    flags = integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
+    covariance = matrix_at(outcome.address + OUTCOME_SIZE + 16 * count, count, count)
+    known = outcome.status == CONVERGED and solver.settings.lasso == 0.0
+    for i in range(count):
+        for j in range(count):
+            covariance[i, j] = inverse[i, j] if known else math.nan
+    if outcome.status != CONVERGED:
+        return
+    mark_undetermined(solver, outcome)
+    for k in range(count):
+        if solver.lasso[k] > 0.0 and solver.params[k] == 0.0 and solver.lower[k] < solver.upper[k]:
+            outcome.dof += 1.0
+        if solver.ridge[k] > 0.0:
+            outcome.dof += solver.ridge[k] * inverse[k, k]
+            for i in range(count):
+                for j in range(count):
+                    covariance[i, j] -= inverse[k, i] * inverse[k, j] * solver.ridge[k]
+    for i in range(count):
+        if flags[i] & UNDETERMINED:
+            for j in range(count):
+                covariance[i, j] = covariance[j, i] = math.nan if solver.held[j] != BLOCKED else 0.0
+            covariance[i, i] = math.inf
+
+
+@kernel
+def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
+    count, sums = solver.count, solver.current
+    params = vector_at(outcome.address + OUTCOME_SIZE, count)
+    flags = integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
+    outcome.status, outcome.iterations, outcome.used = status, solver.iterations, int(solver.used)
+    outcome.dof, outcome.spread = solver.used - solver.free, solver.spread
+    outcome.scale, outcome.inflation = solver.scale, solver.inflation
+    outcome.cost = larger(solver.objective - solver.unevaluated, 0.0)
+    outcome.chi2 = system_of(sums, count)[count, count] if solver.objective < math.inf else math.nan
+    if solver.request.loss == SQUARED and solver.unevaluated != 0.0:
+        change = solver.unevaluated  # of the objective; the penalty's part is taken out again
+        for j in range(count):
+            new, old = solver.params[j], solver.params[j] - solver.step[j]
+            change += solver.ridge[j] * (new - old) * (new + old) + solver.lasso[j] * (abs(new) - abs(old))
+        outcome.chi2 = larger(outcome.chi2 - change, 0.0)
+    outcome.variance, outcome.fingerprint = solver.variance, solver.fingerprint
+    for j in range(count):
+        value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
+        params[j] = value
+        flags[j] = AT_BOUND if lower < upper and (value == lower or value == upper) else 0
+    if solver.settings.with_errors:
+        write_covariance(solver, outcome)
+    outcome.flags = 0
+    for j in range(count):
+        outcome.flags |= flags[j]

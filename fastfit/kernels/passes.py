@@ -1,0 +1,170 @@
+"""Passes over the data, which reduce any number of points to one small system."""
+
+import ctypes
+import math
+
+from ..codegen.machine import LANES
+from .blocks import add_checksum, load_block, open_block, padded, pool_moments, survey, take_fingerprint
+from .build import kernel
+from .primitives import (
+    allocate,
+    call,
+    claim,
+    fewer,
+    fma,
+    load,
+    local,
+    matrix_at,
+    record_at,
+    release,
+    spread,
+    store,
+    total,
+    vector_at,
+)
+from .records import GRAM, QR, SQUARED, Block, Job, Matrix, Queue, Request, Sums, Vector
+
+SUMS_SIZE = ctypes.sizeof(Sums)
+new_block, sums_at = local(Block), record_at(Sums)
+
+
+@kernel
+def system_of(sums: Sums, count: int) -> Matrix:
+    return matrix_at(sums.address + SUMS_SIZE, count + 1, count + 1)
+
+
+@kernel
+def sums_size(count: int) -> int:
+    return SUMS_SIZE + 8 * (count + 1) * (count + 1)
+
+
+@kernel
+def clear(sums: Sums, count: int) -> None:
+    sums.cost = sums.used = sums.invalid = sums.weight = sums.mean = sums.spread = 0.0
+    sums.influence = sums.slope = sums.slope_square = sums.fingerprint = 0.0
+    system = vector_at(system_of(sums, count).address, (count + 1) * (count + 1))
+    for i in range(system.size):
+        system[i] = 0.0
+
+
+@kernel
+def dot(a: Vector, b: Vector, size: int) -> float:
+    even, odd = spread(0.0), spread(0.0)
+    for i in range(0, size, LANES):
+        even, odd = odd, fma(load(a, i), load(b, i), even)
+    return total(even + odd)
+
+
+@kernel
+def absorb(triangle: Matrix, columns: Matrix, count: int, size: int) -> None:
+    """Update L so that L Lᵀ gains C Cᵀ, by Householder reflections. C is destroyed."""
+    for j in range(count):
+        column, corner = columns[j], triangle[j, j]
+        below = dot(column, column, size)
+        if below == 0.0:
+            continue
+        norm = -math.copysign(math.sqrt(corner * corner + below), corner)
+        head = corner - norm
+        triangle[j, j] = norm
+        for k in range(j + 1, count):
+            other = columns[k]
+            amount = (head * triangle[k, j] + dot(column, other, size)) / norm / head
+            triangle[k, j] += amount * head
+            for i in range(0, size, LANES):
+                store(other, i, fma(load(column, i), amount, load(other, i)))
+
+
+@kernel
+def reduce_points(block: Block, job: Job, row: int, request: Request, first: int, stop: int, sums: Sums) -> None:
+    """Reduce points ``first`` to ``stop`` at the parameters that ``block.params`` points to."""
+    count, rows = job.count, block.rows
+    system = system_of(sums, count)
+    clear(sums, count)
+    while first < stop:
+        size = fewer(block.capacity, stop - first)
+        sums.invalid += load_block(block, job, row, first, size, request.survey)
+        sums.used += block.used
+        if request.survey:
+            survey(block, sums)
+            take_fingerprint(block, job, first, sums)
+        call(job.model, block)
+        if request.loss != SQUARED:
+            call(job.settings.reweigh_hook, block, request, sums)
+        if request.kind == GRAM:
+            call(job.gram, rows.address, rows.stride, block.size, system.address)
+        else:
+            for j in range(count + 1):
+                system[count, j] += dot(rows[j], rows[count], block.size)
+            if request.kind == QR:
+                absorb(system, rows, count, block.size)
+        first += size
+    if request.loss == SQUARED:
+        sums.cost = system[count, count]
+
+
+@kernel
+def reduce_pieces(job: Job, request: Request, params: int, queue: Queue, results: int) -> None:
+    """Reduce pieces from the queue until none is left, piece k into the k-th sums at ``results``."""
+    block = new_block()
+    open_block(block, job)
+    block.params = params
+    # Summing in private keeps threads from writing to neighbouring memory.
+    words = sums_size(job.count) // 8
+    private = vector_at(allocate(8 * words), words)
+    piece = claim(queue)
+    while piece < queue.stop:
+        first = piece * queue.piece
+        stop = fewer(first + queue.piece, queue.total)
+        reduce_points(block, job, 0, request, first, stop, sums_at(private.address))
+        result = vector_at(results + 8 * words * piece, words)
+        for i in range(words):
+            result[i] = private[i]
+        piece = claim(queue)
+    release(private.address)
+    release(block.memory)
+
+
+@kernel
+def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
+    """Add consecutive sums to ``whole``, in order."""
+    system, size = system_of(whole, count), padded(count)
+    columns = matrix_at(allocate(8 * count * size), count, size)
+    for index in range(number):
+        part = sums_at(parts + index * sums_size(count))
+        whole.cost += part.cost
+        whole.used += part.used
+        whole.invalid += part.invalid
+        whole.influence += part.influence
+        whole.slope += part.slope
+        whole.slope_square += part.slope_square
+        add_checksum(whole, int(part.fingerprint))
+        pool_moments(whole, part.weight, part.mean, part.spread)
+        addend = system_of(part, count)
+        for i in range(count if kind == QR else 0, count + 1):
+            for j in range(i + 1):
+                system[i, j] += addend[i, j]
+        if kind == QR:
+            for i in range(count):
+                for j in range(size):
+                    columns[i, j] = addend[i, j] if j <= i else 0.0
+            absorb(system, columns, count, size)
+    release(columns.address)
+
+
+@kernel
+def tabulate(job: Job, params: int, first: int, stop: int, address: int, height: int) -> None:
+    """Write the last ``height`` of a block's rows for each point, and then its weight."""
+    block, table = new_block(), matrix_at(address, height + 1, stop - first)
+    open_block(block, job)
+    block.params = params
+    done = 0
+    while done < table.stride:
+        size = fewer(block.capacity, table.stride - done)
+        load_block(block, job, 0, first + done, size, 0)
+        call(job.model, block)
+        for j in range(height + 1):
+            values, target = block.rows[job.count + 2 - height + j] if j < height else block.weights, table[j]
+            for i in range(size):
+                target[done + i] = values[i]
+        done += size
+    release(block.memory)

@@ -1,0 +1,179 @@
+"""What kernels need from the machine: memory, vector registers, atomics and calls by address."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from ..codegen import lanes, vector_math
+from ..codegen.lanes import BYTE, DOUBLE, INTEGER
+from ..codegen.machine import LANES
+from .records import Integers, Matrix, Vector
+from .views import RecordType, item_pointer, numba_type
+
+
+class LanesType(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"fastfit.Lanes({element})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        super().__init__(manager, kind, ir.VectorType(kind.element, LANES))
+
+
+FLOATS, TRUTHS = LanesType(DOUBLE), LanesType(ir.IntType(1))
+
+
+def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Let kernels call a function of an IR builder and IR values as a function of the values."""
+
+    def register(emit: Callable[..., Any]) -> Callable[..., Any]:
+        type_callable(emit)(lambda context: lambda a=None, b=None, c=None, d=None, e=None: numba_type(result))
+
+        @lower_builtin(emit, types.VarArg(types.Any))
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = emit(builder, *args)
+            return context.get_dummy_value() if result is None else value
+
+        return emit
+
+    return register
+
+
+def _address(builder: Any, value: Any) -> Any:
+    return value if value.type == INTEGER else builder.ptrtoint(value, INTEGER)
+
+
+def _view(layout: type, element: Any) -> Callable[..., Any]:
+    def emit(builder: Any, address: Any, *sizes: Any) -> Any:
+        return cgutils.make_anonymous_struct(builder, [builder.inttoptr(address, element.as_pointer()), *sizes])
+
+    return primitive(layout)(emit)
+
+
+vector_at, integers_at, matrix_at = _view(Vector, DOUBLE), _view(Integers, INTEGER), _view(Matrix, DOUBLE)
+
+
+def record_at(layout: type) -> Callable[..., Any]:
+    """A primitive that views an address as a record."""
+    return primitive(RecordType(layout))(lambda builder, address: builder.inttoptr(address, BYTE.as_pointer()))
+
+
+def local(layout: Any) -> Callable[..., Any]:
+    """A primitive that gives an uninitialised record, which lasts until the calling kernel returns."""
+
+    def emit(builder: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(INTEGER, ctypes.sizeof(layout) // 8))
+        return builder.bitcast(room, BYTE.as_pointer())
+
+    return primitive(RecordType(layout))(emit)
+
+
+@primitive(int)
+def allocate(builder: Any, size: Any) -> Any:
+    return builder.ptrtoint(lanes.call(builder, "malloc", BYTE.as_pointer(), [size]), INTEGER)
+
+
+@primitive(None)
+def release(builder: Any, address: Any) -> None:
+    lanes.call(builder, "free", ir.VoidType(), [builder.inttoptr(address, BYTE.as_pointer())])
+
+
+@primitive(int)
+def call(builder: Any, address: Any, *operands: Any) -> Any:
+    """Call compiled code by its address. Arguments are integers and records."""
+    function = ir.FunctionType(INTEGER, [INTEGER] * len(operands)).as_pointer()
+    return builder.call(builder.inttoptr(address, function), [_address(builder, item) for item in operands])
+
+
+@primitive(int)
+def claim(builder: Any, queue: Any) -> Any:
+    """The number of a piece of the queue that no other thread has."""
+    return builder.atomic_rmw("add", builder.bitcast(queue, INTEGER.as_pointer()), INTEGER(1), "seq_cst")
+
+
+def _as_lanes(builder: Any, value: Any) -> lanes.Lanes:
+    if isinstance(value.type, ir.VectorType):
+        return lanes.Lanes(builder, value)
+    return lanes.spread(builder, value if value.type == DOUBLE else builder.sitofp(value, DOUBLE))
+
+
+def _on_lanes(function: Callable[..., lanes.Lanes]) -> Callable[..., Any]:
+    return lambda builder, *values: function(*(_as_lanes(builder, value) for value in values)).value
+
+
+@primitive(FLOATS)
+def load(builder: Any, vector: Any, index: Any) -> Any:
+    return lanes.load(builder, item_pointer(builder, vector, index, LANES)).value
+
+
+@primitive(None)
+def store(builder: Any, vector: Any, index: Any, value: Any) -> None:
+    _as_lanes(builder, value).store(item_pointer(builder, vector, index, LANES))
+
+
+@primitive(float)
+def total(builder: Any, value: Any) -> Any:
+    return lanes.Lanes(builder, value).total()
+
+
+@primitive(FLOATS)
+def lane_numbers(builder: Any) -> Any:
+    return ir.Constant(lanes.VECTOR, [float(lane) for lane in range(LANES)])
+
+
+@primitive(int)
+def fold_bits(builder: Any, value: Any) -> Any:
+    """The lanes as integers, each times an odd number of its own, summed."""
+    odd = lanes.Lanes(builder, ir.Constant(ir.VectorType(INTEGER, LANES), list(range(1, 2 * LANES, 2))))
+    return (lanes.Lanes(builder, value).bits() * odd).total()
+
+
+add_bits = primitive(FLOATS)(_on_lanes(lambda a, b: (a.bits() + b.bits()).floats()))
+spread = primitive(FLOATS)(_on_lanes(lambda value: value))
+where = primitive(FLOATS)(_on_lanes(lanes.Lanes.select))
+fma = primitive(FLOATS)(_on_lanes(lanes.Lanes.fma))
+magnitude = primitive(FLOATS)(_on_lanes(abs))
+root = primitive(FLOATS)(_on_lanes(vector_math.sqrt))
+logarithm = primitive(FLOATS)(_on_lanes(vector_math.log))
+log_of_one_plus = primitive(FLOATS)(_on_lanes(vector_math.log1p))
+
+
+# Numba's own min and max each compile a helper that takes any number of arguments.
+@primitive(float)
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+@primitive(float)
+def smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", b, a), b, a)
+
+
+@primitive(int)
+def fewer(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", b, a), b, a)
+
+
+def _register_operator(symbol: Any, function: Callable[..., lanes.Lanes], result: LanesType) -> None:
+    type_callable(symbol)(lambda context: lambda a, b: result if FLOATS in (a, b) else None)
+    for pair in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
+        lower_builtin(symbol, *pair)(lambda context, builder, _, args: _on_lanes(function)(builder, *args))
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    for _symbol in (_name, "i" + _name):
+        _register_operator(getattr(operator, _symbol), getattr(operator, _name), FLOATS)
+for _name in ("lt", "le", "gt", "ge"):
+    _register_operator(getattr(operator, _name), getattr(operator, _name), TRUTHS)
+_register_operator(operator.eq, lanes.Lanes.equals, TRUTHS)
+_register_operator(operator.ne, lanes.Lanes.differs, TRUTHS)

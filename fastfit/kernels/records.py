@@ -1,0 +1,255 @@
+"""The structures that Python, the kernels and the generated code share.
+
+Each is declared once, with annotations. Python sees a ``ctypes.Structure``; a kernel sees a
+pointer with typed fields. A field that is a record, or that is called an address, is a pointer.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING, Any
+
+# Losses, methods, and what a request asks for.
+SQUARED, HUBER, TUKEY, CAUCHY, SOFT_L1, ABSOLUTE, POISSON, TRUNCATED = range(8)
+LEVENBERG_MARQUARDT, GAUSS_NEWTON, GRADIENT_DESCENT, ADAM, RMSPROP = range(5)
+GRAM, QR, GRADIENT, MEDIAN = range(4)
+# The order of a job's columns. The model's own inputs follow these.
+OBSERVED, SIGMA, MASK, INPUTS = range(4)
+# The bits of a parameter's flag in an outcome.
+UNDETERMINED, AT_BOUND = 1, 2
+
+
+class _Indexed(ctypes.Structure):
+    if TYPE_CHECKING:  # kernels index these; Python does not
+
+        def __getitem__(self, index: Any) -> Any: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+
+
+class Vector(_Indexed):
+    """Consecutive floats that belong to someone else."""
+
+    _fields_ = (("address", ctypes.c_int64), ("size", ctypes.c_int64))
+
+
+class Integers(Vector):
+    """Consecutive 64-bit integers."""
+
+
+class Matrix(_Indexed):
+    """``height`` rows of ``stride`` floats. ``matrix[i]`` is a vector."""
+
+    _fields_ = (("address", ctypes.c_int64), ("height", ctypes.c_int64), ("stride", ctypes.c_int64))
+
+
+KINDS: dict[str, type] = {"int": int, "float": float, "Vector": Vector, "Integers": Integers, "Matrix": Matrix}
+
+
+class _Layout(type(ctypes.Structure)):  # type: ignore[misc]
+    def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
+        super().__init__(name, bases, namespace)
+        cls.kinds = {field: KINDS[kind] for field, kind in cls.__annotations__.items()}
+        stored = {float: ctypes.c_double, Vector: Vector, Integers: Integers, Matrix: Matrix}
+        if cls.kinds:
+            cls._fields_ = [(field, stored.get(kind, ctypes.c_int64)) for field, kind in cls.kinds.items()]
+        KINDS[name] = cls
+
+
+class Record(_Indexed, metaclass=_Layout):
+    """In a kernel, ``record[k]`` is the k-th of an array of them."""
+
+
+class Column(Record):
+    """One value for each point, as it lies in the caller's memory. Strides are in bytes."""
+
+    address: int  # 0 if there is no such column
+    stride: int
+    row_stride: int  # from one fit of a batch to the next; 0 if they share it
+    reader: int  # address of the conversion; 0 for contiguous float64
+    checked: int  # whether NaN here is missing data
+
+
+class Settings(Record):
+    """What to minimise and how. Hooks are addresses, so that a fit compiles only what it uses."""
+
+    method: int
+    loss: int
+    scale: float  # 0: estimate it
+    tuning: float
+    ridge: float
+    lasso: float
+    penalized: int  # address of a 0.0 or 1.0 for each parameter
+    tolerance: float
+    max_iterations: int
+    learning_rate: float  # 0: choose it
+    omit_nan: int
+    value_error: float  # relative rounding error of the model's values
+    slope_error: float  # and of its derivatives
+    with_errors: int
+    advance_hook: int
+    reweigh_hook: int
+    median_hook: int
+    descend_hook: int
+
+
+class Queue(Record):
+    """Numbered pieces of work that threads claim one at a time."""
+
+    next: int
+    stop: int
+    piece: int  # rows or points in a piece
+    total: int
+
+
+class Job(Record):
+    """A model, its data, and one or more starts."""
+
+    settings: Settings
+    model: int  # address of the model's kernel
+    gram: int  # address of the reduction for this many parameters
+    count: int  # parameters
+    inputs: int
+    constants: int  # address
+    columns: Column
+    points: int
+    linear: int  # whether the model is linear in the free parameters
+    box: int  # address of the start, the lower bounds and the upper bounds, one after another
+    outcomes: int  # address
+    box_stride: int
+    outcome_stride: int
+    skip: int  # address of a float for each row, not 0 to leave it out; or 0
+    systems: int  # address for each row's last `Sums`; or 0
+    queue: Queue  # of rows; or 0. Emptying it abandons the fits under way
+
+
+class Request(Record):
+    """What the solver wants to know about the data at its trial point."""
+
+    kind: int
+    loss: int
+    bend: float
+    least_curvature: float  # as a share of the IRLS weight: 1 is IRLS, 0 is Newton's method
+    survey: int  # whether to check the data and take their moments
+    weigh: int  # whether the loss weighs the rows, or only reports its moments
+
+
+class Sums(Record):
+    """What a pass leaves of any number of points.
+
+    A square matrix of side ``count + 1`` follows it. Its last row is Jᵀr and rᵀr. Above that is the
+    lower triangle of JᵀJ or, after a `QR` request, a triangle L with L Lᵀ = JᵀJ.
+    """
+
+    cost: float
+    used: float
+    invalid: float
+    influence: float  # Σψ², Σψ' and Σψ'² of a robust loss
+    slope: float
+    slope_square: float
+    weight: float  # Σw², and the mean and the sum of squares of y under those weights
+    mean: float
+    spread: float
+    fingerprint: float  # a 52-bit checksum of the data
+
+
+class Outcome(Record):
+    """One finished fit. Its parameters, their flags and the unscaled covariance follow it."""
+
+    status: int
+    iterations: int
+    used: int
+    flags: int  # all the parameters' flags together
+    dof: float
+    chi2: float
+    cost: float
+    spread: float
+    scale: float
+    variance: float  # the factor that a robust loss puts on the covariance
+    inflation: float  # the largest variance inflation factor
+    fingerprint: float  # the data's, as `Sums` has it
+
+
+class Block(Record):
+    """Room for the points that are in the processor's cache at one time."""
+
+    size: int  # padded to whole vectors
+    params: int  # address
+    constants: int  # address
+    sources: Integers  # the address of each column's values
+    weights: Vector  # 1/sigma, or 0 for an omitted point
+    rows: Matrix  # weighted Jacobian columns, then weighted residuals, then the model's values
+    buffers: Matrix
+    capacity: int
+    used: float
+    plain: int  # how many leading weights are known to be 1, with zeros after them
+    resident: int  # whether the block holds all the data already
+    memory: int
+
+
+class Solver(Record):
+    """The state of one fit."""
+
+    job: Job
+    settings: Settings
+    count: int
+    request: Request
+    current: Sums  # at `params`
+    fresh: Sums  # at `trial`
+    params: Vector
+    trial: Vector
+    lower: Vector
+    upper: Vector
+    ridge: Vector
+    lasso: Vector
+    floor: Vector  # the bounds, narrowed to the lasso's orthant
+    ceiling: Vector
+    descent: Vector  # minus half the gradient
+    step: Vector
+    work: Vector
+    squares: Vector  # of the Jacobian's column norms
+    metric: Vector  # the largest squares so far, by which steps are measured
+    held: Integers
+    first_moment: Vector  # the memory of a first-order method, or of the path to an L1 fit
+    second_moment: Vector
+    waypoint: Vector
+    factor: Matrix  # unit lower triangle
+    pivots: Vector  # reciprocals
+    spare: Matrix
+    inverse: Matrix
+    memory: int
+    free: int
+    iterations: int
+    triangular: int  # whether `current` holds L in place of JᵀJ
+    anchoring: int  # whether the next pass is taken as it is, with nothing to compare
+    moved: int
+    rejections: int
+    blends: int
+    cut: int  # whether a bound shortened the step
+    was_cut: int
+    lenient: int  # whether nearly dependent parameters are given up
+    settled: int  # whether the minimum is found, and the next pass is only for its errors
+    used: float
+    spread: float
+    fingerprint: float
+    data_square: float
+    objective: float
+    initial: float
+    variance_cap: float
+    tolerance: float
+    noise: float  # Σ(rounding error of a residual)²
+    radius: float
+    damping: float
+    length: float
+    predicted: float
+    gain: float  # what the undamped step would gain
+    last_gain: float  # the same one full step earlier, or 0
+    unevaluated: float  # the gain of a last step that no pass has seen
+    weakest: float  # the smallest pivot, relative to its column
+    inflation: float
+    pace: float
+    stage: int
+    scale: float
+    median: float  # of the absolute residuals, in answer to a `MEDIAN` request
+    scale_change: float
+    scale_pace: float
+    variance: float  # the factor that a robust loss puts on the covariance

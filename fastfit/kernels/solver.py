@@ -1,0 +1,301 @@
+"""Levenberg-Marquardt as one step: from the sums at a trial point to the next trial, or a status.
+
+Whoever drives it serves ``solver.request`` at ``solver.trial`` into ``solver.fresh`` and calls
+`advance`, until the status is no longer ``RUNNING``. The trust region follows Moré, "The
+Levenberg-Marquardt algorithm: implementation and theory" (1978).
+"""
+
+import math
+
+from .build import kernel
+from .covariance import invert
+from .passes import system_of
+from .primitives import call, larger, smaller
+from .records import GAUSS_NEWTON, GRADIENT, GRAM, LEVENBERG_MARQUARDT, QR, SQUARED, Solver
+from .state import copy
+from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
+from .step import (
+    BLOCKED,
+    GRAM_LIMIT,
+    bounded_step,
+    factorize,
+    find_damping,
+    find_descent,
+    forward,
+    hold_at_bounds,
+    place_trial,
+    predicted_gain,
+    step_length,
+)
+
+EPSILON = 2.0**-53
+# Where rounding or a kink stops all progress, a point this close to the minimum counts as on it.
+# Like every gain here it is a squared distance, in standard errors.
+CLOSE_ENOUGH = 1e-6
+
+
+@kernel
+def trial_objective(solver: Solver) -> float:
+    """The cost and penalty at the trial point, or infinity if its system is unusable."""
+    count, objective = solver.count, solver.fresh.cost
+    system = system_of(solver.fresh, count)
+    for j in range(count):
+        size = abs(solver.trial[j])
+        objective += size * (solver.ridge[j] * size + solver.lasso[j]) + 0.0 * (system[j, j] + system[count, j])
+    return objective if objective == objective else math.inf
+
+
+@kernel
+def unit_variance(solver: Solver) -> float:
+    """The rise in the objective that a move of one standard error makes."""
+    return smaller(solver.objective / larger(solver.used - solver.free, 1.0), solver.variance_cap)
+
+
+@kernel
+def rounding(solver: Solver) -> float:
+    """The change in the objective that rounding alone can make."""
+    summing = EPSILON * solver.objective * (8.0 + math.sqrt(solver.used))
+    return summing + 8.0 * math.sqrt(solver.objective / solver.used) * math.sqrt(solver.noise) + solver.noise
+
+
+@kernel
+def adopt(solver: Solver, objective: float) -> None:
+    """Make the trial point the current one."""
+    count = solver.count
+    system = system_of(solver.fresh, count)
+    if solver.request.kind == GRADIENT:
+        for i in range(count):
+            copy(system_of(solver.current, count)[i], system[i], i + 1)
+    else:
+        solver.triangular = solver.request.kind == QR
+    solver.current, solver.fresh = solver.fresh, solver.current
+    # A residual is rounded in proportion to y, and to each parameter's share of the model.
+    magnitude = solver.data_square if solver.request.loss == SQUARED else 0.0
+    for j in range(count):
+        square = system[j, j]
+        if solver.triangular:
+            square = 0.0
+            for k in range(j + 1):
+                square += system[j, k] * system[j, k]
+        value = solver.params[j] = solver.trial[j]
+        solver.squares[j] = square
+        solver.metric[j] = larger(solver.metric[j], square + solver.ridge[j])
+        magnitude += square * value * value
+    solver.noise = magnitude * solver.settings.value_error * solver.settings.value_error
+    solver.objective = objective
+    solver.rejections = solver.blends = 0
+    find_descent(solver)
+
+
+@kernel
+def ask_again(solver: Solver) -> int:
+    """Ask for a new pass at the current point."""
+    copy(solver.params, solver.trial, solver.count)
+    solver.anchoring = 1
+    return RUNNING
+
+
+@kernel
+def anchor(solver: Solver) -> int:
+    """Take a pass that has nothing to be compared with."""
+    fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
+    if solver.request.survey:
+        solver.request.survey = 0
+        solver.used, solver.spread, solver.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
+        solver.data_square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
+        solver.initial = objective
+        if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:
+            return TOO_FEW_POINTS if fresh.invalid == 0.0 else INVALID_DATA
+    if fresh.invalid > 0.0:
+        return INVALID_DATA
+    if objective == math.inf:
+        return NOT_FINITE
+    adopt(solver, objective)
+    if solver.radius == 0.0:
+        solver.radius = larger(100.0 * step_length(solver, solver.params), math.sqrt(objective))
+    solver.anchoring = 0
+    return RUNNING
+
+
+@kernel
+def blend_gradients(solver: Solver) -> bool:
+    """After a tiny step has failed, look for a kink. Returns whether the minimum lies on one.
+
+    The shortest blend of the gradients on its two sides points along the kink, and vanishes at a
+    minimum (Clarke's condition).
+    """
+    count = solver.count
+    hold_at_bounds(solver)
+    factorize(solver, 0.0)
+    here, across = solver.work, solver.step
+    gradient, beyond = system_of(solver.current, count)[count], system_of(solver.fresh, count)[count]
+    for j in range(count):
+        here[j], across[j] = solver.descent[j], beyond[j] - gradient[j]
+    gain, jump, overlap = forward(solver, here), forward(solver, across), 0.0
+    for j in range(count):
+        overlap -= here[j] * across[j] * solver.pivots[j]
+    if not 0.01 * math.sqrt(gain) * math.sqrt(jump) < overlap < jump:
+        return False
+    share = overlap / jump
+    for j in range(count):
+        gradient[j] += share * (beyond[j] - gradient[j])
+    find_descent(solver)
+    solver.blends += 1
+    solver.radius = larger(solver.radius, 0.1 * math.sqrt(gain))
+    return gain - share * overlap <= 1e-3 * CLOSE_ENOUGH * unit_variance(solver)
+
+
+@kernel
+def review(solver: Solver) -> int:
+    """Accept or reject the trial point, and resize the trust region."""
+    solver.moved = 0
+    if solver.anchoring:
+        return anchor(solver)
+    solver.iterations += 1
+    objective, blur = trial_objective(solver), rounding(solver)
+    actual, predicted = solver.objective - objective, solver.predicted
+    # A gain too small to measure is trusted, or large fits would stall short of the minimum.
+    ratio = 1.0 if predicted <= blur and actual >= -10.0 * blur else actual / predicted
+    if ratio < 0.25:
+        shrink = 0.5 if actual >= 0.0 else larger(0.1, predicted / (2.0 * predicted - actual))
+        solver.radius = shrink * smaller(solver.radius, solver.length if ratio < 1e-4 else 10.0 * solver.length)
+        solver.damping /= shrink
+    elif ratio >= 0.75 or solver.damping == 0.0:
+        solver.radius = 2.0 * solver.length
+        solver.damping *= 0.5
+
+    if ratio >= 1e-4 or (solver.settings.method > GAUSS_NEWTON and objective < math.inf):
+        solver.was_cut, solver.moved = solver.cut, 1
+        adopt(solver, objective)
+        return RUNNING
+    solver.rejections += 1
+    solver.last_gain = 0.0
+    tiny = predicted <= larger(CLOSE_ENOUGH * unit_variance(solver), 100.0 * blur) and objective < math.inf
+    if tiny and solver.blends < 3 and solver.settings.method == LEVENBERG_MARQUARDT and blend_gradients(solver):
+        solver.cut, solver.gain = 1, 0.0
+        return CONVERGED
+    return RUNNING
+
+
+@kernel
+def has_converged(solver: Solver) -> bool:
+    """Whether what is left after the undamped step is negligible beside the standard errors.
+
+    Steps that shrink at a steady rate leave ``step * rate/(1 - rate)``.
+    """
+    gain, variance, settings = solver.gain, unit_variance(solver), solver.settings
+    slope_noise = 10.0 * settings.slope_error * settings.slope_error * solver.free / solver.weakest
+    if gain <= solver.noise + slope_noise * variance:
+        return True
+    if solver.job.linear and solver.request.loss == SQUARED and settings.method == LEVENBERG_MARQUARDT:
+        # The step is exact but for rounding, unless it changes which bounds hold.
+        exact = not solver.cut and gain <= 0.999 * solver.objective
+        for j in range(solver.count):
+            exact &= solver.held[j] != BLOCKED or solver.lower[j] == solver.upper[j]
+        error = EPSILON / (math.sqrt(solver.weakest) if solver.triangular else solver.weakest)
+        if exact and gain * error * error <= 1e-24 * variance * (1.0 - gain / solver.objective):
+            return True
+    left = gain
+    if solver.last_gain > 0.0 and not solver.cut:
+        if gain >= solver.last_gain and gain <= smaller(rounding(solver), CLOSE_ENOUGH * variance):
+            return True
+        # One sharp drop can hide a slower mode, so the rate has a floor.
+        rate = larger(math.sqrt(gain / solver.last_gain), 0.1 / math.sqrt(solver.used))
+        left *= (rate / (1.0 - rate)) * (rate / (1.0 - rate)) if rate < 0.99 else 1e4
+    return left <= solver.tolerance * solver.tolerance * variance
+
+
+@kernel
+def take_last_step(solver: Solver) -> int:
+    place_trial(solver)
+    solver.unevaluated = solver.gain
+    return CONVERGED
+
+
+@kernel
+def propose(solver: Solver) -> int:
+    """Stop, or choose the next trial point."""
+    request, settings = solver.request, solver.settings
+    # With more parameters than points, the lasso must be free to slide along a flat direction.
+    least = 1e-13 if settings.lasso > 0.0 else 0.0
+    solver.gain = bounded_step(solver, least)
+    if not solver.triangular and not (solver.weakest >= GRAM_LIMIT and solver.gain < math.inf):
+        request.kind = QR
+        return ask_again(solver)
+    if solver.rejections == 0 and has_converged(solver):
+        return take_last_step(solver)
+    if solver.iterations >= settings.max_iterations:
+        return MAX_ITERATIONS
+
+    exact = solver.job.linear and request.loss == SQUARED
+    request.kind = GRADIENT if exact else QR if solver.weakest < 100.0 * GRAM_LIMIT and solver.triangular else GRAM
+    solver.predicted, solver.last_gain = solver.gain, solver.gain
+    solver.length = step_length(solver, solver.step)
+    if settings.descend_hook:
+        status = call(settings.descend_hook, solver)
+        if status != RUNNING:
+            return status
+    elif solver.length <= 1.1 * solver.radius or (exact and solver.rejections == 0):
+        solver.damping = 0.0
+    else:
+        solver.damping = find_damping(solver)
+        solver.predicted, solver.last_gain = bounded_step(solver, solver.damping), 0.0
+        solver.length = step_length(solver, solver.step)
+
+    if solver.cut and not solver.was_cut and not solver.job.linear and settings.lasso == 0.0:
+        # Stop short the first time. An amplitude that lands on zero takes other parameters' effect with it.
+        for j in range(solver.count):
+            solver.step[j] *= 0.9
+        solver.predicted, solver.last_gain = predicted_gain(solver), 0.0
+    place_trial(solver)
+    if solver.rejections > 0 and not solver.predicted > rounding(solver):
+        return STALLED
+    return RUNNING
+
+
+@kernel
+def reconsider(solver: Solver) -> int:
+    """Judge a point from which no step makes progress."""
+    solver.gain = bounded_step(solver, 0.0)
+    near = larger(100.0 * CLOSE_ENOUGH * unit_variance(solver), 10.0 * rounding(solver))
+    if solver.gain <= smaller(near, larger(0.01 * unit_variance(solver), 100.0 * solver.noise)):
+        return CONVERGED
+    if solver.lenient:
+        return STALLED
+    # The Jacobian is singular at some true minima, such as a² at 0. Try once without what is nearly lost.
+    solver.lenient, solver.radius, solver.request.kind = 1, 0.0, QR
+    return ask_again(solver)
+
+
+@kernel
+def finish(solver: Solver) -> int:
+    """Invert the curvature, after one more pass by QR if the covariance needs it."""
+    if solver.settings.with_errors:
+        invert(solver)
+        if solver.inflation * GRAM_LIMIT > 1.0 and not solver.triangular:
+            solver.request.kind, solver.unevaluated = QR, 0.0
+            solver.settled = 1
+            return ask_again(solver)
+    return CONVERGED
+
+
+@kernel
+def search(solver: Solver, status: int) -> int:
+    """What follows `review`: the next trial, or the end of the minimisation."""
+    if status == RUNNING:
+        status = propose(solver)
+    if status == STALLED:
+        status = reconsider(solver)
+    if status == CONVERGED and solver.unevaluated != 0.0:
+        copy(solver.trial, solver.params, solver.count)
+    return status
+
+
+@kernel
+def advance(solver: Solver) -> int:
+    status = review(solver)
+    if solver.settled and status == RUNNING:
+        solver.cut = 1  # the factor is out of date
+        return finish(solver)
+    status = search(solver, status)
+    return finish(solver) if status == CONVERGED else status

@@ -1,0 +1,75 @@
+"""The solver's memory, and the start of a fit."""
+
+import ctypes
+import math
+
+from .blocks import padded
+from .build import kernel
+from .passes import sums_at, sums_size
+from .primitives import allocate, integers_at, matrix_at, record_at, release, vector_at
+from .records import GRAM, SQUARED, Job, Request, Solver, Vector
+from .status import INVALID_START, RUNNING
+
+REQUEST_SIZE = ctypes.sizeof(Request)
+VECTORS = 18
+request_at = record_at(Request)
+
+
+@kernel
+def open_solver(solver: Solver, job: Job) -> None:
+    count, settings = job.count, job.settings
+    solver.job, solver.settings, solver.count = job, settings, count
+    stride = padded(count)
+    height = VECTORS + 3 * count
+    solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE)
+    rows = matrix_at(solver.memory, height, stride)
+    solver.params, solver.trial, solver.lower, solver.upper = rows[0], rows[1], rows[2], rows[3]
+    solver.ridge, solver.lasso, solver.floor, solver.ceiling = rows[4], rows[5], rows[6], rows[7]
+    solver.descent, solver.step, solver.work, solver.squares = rows[8], rows[9], rows[10], rows[11]
+    solver.metric, solver.pivots, solver.held = rows[12], rows[13], integers_at(rows[14].address, count)
+    solver.first_moment, solver.second_moment, solver.waypoint = rows[15], rows[16], rows[17]
+    solver.factor = matrix_at(rows[VECTORS].address, count, stride)
+    solver.spare = matrix_at(rows[VECTORS + count].address, count, stride)
+    solver.inverse = matrix_at(rows[VECTORS + 2 * count].address, count, stride)
+    solver.current = sums_at(solver.memory + 8 * height * stride)
+    solver.fresh = sums_at(solver.current.address + sums_size(count))
+    solver.request = request_at(solver.fresh.address + sums_size(count))
+    for j in range(count):
+        share = vector_at(settings.penalized, count)[j] if settings.penalized else 1.0
+        solver.ridge[j], solver.lasso[j] = share * settings.ridge, share * settings.lasso
+
+
+@kernel
+def close_solver(solver: Solver) -> None:
+    release(solver.memory)
+
+
+@kernel
+def copy(source: Vector, target: Vector, count: int) -> None:
+    for j in range(count):
+        target[j] = source[j]
+
+
+@kernel
+def begin(solver: Solver, row: int) -> int:
+    """Take the start and the bounds of one row, and ask for the first pass."""
+    count, request, status = solver.count, solver.request, RUNNING
+    box = matrix_at(solver.job.box + row * solver.job.box_stride, 3, count)
+    solver.free = 0
+    for j in range(count):
+        value, lower, upper = box[0, j], box[1, j], box[2, j]
+        solver.params[j] = solver.trial[j] = value
+        solver.lower[j], solver.upper[j], solver.metric[j] = lower, upper, 0.0
+        solver.free += lower < upper
+        if not (lower <= value <= upper and abs(value) < math.inf):
+            status = INVALID_START
+    request.kind, request.loss, request.survey, request.weigh = GRAM, SQUARED, 1, 1
+    solver.iterations = solver.triangular = solver.rejections = solver.was_cut = solver.lenient = 0
+    solver.stage = solver.moved = solver.blends = solver.settled = 0
+    solver.anchoring = 1
+    solver.used = solver.radius = solver.damping = solver.unevaluated = solver.pace = 0.0
+    solver.last_gain = 0.0
+    solver.objective = solver.variance_cap = math.inf
+    solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = math.nan
+    solver.tolerance = solver.settings.tolerance
+    return status
