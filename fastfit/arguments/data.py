@@ -1,0 +1,139 @@
+"""x, y and their errors."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..engine.binding import COPIED_BYTES, Data
+from ..engine.compiled import FLOAT
+from .arrays import as_real, check_indexes, describe_places, is_pandas
+
+MAX_COVARIANCE_POINTS = 20_000
+
+
+def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
+    """x as one array or a tuple of predictors, with any masks. None if it is some other object."""
+    if type(x) in (tuple, list) and len(x) and np.ndim(x[0]) > 0 and (type(x) is tuple or np.size(x[0]) == points):
+        pairs = [as_real(row, f"x[{index}]") for index, row in enumerate(x)]
+        if points is None or len(x) != points or pairs[0][0].size == points:
+            return tuple(row for row, _ in pairs), [mask for _, mask in pairs if mask is not None]
+    if isinstance(x, dict) or (is_pandas(x) and x.ndim > 1):
+        return None, []
+    if not (hasattr(x, "__array__") or isinstance(x, list | tuple | range | int | float | complex | str)):
+        return None, []
+    if getattr(getattr(x, "dtype", None), "names", None):
+        return None, []
+    array, mask = as_real(x, "x")
+    if array.ndim > 1 and array.size != points and array[0].size == points:
+        return tuple(array), [] if mask is None else list(mask)
+    return array, [] if mask is None else [mask]
+
+
+def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: Any = None) -> Data:
+    """Check shapes and types. The values are checked by the first pass, and explained by `diagnosis`.
+
+    ``labelled`` is x before a model adapted it, with any pandas index still on it.
+    """
+    usual = type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT and x.ndim == 1 and x.shape == y.shape
+    if usual and 0 < 2 * y.nbytes <= COPIED_BYTES:
+        data = Data(x.copy(), y.copy(), y.shape, True)
+    else:
+        check_indexes(x=x if labelled is None else labelled, y=y, sigma=sigma, sigma_x=sigma_x)
+        data = _read_any(x, y)
+    if sigma is not None:
+        _read_sigma(data, sigma)
+    if sigma_x is not None:
+        _read_sigma_x(data, sigma_x)
+    return data
+
+
+def _omit(data: Data, mask: np.ndarray) -> None:
+    points = data.y.size
+    if mask.size != points:
+        mask = (mask if mask.shape[-1] == points else mask.T).reshape(-1, points).any(axis=0)
+    data.mask = mask.flatten() if data.mask is None else data.mask | mask.reshape(-1)
+
+
+def _read_any(given: Any, y: Any) -> Data:
+    y, mask = as_real(y, "y")
+    if y.size == 0:
+        raise ValueError("y is empty; there is nothing to fit")
+    shape = y.shape
+    if given is None:
+        given = np.arange(y.size, dtype=np.min_scalar_type(y.size)).reshape(np.squeeze(y).shape or (1,))
+    x, masks = read_predictors(given, y.size)
+    rows = x if type(x) is tuple else () if x is None else (x,)
+    copied = 8 * (y.size + sum(row.size for row in rows)) <= COPIED_BYTES
+    if copied:
+        y, rows = y.astype(float), tuple(row.astype(float) for row in rows)
+        x = rows if type(x) is tuple else rows[0] if rows else None
+    data = Data(x, y.reshape(-1), shape, copied)
+    if x is None:
+        data.original = given.copy() if copied and is_pandas(given) else given
+    for each in masks if mask is None else (mask, *masks):
+        _omit(data, each)
+    return data
+
+
+def _per_point(data: Data, values: np.ndarray, name: str) -> np.ndarray:
+    if values.size == 1:
+        if not 0 < values.item() < math.inf and (name == "sigma" or values.item() != 0):
+            raise ValueError(f"{name} is {values.item()}; a standard error must be positive and finite")
+        return np.broadcast_to(float(values.item()), data.y.shape)
+    if values.size != data.y.size:
+        try:
+            values = np.broadcast_to(values, data.shape)
+        except ValueError:
+            raise ValueError(
+                f"{name} has shape {values.shape} but y has shape {data.shape}; give one value, or one for each point"
+            ) from None
+    elif values.ndim > 1 and np.squeeze(values).ndim == len(data.shape) > 1 and values.shape != data.shape:
+        raise ValueError(f"{name} has shape {values.shape} but y has shape {data.shape}; transpose it")
+    return values.astype(float).reshape(-1) if data.copied else values.reshape(-1)
+
+
+def _read_sigma(data: Data, sigma: Any) -> None:
+    values, mask = as_real(sigma, "sigma")
+    points = data.y.size
+    if values.shape != (points, points) or points == 1:
+        data.sigma = _per_point(data, values, "sigma")
+        if mask is not None:
+            _omit(data, np.broadcast_to(mask, data.shape) if mask.size != points else mask)
+    elif points > MAX_COVARIANCE_POINTS:
+        raise ValueError(f"sigma as a covariance matrix is limited to {MAX_COVARIANCE_POINTS} points")
+    else:
+        data.covariance = values.astype(float)
+
+
+def check_covariance(data: Data) -> None:
+    assert data.covariance is not None
+    used = slice(None) if data.mask is None else ~data.mask
+    matrix = data.covariance[used][:, used]
+    if not np.isfinite(matrix).all():
+        raise ValueError(describe_places("sigma", ~np.isfinite(data.covariance), data.covariance))
+    sizes = np.sqrt(abs(matrix.diagonal()))
+    if (abs(matrix - matrix.T) > 1e-6 * np.outer(sizes, sizes)).any():
+        raise ValueError("sigma as a covariance matrix must be symmetric")
+
+
+def _read_sigma_x(data: Data, sigma_x: Any) -> None:
+    if data.x is None or data.covariance is not None:
+        raise ValueError("sigma_x needs x as arrays, and sigma as one value or one for each point")
+    if type(data.x) is not tuple:
+        sigma_x = (sigma_x,)
+    elif np.isscalar(sigma_x):
+        sigma_x = (sigma_x,) * len(data.x)
+    elif len(sigma_x) != len(data.x):
+        raise ValueError(f"sigma_x needs one entry for each of the {len(data.x)} predictors; use 0 for an exact one")
+    data.sigma_x = []
+    for entry in sigma_x:
+        values, mask = as_real(0.0 if entry is None else entry, "sigma_x")
+        values = _per_point(data, values, "sigma_x")
+        if mask is not None:
+            _omit(data, mask)
+        if values.min() < 0:
+            raise ValueError(describe_places("sigma_x", values < 0, values) + "; a standard error cannot be negative")
+        data.sigma_x.append(values)

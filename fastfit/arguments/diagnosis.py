@@ -1,0 +1,91 @@
+"""Naming the cause when a fit cannot begin. The kernels only count bad points; this finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..engine.binding import Data, missing_points
+from ..engine.settings import Options
+from ..engine.solution import Solution
+from ..engine.source import CHUNK, FITTED, WEIGHT, Source
+from ..kernels.records import POISSON
+from ..kernels.status import INVALID_DATA, NOT_FINITE, TOO_FEW_POINTS, Status
+from .arrays import describe_places
+
+OMIT = "; pass nan_policy='omit' to leave out points with NaN, or mask them"
+POSITIVE = "; a standard error must be positive and finite. For counts with empty bins, use loss='poisson'"
+
+
+def _rules(data: Data, options: Options) -> Iterator[tuple[str, Any, Callable[[Any], Any], str]]:
+    unusable = np.isinf if options.omit_nan else lambda values: ~np.isfinite(values)
+    mend = "; remove or mask infinite values" if options.omit_nan else OMIT
+    yield "y", data.y, unusable, mend
+    for index, row in enumerate(data.x if type(data.x) is tuple else (data.x,)):
+        yield f"x[{index}]" if type(data.x) is tuple else "x", row, unusable, mend
+    yield "sigma", data.sigma, lambda values: ~((values > 0) & (values < np.inf)), POSITIVE
+    for row in data.sigma_x or ():
+        yield "sigma_x", row, unusable, mend
+    if options.loss == POISSON:
+        yield "y", data.y, lambda values: values < 0, "; loss='poisson' needs counts, which are not negative"
+
+
+def check_values(data: Data, options: Options) -> None:
+    """Raise for the first point that is in use and is not valid."""
+    for name, array, is_bad, mend in _rules(data, options):
+        if array is None or not array.size:
+            continue
+        aligned = array.size == data.y.size
+        array = array.reshape(-1) if aligned else np.atleast_1d(array)
+        size = 32 * CHUNK if aligned else len(array)
+        for first in range(0, len(array), size):
+            part = slice(first, first + size)
+            bad = is_bad(array[part])
+            if aligned and data.mask is not None:
+                bad &= ~data.mask[part]
+            elif data.mask is not None and array.ndim > 1 and data.mask.size in (array.shape[0], array.shape[-1]):
+                bad &= ~(data.mask if array.shape[-1] == data.mask.size else data.mask[:, None])
+            if aligned and options.omit_nan:
+                bad &= ~np.isnan(data.y[part])
+            if bad.any():
+                if aligned and first == 0 and len(bad) == len(array) and np.squeeze(bad.reshape(data.shape)).ndim > 1:
+                    bad = bad.reshape(data.shape)
+                raise ValueError(describe_places(name, bad, array[part], first) + mend)
+
+
+def screen(data: Data, options: Options) -> None:
+    """Do in NumPy what the first pass cannot: it does not see x, or it mixes the points."""
+    missing = missing_points(data)
+    if missing is not None or data.covariance is not None:
+        if options.omit_nan:
+            missing = np.isnan(data.y) if missing is None else missing | np.isnan(data.y)
+        check_values(data, options)
+        if missing is not None:
+            data.mask = missing if data.mask is None else missing | data.mask
+
+
+def explain_refusal(solution: Solution, source: Source, data: Data, options: Options, free: int, names: Any) -> None:
+    """Raise `ValueError` if the status says that the input was at fault."""
+    status = solution.head.status
+    if status == INVALID_DATA:
+        check_values(data, options)
+        raise ValueError(Status.INVALID_DATA.message)
+    if status == TOO_FEW_POINTS:
+        raise ValueError(
+            f"{solution.head.used} points cannot determine {free} parameters; add points, or fix some parameters"
+        )
+    if status != NOT_FINITE:
+        return
+    start = ", ".join(f"{name}={value:g}" for name, value in zip(names, solution.params, strict=True))
+    first = 0
+    for table in source.tables(options, solution.params):
+        values = table[FITTED]
+        bad = ~np.isfinite(values) | (values <= 0 if options.loss == POISSON else False)
+        if (bad := bad & (table[WEIGHT] != 0)).any():
+            place = describe_places("model", bad, values, first)
+            need = "finite and positive" if options.loss == POISSON else "finite"
+            raise ValueError(f"the model is not {need} at p0 ({start}): {place}; choose another start, or bounds")
+        first += len(values)
+    raise ValueError(f"the squares of the residuals or derivatives overflow at p0 ({start}); rescale, or start nearer")

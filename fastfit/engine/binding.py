@@ -1,0 +1,172 @@
+"""From a user's function and data to a `Source`: compiled if its graph can be trusted, else plain Python."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..graph.trace import Trace, trace, with_traceable_scalars
+from ..graph.tracer import FINAL, NEEDS_NUMBER, Untraceable
+from .compiled import CompiledSource
+from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over
+from .program import program_for
+from .settings import Options
+from .source import FITTED, Source
+from .subsample import sample_indices
+from .tabulated import KernelEvaluator, TabulatedSource
+
+CHECKED_POINTS = 4096
+COPIED_BYTES = 1 << 20
+
+
+class Data:
+    """Checked measurements. Per-point arrays are flat, and keep the caller's dtype when they are large."""
+
+    __slots__ = ("copied", "covariance", "mask", "original", "shape", "sigma", "sigma_x", "x", "y")
+
+    def __init__(self, x: Any, y: np.ndarray, shape: tuple[int, ...], copied: bool) -> None:
+        self.x = x  # an array, a tuple of predictors, or None if x is some other object
+        self.original: Any = None  # that object
+        self.y = y
+        self.shape = shape
+        self.copied = copied
+        self.sigma: np.ndarray | None = None
+        self.covariance: np.ndarray | None = None
+        self.mask: np.ndarray | None = None
+        self.sigma_x: list[np.ndarray | None] | None = None
+
+    def concrete(self) -> Any:
+        """x as SciPy would pass it to the model."""
+        return self.original if self.original is not None or self.x is None else as_argument(self.x)
+
+
+class Binding(NamedTuple):
+    source: Source
+    traced: Trace | None
+    reason: str  # why the model was not compiled
+
+
+def as_argument(x: Any) -> Any:
+    if type(x) is tuple and len({row.shape for row in x}) > 1:
+        return tuple(np.array(row, float) for row in x)
+    return np.array(x, float)
+
+
+def trace_model(
+    function: Callable[..., Any], x: Any, count: int, concrete: Callable[[], Any] | None, shape: Any = None
+) -> Trace:
+    """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
+    patched = type(function).__module__.startswith("numba.")
+    function = with_traceable_scalars(function) if patched else function
+    symbolic = x is not None
+    while True:
+        try:
+            if symbolic:
+                return trace(function, x, count, True, shape)
+            assert concrete is not None
+            with np.errstate(all="ignore"):
+                return trace(function, concrete(), count, False)
+        except Untraceable as refusal:
+            if not patched and str(refusal) in NEEDS_NUMBER:
+                function, patched = with_traceable_scalars(function), True
+            elif symbolic and concrete is not None and str(refusal) not in FINAL:
+                symbolic = False
+            else:
+                raise
+
+
+def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool = False) -> CompiledSource:
+    """The traced model on the points of a y of the given shape. ``own`` copies captured arrays."""
+    points, inputs = math.prod(shape), []
+    if traced.shape != shape and traced.shape and not fits_shape(traced.shape, shape):
+        spread_over(np.broadcast_to(0.0, traced.shape), shape)
+    for array, predictor in zip(traced.inputs, traced.predictors, strict=True):
+        if array.shape != (points,):
+            if array.size == points:
+                array = array.reshape(-1)
+            elif array.size == math.prod(traced.shape):
+                array = spread_over(array.reshape(traced.shape), shape)
+            else:
+                array = None  # the value does not use it
+        if array is not None and (array.dtype.itemsize > 8 or (own and predictor is None)):
+            array = array.astype(float)
+        inputs.append(array)
+    checked = [array is not None and place is not None for array, place in zip(inputs, traced.predictors, strict=True)]
+    return CompiledSource(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
+
+
+def _identity(function: Any) -> Any:
+    function = getattr(function, "func", function)
+    return getattr(function, "__code__", None) or type(function)
+
+
+def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data, start: Any) -> None:
+    """Compare a graph with the real function, the first time that the two meet. Raises `Untraceable`."""
+    program, x, shape = source.program, data.x, data.shape
+    if _identity(function) in program.verified:
+        return
+    rows = x if type(x) is tuple else (x,)
+    if source.points > CHECKED_POINTS and traced.predictors and None not in traced.predictors:
+        index = sample_indices(source.points, CHECKED_POINTS)[0]
+        rows = tuple(np.array(row.flat[index % row.size], float) for row in rows)
+        x, shape = rows if type(x) is tuple else rows[0], index.shape
+        if not traced.portable:
+            try:
+                traced = trace_model(function, x, source.count, None)
+            except Untraceable:
+                x = None
+        if x is not None and traced.shape == shape and data.original is None:
+            source, x = source_of(traced, shape, [None, None, None]), as_argument(x)
+        else:
+            x, shape = data.concrete(), data.shape
+    else:
+        x = data.concrete()
+
+    start, compared = np.array(start, float), False
+    # A second point shows terms that a start of zero hides, and branches that agree only there.
+    for params in (start, start * 1.0137 + 0.0291 * (start == 0)):
+        with np.errstate(all="ignore"):
+            try:
+                real = spread_over(call_model(function, x, params), shape)
+            except Exception:
+                if params is start:
+                    raise
+                continue
+            table = source.unweighted().table(Options(), params, True)
+            finite = np.isfinite(real)
+            slack = 1e-9 * abs(real[finite]).max(initial=0) + 1e-13 * abs(table[: source.count].T * params).sum(axis=1)
+            if not (abs(table[FITTED] - real) <= slack)[finite].all():
+                raise Untraceable("its traced graph does not give the values that it does")
+            compared |= finite.any()
+    if compared:
+        program.verified.add(_identity(function))
+
+
+def missing_points(data: Data) -> np.ndarray | None:
+    """The points at which x is not finite, where x has an axis that runs along y."""
+    missing = np.zeros(data.y.size, bool)
+    for row in () if data.x is None else data.x if type(data.x) is tuple else (data.x,):
+        if row.size == missing.size:
+            missing |= ~np.isfinite(row.reshape(-1))
+        elif row.ndim > 1 and missing.size in (row.shape[-1], row.shape[0]):
+            bad = ~np.isfinite(row if row.shape[-1] == missing.size else row.T)
+            missing |= bad.reshape(-1, missing.size).any(axis=0)
+    return missing if missing.any() else None
+
+
+def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
+    """``start`` holds parameters at which the function may be called."""
+    count, head = len(start), [data.y, data.sigma, data.mask]
+    try:
+        traced = trace_model(function, data.x, count, data.concrete)
+        source = source_of(traced, data.shape, head, data.copied)
+        verify(function, source, traced, data, start)
+    except Untraceable as refusal:
+        evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
+        return Binding(TabulatedSource(evaluator, count, head, data.covariance), None, str(refusal))
+    if data.covariance is not None:
+        return Binding(TabulatedSource(KernelEvaluator(source), count, head, data.covariance), traced, "")
+    return Binding(source, traced, "")

@@ -1,0 +1,171 @@
+"""A compiled model on arrays that this process can address."""
+
+from __future__ import annotations
+
+import copy
+from array import array
+from collections.abc import Callable, Iterator
+from ctypes import addressof, memset
+from typing import Any, Self
+
+import numpy as np
+
+from ..kernels.records import MASK, SIGMA, Job, Queue, Request
+from .native import address, entry, gram_address, reader_address
+from .program import Program
+from .settings import Options, prepare
+from .solution import Solution, outcome_dtype, sums_words
+from .source import CHUNK, Source, replace_data
+from .subsample import solve_from_samples, wants_samples
+from .threads import drain
+
+FLOAT = np.dtype(np.float64)
+ABSENT = (0, 0, 0, 0, 0)
+# Amounts of work, in the rough nanoseconds of `Program.effort`.
+THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one thread
+SMALLEST_PIECE = 40_000
+LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
+UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
+
+
+class CompiledSource(Source):
+    """``columns`` are y, sigma, the mask and the model's inputs. Each is None, ``(points,)`` or ``(rows, points)``."""
+
+    variant: Any = "full"
+
+    def __init__(
+        self, program: Program, constants: list[float], columns: list[Any], checked: list[bool], points: int
+    ) -> None:
+        self.program = program
+        self.count = program.count
+        self.constants = constants
+        self.columns = columns
+        self.checked = checked  # for each input, whether NaN in it is missing data
+        self.points = points
+
+    def with_columns(self, columns: list[Any], points: int) -> Self:
+        other = copy.copy(self)
+        other.columns, other.points, other.progress = columns, points, False
+        return other
+
+    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
+        return self.with_columns(replace_data(self.columns, observed, mask), self.points)
+
+    def take(self, index: np.ndarray) -> Self:
+        """The chosen points. An index of two dimensions makes a batch."""
+        columns = [None if column is None else column[..., index].astype(float) for column in self.columns]
+        return self.with_columns(columns, index.shape[-1])
+
+    def is_linear(self, free: int) -> bool:
+        return self.variant == "full" and self.program.is_linear(free)
+
+    def job(self, options: Options, variant: Any = None, *rest: int) -> Job:
+        """A job for the kernels. ``rest`` are the fields from ``linear`` on."""
+        table: list[int] = []
+        for column, checked in zip(self.columns, (True, False, False, *self.checked), strict=True):
+            if column is None:
+                table += ABSENT
+            else:
+                strides = column.strides
+                reader = 0 if strides[-1] == 8 and column.dtype is FLOAT else reader_address(column.dtype)
+                table += (address(column), strides[-1], strides[0] if len(strides) > 1 else 0, reader, checked)
+        held = (array("q", table), array("d", self.constants), prepare(options), self)
+        job = Job(
+            held[2].address,
+            self.program.kernel(variant or self.variant),
+            gram_address(self.count),
+            self.count,
+            len(self.checked),
+            held[1].buffer_info()[0],
+            held[0].buffer_info()[0],
+            self.points,
+            *rest,
+        )
+        job.held = held
+        return job
+
+    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+        if self.points > 8000 and wants_samples(self, options):
+            return solve_from_samples(self, options, box, linear)
+        return self.solve_whole(options, box, linear)
+
+    def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
+        if self.points * self.program.effort > THREADS_PAY:
+            return super().solve(options, box, linear)
+        solution = Solution(self.count)
+        job = self.job(options, None, linear, address(box), address(solution.words))
+        entry("solve_rows")(addressof(job), 0, 1)
+        return solution
+
+    def solve_rows(
+        self,
+        options: Options,
+        boxes: np.ndarray,
+        linear: bool = False,
+        *,
+        outcomes: np.ndarray | None = None,
+        skip: np.ndarray | None = None,
+        systems: np.ndarray | None = None,
+        show: Callable[[int], Any] | None = None,
+        unrolled: bool = False,
+    ) -> np.ndarray:
+        """A fit for each box, of the matching row of any column that has rows."""
+        rows = len(boxes)
+        if outcomes is None:
+            outcomes = np.empty(rows, outcome_dtype(self.count, options.with_errors))
+        boxes = boxes if boxes[0].flags.c_contiguous else np.ascontiguousarray(boxes)
+        addresses = [0 if item is None else address(item) for item in (skip, systems)]
+        strides = (boxes.strides[0], outcomes.strides[0])
+        job = self.job(options, None, linear, address(boxes), address(outcomes), *strides, *addresses)
+        effort = (self.points + 50) * self.program.effort * min(options.max_iterations + 1, 6)
+        if rows * effort <= 2 * THREADS_PAY:
+            entry("solve_rows")(addressof(job), 0, rows)
+            return outcomes
+        piece = max(1, min(500_000 // effort, rows // 8))
+        queue, kernel = Queue(0, -(-rows // piece), piece, rows), entry("solve_pieces", self.count * unrolled)
+        job.queue = addressof(queue)
+        watch = None if rows * effort < 2_000_000 else lambda: show and show(min(queue.next * piece, rows))
+        drain(queue, lambda: kernel(addressof(job)), self.threads, watch)
+        return outcomes
+
+    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+        self.reduce_job(self.job(options), request, params, sums)
+
+    def reduce_job(self, job: Job, request: Request, params: np.ndarray, sums: int) -> None:
+        """A pass in pieces. Their size, and the order of their sum, depend on the problem alone."""
+        points, effort, kernel = self.points, self.program.effort, entry("reduce_pieces")
+        if points * effort <= THREADS_PAY:
+            queue = Queue(0, 1, points, points)
+            kernel(addressof(job), addressof(request), address(params), addressof(queue), sums)
+            return
+        words = sums_words(self.count)
+        wave = max(2, min(64, 2_000_000 // words))
+        piece = min(max(points // wave, SMALLEST_PIECE // effort), LONGEST_WAVE // (wave * effort)) // 256 * 256 + 256
+        pieces, parts = -(-points // piece), np.empty((wave, words))
+        memset(sums, 0, 8 * words)
+        for first in range(0, pieces, wave):
+            number = min(wave, pieces - first)
+            queue = Queue(first, first + number, piece, points)
+            arguments = (addressof(job), addressof(request), address(params), addressof(queue))
+            results = address(parts) - 8 * words * first
+            drain(queue, lambda: kernel(*arguments, results), self.threads)  # noqa: B023
+            entry("merge")(sums, address(parts), number, self.count, request.kind)
+
+    def tables(
+        self, options: Options, params: np.ndarray, jacobian: bool = False, variant: Any = None
+    ) -> Iterator[np.ndarray]:
+        job = self.job(options, variant or (None if jacobian or self.variant != "full" else "values"))
+        height, params = 2 + self.count * jacobian, np.ascontiguousarray(params, float)
+        size = CHUNK * 2 // height
+        for first in range(0, self.points, size):
+            stop = min(first + size, self.points)
+            table = np.empty((height + 1, stop - first))
+            entry("tabulate")(addressof(job), address(params), first, stop, address(table), height)
+            yield table
+
+    def unweighted(self) -> Self:
+        columns = list(self.columns)
+        columns[SIGMA] = columns[MASK] = None
+        other = self.with_columns(columns, self.points)
+        other.variant = "full"
+        return other

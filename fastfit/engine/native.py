@@ -1,0 +1,88 @@
+"""The model-independent machine code, each part loaded when it is first needed."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..codegen.machine import Library
+from .cache import load
+
+# Each unit is one object file. Its entry points are given as module.function, with their arities.
+UNITS = {
+    "core": {
+        "drive.solve_rows": 3,
+        "drive.solve_pieces": 1,
+        "drive.start": 2,
+        "drive.proceed": 1,
+        "state.open_solver": 2,
+        "state.close_solver": 1,
+        "covariance.conclude": 3,
+    },
+    "passes": {"passes.reduce_pieces": 5, "passes.merge": 5},
+    "tabulate": {"passes.tabulate": 6},
+    "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "robust.find_median": 3},
+    "descent": {"descent.descend": 1},
+}
+_ENTRIES = {place.split(".")[1]: (unit, arity) for unit, places in UNITS.items() for place, arity in places.items()}
+_DATA_FIELD = object.__basicsize__  # an array's data pointer follows its header, by NumPy's stable ABI
+_read_pointer = ctypes.c_int64.from_address
+_loaded: list[Library] = []  # for the life of the process
+
+
+def address(array: np.ndarray) -> int:
+    """``array.ctypes.data``, in a tenth of the time."""
+    return _read_pointer(id(array) + _DATA_FIELD).value
+
+
+def _keep(library: Library) -> Library:
+    _loaded.append(library)
+    return library
+
+
+@cache
+def _unit(name: str, count: int) -> Library:
+    def compile_unit() -> bytes:
+        from ..kernels.build import build
+
+        places = (entry.split(".") for entry in UNITS[name])
+        return build([getattr(importlib.import_module(f"fastfit.kernels.{m}"), f) for m, f in places], count)
+
+    return _keep(load((UNITS[name], count), compile_unit))
+
+
+@cache
+def entry_address(name: str, count: int = 0) -> int:
+    """The address of a kernel: for any number of parameters, or unrolled for ``count`` of them."""
+    return _unit(_ENTRIES[name][0], count).address(name)
+
+
+@cache
+def entry(name: str, count: int = 0) -> Any:
+    """A kernel as a Python function of integers and addresses, which releases the GIL."""
+    arity = _ENTRIES[name][1]
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * arity)(entry_address(name, count))
+
+
+@cache
+def gram_address(count: int) -> int:
+    def compile_gram() -> bytes:
+        from ..codegen.gram import gram_kernel
+
+        return gram_kernel(count + 1)
+
+    return _keep(load(("gram", count), compile_gram)).address("run")
+
+
+@cache
+def reader_address(dtype: np.dtype) -> int:
+    def compile_reader() -> bytes:
+        from ..codegen.readers import reader_kernel
+
+        return reader_kernel(dtype)
+
+    return _keep(load(("reader", dtype.str), compile_reader)).address("run")

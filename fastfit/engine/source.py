@@ -1,0 +1,135 @@
+"""A model with its data: whatever can answer the solver's requests."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import addressof, c_double
+from typing import Any, Self
+
+import numpy as np
+
+from ..kernels.records import GRADIENT, GRAM, MASK, MEDIAN, OBSERVED, SQUARED, Job, Request, Solver, Sums
+from ..kernels.status import RUNNING
+from .native import address, entry
+from .quantiles import median
+from .settings import Options, prepare
+from .solution import Solution, outcome_dtype, sums_words
+
+CHUNK = 1 << 17  # points that Python handles at a time
+# The last rows of a table.
+RESIDUAL, FITTED, WEIGHT = -3, -2, -1
+
+
+def free_mask(box: np.ndarray) -> int:
+    """The parameters that are free in any of the boxes, as bits."""
+    free = box[..., 1, :] < box[..., 2, :]
+    free = free if free.ndim == 1 else free.reshape(-1, box.shape[-1]).any(axis=0)
+    return int.from_bytes(np.packbits(free, bitorder="little").tobytes(), "little")
+
+
+def replace_data(columns: list[Any], observed: np.ndarray | None, mask: np.ndarray | None) -> list[Any]:
+    columns = list(columns)
+    if observed is not None:
+        columns[OBSERVED] = observed
+    if mask is not None:
+        columns[MASK] = mask if columns[MASK] is None else mask | columns[MASK]
+    return columns
+
+
+@contextmanager
+def progress_bar(wanted: bool | None, **style: Any) -> Iterator[Callable[[int], Any]]:
+    """A function that shows how much is done. Unless asked for, a bar needs a terminal and a long wait."""
+    if wanted is False:
+        yield lambda done: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(disable=False if wanted else None, delay=0 if wanted else 2, leave=bool(wanted), **style) as bar:
+        yield lambda done: bar.update(done - bar.n)
+
+
+class Source(ABC):
+    """A *box* is a ``(3, count)`` array: the start, the lower bounds and the upper bounds."""
+
+    count: int
+    points: int
+    threads: int | None = None
+    progress: bool | None = False
+    columns: list[Any]  # y, sigma and the mask, then whatever else the model needs at each point
+
+    @abstractmethod
+    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+        """Write the `Sums` of a pass to an address. A cost above ``worth`` needs no true Jacobian."""
+
+    @abstractmethod
+    def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
+        """For consecutive points: the weighted Jacobian if asked, weighted residuals, values and weights."""
+
+    @abstractmethod
+    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
+        """The same model on other values of y, or with more points omitted."""
+
+    @abstractmethod
+    def unweighted(self) -> Self:
+        """The model alone, at every point."""
+
+    def is_linear(self, free: int) -> bool:
+        return False
+
+    def table(self, options: Options, params: np.ndarray, jacobian: bool = False) -> np.ndarray:
+        parts = list(self.tables(options, params, jacobian))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def sums(self, options: Options, params: np.ndarray, kind: int = GRAM) -> np.ndarray:
+        """The words of the `Sums` of a least-squares pass."""
+        words = np.empty(sums_words(self.count))
+        with np.errstate(all="ignore"):
+            self.reduce(options, Request(kind, SQUARED, survey=1), np.array(params), address(words), math.inf)
+        return words
+
+    def fingerprint(self, options: Options) -> float:
+        """The checksum that a fit's first pass takes of the data."""
+        return Sums.from_buffer(self.sums(options, np.ones(self.count), GRADIENT)).fingerprint
+
+    def median(self, options: Options, params: np.ndarray) -> float:
+        """The median of the absolute weighted residuals."""
+
+        def sizes() -> Iterator[np.ndarray]:
+            for table in self.tables(options, params):
+                sizes = np.abs(table[RESIDUAL])
+                yield sizes if table[WEIGHT].all() else sizes[table[WEIGHT] != 0]
+
+        return median(sizes, self.points)
+
+    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+        """Drive the solver from Python, with a call of `reduce` for each pass."""
+        count, settings, solver, solution = self.count, prepare(options), Solver(), Solution(self.count)
+        job = Job(settings=settings.address, count=count, linear=linear, box=address(box))
+        state, proceed = addressof(solver), entry("proceed")
+        entry("open_solver")(state, addressof(job))
+        try:
+            request = Request.from_address(solver.request)  # type: ignore[arg-type]
+            trial = np.frombuffer((c_double * count).from_address(solver.trial.address))
+            status = entry("start")(state, 0)
+            with progress_bar(self.progress, unit=" steps") as show:
+                while status == RUNNING:
+                    if request.kind == MEDIAN:
+                        solver.median = self.median(options, trial.copy())
+                    else:
+                        worth = math.inf if solver.anchoring or options.loss or options.method else solver.objective
+                        self.reduce(options, request, trial.copy(), solver.fresh, worth)  # type: ignore[arg-type]
+                    status = proceed(state)
+                    show(solver.iterations)
+            entry("conclude")(state, status, address(solution.words))
+        finally:
+            entry("close_solver")(state)
+        return solution
+
+    def solve_rows(self, options: Options, boxes: np.ndarray, linear: bool = False) -> np.ndarray:
+        """A fit of the same data from each box, as a structured array of outcomes."""
+        dtype = outcome_dtype(self.count, options.with_errors)
+        rows = [self.solve(options, box, linear).words[: dtype.itemsize // 8] for box in boxes]
+        return np.array(rows).view(dtype)[:, 0]

@@ -1,0 +1,106 @@
+"""`fit`, and the path from a checked problem to its result."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from .arguments.diagnosis import explain_refusal
+from .engine.solution import Solution
+from .errors import FitError, FitWarning
+from .kernels.records import UNDETERMINED
+from .kernels.status import CONVERGED
+from .problem import Problem, pose
+from .results.result import Result
+
+
+def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: Any) -> Result:
+    """Fit ``model(x, *params)`` to y.
+
+    Parameters
+    ----------
+    model : callable
+        A NumPy function, as written for SciPy, or one of `fastfit.models`.
+    x : array_like, tuple of array_like, or None
+        Several predictors are a tuple or a ``(k, n)`` array. None is the sample index.
+    y : array_like
+        Any shape that the model returns. Masked points are left out.
+    p0 : sequence or dict, optional
+        The start. What is missing is searched for.
+    sigma : float or array_like, optional
+        Standard errors of y: one value, one for each point, or a covariance matrix.
+    absolute_sigma : bool, default True
+        Whether ``sigma`` is the true error. Otherwise the covariance is scaled by reduced χ².
+    sigma_x : float or array_like, optional
+        Standard errors of x, for orthogonal distance regression.
+    bounds : (lower, upper) or dict, optional
+        As in SciPy, or such as ``{"b": (0, None)}``. Equal bounds fix a parameter.
+    fixed : dict, optional
+        Such as ``{"c": 0.0}``.
+    loss : {"squared", "huber", "tukey", "cauchy", "soft_l1", "absolute", "poisson"}
+    scale, tuning : float, optional
+        A robust loss bends at ``tuning * scale``. The scale is estimated unless given.
+    ridge, lasso : float or "cv", optional
+        Add ``ridge*Σp² + lasso*Σ|p|``. ``"cv"`` chooses by cross-validation, shuffled by ``seed``.
+    penalize : list of str, optional
+        The parameters to penalise: by default all but a built-in model's intercept.
+    method : {"auto", "lm", "gauss-newton", "gradient-descent", "adam", "rmsprop"}
+    learning_rate : float, optional
+        For the last three methods, in parameters scaled by their effect.
+    jac : callable, optional
+        ``jac(x, *params)`` of shape ``(n, p)``, for a model that cannot be compiled.
+    nan_policy : {"raise", "omit"}
+    tol : float, default 1e-7
+        Stop when the distance left is this many standard errors.
+    max_iter, threads : int, optional
+    progress : bool, optional
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    FitError
+        If the fit does not converge.
+
+    Examples
+    --------
+    >>> import numpy as np, fastfit as ff
+    >>> result = ff.fit(lambda x, a, b: a * np.exp(-b * x), [0, 1, 2, 3], [4.0, 2.1, 0.9, 0.5], (3, 1))
+    >>> result.params.round(2)
+    array([4.02, 0.7 ])
+    """
+    problem = pose(model, x, y, p0, options)
+    return deliver(problem, *minimise(problem))
+
+
+def minimise(problem: Problem) -> tuple[Solution, tuple[str, ...]]:
+    """The best solution that the problem's options allow, and notes on how it was found."""
+    if problem.choices.validated:
+        from .selection.penalty import choose_penalties
+
+        choose_penalties(problem)
+    if problem.linear:
+        from .direct import solve_linear
+
+        return solve_linear(problem), ()
+    solution = problem.source.solve(problem.options, problem.box)
+    return solution, ()
+
+
+def deliver(problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> Result:
+    """The result of a public call, or the error or warning that its outcome deserves."""
+    head, result = solution.head, Result(problem, solution, notes, **extras)
+    if head.status != CONVERGED:
+        explain_refusal(solution, problem.source, problem.data, problem.options, problem.free.sum(), problem.names)
+        raise FitError(f"the fit failed: {result.message}", result)
+    if head.flags & UNDETERMINED:
+        names = ", ".join(result.undetermined)
+        message = f"the data do not determine {names}: each has no effect, or another parameter can make up for it"
+        warnings.warn(message, FitWarning, stacklevel=3)
+    elif head.dof <= 0 and not result.absolute_sigma:
+        message = "there are no degrees of freedom: the curve passes through the points, and the errors are undefined"
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return result

@@ -1,0 +1,90 @@
+"""One fit's arguments, checked and bound together."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .arguments.data import check_covariance, read_data
+from .arguments.diagnosis import screen
+from .arguments.options import Choices, read_options
+from .arguments.parameters import Parameters, read_parameters
+from .engine.binding import Binding, Data, bind
+from .engine.settings import Options
+from .kernels.records import POISSON
+
+LONG_WAIT = 20_000_000  # points from which a fit may be slow enough for a progress bar
+
+
+class Problem:
+    """A model, its data, its parameters and the options."""
+
+    __slots__ = ("box", "choices", "data", "linear", "missing", "model", "names", "options", "reason", "source", "traced")
+
+    def __init__(
+        self, model: Any, data: Data, parameters: Parameters, box: np.ndarray, choices: Choices, binding: Binding
+    ) -> None:
+        self.model, self.data, self.box, self.choices = model, data, box, choices
+        self.names, self.missing = parameters.names, parameters.missing
+        self.options: Options = choices.options
+        self.source, self.traced, self.reason = binding
+        self.linear = choices.method == "auto" and self.source.is_linear(parameters.free)
+        if choices.threads or choices.progress or self.source.points > LONG_WAIT:
+            self.source.threads, self.source.progress = choices.threads, choices.progress
+
+    @property
+    def free(self) -> np.ndarray:
+        return self.box[1] < self.box[2]
+
+
+def adapt(model: Any, x: Any) -> tuple[Any, Any]:
+    """Let a model whose parameters depend on x, as those of `models.linear` do, see it."""
+    return model.fastfit_adapt(x) if hasattr(model, "fastfit_adapt") else (model, x)
+
+
+def check_combination(data: Data, choices: Choices) -> None:
+    if choices.options.loss == POISSON and not (data.sigma is data.covariance is data.sigma_x is None):
+        raise ValueError("loss='poisson' takes the errors from the counts; leave out sigma and sigma_x")
+    if data.covariance is not None and choices.options.loss:
+        raise ValueError("a robust loss judges single points, which a covariance matrix mixes; give sigma for each point")
+    if data.sigma_x is not None and data.sigma is None:
+        raise ValueError("sigma_x is weighed against the errors of y; give sigma too")
+
+
+def bind_checked(model: Any, data: Data, start: Any, choices: Choices) -> Binding:
+    """`bind`, with the checks that the first pass cannot make."""
+    if data.covariance is not None:
+        screen(data, choices.options)
+        check_covariance(data)
+    try:
+        binding = bind(model, data, start, choices.jac)
+    except np.linalg.LinAlgError:
+        if data.covariance is None:
+            raise
+        raise ValueError("sigma as a covariance matrix must be positive definite") from None
+    if binding.traced is None or not binding.traced.symbolic:
+        screen(data, choices.options)
+        binding = binding._replace(source=binding.source.with_data(mask=data.mask)) if data.mask is not None else binding
+    if data.sigma_x is not None:
+        from .engine.orthogonal import with_errors_in_x
+
+        binding = with_errors_in_x(binding, data)
+    return binding
+
+
+def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
+    """Check the arguments of `fit`. The keywords are used up."""
+    given = x
+    model, x = adapt(model, x)
+    pop = keywords.pop
+    sigma, sigma_x = pop("sigma", None), pop("sigma_x", None)
+    parameters = read_parameters(model, p0, pop("bounds", None), pop("fixed", None))
+    choices, box = read_options(keywords, model, parameters.names), parameters.box()
+    if type(y).__module__.startswith("dask."):
+        from .distributed import pose_on_dask
+
+        return pose_on_dask(model, x, y, sigma, sigma_x, parameters, choices)
+    data = read_data(x, y, sigma, sigma_x, given)
+    check_combination(data, choices)
+    return Problem(model, data, parameters, box, choices, bind_checked(model, data, parameters.rows[0], choices))

@@ -1,0 +1,120 @@
+"""What a result says about single points. This is the part that needs the data."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.losses import robust_weights
+from ..engine.solution import Solution
+from ..engine.source import FITTED, RESIDUAL, WEIGHT
+from ..kernels.records import MASK, POISSON, SQUARED
+from ..problem import Problem
+
+
+class Totals(NamedTuple):
+    squares: float  # Σ(y - f)²
+    normalisation: float  # the part of -2 ln L that the data and their errors fix
+
+
+class Points:
+    def __init__(self, problem: Problem, solution: Solution, consensus: Any) -> None:
+        if problem.data is None:
+            raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; use predict(x)")
+        self.problem, self.solution, self.consensus = problem, solution, consensus
+        self.source = problem.source
+        if consensus is not None:  # the outliers were left out of the fit, but they have residuals
+            self.source = copy.copy(self.source)
+            self.source.columns = [*self.source.columns[:MASK], problem.data.mask, *self.source.columns[MASK + 1 :]]
+            self.source = self.source.with_data()
+
+    def check(self) -> None:
+        """Raise if referenced data are no longer those that were fitted."""
+        problem = self.problem
+        if not problem.data.copied and problem.source.fingerprint(problem.options) != self.solution.head.fingerprint:
+            raise ValueError("the data have changed since the fit; data above 1 MB are referenced, not copied")
+
+    def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+        """Places, y - f, (y - f)/sigma and 1/sigma, all NaN at omitted points."""
+        self.check()
+        problem, first = self.problem, 0
+        source = problem.source if fitted_only else self.source
+        plain = problem.data.covariance is None and problem.data.sigma_x is None
+        fitted = None if plain else self.fitted().reshape(-1)
+        for table in source.tables(problem.options, self.solution.params):
+            part = slice(first, first := first + table.shape[1])
+            values = table[FITTED] if fitted is None else fitted[part]
+            weights = np.where(table[WEIGHT] == 0, np.nan, table[WEIGHT])
+            with np.errstate(all="ignore"):
+                residuals = np.asarray(problem.data.y[part]) - values + 0 * weights
+                weighted = table[RESIDUAL] + 0 * weights
+                if problem.options.loss == POISSON:
+                    weighted = np.where(residuals == 0, 0.0, residuals / np.sqrt(values))
+            yield part, residuals, weighted, weights
+
+    def _collect(self, which: int) -> np.ndarray:
+        collected = np.empty(self.source.points)
+        for chunk in self._chunks():
+            collected[chunk[0]] = chunk[which]
+        return collected.reshape(self.problem.data.shape)
+
+    def fitted(self) -> np.ndarray:
+        self.check()
+        return self.source.unweighted().table(self.problem.options._replace(omit_nan=False), self.solution.params)[
+            FITTED
+        ].reshape(self.problem.data.shape)
+
+    def jacobian(self) -> np.ndarray:
+        self.check()
+        options, count = self.problem.options._replace(omit_nan=False), self.source.count
+        table = self.source.unweighted().table(options, self.solution.params, True)
+        return table[:count].T.reshape(*self.problem.data.shape, count)
+
+    def residuals(self) -> np.ndarray:
+        return self._collect(1)
+
+    def normalized(self, scale: float) -> np.ndarray:
+        weighted = self._collect(2)
+        return weighted / scale if scale > 0 else weighted
+
+    def weights(self) -> np.ndarray:
+        weighted, options = self._collect(2), self.problem.options
+        if options.loss in (SQUARED, POISSON):
+            return 0 * weighted + (1.0 if self.consensus is None else self.inliers())
+        weights = robust_weights(options, options.tuning * self.solution.head.scale, weighted)
+        return weights if self.consensus is None else weights * self.inliers()
+
+    def inliers(self) -> np.ndarray:
+        if self.consensus is not None:
+            return self.consensus.inliers.reshape(self.problem.data.shape)
+        robust = self.problem.options.loss not in (SQUARED, POISSON)
+        return abs(self._collect(2)) <= (3 * self.solution.head.scale if robust else math.inf)
+
+    @cached_property
+    def totals(self) -> Totals:
+        problem, squares, normalisation = self.problem, 0.0, 0.0
+        for part, residuals, _, weights in self._chunks(fitted_only=True):
+            squares += np.nansum(residuals**2)
+            if problem.options.loss == POISSON:
+                from scipy.special import gammaln, xlogy
+
+                counts = np.asarray(problem.data.y[part], float)[~np.isnan(weights)]
+                normalisation += 2 * np.sum(gammaln(counts + 1) + counts - xlogy(counts, counts))
+            else:
+                normalisation -= 2 * np.nansum(np.log(weights))
+        if problem.data.covariance is not None:
+            normalisation = 2 * np.log(problem.source.factor.diagonal()).sum()  # type: ignore[attr-defined]
+        return Totals(float(squares), float(normalisation))
+
+    def spread(self) -> float:
+        """The χ² of the best constant, under a covariance matrix."""
+        data = self.problem.data
+        used = slice(None) if data.mask is None else ~data.mask
+        pair = np.stack([data.y[used], np.ones_like(data.y[used])], axis=1)
+        y, ones = np.linalg.solve(self.problem.source.factor, pair).T  # type: ignore[attr-defined]
+        return float(np.sum((y - ones * (y @ ones) / (ones @ ones)) ** 2))

@@ -1,0 +1,393 @@
+"""The result of one fit."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..engine.solution import Solution
+from ..kernels.records import AT_BOUND, POISSON, SQUARED, UNDETERMINED
+from ..kernels.status import Status
+from ..problem import Problem
+from . import statistics
+from .curve import Curve
+from .points import Points
+
+ONE_SIGMA = 0.6827
+# What needs the data, but is small enough to travel without them.
+_KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name")
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+class Result:
+    """A fit: its parameters, their errors, and how well it describes the data. It is immutable.
+
+    Data up to 1 MB are copied. Larger data are referenced, and not pickled; members that need them
+    raise if they have changed since the fit.
+
+    Examples
+    --------
+    >>> import fastfit as ff
+    >>> result = ff.fit(ff.models.line, [0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8], sigma=0.2)
+    >>> round(result["slope"], 2), result.stderr.round(3), result.dof
+    (1.94, array([0.167, 0.089]), 2)
+    """
+
+    _problem: Problem
+    _solution: Solution
+    _notes: tuple[str, ...]
+    _consensus: Any = None
+
+    def __init__(self, problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> None:
+        self.__dict__.update(_problem=problem, _solution=solution, _notes=notes, **extras)
+
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise AttributeError("a Result is immutable")
+
+    __delattr__ = __setattr__
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle  # the model may be a lambda
+
+        state = {name: getattr(self, name) for name in (*_KEPT, "_solution", "_notes", "_consensus")}
+        problem = state["_problem"] = copy.copy(self._problem)
+        problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
+        problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
+        if not problem.data.copied:
+            problem.source = problem.data = None  # type: ignore[assignment]
+            state["_consensus"] = self._consensus and self._consensus._replace(inliers=None)
+        return bytes(cloudpickle.dumps(state))
+
+    def __setstate__(self, state: bytes) -> None:
+        import pickle
+
+        self.__dict__.update(pickle.loads(state))
+
+    # Parameters
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._problem.names
+
+    @cached_property
+    def params(self) -> np.ndarray:
+        """The fitted values, in the order of the model's signature."""
+        return _frozen(self._solution.params)
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.params[self._index(name)])
+
+    def _index(self, name: str) -> int:
+        if name not in self.names:
+            raise KeyError(f"{name!r} is not a parameter; they are {', '.join(self.names)}")
+        return self.names.index(name)
+
+    @cached_property
+    def absolute_sigma(self) -> bool:
+        """Whether the errors come from ``sigma`` or the Poisson law, not from the scatter of the residuals."""
+        data, loss = self._problem.data, self._problem.options.loss
+        given = data.sigma is not None or data.covariance is not None
+        return loss == POISSON or (loss == SQUARED and given and self._problem.choices.absolute_sigma)
+
+    @property
+    def _variance(self) -> float:
+        head, loss = self._solution.head, self._problem.options.loss
+        return float(statistics.error_variance(loss, self.absolute_sigma, head.chi2, head.dof, head.variance))
+
+    @cached_property
+    def cov(self) -> np.ndarray:
+        """The covariance of the parameters: zero for a fixed one, infinite for an undetermined one."""
+        return _frozen(statistics.scaled(self._solution.inverse, self._variance))
+
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        return _frozen(np.sqrt(np.maximum(self.cov.diagonal(), 0)))
+
+    @cached_property
+    def corr(self) -> np.ndarray:
+        """The correlations. A fixed parameter has none with any other."""
+        inverse = self._solution.inverse
+        sizes = np.sqrt(np.maximum(inverse.diagonal(), 0))
+        with np.errstate(all="ignore"):
+            corr = np.where(inverse == 0, 0.0, np.clip(inverse / sizes / sizes[:, None], -1, 1))
+        np.fill_diagonal(corr, 1.0)
+        return _frozen(corr)
+
+    # Goodness of fit
+
+    @property
+    def n_points(self) -> int:
+        """The number of points that were fitted."""
+        return self._solution.head.used
+
+    @property
+    def chi2(self) -> float:
+        """Σ((y - f)/sigma)²; Pearson's for counts."""
+        return self._solution.head.chi2
+
+    @property
+    def dof(self) -> float:
+        """Points less free parameters: a whole number, except for the effective count of a ridge."""
+        dof = self._solution.head.dof
+        return dof if self._problem.options.ridge else int(dof)
+
+    @property
+    def reduced_chi2(self) -> float:
+        return float(statistics.per_degree(self.chi2, self.dof))
+
+    @property
+    def p_value(self) -> float:
+        """The chance of a χ² this large. NaN unless the errors are absolute and the fit is a plain one."""
+        if not self.absolute_sigma or self.ridge or self.lasso or self._consensus or self.dof <= 0:
+            return math.nan
+        from scipy.special import chdtrc
+
+        return float(chdtrc(self.dof, self.chi2))
+
+    @cached_property
+    def _unweighted(self) -> bool:
+        data = self._problem.data
+        return data.sigma is None and data.covariance is None and self._problem.options.loss != POISSON
+
+    @cached_property
+    def rss(self) -> float:
+        """Σ(y - f)², in the units of y."""
+        return self.chi2 if self._unweighted else self._points.totals.squares
+
+    @property
+    def mse(self) -> float:
+        return self.rss / self.n_points if self.n_points else math.nan
+
+    @property
+    def rmse(self) -> float:
+        return math.sqrt(self.mse)
+
+    @cached_property
+    def r2(self) -> float:
+        """1 - χ²/(the χ² of the best constant)."""
+        spread = self._solution.head.spread if self._problem.data.covariance is None else self._points.spread()
+        return float(statistics.explained_share(self.rss if self.loss == "poisson" else self.chi2, spread))
+
+    @property
+    def adj_r2(self) -> float:
+        return 1 - float(statistics.per_degree((1 - self.r2) * (self.n_points - 1), self.dof))
+
+    @property
+    def _deviance(self) -> float:
+        """-2 ln L at the fit, with all its constants."""
+        points = self.n_points
+        if self.loss == "poisson":
+            return self._solution.head.cost + self._points.totals.normalisation
+        if self.loss != "squared" or not points:
+            return math.nan
+        normalisation = points * math.log(2 * math.pi) + (0 if self._unweighted else self._points.totals.normalisation)
+        if self.absolute_sigma:
+            return normalisation + self.chi2
+        return normalisation + points * (1 + math.log(self.chi2 / points)) if self.chi2 else -math.inf
+
+    @cached_property
+    def aic(self) -> float:
+        return self._deviance + 2 * (self.n_points - self.dof)
+
+    @cached_property
+    def bic(self) -> float:
+        return self._deviance + math.log(self.n_points or 1) * (self.n_points - self.dof)
+
+    # Per point
+
+    @cached_property
+    def _points(self) -> Points:
+        return Points(self._problem, self._solution, self._consensus)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """y - f, in the shape of y, with NaN at omitted points."""
+        return _frozen(self._points.residuals())
+
+    @cached_property
+    def normalized_residuals(self) -> np.ndarray:
+        """(y - f)/sigma; without ``sigma``, the residuals over their estimated `scale`."""
+        return _frozen(self._points.normalized(self.scale if self._unweighted else 1.0))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each point's weight under a robust loss, from 0 to 1."""
+        return _frozen(self._points.weights())
+
+    @cached_property
+    def inliers(self) -> np.ndarray:
+        """RANSAC's consensus; the points within 3 scales of a robust fit; otherwise all that were fitted."""
+        return _frozen(self._points.inliers())
+
+    @property
+    def scale(self) -> float:
+        """The noise of a point in units of ``sigma`` (of y, without one), as given or estimated for a robust loss."""
+        if self.loss in ("squared", "poisson"):
+            return 1.0 if self.absolute_sigma else math.sqrt(self.reduced_chi2)
+        return self._solution.head.scale
+
+    # Outcome
+
+    @property
+    def status(self) -> Status:
+        return Status(self._solution.head.status)
+
+    @property
+    def success(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    @property
+    def message(self) -> str:
+        """How the fit ended, how it was found, and why the model was not compiled if it was not."""
+        problem = self._problem
+        parts = ["solved directly" if self.success and self.method == "direct" else self.status.message, *self._notes]
+        if problem.reason:
+            parts.append(f"the model ran as plain Python because {problem.reason}")
+        elif problem.choices.jac:
+            parts.append("jac was not needed: the model was compiled with exact derivatives")
+        return "; ".join(parts)
+
+    @property
+    def iterations(self) -> int:
+        return 0 if self.method == "direct" else self._solution.head.iterations
+
+    @property
+    def method(self) -> str:
+        method = self._problem.choices.method
+        return "direct" if self._problem.linear and self.loss == "squared" else "lm" if method == "auto" else method
+
+    @property
+    def loss(self) -> str:
+        return self._problem.choices.loss
+
+    @property
+    def compiled(self) -> bool:
+        return not self._problem.reason
+
+    @cached_property
+    def model_name(self) -> str:
+        model = self._problem.model
+        return str(getattr(getattr(model, "func", model), "__name__", type(model).__name__))
+
+    @property
+    def ridge(self) -> float:
+        return self._problem.options.ridge
+
+    @property
+    def lasso(self) -> float:
+        return self._problem.options.lasso
+
+    @property
+    def threshold(self) -> float | None:
+        """RANSAC's largest residual for an inlier."""
+        return self._consensus and self._consensus.threshold
+
+    @property
+    def trials(self) -> int | None:
+        """The number of samples that RANSAC drew."""
+        return self._consensus and self._consensus.trials
+
+    # Trust
+
+    def _named(self, chosen: Any) -> tuple[str, ...]:
+        return tuple(name for name, flag in zip(self.names, chosen, strict=True) if flag)
+
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        return self._named(self._solution.flag & UNDETERMINED)
+
+    @property
+    def at_bound(self) -> tuple[str, ...]:
+        return self._named(self._solution.flag & AT_BOUND)
+
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return self._named(~self._problem.free)
+
+    # Curves
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return Curve(self._problem.model, self._problem.traced, self._problem.choices.jac)
+
+    def predict(self, x: Any = None) -> np.ndarray:
+        """The fitted curve at x, or at the data's own x."""
+        return self._points.fitted() if x is None else self._curve.values(x, self.params)[()]
+
+    def jacobian(self, x: Any = None) -> np.ndarray:
+        """The curve's derivatives by the parameters, along a last axis."""
+        return self._points.jacobian() if x is None else self._curve.jacobian(x, self.params)
+
+    def band(
+        self, x: Any = None, level: float = 0.95, kind: str = "confidence", sigma: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Pointwise ``(lower, upper)`` for the true curve, or with ``kind="prediction"`` for a new measurement.
+
+        ``sigma`` is the error of that measurement, in the sense that it had in the fit.
+        """
+        from ..uncertainty.propagation import band
+
+        return band(self, x, level, kind, sigma)
+
+    # Errors
+
+    def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
+        """``(lower, upper)`` for each parameter, by ``"covariance"``, ``"profile"`` or ``"bootstrap"``.
+
+        A profile limit that meets a bound is that bound, and one that never closes is infinite; a
+        `FitWarning` names either. The bootstrap takes ``samples`` (1000) and ``seed``.
+        """
+        from ..uncertainty.intervals import interval
+
+        return interval(self, level, method, **options)
+
+    def contour(self, first: str, second: str, level: float = ONE_SIGMA, points: int = 64) -> Any:
+        """The edge of two parameters' joint region, with the others refitted: ``(points, 2)``, with ``.plot()``."""
+        from ..uncertainty.contours import contour
+
+        return contour(self, first, second, level, points)
+
+    def derived(self, func: Callable[..., Any]) -> tuple[Any, Any]:
+        """``(value, stderr)`` of a function of the parameters, which it takes by name or all in order."""
+        from ..uncertainty.propagation import derived
+
+        return derived(self, func)
+
+    # Views
+
+    def plot(self, against: str = "x", **style: Any) -> Any:
+        """The data, the curve and the residuals, as a matplotlib ``Figure``."""
+        from ..views.plots import plot_result
+
+        return plot_result(self, against, **style)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fit as plain Python values."""
+        from ..views.tables import result_dict
+
+        return result_dict(self)
+
+    def to_frame(self) -> Any:
+        """A pandas ``DataFrame`` with a row for each parameter."""
+        from ..views.tables import result_frame
+
+        return result_frame(self)
+
+    def __repr__(self) -> str:
+        from ..views.summary import result_text
+
+        return result_text(self)
+
+    def _repr_html_(self) -> str:
+        from ..views.summary import result_html
+
+        return result_html(self)
