@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from .arguments.diagnosis import explain_refusal
-from .engine.solution import Solution
 from .errors import FitError, FitWarning
 from .kernels.records import UNDETERMINED
 from .kernels.status import CONVERGED
@@ -72,30 +71,30 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     >>> result.params.round(2)
     array([4.02, 0.7 ])
     """
-    problem = pose(model, x, y, p0, options)
-    return deliver(problem, *minimise(problem))
+    return deliver(minimise(pose(model, x, y, p0, options)))
 
 
-def minimise(problem: Problem) -> tuple[Solution, tuple[str, ...]]:
-    """The best solution that the problem's options allow, and notes on how it was found."""
+def minimise(problem: Problem) -> Result:
+    """The best result that the problem's options allow, whether or not it converged."""
     if problem.choices.validated:
         from .selection.penalty import choose_penalties
 
         choose_penalties(problem)
-    if problem.linear:
-        from .direct import solve_linear
-
-        return solve_linear(problem), ()
-    solution = problem.source.solve(problem.options, problem.box)
-    return solution, ()
+    return Result(problem, problem.source.solve(problem.options, problem.box, problem.linear))
 
 
-def deliver(problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> Result:
+def raise_failure(result: Result, heading: str = "the fit failed") -> NoReturn:
+    """Raise `ValueError` if the input was at fault, else `FitError`."""
+    problem = result._problem
+    explain_refusal(result._solution, problem.source, problem.data, problem.options, problem.free.sum(), problem.names)
+    raise FitError(f"{heading}: {result.message}", result)
+
+
+def deliver(result: Result) -> Result:
     """The result of a public call, or the error or warning that its outcome deserves."""
-    head, result = solution.head, Result(problem, solution, notes, **extras)
+    head = result._solution.head
     if head.status != CONVERGED:
-        explain_refusal(solution, problem.source, problem.data, problem.options, problem.free.sum(), problem.names)
-        raise FitError(f"the fit failed: {result.message}", result)
+        raise_failure(result)
     if head.flags & UNDETERMINED:
         names = ", ".join(result.undetermined)
         message = f"the data do not determine {names}: each has no effect, or another parameter can make up for it"

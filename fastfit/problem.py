@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .arguments.arrays import is_pandas
 from .arguments.data import check_covariance, read_data
 from .arguments.diagnosis import screen
 from .arguments.options import Choices, read_options
@@ -20,7 +21,19 @@ LONG_WAIT = 20_000_000  # points from which a fit may be slow enough for a progr
 class Problem:
     """A model, its data, its parameters and the options."""
 
-    __slots__ = ("box", "choices", "data", "linear", "missing", "model", "names", "options", "reason", "source", "traced")
+    __slots__ = (
+        "box",
+        "choices",
+        "data",
+        "linear",
+        "missing",
+        "model",
+        "names",
+        "options",
+        "reason",
+        "source",
+        "traced",
+    )
 
     def __init__(
         self, model: Any, data: Data, parameters: Parameters, box: np.ndarray, choices: Choices, binding: Binding
@@ -47,7 +60,9 @@ def check_combination(data: Data, choices: Choices) -> None:
     if choices.options.loss == POISSON and not (data.sigma is data.covariance is data.sigma_x is None):
         raise ValueError("loss='poisson' takes the errors from the counts; leave out sigma and sigma_x")
     if data.covariance is not None and choices.options.loss:
-        raise ValueError("a robust loss judges single points, which a covariance matrix mixes; give sigma for each point")
+        raise ValueError(
+            "a robust loss judges single points, which a covariance matrix mixes; give sigma for each point"
+        )
     if data.sigma_x is not None and data.sigma is None:
         raise ValueError("sigma_x is weighed against the errors of y; give sigma too")
 
@@ -65,7 +80,9 @@ def bind_checked(model: Any, data: Data, start: Any, choices: Choices) -> Bindin
         raise ValueError("sigma as a covariance matrix must be positive definite") from None
     if binding.traced is None or not binding.traced.symbolic:
         screen(data, choices.options)
-        binding = binding._replace(source=binding.source.with_data(mask=data.mask)) if data.mask is not None else binding
+        binding = (
+            binding._replace(source=binding.source.with_data(mask=data.mask)) if data.mask is not None else binding
+        )
     if data.sigma_x is not None:
         from .engine.orthogonal import with_errors_in_x
 
@@ -73,8 +90,11 @@ def bind_checked(model: Any, data: Data, start: Any, choices: Choices) -> Bindin
     return binding
 
 
-def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
-    """Check the arguments of `fit`. The keywords are used up."""
+def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy: bool = False) -> Problem:
+    """Check the arguments of `fit`. The keywords are used up.
+
+    ``as_scipy`` lets the model see an x that is None or a labelled object as it is.
+    """
     given = x
     model, x = adapt(model, x)
     pop = keywords.pop
@@ -85,6 +105,8 @@ def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Probl
         from .distributed import pose_on_dask
 
         return pose_on_dask(model, x, y, sigma, sigma_x, parameters, choices)
-    data = read_data(x, y, sigma, sigma_x, given)
+    data = read_data(object() if as_scipy and x is None else x, y, sigma, sigma_x, given)
+    if as_scipy and type(x) not in (np.ndarray, list, tuple, np.ma.MaskedArray):
+        data.original = x.copy() if data.copied and is_pandas(x) else x
     check_combination(data, choices)
     return Problem(model, data, parameters, box, choices, bind_checked(model, data, parameters.rows[0], choices))

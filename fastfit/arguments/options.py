@@ -110,7 +110,9 @@ def _method(given: dict[str, Any]) -> dict[str, Any]:
     if method > records.GAUSS_NEWTON:
         fields |= {"tolerance": 1e-5, "max_iterations": 200_000}
     if given["loss"] == "absolute" and method != records.LEVENBERG_MARQUARDT:
-        raise ValueError(f"loss='absolute' has no gradient at its minimum, so method={given['method']!r} cannot find it")
+        raise ValueError(
+            f"loss='absolute' has no gradient at its minimum, so method={given['method']!r} cannot find it"
+        )
     if given["learning_rate"] is not None:
         if method <= records.GAUSS_NEWTON:
             raise ValueError("learning_rate belongs to method='gradient-descent', 'adam' or 'rmsprop'")

@@ -131,7 +131,9 @@ class Parameters(NamedTuple):
         """The ``(3, count)`` array of a single fit, after checking it."""
         for name, value, lower, upper in zip(self.names, *self.rows, strict=True):
             if not type(value) is type(lower) is type(upper) is float:
-                raise ValueError(f"p0, bounds and fixed need single numbers for {name}; fit_many takes one for each row")
+                raise ValueError(
+                    f"p0, bounds and fixed need single numbers for {name}; fit_many takes one for each row"
+                )
             if not -math.inf < value < math.inf or not lower <= value <= upper:
                 raise ValueError(_complaint(name, value, lower, upper))
         return np.array(self.rows)
@@ -165,7 +167,9 @@ def read_parameters(model: Any, p0: Any, bounds: Any, fixed: Any) -> Parameters:
     lower, upper = ([-math.inf] * count, [math.inf] * count) if bounds is None else _read_bounds(bounds, names)
     for index, value in _by_name(fixed, names, "fixed") if fixed is not None else ():
         value = _number(value, "fixed")
-        if type(value) is float and not (math.isfinite(value) and np.all((lower[index] <= value) & (value <= upper[index]))):
+        if type(value) is float and not (
+            math.isfinite(value) and np.all((lower[index] <= value) & (value <= upper[index]))
+        ):
             raise ValueError(f"fixed sets {names[index]} to {value}, which is not finite or is outside its bounds")
         start[index] = lower[index] = upper[index] = value
 

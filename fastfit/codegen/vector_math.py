@@ -143,8 +143,9 @@ def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
     shifted = x.fma(2 / math.pi, ROUNDER)
     turns = shifted - ROUNDER
     r = turns.fma(-HALF_PI[0], x)
-    rough = turns.fma(-HALF_PI[1], r)
-    low = turns.fma(-HALF_PI[2], turns.fma(-HALF_PI[1], r - rough))
+    second, second_low = _product(turns, -HALF_PI[1])
+    rough, low = _ordered_sum(r, second)
+    low = turns.fma(-HALF_PI[2], low + second_low)
     z = rough * rough
     sine = rough + (rough * z).fma(polynomial(z, coefficients.SIN), low)
     cosine = z.fma(z.fma(polynomial(z, coefficients.COS), -0.5), -(rough * low)) + 1

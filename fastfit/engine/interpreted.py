@@ -142,7 +142,9 @@ class PythonEvaluator:
             step = max(step, least)
             ahead, behind = min(value + step, upper), max(value - step, lower)
             if not self.central or backward:
-                ahead, behind = (value, behind) if backward or ahead - value < value - behind - least else (ahead, value)
+                ahead, behind = (
+                    (value, behind) if backward or ahead - value < value - behind - least else (ahead, value)
+                )
             ends = []
             for place in (ahead, behind):
                 moved = params.copy()

@@ -60,7 +60,9 @@ def trace(
             raise Untraceable("it uses arrays of different shapes") from None
     portable = symbolic and not tape.saw_size and None not in predictors
     recipe = Recipe(count, tuple(tape.steps), value.index)
-    return Trace(recipe, tape.constants, inputs, predictors, value.extent, symbolic, type(x) is Stack, tape.flattened, portable)
+    return Trace(
+        recipe, tape.constants, inputs, predictors, value.extent, symbolic, type(x) is Stack, tape.flattened, portable
+    )
 
 
 def _traceable(original: Callable[..., Any], name: str) -> Callable[..., Any]:

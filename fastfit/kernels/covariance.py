@@ -56,7 +56,11 @@ def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
             curvature_times(solver, solver.work, shares)
             solve(solver, shares)
             for k in range(count):
-                if shares[k] * shares[k] * solver.squares[k] > least * solver.squares[j] > 1e-8 * least * solver.metric[j]:
+                if (
+                    shares[k] * shares[k] * solver.squares[k]
+                    > least * solver.squares[j]
+                    > 1e-8 * least * solver.metric[j]
+                ):
                     flags[k] |= UNDETERMINED
 
 

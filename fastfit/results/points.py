@@ -65,9 +65,11 @@ class Points:
 
     def fitted(self) -> np.ndarray:
         self.check()
-        return self.source.unweighted().table(self.problem.options._replace(omit_nan=False), self.solution.params)[
-            FITTED
-        ].reshape(self.problem.data.shape)
+        return (
+            self.source.unweighted()
+            .table(self.problem.options._replace(omit_nan=False), self.solution.params)[FITTED]
+            .reshape(self.problem.data.shape)
+        )
 
     def jacobian(self) -> np.ndarray:
         self.check()
