@@ -59,6 +59,9 @@ class CompiledSource(Source):
     def is_linear(self, free: int) -> bool:
         return self.variant == "full" and self.program.is_linear(free)
 
+    def mirrors(self) -> int:
+        return self.program.mirrors
+
     def job(self, options: Options, variant: Any = None, *rest: int) -> Job:
         """A job for the kernels. ``rest`` are the fields from ``linear`` on."""
         table: list[int] = []
@@ -74,6 +77,7 @@ class CompiledSource(Source):
             held[2].address,
             self.program.kernel(variant or self.variant),
             gram_address(self.count),
+            self.program.mirrors,
             self.count,
             len(self.checked),
             held[1].buffer_info()[0],

@@ -21,11 +21,12 @@ UNITS = {
         "drive.proceed": 1,
         "state.open_solver": 2,
         "state.close_solver": 1,
-        "covariance.conclude": 3,
+        "covariance.conclude": 4,
     },
     "passes": {"passes.reduce_pieces": 5, "passes.merge": 5},
     "tabulate": {"passes.tabulate": 6},
-    "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "robust.find_median": 3},
+    "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
+    "in_place": {"in_place.solve_in_place": 3},
     "descent": {"descent.descend": 1},
 }
 _ENTRIES = {place.split(".")[1]: (unit, arity) for unit, places in UNITS.items() for place, arity in places.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,6 +11,7 @@ from ..codegen.machine import Library
 from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
+from ..graph.symmetry import magnitudes, sign_symmetries
 from .cache import load
 
 
@@ -38,6 +40,17 @@ class Program:
         if free not in self._linear:
             self._linear[free] = is_linear(self.nodes, free)
         return self._linear[free]
+
+    @cached_property
+    def mirrors(self) -> int:
+        """The address of the sign symmetries, as `choose_signs` reads them. An amplitude's vote counts less."""
+        positive, votes = magnitudes(self.nodes), []
+        symmetries = sign_symmetries(self.nodes)
+        for symmetry in symmetries:
+            for bit in (1 << index for index in range(self.count)):
+                votes.append(0 if not symmetry & bit else -1 if positive & bit else 0.9 if self.is_linear(bit) else 1)
+        self._votes = array("d", [len(symmetries), *votes])
+        return self._votes.buffer_info()[0] if symmetries else 0
 
     def outputs(self) -> tuple[Node, list[Node]]:
         """The value and its derivatives, on a graph of their own."""

@@ -79,6 +79,10 @@ class Source(ABC):
     def is_linear(self, free: int) -> bool:
         return False
 
+    def mirrors(self) -> int:
+        """The address of the model's sign symmetries, or 0 if none is known."""
+        return 0
+
     def table(self, options: Options, params: np.ndarray, jacobian: bool = False) -> np.ndarray:
         parts = list(self.tables(options, params, jacobian))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
@@ -107,7 +111,7 @@ class Source(ABC):
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""
         count, settings, solver, solution = self.count, prepare(options), Solver(), Solution(self.count)
-        job = Job(settings=settings.address, count=count, linear=linear, box=address(box))
+        job = Job(settings=settings.address, mirrors=self.mirrors(), count=count, linear=linear, box=address(box))
         state, proceed = addressof(solver), entry("proceed")
         entry("open_solver")(state, addressof(job))
         try:
@@ -123,7 +127,7 @@ class Source(ABC):
                         self.reduce(options, request, trial.copy(), solver.fresh, worth)  # type: ignore[arg-type]
                     status = proceed(state)
                     show(solver.iterations)
-            entry("conclude")(state, status, address(solution.words))
+            entry("conclude")(state, status, 0, address(solution.words))
         finally:
             entry("close_solver")(state)
         return solution

@@ -48,9 +48,8 @@ def solve_from_samples(source: CompiledSource, options: Options, box: np.ndarray
     first, second = map(Solution.of_row, rows)
     if all(fit.head.status == CONVERGED and not fit.head.flags & UNDETERMINED for fit in (first, second)):
         squared = options.loss == SQUARED
-        noise = [fit.head.chi2 / max(fit.head.dof, 1) if squared else fit.head.variance for fit in (first, second)]
         spreads = first.inverse.diagonal(), second.inverse.diagonal()
-        variance = spreads[0] * noise[0] + spreads[1] * noise[1]
+        variance = spreads[0] * first.head.variance + spreads[1] * second.head.variance
         convex = linear and options.loss in (SQUARED, ABSOLUTE)
         alike = (abs(spreads[0] - spreads[1]) <= np.minimum(*spreads)).all()
         if convex or (alike and _agree(first.params, second.params, variance)):

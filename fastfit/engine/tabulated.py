@@ -99,6 +99,9 @@ class TabulatedSource(Source):
     def is_linear(self, free: int) -> bool:
         return self.evaluator.is_linear(free)
 
+    def mirrors(self) -> int:
+        return self.evaluator.source.mirrors() if isinstance(self.evaluator, KernelEvaluator) else 0
+
     def _new_workspace(self, options: Options) -> tuple[CompiledSource, np.ndarray, Job]:
         table = np.zeros((self.count + 1, self.points))
         unchecked = [False] * len(table)

@@ -6,11 +6,26 @@ import math
 from .build import kernel
 from .passes import system_of
 from .primitives import integers_at, larger, matrix_at, vector_at
-from .records import AT_BOUND, SQUARED, UNDETERMINED, Outcome, Solver
+from .records import AT_BOUND, POISSON, SQUARED, UNDETERMINED, Integers, Matrix, Outcome, Solver, Vector
 from .status import CONVERGED
 from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, solve
 
 OUTCOME_SIZE = ctypes.sizeof(Outcome)
+
+
+@kernel
+def params_of(outcome: Outcome, count: int) -> Vector:
+    return vector_at(outcome.address + OUTCOME_SIZE, count)
+
+
+@kernel
+def flags_of(outcome: Outcome, count: int) -> Integers:
+    return integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
+
+
+@kernel
+def covariance_of(outcome: Outcome, count: int) -> Matrix:
+    return matrix_at(outcome.address + OUTCOME_SIZE + 16 * count, count, count)
 
 
 @kernel
@@ -46,10 +61,12 @@ def invert(solver: Solver) -> None:
 def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
     """Flag each dependent parameter, and every other that can make up for a change in it."""
     count, shares = solver.count, solver.step
-    flags = integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
+    flags = flags_of(outcome, count)
     least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
     for j in range(count):
-        if solver.held[j] == DEPENDENT:
+        if solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
+            flags[j] |= UNDETERMINED  # with no counts at all, the curvature claims an error of zero
+        elif solver.held[j] == DEPENDENT:
             flags[j] |= UNDETERMINED
             for k in range(count):
                 solver.work[k] = 1.0 if k == j else 0.0
@@ -68,8 +85,8 @@ def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
 def write_covariance(solver: Solver, outcome: Outcome) -> None:
     """A⁻¹JᵀJA⁻¹ with A = JᵀJ + ridge, and the effective degrees of freedom."""
     count, inverse = solver.count, solver.inverse
-    flags = integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
-    covariance = matrix_at(outcome.address + OUTCOME_SIZE + 16 * count, count, count)
+    flags = flags_of(outcome, count)
+    covariance = covariance_of(outcome, count)
     known = outcome.status == CONVERGED and solver.settings.lasso == 0.0
     for i in range(count):
         for j in range(count):
@@ -93,11 +110,35 @@ def write_covariance(solver: Solver, outcome: Outcome) -> None:
 
 
 @kernel
-def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
+def choose_signs(solver: Solver, row: int, outcome: Outcome) -> None:
+    """Of solutions that differ only in signs, take the one most like the start.
+
+    A parameter's vote is its weight in that choice. A negative vote asks for a positive value.
+    """
+    count, job = solver.count, solver.job
+    params, start = params_of(outcome, count), vector_at(job.box + row * job.box_stride, count)
+    mirrors = matrix_at(job.mirrors + 8, int(vector_at(job.mirrors, 1)[0]) if job.mirrors else 0, count)
+    for m in range(mirrors.height):
+        votes, balance = mirrors[m], 0.0
+        for j in range(count):
+            if votes[j] != 0.0:
+                wanted = 1.0 if votes[j] < 0.0 else math.copysign(votes[j], start[j]) if start[j] else 1e-3 * votes[j]
+                balance += wanted * math.copysign(1.0, params[j])
+                balance += 0.0 if solver.lower[j] <= -params[j] <= solver.upper[j] else math.inf
+        for j in range(count if balance < 0.0 else 0):
+            if votes[j] != 0.0:
+                params[j] = -params[j]
+                for k in range(count if solver.settings.with_errors else 0):
+                    covariance_of(outcome, count)[j, k] *= -1.0
+                    covariance_of(outcome, count)[k, j] *= -1.0
+
+
+@kernel
+def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     count, sums = solver.count, solver.current
-    params = vector_at(outcome.address + OUTCOME_SIZE, count)
-    flags = integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
-    outcome.status, outcome.iterations, outcome.used = status, solver.iterations, int(solver.used)
+    params = params_of(outcome, count)
+    flags = flags_of(outcome, count)
+    outcome.iterations, outcome.used = solver.iterations, int(solver.used)
     outcome.dof, outcome.spread = solver.used - solver.free, solver.spread
     outcome.scale, outcome.inflation = solver.scale, solver.inflation
     outcome.cost = larger(solver.objective - solver.unevaluated, 0.0)
@@ -108,13 +149,18 @@ def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
             new, old = solver.params[j], solver.params[j] - solver.step[j]
             change += solver.ridge[j] * (new - old) * (new + old) + solver.lasso[j] * (abs(new) - abs(old))
         outcome.chi2 = larger(outcome.chi2 - change, 0.0)
-    outcome.variance, outcome.fingerprint = solver.variance, solver.fingerprint
+    outcome.status, outcome.fingerprint = status, solver.fingerprint
     for j in range(count):
         value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
         params[j] = value
         flags[j] = AT_BOUND if lower < upper and (value == lower or value == upper) else 0
     if solver.settings.with_errors:
         write_covariance(solver, outcome)
+    if status == CONVERGED:
+        choose_signs(solver, row, outcome)
+    loss = solver.settings.loss
+    estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.variance
+    outcome.variance = 1.0 if loss == POISSON else estimate if outcome.dof > 0.0 else math.inf
     outcome.flags = 0
     for j in range(count):
         outcome.flags |= flags[j]

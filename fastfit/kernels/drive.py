@@ -41,7 +41,7 @@ def solve_row(solver: Solver, block: Block, row: int) -> int:
         status = proceed(solver)
         if solver.iterations > 16 and job.queue.address != 0 and job.queue.stop == 0:
             status = SKIPPED
-    conclude(solver, status, outcome_at(job.outcomes + row * job.outcome_stride))
+    conclude(solver, status, row, outcome_at(job.outcomes + row * job.outcome_stride))
     if job.systems:
         words = sums_size(job.count) // 8
         copy(vector_at(solver.current.address, words), vector_at(job.systems + 8 * words * row, words), words)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -31,6 +31,11 @@ class _LanesModel(models.PrimitiveModel):
 
 
 FLOATS, TRUTHS = LanesType(DOUBLE), LanesType(ir.IntType(1))
+
+if TYPE_CHECKING:
+    Floats: TypeAlias = Any
+else:
+    Floats = type("Floats", (), {"numba_type": FLOATS})  # the annotation of a vector register
 
 
 def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -107,6 +107,7 @@ class Job(Record):
     settings: Settings
     model: int  # address of the model's kernel
     gram: int  # address of the reduction for this many parameters
+    mirrors: int  # address of the number of sign symmetries, then a row of votes for each
     count: int  # parameters
     inputs: int
     constants: int  # address
@@ -120,6 +121,26 @@ class Job(Record):
     skip: int  # address of a float for each row, not 0 to leave it out; or 0
     systems: int  # address for each row's last `Sums`; or 0
     queue: Queue  # of rows; or 0. Emptying it abandons the fits under way
+
+
+class Span(Record):
+    """Evenly spaced floats in a caller's array. The stride is in bytes."""
+
+    address: int
+    size: int
+    stride: int
+
+
+class Plan(Record):
+    """A job that lacks only its data and its start. Its first inputs are the predictors."""
+
+    entry: int  # address of `solve_in_place`
+    job: Job
+    predictors: int
+    reader: int  # for float64 with any stride
+    absolute: int  # whether a given sigma is the true error
+    takes_sigma: int
+    transposed: int  # whether a matrix of predictors has a row for each point
 
 
 class Request(Record):
@@ -144,7 +165,7 @@ class Sums(Record):
     used: float
     invalid: float
     influence: float  # Σψ², Σψ' and Σψ'² of a robust loss
-    slope: float
+    slope: float  # while the loss weighs the rows, the sum of their curvatures
     slope_square: float
     weight: float  # Σw², and the mean and the sum of squares of y under those weights
     mean: float
@@ -164,7 +185,7 @@ class Outcome(Record):
     cost: float
     spread: float
     scale: float
-    variance: float  # the factor that a robust loss puts on the covariance
+    variance: float  # the factor on the covariance, unless the errors are absolute
     inflation: float  # the largest variance inflation factor
     fingerprint: float  # the data's, as `Sums` has it
 
@@ -209,9 +230,9 @@ class Solver(Record):
     squares: Vector  # of the Jacobian's column norms
     metric: Vector  # the largest squares so far, by which steps are measured
     held: Integers
-    first_moment: Vector  # the memory of a first-order method, or of the path to an L1 fit
+    first_moment: Vector  # the memory of a first-order method
     second_moment: Vector
-    waypoint: Vector
+    waypoint: Vector  # the last minimum on the path to an L1 fit
     factor: Matrix  # unit lower triangle
     pivots: Vector  # reciprocals
     spare: Matrix
@@ -236,7 +257,8 @@ class Solver(Record):
     initial: float
     variance_cap: float
     tolerance: float
-    noise: float  # Σ(rounding error of a residual)²
+    noise: float  # Σ(rounding error of a residual)², weighted as the loss weighs them
+    rounding_square: float  # the same without those weights, roughly
     radius: float
     damping: float
     length: float
@@ -246,7 +268,10 @@ class Solver(Record):
     unevaluated: float  # the gain of a last step that no pass has seen
     weakest: float  # the smallest pivot, relative to its column
     inflation: float
-    pace: float
+    steps: float  # of an adaptive method, with its share of the learning rate and its last objective
+    rate: float
+    previous: float
+    pace: float  # the gain one step earlier, under a robust loss
     stage: int
     scale: float
     median: float  # of the absolute residuals, in answer to a `MEDIAN` request

@@ -11,7 +11,7 @@ from .build import kernel
 from .covariance import invert
 from .passes import system_of
 from .primitives import call, larger, smaller
-from .records import GAUSS_NEWTON, GRADIENT, GRAM, LEVENBERG_MARQUARDT, QR, SQUARED, Solver
+from .records import GRADIENT, GRADIENT_DESCENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
 from .state import copy
 from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
 from .step import (
@@ -55,7 +55,8 @@ def unit_variance(solver: Solver) -> float:
 def rounding(solver: Solver) -> float:
     """The change in the objective that rounding alone can make."""
     summing = EPSILON * solver.objective * (8.0 + math.sqrt(solver.used))
-    return summing + 8.0 * math.sqrt(solver.objective / solver.used) * math.sqrt(solver.noise) + solver.noise
+    typical = math.sqrt(smaller(solver.objective / solver.used, solver.variance_cap))
+    return summing + 8.0 * typical * math.sqrt(solver.rounding_square) + solver.noise
 
 
 @kernel
@@ -82,6 +83,9 @@ def adopt(solver: Solver, objective: float) -> None:
         solver.metric[j] = larger(solver.metric[j], square + solver.ridge[j])
         magnitude += square * value * value
     solver.noise = magnitude * solver.settings.value_error * solver.settings.value_error
+    solver.rounding_square = solver.noise
+    if solver.request.loss != SQUARED and solver.request.loss != POISSON:
+        solver.rounding_square *= solver.used / larger(solver.current.slope, 1e-3)
     solver.objective = objective
     solver.rejections = solver.blends = 0
     find_descent(solver)
@@ -164,14 +168,16 @@ def review(solver: Solver) -> int:
         solver.radius = 2.0 * solver.length
         solver.damping *= 0.5
 
-    if ratio >= 1e-4 or (solver.settings.method > GAUSS_NEWTON and objective < math.inf):
+    method = solver.settings.method
+    blind = method > GRADIENT_DESCENT or solver.settings.learning_rate > 0.0  # these take steps uphill too
+    if ratio >= 1e-4 or (blind and objective < math.inf):
         solver.was_cut, solver.moved = solver.cut, 1
         adopt(solver, objective)
         return RUNNING
     solver.rejections += 1
     solver.last_gain = 0.0
     tiny = predicted <= larger(CLOSE_ENOUGH * unit_variance(solver), 100.0 * blur) and objective < math.inf
-    if tiny and solver.blends < 3 and solver.settings.method == LEVENBERG_MARQUARDT and blend_gradients(solver):
+    if tiny and solver.blends < 3 and method == LEVENBERG_MARQUARDT and blend_gradients(solver):
         solver.cut, solver.gain = 1, 0.0
         return CONVERGED
     return RUNNING

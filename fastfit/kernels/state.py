@@ -67,7 +67,7 @@ def begin(solver: Solver, row: int) -> int:
     solver.iterations = solver.triangular = solver.rejections = solver.was_cut = solver.lenient = 0
     solver.stage = solver.moved = solver.blends = solver.settled = 0
     solver.anchoring = 1
-    solver.used = solver.radius = solver.damping = solver.unevaluated = solver.pace = 0.0
+    solver.used = solver.radius = solver.damping = solver.unevaluated = solver.steps = 0.0
     solver.last_gain = 0.0
     solver.objective = solver.variance_cap = math.inf
     solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = math.nan

@@ -25,6 +25,7 @@ class Status(IntEnum):
     SKIPPED = 8
     NO_CONSENSUS = 9
     INVALID_ARRAYS = 10
+    INDETERMINATE = 11
 
     @property
     def message(self) -> str:
@@ -44,6 +45,7 @@ _MESSAGES = {
     Status.SKIPPED: "not fitted, as `where` asked",
     Status.NO_CONSENSUS: "no consensus: no trial found more inliers than chance would; raise the threshold",
     Status.INVALID_ARRAYS: "the arrays do not have the sizes that the model needs",
+    Status.INDETERMINATE: "the data do not determine every parameter; `Fitter.fit` names which",
 }
 
 # The same codes as plain integers, which is what kernels return.
@@ -60,4 +62,5 @@ RUNNING = -1
     SKIPPED,
     NO_CONSENSUS,
     INVALID_ARRAYS,
+    INDETERMINATE,
 ) = map(int, Status)

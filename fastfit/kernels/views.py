@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import typing
 from typing import Any
 
 from llvmlite import ir
@@ -57,6 +58,10 @@ def numba_type(kind: Any) -> Any:
     """The Numba type that an annotation stands for."""
     if isinstance(kind, types.Type):
         return kind
+    if typing.get_origin(kind) is tuple:
+        return types.Tuple([numba_type(part) for part in typing.get_args(kind)])
+    if hasattr(kind, "numba_type"):
+        return kind.numba_type
     if kind in (Vector, Integers, Matrix):
         return ViewType(kind)
     if kind is not None and issubclass(kind, Record):

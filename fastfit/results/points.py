@@ -88,7 +88,7 @@ class Points:
         weighted, options = self._collect(2), self.problem.options
         if options.loss in (SQUARED, POISSON):
             return 0 * weighted + (1.0 if self.consensus is None else self.inliers())
-        weights = robust_weights(options, options.tuning * self.solution.head.scale, weighted)
+        weights = robust_weights(options, self.solution.head.scale, weighted)
         return weights if self.consensus is None else weights * self.inliers()
 
     def inliers(self) -> np.ndarray:

@@ -100,8 +100,7 @@ class Result:
 
     @property
     def _variance(self) -> float:
-        head, loss = self._solution.head, self._problem.options.loss
-        return float(statistics.error_variance(loss, self.absolute_sigma, head.chi2, head.dof, head.variance))
+        return 1.0 if self.absolute_sigma else self._solution.head.variance
 
     @cached_property
     def cov(self) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""A prepared fit of arrays that a caller passes at the last moment."""
+
+import ctypes
+import math
+
+from .build import kernel
+from .covariance import OUTCOME_SIZE, covariance_of, params_of
+from .drive import outcome_at, solve_rows
+from .primitives import allocate, local, matrix_at, record_at, release, vector_at
+from .records import INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Job, Plan, Span, Vector
+from .state import copy
+from .status import CONVERGED, INDETERMINATE, INVALID_ARRAYS
+
+# The order of a call's arrays. The predictors follow these.
+Y, ERRORS, PARAMS, COV, STATS, PREDICTORS = range(6)
+JOB_WORDS, COLUMN_SIZE = ctypes.sizeof(Job) // 8, ctypes.sizeof(Column)
+new_job, column_at = local(Job), record_at(Column)
+
+
+@kernel
+def item(span: Span, index: int) -> Vector:
+    return vector_at(span.address + index * span.stride, 1)
+
+
+@kernel
+def sizes_agree(plan: Plan, spans: Span, predictors: int) -> bool:
+    """An absent array has the size -1."""
+    count, points = plan.job.count, spans[Y].size
+    agree = points > 0 and predictors == plan.predictors and (plan.job.points == 0 or plan.job.points == points)  # noqa: SIM109
+    agree &= spans[PARAMS].size == count and (spans[COV].size < 0 or spans[COV].size == count * count)
+    agree &= (spans[STATS].size < 0 or spans[STATS].size >= 3) and (abs(spans[ERRORS].size) == 1 or spans[ERRORS].size == points)
+    for k in range(predictors if agree else 0):
+        agree &= spans[PREDICTORS + k].size == points
+    return agree and (spans[ERRORS].size < 0 or plan.takes_sigma != 0)
+
+
+@kernel
+def point_at(column: Column, span: Span, reader: int) -> None:
+    column.address, column.stride = span.address, 0 if span.size == 1 else span.stride
+    column.reader = 0 if column.stride == 8 else reader
+
+
+@kernel
+def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
+    """`Fitter.solve`. Nothing is read or written before the sizes are known to agree."""
+    if not sizes_agree(plan, spans, predictors):
+        return INVALID_ARRAYS
+    job, count, columns = new_job(), plan.job.count, COLUMN_SIZE * (INPUTS + plan.job.inputs)
+    copy(vector_at(plan.job.address, JOB_WORDS), vector_at(job.address, JOB_WORDS), JOB_WORDS)
+    memory = allocate(columns + 24 * count + OUTCOME_SIZE + 8 * count * (2 + count))
+    copy(vector_at(job.columns.address, columns // 8), vector_at(memory, columns // 8), columns // 8)
+    job.columns, job.points, job.box = column_at(memory), spans[Y].size, memory + columns
+    job.outcomes = job.box + 24 * count
+    point_at(job.columns[OBSERVED], spans[Y], plan.reader)
+    if spans[ERRORS].size > 0:
+        point_at(job.columns[SIGMA], spans[ERRORS], plan.reader)
+    for k in range(predictors):
+        point_at(job.columns[INPUTS + k], spans[PREDICTORS + k], plan.reader)
+    box, limits = matrix_at(job.box, 3, count), matrix_at(plan.job.box, 3, count)
+    for j in range(count):
+        value, fixed = item(spans[PARAMS], j)[0], limits[1, j] == limits[2, j]
+        box[0, j], box[1, j], box[2, j] = value, value if fixed else limits[1, j], value if fixed else limits[2, j]
+
+    status, outcome = solve_rows(job, 0, 1), outcome_at(job.outcomes)
+    status = INDETERMINATE if status == CONVERGED and outcome.flags & UNDETERMINED else status
+    if status == CONVERGED:
+        for j in range(count):
+            item(spans[PARAMS], j)[0] = params_of(outcome, count)[j]
+    variance = 1.0 if plan.absolute and spans[ERRORS].size > 0 else outcome.variance
+    for k in range(spans[COV].size):
+        entry = vector_at(covariance_of(outcome, count).address, count * count)[k]
+        item(spans[COV], k)[0] = math.nan if status != CONVERGED else entry * variance if entry != 0.0 else 0.0
+    if spans[STATS].size > 0:
+        item(spans[STATS], 0)[0], item(spans[STATS], 1)[0] = outcome.chi2, outcome.dof
+        item(spans[STATS], 2)[0] = outcome.iterations
+    release(memory)
+    return status

@@ -1,0 +1,103 @@
+"""Losses other than the square, as weights on the rows of a block.
+
+A loss ρ is scaled to equal r² near zero. With ψ = ρ'/2, a row is multiplied by the root of its
+curvature and its residual replaced so that the same sums give the gradient Jᵀψ.
+"""
+
+import math
+
+from ..codegen.machine import LANES
+from .blocks import source
+from .build import kernel
+from .primitives import Floats, fma, load, log_of_one_plus, magnitude, root, spread, store, total, vector_at, where
+from .records import CAUCHY, HUBER, OBSERVED, POISSON, SOFT_L1, TUKEY, Block, Request, Sums, Vector
+
+
+@kernel
+def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
+    """ρ, the weight ψ/z and the slope ψ', for residuals in units of the bend."""
+    square, size = z * z, magnitude(z)
+    if loss == HUBER:
+        near = size <= 1.0
+        return where(near, square, size + size - 1.0), where(near, 1.0, 1.0 / size), where(near, 1.0, 0.0)
+    if loss == TUKEY:
+        square = where(size < 1.0, square, 1.0)
+        rest = 1.0 - square
+        return square * fma(square, square * (1.0 / 3.0) - 1.0, 1.0), rest * rest, rest * (1.0 - 5.0 * square)
+    if loss == CAUCHY:
+        weight = 1.0 / (1.0 + square)
+        return log_of_one_plus(square), weight, weight * (weight + weight - 1.0)
+    if loss == SOFT_L1:
+        length = root(1.0 + square)
+        weight = 1.0 / length
+        return 2.0 * square / (length + 1.0), weight, weight * weight * weight
+    inside = where(size <= 1.0, 1.0, 0.0)  # the truncated square
+    return where(size <= 1.0, square, 1.0), inside, inside
+
+
+@kernel
+def bend_residuals(block: Block, request: Request, factors: Vector, sums: Sums) -> None:
+    residuals, bend, inverse = block.rows[block.rows.height - 2], request.bend, 1.0 / request.bend
+    cost, influence, slopes, slope_squares = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        residual = load(residuals, i)
+        value, weight, slope = loss_terms(request.loss, residual * inverse)
+        cost += value
+        if request.weigh:
+            least = weight * request.least_curvature
+            factor = root(where(slope > least, slope, least))
+            slopes = fma(factor, factor, slopes)
+            store(factors, i, factor)
+            store(residuals, i, residual * where(factor > 0.0, weight / factor, 0.0))
+        else:
+            slope = where(load(block.weights, i) != 0.0, slope, 0.0)
+            influence = fma(weight * residual, weight * residual, influence)
+            slopes += slope
+            slope_squares = fma(slope, slope, slope_squares)
+    sums.cost += total(cost) * bend * bend
+    sums.influence += total(influence)
+    sums.slope += total(slopes)
+    sums.slope_square += total(slope_squares)
+
+
+@kernel
+def score_counts(block: Block, factors: Vector, sums: Sums) -> None:
+    """Fisher scoring: the cost is the deviance, and the residuals become Pearson's."""
+    residuals, counts = block.rows[block.rows.height - 2], source(block, OBSERVED)
+    cost, negative = spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        used = load(block.weights, i) != 0.0
+        mean, count, residual = where(used, load(factors, i), 1.0), where(used, load(counts, i), 1.0), load(residuals, i)
+        inverse = where(mean > 1e-290, 1.0 / mean, 0.0)
+        excess = residual * inverse
+        deviance = count * log_of_one_plus(where(excess > 2.0**-53 - 1.0, excess, 2.0**-53 - 1.0)) - residual
+        cost += where(mean > 1e-290, deviance, where(mean >= 0.0, where(count > 0.0, math.inf, 0.0), math.inf))
+        negative += where(count < 0.0, 1.0, 0.0)
+        factor = root(inverse)
+        store(factors, i, factor)
+        store(residuals, i, residual * factor)
+    sums.cost += 2.0 * total(cost)
+    sums.invalid += total(negative)
+
+
+@kernel
+def reweigh(block: Block, request: Request, sums: Sums) -> None:
+    """Apply the request's loss to a filled block. The row of the model's values is used up."""
+    count = block.rows.height - 2
+    factors = block.rows[count + 1]
+    if request.loss == POISSON:
+        score_counts(block, factors, sums)
+    else:
+        bend_residuals(block, request, factors, sums)
+    for j in range(count if request.weigh else 0):
+        row = block.rows[j]
+        for i in range(0, block.size, LANES):
+            store(row, i, load(row, i) * load(factors, i))
+
+
+@kernel
+def weigh_residuals(request: Request, address: int, size: int) -> None:
+    """Replace residuals, padded to whole vectors, by their weights."""
+    values = vector_at(address, size)
+    for i in range(0, size, LANES):
+        store(values, i, loss_terms(request.loss, load(values, i) / request.bend)[1])

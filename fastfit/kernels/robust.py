@@ -1,0 +1,209 @@
+"""The solver under a loss other than the square: a series of minimisations, each at one bend.
+
+An M-estimator alternates them with estimates of the scale. Least absolute deviations follows the
+minimum of a smoothed |r| as the smoothing goes to zero, as an interior-point method follows its
+central path. A last pass takes the unweighted curvature and the moments of ψ for the errors.
+"""
+
+import math
+
+from .build import kernel
+from .primitives import larger, smaller
+from .records import ABSOLUTE, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, QR, SOFT_L1, SQUARED, TUKEY, Solver
+from .solver import advance, ask_again, finish, review, search
+from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
+
+STARTING, SURVEYING, MINIMISING, FOLLOWING = range(4)
+NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
+HUBER_TUNING = 1.345
+NARROWING = 0.1  # of the smoothing of |r|, from one minimisation to the next
+
+
+@kernel
+def least_scale(solver: Solver) -> float:
+    """Below this, residuals are rounding errors."""
+    return 10.0 * math.sqrt(solver.rounding_square / solver.used) + 1e-140
+
+
+@kernel
+def minimise_at(solver: Solver, bend: float, tolerance: float) -> int:
+    request = solver.request
+    request.bend, request.kind, solver.tolerance = bend, QR if solver.triangular else GRAM, tolerance
+    solver.variance_cap = smaller(bend, solver.scale) * smaller(bend, solver.scale)
+    solver.last_gain = solver.unevaluated = solver.radius = 0.0
+    solver.pace = math.inf
+    return ask_again(solver)
+
+
+@kernel
+def minimise_at_scale(solver: Solver, tolerance: float) -> int:
+    settings = solver.settings
+    if solver.request.loss != settings.loss:  # only a start for what follows
+        return minimise_at(solver, HUBER_TUNING * solver.scale, larger(tolerance, 0.01))
+    return minimise_at(solver, settings.tuning * solver.scale, larger(tolerance, settings.tolerance))
+
+
+@kernel
+def ask_median(solver: Solver) -> int:
+    solver.request.kind = MEDIAN
+    return ask_again(solver)
+
+
+@kernel
+def ask_moments(solver: Solver) -> int:
+    if not solver.settings.with_errors:
+        return CONVERGED
+    solver.settled, solver.request.weigh = 1, 0
+    return minimise_at(solver, solver.request.bend, 0.0)
+
+
+@kernel
+def end_stage(solver: Solver) -> int:
+    """The minimum is found and the scale has settled: go on from Huber's loss to the one asked for, or end."""
+    if solver.request.loss == solver.settings.loss:
+        return ask_moments(solver)
+    solver.request.loss, solver.request.least_curvature, solver.scale_change = solver.settings.loss, 1.0, 0.0
+    return minimise_at_scale(solver, 0.0 if solver.settings.scale else 0.01)
+
+
+@kernel
+def rescale(solver: Solver) -> int:
+    """One step toward the scale that equals the normalised MAD of its own fit, by a cautious secant rule."""
+    floor = least_scale(solver)
+    target = larger(solver.median / NORMAL_MEDIAN, floor)
+    gap, last, pace = target - solver.scale, solver.scale_change, 1.0
+    if abs(gap) < 0.2 * solver.scale and last != 0.0:
+        pace = solver.scale_pace * (smaller(last / (last - gap), 3.0) if gap / last < 1.0 else 1.5)
+        pace = smaller(pace, 1e4)
+    final = solver.request.loss == solver.settings.loss
+    wanted = solver.settings.tolerance if final else 0.01
+    if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= floor):
+        return end_stage(solver)
+    if abs(gap) > 0.2 * solver.scale:
+        solver.request.least_curvature = 1.0
+    change = abs(gap) / solver.scale
+    solver.scale = larger(solver.scale + pace * gap, smaller(target, 0.5 * solver.scale))
+    solver.scale_change, solver.scale_pace = gap if change < 0.2 else 0.0, pace
+    return minimise_at_scale(solver, 0.0 if change < 1e-4 else smaller(0.01 * change, 0.1))
+
+
+@kernel
+def extrapolate(solver: Solver, factor: float) -> None:
+    """Put the trial point further along the line through the last two minima."""
+    for j in range(solver.count):
+        value = solver.params[j]
+        ahead = value + factor * (value - solver.waypoint[j]) if solver.stage == FOLLOWING else value
+        solver.trial[j] = smaller(larger(ahead, solver.lower[j]), solver.upper[j])
+        solver.waypoint[j], solver.metric[j] = value, 0.0
+    solver.stage = FOLLOWING
+
+
+@kernel
+def is_sharp(solver: Solver, margin: float) -> bool:
+    """Whether the smoothing leaves an error in Σ|r| below a part in 1e9. Only about ``free`` points feel it."""
+    enough = margin * solver.scale * smaller(1e-9 * solver.used / larger(1.0 * solver.free, 1.0), 1e-6)
+    return solver.request.bend <= larger(enough, 100.0 * least_scale(solver))
+
+
+@kernel
+def narrow(solver: Solver) -> int:
+    minimise_at(solver, NARROWING * solver.request.bend, 0.1)
+    extrapolate(solver, NARROWING)
+    return RUNNING
+
+
+@kernel
+def take_median(solver: Solver) -> int:
+    solver.iterations += 1
+    if solver.iterations > solver.settings.max_iterations:
+        return MAX_ITERATIONS
+    absolute = solver.settings.loss == ABSOLUTE
+    if solver.stage != SURVEYING and not absolute:
+        return rescale(solver)
+    solver.scale = larger(solver.median / NORMAL_MEDIAN, least_scale(solver))
+    if solver.stage == SURVEYING:
+        solver.stage, solver.request.loss = MINIMISING, first_loss(solver)
+        return minimise_at(solver, solver.scale, 0.1) if absolute else minimise_at_scale(solver, 0.1)
+    if not is_sharp(solver, 2.0):
+        return narrow(solver)
+    # Huber's ψ' counts the residuals in a window, which gives their density at zero.
+    solver.request.loss, solver.request.bend = HUBER, 1.5 * solver.scale * math.exp(-0.2 * math.log(solver.used))
+    status = ask_moments(solver)
+    extrapolate(solver, NARROWING / (1.0 - NARROWING))
+    return status
+
+
+@kernel
+def first_loss(solver: Solver) -> int:
+    """Losses with several minima start from Huber's, which has one."""
+    loss = solver.settings.loss
+    return HUBER if loss == TUKEY or loss == CAUCHY else SOFT_L1 if loss == ABSOLUTE else loss  # noqa: SIM109
+
+
+@kernel
+def set_out(solver: Solver) -> int:
+    request, settings = solver.request, solver.settings
+    request.least_curvature, solver.scale_change, solver.stage = 1.0, 0.0, MINIMISING
+    if settings.loss == POISSON:
+        request.loss, solver.variance_cap = POISSON, 1.0
+    elif settings.scale:
+        request.loss, solver.scale = first_loss(solver), settings.scale
+        minimise_at_scale(solver, 0.0)
+    else:
+        request.loss, solver.stage = SQUARED, SURVEYING
+    return RUNNING
+
+
+@kernel
+def take_moments(solver: Solver) -> int:
+    """The factor on (JᵀJ)⁻¹: 1/(2 density)² for |r|, else H1 of Huber, "Robust Statistics" (1981), 7.6."""
+    sums, points, free = solver.current, solver.used, solver.free
+    if solver.settings.loss == ABSOLUTE:
+        sparsity = solver.request.bend * (points - free) / larger(sums.slope - free, 1.0)
+        solver.variance = sparsity * sparsity
+    else:
+        mean = sums.slope / points
+        correction = 1.0 + free / points * (sums.slope_square / points - mean * mean) / (mean * mean)
+        solver.variance = correction * correction * sums.influence / (points - free) / (mean * mean)
+        solver.variance = solver.variance if mean > 0.0 else math.inf
+    solver.cut = 1  # the factor is out of date
+    return finish(solver)
+
+
+@kernel
+def adapt_curvature(solver: Solver) -> None:
+    """Move from IRLS toward Newton's method while that keeps closing in, and back when it does not."""
+    request = solver.request
+    if solver.rejections or solver.gain > solver.pace:
+        request.least_curvature = smaller(10.0 * request.least_curvature, 1.0)
+    elif solver.damping == 0.0:
+        request.least_curvature = larger(0.1 * request.least_curvature, 1e-6)
+    solver.pace = solver.gain
+
+
+@kernel
+def advance_robustly(solver: Solver) -> int:
+    settings = solver.settings
+    if solver.stage == STARTING:
+        return set_out(solver)
+    if settings.loss == POISSON:
+        return advance(solver)
+    if solver.request.kind == MEDIAN:
+        return take_median(solver)
+    status = review(solver)
+    if status == NOT_FINITE and solver.stage == FOLLOWING:  # the extrapolation left the model's domain
+        solver.stage = MINIMISING
+        return ask_again(solver)
+    if status == RUNNING and solver.stage == SURVEYING:
+        return ask_median(solver)
+    if status == RUNNING and solver.settled:
+        return take_moments(solver)
+    status = search(solver, status)
+    if status == RUNNING:
+        adapt_curvature(solver)
+    if settings.loss == ABSOLUTE and (status == CONVERGED or (status == STALLED and is_sharp(solver, 1e3))):
+        solver.lenient = 0
+        return ask_median(solver) if is_sharp(solver, 1.0) else narrow(solver)
+    if status == CONVERGED:
+        return end_stage(solver) if settings.scale else ask_median(solver)
+    return status
