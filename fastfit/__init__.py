@@ -1,10 +1,13 @@
 """Curve fitting that differentiates and compiles the NumPy function you already wrote."""
 
 from . import models
+from .batch.fitting import fit_many
+from .batch.result import BatchResult
 from .errors import FitError, FitWarning
 from .fitting import fit
 from .kernels.status import Status
+from .loops.fitter import Fitter
 from .results.result import Result
 from .scipy_style import curve_fit
 
-__all__ = ["FitError", "FitWarning", "Result", "Status", "curve_fit", "fit", "models"]
+__all__ = ["BatchResult", "FitError", "FitWarning", "Fitter", "Result", "Status", "curve_fit", "fit", "fit_many", "models"]

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from . import shortcut
 from .arguments.diagnosis import explain_refusal
 from .errors import FitError, FitWarning
 from .kernels.records import UNDETERMINED
@@ -71,7 +72,7 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     >>> result.params.round(2)
     array([4.02, 0.7 ])
     """
-    return deliver(minimise(pose(model, x, y, p0, options)))
+    return shortcut.fit(model, x, y, p0, options) or deliver(minimise(pose(model, x, y, p0, options)))
 
 
 def minimise(problem: Problem) -> Result:

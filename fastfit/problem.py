@@ -15,6 +15,7 @@ from .engine.binding import Binding, Data, bind
 from .engine.settings import Options
 from .kernels.records import POISSON
 
+WELL_CONDITIONED = 1e4  # the variance inflation up to which one direct solve has all the digits that matter
 LONG_WAIT = 20_000_000  # points from which a fit may be slow enough for a progress bar
 
 
@@ -67,7 +68,7 @@ def check_combination(data: Data, choices: Choices) -> None:
         raise ValueError("sigma_x is weighed against the errors of y; give sigma too")
 
 
-def bind_checked(model: Any, data: Data, start: Any, choices: Choices) -> Binding:
+def bind_checked(model: Any, data: Data, start: Any, choices: Choices, screened: bool = True) -> Binding:
     """`bind`, with the checks that the first pass cannot make."""
     if data.covariance is not None:
         screen(data, choices.options)
@@ -78,7 +79,7 @@ def bind_checked(model: Any, data: Data, start: Any, choices: Choices) -> Bindin
         if data.covariance is None:
             raise
         raise ValueError("sigma as a covariance matrix must be positive definite") from None
-    if binding.traced is None or not binding.traced.symbolic:
+    if screened and (binding.traced is None or not binding.traced.symbolic):
         screen(data, choices.options)
         binding = (
             binding._replace(source=binding.source.with_data(mask=data.mask)) if data.mask is not None else binding

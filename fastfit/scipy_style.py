@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from . import shortcut
 from .arguments.diagnosis import check_values
 from .arguments.options import one_of, positive, whole
 from .arguments.parameters import read_parameters
@@ -80,6 +81,9 @@ def curve_fit(
         options["sigma"] = sigma
     if type(ydata) is not np.ndarray or ydata.size == 1:
         ydata = _spread_scalar(f, xdata, ydata, p0, options)
+    if p0 is not None and loss is None and (method != "lm" or bounds is UNBOUNDED) and not full_output and (quick := shortcut.fit(f, xdata, ydata, p0, options)):
+        solution = quick._solution
+        return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
     try:
         problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
         problem.missing = ()

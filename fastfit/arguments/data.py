@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.binding import COPIED_BYTES, Data
-from ..engine.compiled import FLOAT
+from ..engine.solution import FLOAT
 from .arrays import as_real, check_indexes, describe_places, is_pandas
 
 MAX_COVARIANCE_POINTS = 20_000

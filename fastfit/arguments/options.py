@@ -67,6 +67,10 @@ class Choices(NamedTuple):
     seed: int = 0
     limited: bool = False  # whether the caller set max_iter
 
+    def has_absolute_errors(self, sigma_given: bool) -> bool:
+        """Whether the covariance is the inverse curvature itself, not scaled by the scatter of the residuals."""
+        return self.loss == "poisson" or (self.loss == "squared" and sigma_given and self.absolute_sigma)
+
 
 USUAL = Choices()
 

@@ -127,6 +127,10 @@ class Parameters(NamedTuple):
     missing: tuple[int, ...]  # the parameters whose start is only a placeholder
     free: int  # as bits
 
+    def placeholders(self) -> list[float]:
+        """Values at which the model may be called, when no row has a usable start."""
+        return [value if type(value) is float else 1.0 for value in self.rows[0]]
+
     def box(self) -> np.ndarray:
         """The ``(3, count)`` array of a single fit, after checking it."""
         for name, value, lower, upper in zip(self.names, *self.rows, strict=True):

@@ -20,6 +20,7 @@ from .tabulated import KernelEvaluator, TabulatedSource
 
 CHECKED_POINTS = 4096
 COPIED_BYTES = 1 << 20
+SIMPLE: set[Any] = set()  # the functions that have been seen to trace on one symbolic predictor
 
 
 class Data:
@@ -98,7 +99,8 @@ def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool 
     return CompiledSource(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
 
 
-def _identity(function: Any) -> Any:
+def identity(function: Any) -> Any:
+    """What stays the same when a function is made afresh, as a lambda in a loop is."""
     function = getattr(function, "func", function)
     return getattr(function, "__code__", None) or type(function)
 
@@ -106,7 +108,7 @@ def _identity(function: Any) -> Any:
 def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data, start: Any) -> None:
     """Compare a graph with the real function, the first time that the two meet. Raises `Untraceable`."""
     program, x, shape = source.program, data.x, data.shape
-    if _identity(function) in program.verified:
+    if identity(function) in program.verified:
         return
     rows = x if type(x) is tuple else (x,)
     if source.points > CHECKED_POINTS and traced.predictors and None not in traced.predictors:
@@ -142,7 +144,11 @@ def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, 
                 raise Untraceable("its traced graph does not give the values that it does")
             compared |= finite.any()
     if compared:
-        program.verified.add(_identity(function))
+        program.verified.add(identity(function))
+        if traced.portable and not traced.stacked:
+            if len(SIMPLE) > 4096:
+                SIMPLE.clear()
+            SIMPLE.add(identity(function))
 
 
 def missing_points(data: Data) -> np.ndarray | None:

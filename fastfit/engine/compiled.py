@@ -14,17 +14,17 @@ from ..kernels.records import MASK, SIGMA, Job, Queue, Request
 from .native import address, entry, gram_address, reader_address
 from .program import Program
 from .settings import Options, prepare
-from .solution import Solution, outcome_dtype, sums_words
+from .solution import FLOAT, Solution, outcome_dtype, sums_words
 from .source import CHUNK, Source, replace_data
 from .subsample import solve_from_samples, wants_samples
 from .threads import drain
 
-FLOAT = np.dtype(np.float64)
 ABSENT = (0, 0, 0, 0, 0)
 # Amounts of work, in the rough nanoseconds of `Program.effort`.
 THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one thread
 SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
+SAMPLES_PAY = 8000  # points, below which a start from subsamples does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
 
@@ -89,15 +89,15 @@ class CompiledSource(Source):
         return job
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        if self.points > 8000 and wants_samples(self, options):
+        if self.points > SAMPLES_PAY and wants_samples(self, options):
             return solve_from_samples(self, options, box, linear)
         return self.solve_whole(options, box, linear)
 
     def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
         if self.points * self.program.effort > THREADS_PAY:
             return super().solve(options, box, linear)
-        solution = Solution(self.count)
-        job = self.job(options, None, linear, address(box), address(solution.words))
+        solution = Solution.blank(self.count)
+        job = self.job(options, None, linear, address(box), addressof(solution.head))
         entry("solve_rows")(addressof(job), 0, 1)
         return solution
 
@@ -166,6 +166,19 @@ class CompiledSource(Source):
             table = np.empty((height + 1, stop - first))
             entry("tabulate")(addressof(job), address(params), first, stop, address(table), height)
             yield table
+
+    def values_of_rows(self, params: np.ndarray) -> np.ndarray:
+        """The model at every point, for each row of parameters."""
+        params, values = np.ascontiguousarray(params), np.empty((len(params), self.points))
+        step = LONGEST_WAVE // (self.points * self.program.effort + 1) + 1
+        for first in range(0, len(params) if self.points else 0, step):
+            rows = slice(first, first + step)
+            job = self.of_rows(rows).job(Options(), "values")
+            entry("tabulate_rows")(addressof(job), address(params[rows]), len(params[rows]), address(values[rows]))
+        return values
+
+    def of_rows(self, rows: Any) -> Self:
+        return self.with_columns([column if np.ndim(column) < 2 else column[rows] for column in self.columns], self.points)
 
     def unweighted(self) -> Self:
         columns = list(self.columns)

@@ -17,6 +17,7 @@ UNITS = {
     "core": {
         "drive.solve_rows": 3,
         "drive.solve_pieces": 1,
+        "drive.solve_packed": 7,
         "drive.start": 2,
         "drive.proceed": 1,
         "state.open_solver": 2,
@@ -24,7 +25,7 @@ UNITS = {
         "covariance.conclude": 4,
     },
     "passes": {"passes.reduce_pieces": 5, "passes.merge": 5},
-    "tabulate": {"passes.tabulate": 6},
+    "tabulate": {"passes.tabulate": 6, "passes.tabulate_rows": 4},
     "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
     "in_place": {"in_place.solve_in_place": 3},
     "descent": {"descent.descend": 1},

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..kernels.records import Outcome, Sums
 
+FLOAT = np.dtype(np.float64)
 HEAD = ctypes.sizeof(Outcome) // 8
 SUMS_HEAD = ctypes.sizeof(Sums) // 8
 
@@ -39,36 +40,50 @@ def outcome_dtype(count: int, with_errors: bool = True) -> np.dtype:
     return np.dtype([*fields, ("inverse", np.float64, (count, count))] if with_errors else fields)
 
 
+@cache
+def outcome_type(count: int) -> Any:
+    """`Outcome` with the room that follows it."""
+    room = ctypes.c_double * (outcome_words(count) - HEAD)
+    return type(Outcome)("Outcome", (Outcome,), {"_fields_": [("room", room)], "count": count})
+
+
 class Solution:
     """One outcome. ``head`` has its single numbers."""
 
-    __slots__ = ("count", "head", "words")
+    __slots__ = ("count", "head")
 
-    def __init__(self, count: int, words: np.ndarray | None = None) -> None:
-        self.count = count
-        self.words = np.empty(HEAD + count * (2 + count)) if words is None else words
-        self.head = Outcome.from_buffer(self.words)
+    def __init__(self, head: Any) -> None:
+        self.count: int = head.count
+        self.head: Outcome = head
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.count, self.words.tobytes())
+        return _restore, (self.count, bytes(self.head))
+
+    @classmethod
+    def blank(cls, count: int) -> Solution:
+        return cls(outcome_type(count)())
 
     @classmethod
     def of_row(cls, row: Any) -> Solution:
         return _restore(len(row["params"]), row.tobytes())
 
     @property
+    def words(self) -> np.ndarray:
+        return np.ndarray(HEAD + self.count * (2 + self.count), FLOAT, self.head)
+
+    @property
     def params(self) -> np.ndarray:
-        return self.words[HEAD : HEAD + self.count]
+        return np.ndarray(self.count, FLOAT, self.head, 8 * HEAD)
 
     @property
     def flag(self) -> np.ndarray:
-        return self.words[HEAD + self.count : HEAD + 2 * self.count].view(np.int64)
+        return np.ndarray(self.count, np.int64, self.head, 8 * (HEAD + self.count))
 
     @property
     def inverse(self) -> np.ndarray:
         """The covariance for errors of exactly ``sigma``."""
-        return self.words[HEAD + 2 * self.count :].reshape(self.count, self.count)
+        return np.ndarray((self.count, self.count), FLOAT, self.head, 8 * (HEAD + 2 * self.count))
 
 
 def _restore(count: int, stored: bytes) -> Solution:
-    return Solution(count, np.frombuffer(stored).copy())
+    return Solution(outcome_type(count).from_buffer_copy(stored))

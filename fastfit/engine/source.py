@@ -110,7 +110,7 @@ class Source(ABC):
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""
-        count, settings, solver, solution = self.count, prepare(options), Solver(), Solution(self.count)
+        count, settings, solver, solution = self.count, prepare(options), Solver(), Solution.blank(self.count)
         job = Job(settings=settings.address, mirrors=self.mirrors(), count=count, linear=linear, box=address(box))
         state, proceed = addressof(solver), entry("proceed")
         entry("open_solver")(state, addressof(job))
@@ -127,7 +127,7 @@ class Source(ABC):
                         self.reduce(options, request, trial.copy(), solver.fresh, worth)  # type: ignore[arg-type]
                     status = proceed(state)
                     show(solver.iterations)
-            entry("conclude")(state, status, 0, address(solution.words))
+            entry("conclude")(state, status, 0, addressof(solution.head))
         finally:
             entry("close_solver")(state)
         return solution

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .operations import OPERATIONS
-from .tracer import FUNCTIONS, TRACERS, UFUNCS, Field, Tape, Tracer
+from .tracer import FUNCTIONS, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
 
 
 def _primitive(name: str) -> Callable[..., Tracer]:
@@ -87,6 +87,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 UFUNCS.update({name: _primitive(name) for name in OPERATIONS})
 UFUNCS.update({name: _formula(function) for name, function in FORMULAS.items()})
 UFUNCS.update(power=_power, float_power=_power)
+UNARY.update({getattr(np, name): name for name in OPERATIONS if getattr(getattr(np, name, None), "nin", 0) == 1})
+complete_methods()
 
 
 def _clip(tape: Tape, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -100,7 +102,7 @@ def _full_like(tape: Tape, a: Tracer, fill_value: Any, dtype: Any = None) -> Tra
     if dtype is not None and np.dtype(dtype) != np.float64:
         tape.refuse(f"it makes an array of {np.dtype(dtype).name}")
     filled = tape.lift(fill_value)
-    return Field(tape, filled.index, a.extent) if a.extent else filled
+    return tape.view(filled.index, a.extent) if a.extent else filled
 
 
 def _select(tape: Tape, condlist: Any, choicelist: Any, default: Any = 0) -> Any:

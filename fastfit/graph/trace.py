@@ -12,7 +12,7 @@ import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
 from .nodes import Recipe
-from .tracer import TRACERS, UFUNCS, Scalar, Stack, Tape, Untraceable
+from .tracer import TRACERS, UFUNCS, Scalar, Stack, Tape, Tracer, Untraceable
 
 
 class Trace(NamedTuple):
@@ -25,6 +25,25 @@ class Trace(NamedTuple):
     stacked: bool  # whether x was several predictors
     flattens: bool  # whether the model ravels its value
     portable: bool  # whether the same graph and constants hold for any other x
+
+
+def run(function: Callable[..., Any], tape: Tape, x: Any, count: int) -> Tracer:
+    """The model's value on stand-ins for its parameters. Raises `Untraceable`."""
+    parameters = []
+    for index in range(count):
+        parameter = Scalar()
+        parameter.tape, parameter.index, parameter.extent = tape, index, ()
+        parameters.append(parameter)
+    try:
+        value = tape.lift(function(x, *parameters))
+    except Exception as error:
+        # A fault of the model's own comes up again, untouched, when it is called with numbers.
+        raise Untraceable(tape.refusal or f"tracing it raised {type(error).__name__}") from None
+    finally:
+        tape.open = False
+    if tape.refusal or (value.extent and value.extent[0] == "selected"):
+        raise Untraceable(tape.refusal or "it returns a selection of the points")
+    return value
 
 
 def trace(
@@ -41,15 +60,10 @@ def trace(
         x = Stack(tape, [tape.input(row, index, shape or row.shape) for index, row in enumerate(x)])
     elif symbolic:
         x = tape.input(x, 0, shape or x.shape)
-    try:
-        value = tape.lift(function(x, *[Scalar(tape, index, ()) for index in range(count)]))
-    except Exception as error:
-        # A fault of the model's own comes up again, untouched, when it is called with numbers.
-        raise Untraceable(tape.refusal or f"tracing it raised {type(error).__name__}") from None
-    finally:
-        tape.open = False
-    if tape.refusal or (value.extent and value.extent[0] == "selected"):
-        raise Untraceable(tape.refusal or "it returns a selection of the points")
+    return conclude(tape, run(function, tape, x, count), count, symbolic, type(x) is Stack)
+
+
+def conclude(tape: Tape, value: Tracer, count: int, symbolic: bool, stacked: bool) -> Trace:
     inputs = [array for array, _ in tape.inputs]
     predictors = [predictor for _, predictor in tape.inputs]
     if tape.grid is not None:
@@ -61,7 +75,7 @@ def trace(
     portable = symbolic and not tape.saw_size and None not in predictors
     recipe = Recipe(count, tuple(tape.steps), value.index)
     return Trace(
-        recipe, tape.constants, inputs, predictors, value.extent, symbolic, type(x) is Stack, tape.flattened, portable
+        recipe, tape.constants, inputs, predictors, value.extent, symbolic, stacked, tape.flattened, portable
     )
 
 

@@ -23,6 +23,7 @@ FINAL = (BRANCHES, TESTS_TYPE, CONVERTS, TOO_LONG)
 # Filled by `functions`: how to trace a ufunc, or another NumPy function, of a given name.
 UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+UNARY: dict[np.ufunc, str] = {}  # those that are one primitive of one operand
 
 
 class Untraceable(Exception):
@@ -55,7 +56,15 @@ class Tape:
         self.next = index + 1
         if index > MAX_STEPS:
             self.refuse(TOO_LONG)
-        return Field(self, index, shape) if shape else Scalar(self, index, shape)
+        value = Field() if shape else Scalar()
+        value.tape, value.index, value.extent = self, index, shape
+        return value
+
+    def view(self, index: int, extent: Any) -> Any:
+        """A tracer for a value that is already on the tape."""
+        value = Field() if extent else Scalar()
+        value.tape, value.index, value.extent = self, index, extent
+        return value
 
     def input(self, array: Any, predictor: int | None, shape: tuple[int, ...]) -> Tracer:
         self.inputs.append((array, predictor))
@@ -78,7 +87,7 @@ class Tape:
             # The model may write to the array again before the trace ends.
             return self.input(array.copy() if array.nbytes <= 1 << 20 else array, None, array.shape)
         self.constants.append(float(array.item()))
-        return Scalar(self, -len(self.constants), ())
+        return self.view(-len(self.constants), ())
 
     def apply(self, operation: str, *values: Any) -> Tracer:
         operands = [self.lift(value) for value in values]
@@ -137,11 +146,9 @@ class Tracer:
     __slots__ = ("extent", "index", "tape")
     __array_priority__ = __pandas_priority__ = 5000
     dtype = np.dtype(np.float64)
-
-    def __init__(self, tape: Tape, index: int, extent: Any) -> None:
-        self.tape = tape
-        self.index = index
-        self.extent = extent
+    tape: Tape
+    index: int
+    extent: Any
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -191,6 +198,8 @@ class Tracer:
         return even * self if exponent % 2 else even
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if ufunc in UNARY and method == "__call__" and not keywords:
+            return self.tape.record((UNARY[ufunc], self.index), self.extent)
         rule = UFUNCS.get(ufunc.__name__)
         if rule is None or method != "__call__" or (keywords and list(keywords) != ["out"]):
             self.tape.refuse(f"it calls {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
@@ -203,13 +212,6 @@ class Tracer:
         if function.__name__ not in FUNCTIONS:
             self.tape.refuse(f"it calls {function.__name__}")
         return FUNCTIONS[function.__name__](self.tape, *args, **keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            if name in UFUNCS:  # NumPy applies a ufunc to an array of objects by calling this method
-                return lambda: UFUNCS[name](self.tape, self)
-            raise AttributeError(name)
-        self.tape.refuse(f"it uses .{name}")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -231,7 +233,7 @@ class Tracer:
         return self
 
     def copy(self) -> Tracer:
-        return type(self)(self.tape, self.index, self.extent)
+        return self.tape.view(self.index, self.extent)
 
     def astype(self, dtype: Any, copy: bool = True) -> Tracer:
         if np.dtype(dtype) != np.float64:
@@ -281,7 +283,7 @@ class Field(Tracer):
 
     def __getitem__(self, key: Any) -> Tracer:
         if self._is_mask(key):
-            return Field(self.tape, self.index, ("selected", key.index))
+            return self.tape.view(self.index, ("selected", key.index))
         if not _is_everything(key):
             self.tape.refuse("it picks out points by their position")
         return self
@@ -297,13 +299,13 @@ class Field(Tracer):
 
     def reshape(self, *shape: Any) -> Tracer:
         reshaped = np.broadcast_to(0, self.shape).reshape(*shape).shape
-        return Field(self.tape, self.index, reshaped)
+        return self.tape.view(self.index, reshaped)
 
     def ravel(self) -> Tracer:
         self.tape.flattened = True
         if self.extent[0] == "selected" or len(self.extent) == 1:
             return self
-        return Field(self.tape, self.index, (math.prod(self.extent),))
+        return self.tape.view(self.index, (math.prod(self.extent),))
 
     def flatten(self) -> Tracer:
         return self.ravel().copy()
@@ -333,6 +335,16 @@ class Stack:
 
 def _is_everything(key: Any) -> bool:
     return key is Ellipsis or (type(key) is slice and key == slice(None))
+
+
+def complete_methods() -> None:
+    """Give tracers the rest of an array's names. ``__getattr__`` would slow every access to their fields.
+
+    NumPy applies a ufunc to an array of objects by calling the method of that name. The others refuse.
+    """
+    for name in (*UFUNCS, *dir(np.ndarray)):
+        if not name.startswith("_") and not hasattr(Tracer, name):
+            setattr(Tracer, name, _as_ufunc(name) if name in UFUNCS else property(_refusing(f"it uses .{name}")))
 
 
 TRACERS = frozenset({Scalar, Field})

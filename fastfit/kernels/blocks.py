@@ -56,9 +56,9 @@ def gather(block: Block, job: Job, row: int, first: int, count: int) -> None:
     block.size = padded(count)
     for k in range(INPUTS + job.inputs):
         column, buffer = job.columns[k], block.buffers[k]
-        address = column.address + row * column.row_stride + first * column.stride
+        address = column.data + row * column.row_stride + first * column.stride
         block.sources[k] = buffer.address
-        if column.address == 0:
+        if column.data == 0:
             continue
         if column.reader != 0:
             call(column.reader, address, column.stride, count, buffer.address)
@@ -77,7 +77,7 @@ def gather(block: Block, job: Job, row: int, first: int, count: int) -> None:
 @kernel
 def weigh(block: Block, job: Job, count: int) -> None:
     """Weights of 1/sigma, and 0 for masked points and for the padding."""
-    has_sigma, has_mask = job.columns[SIGMA].address != 0, job.columns[MASK].address != 0
+    has_sigma, has_mask = job.columns[SIGMA].data != 0, job.columns[MASK].data != 0
     if block.plain != count:
         sigma, mask, used = source(block, SIGMA), source(block, MASK), spread(0.0)
         for i in range(0, block.size, LANES):
@@ -102,7 +102,7 @@ def screen(block: Block, job: Job, count: int) -> float:
             values = source(block, k)
             for i in range(0, block.size, LANES):
                 probe = where(load(values, i) * 0.0 == 0.0, probe, 1.0)
-    if job.columns[SIGMA].address != 0:
+    if job.columns[SIGMA].data != 0:
         for i in range(0, block.size, LANES):
             probe = where(load(weights, i) * 0.0 == 0.0, where(load(weights, i) < 0.0, 1.0, probe), 1.0)
     if total(probe) == 0.0:
@@ -171,7 +171,7 @@ def take_fingerprint(block: Block, job: Job, first: int, sums: Sums) -> None:
     """Fletcher's checksum of the data, by which a result can tell that they have changed."""
     checksum = 0
     for k in range(INPUTS + job.inputs):
-        if job.columns[k].checked or (k < INPUTS and job.columns[k].address != 0):
+        if job.columns[k].checked or (k < INPUTS and job.columns[k].data != 0):
             values, bits, trend = source(block, k), spread(0.0), spread(0.0)
             for i in range(0, block.size, LANES):
                 bits = add_bits(bits, load(values, i))

@@ -159,6 +159,7 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     if status == CONVERGED:
         choose_signs(solver, row, outcome)
     loss = solver.settings.loss
+    outcome.squares = sums.influence if loss == POISSON else outcome.chi2
     estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.variance
     outcome.variance = 1.0 if loss == POISSON else estimate if outcome.dof > 0.0 else math.inf
     outcome.flags = 0

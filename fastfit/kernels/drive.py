@@ -1,16 +1,19 @@
 """The compiled loop around the solver: one fit, or many."""
 
+import ctypes
+
 from .blocks import open_block
 from .build import kernel
 from .covariance import conclude
 from .passes import new_block, reduce_points, sums_size
-from .primitives import call, claim, fewer, local, record_at, release, vector_at
-from .records import MEDIAN, Block, Job, Outcome, Solver
+from .primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
+from .records import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Solver
 from .solver import advance
-from .state import begin, close_solver, copy, open_solver
+from .state import begin, close_solver, open_solver
 from .status import RUNNING, SKIPPED
 
-new_solver, outcome_at = local(Solver), record_at(Outcome)
+JOB_SIZE, COLUMN_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column)
+new_solver, new_job, outcome_at, column_at = local(Solver), local(Job), record_at(Outcome), record_at(Column)
 
 
 @kernel
@@ -43,8 +46,7 @@ def solve_row(solver: Solver, block: Block, row: int) -> int:
             status = SKIPPED
     conclude(solver, status, row, outcome_at(job.outcomes + row * job.outcome_stride))
     if job.systems:
-        words = sums_size(job.count) // 8
-        copy(vector_at(solver.current.address, words), vector_at(job.systems + 8 * words * row, words), words)
+        copy_bytes(solver.current.address, job.systems + sums_size(job.count) * row, sums_size(job.count))
     return status
 
 
@@ -68,3 +70,26 @@ def solve_pieces(job: Job) -> None:
     while piece < queue.stop:
         solve_rows(job, piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total))
         piece = claim(queue)
+
+
+@kernel
+def copy_job(original: Job, job: Job, spare: int) -> int:
+    """Copy a job and its columns, which the caller releases. Returns the address of that many spare bytes."""
+    size = COLUMN_SIZE * (INPUTS + original.inputs)
+    memory = allocate(size + spare)
+    copy_bytes(original.address, job.address, JOB_SIZE)
+    copy_bytes(original.columns.address, memory, size)
+    job.columns = column_at(memory)
+    return memory + size
+
+
+@kernel
+def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers: int, outcome: int) -> int:
+    """Do a job on other contiguous data. ``numbers`` are the box and then the constants."""
+    job = new_job()
+    copy_job(original, job, 0)
+    job.points, job.box, job.constants, job.outcomes = points, numbers, numbers + 24 * job.count, outcome
+    job.columns[OBSERVED].data, job.columns[SIGMA].data, job.columns[INPUTS].data = y, sigma, x
+    status = solve_rows(job, 0, 1)
+    release(job.columns.address)
+    return status

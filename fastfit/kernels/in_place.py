@@ -1,25 +1,21 @@
 """A prepared fit of arrays that a caller passes at the last moment."""
 
-import ctypes
 import math
 
 from .build import kernel
 from .covariance import OUTCOME_SIZE, covariance_of, params_of
-from .drive import outcome_at, solve_rows
-from .primitives import allocate, local, matrix_at, record_at, release, vector_at
-from .records import INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Job, Plan, Span, Vector
-from .state import copy
+from .drive import copy_job, new_job, outcome_at
+from .primitives import call, matrix_at, release, vector_at
+from .records import INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Plan, Span, Vector
 from .status import CONVERGED, INDETERMINATE, INVALID_ARRAYS
 
 # The order of a call's arrays. The predictors follow these.
 Y, ERRORS, PARAMS, COV, STATS, PREDICTORS = range(6)
-JOB_WORDS, COLUMN_SIZE = ctypes.sizeof(Job) // 8, ctypes.sizeof(Column)
-new_job, column_at = local(Job), record_at(Column)
 
 
 @kernel
 def item(span: Span, index: int) -> Vector:
-    return vector_at(span.address + index * span.stride, 1)
+    return vector_at(span.data + index * span.stride, 1)
 
 
 @kernel
@@ -36,7 +32,7 @@ def sizes_agree(plan: Plan, spans: Span, predictors: int) -> bool:
 
 @kernel
 def point_at(column: Column, span: Span, reader: int) -> None:
-    column.address, column.stride = span.address, 0 if span.size == 1 else span.stride
+    column.data, column.stride = span.data, 0 if span.size == 1 else span.stride
     column.reader = 0 if column.stride == 8 else reader
 
 
@@ -45,12 +41,9 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
     """`Fitter.solve`. Nothing is read or written before the sizes are known to agree."""
     if not sizes_agree(plan, spans, predictors):
         return INVALID_ARRAYS
-    job, count, columns = new_job(), plan.job.count, COLUMN_SIZE * (INPUTS + plan.job.inputs)
-    copy(vector_at(plan.job.address, JOB_WORDS), vector_at(job.address, JOB_WORDS), JOB_WORDS)
-    memory = allocate(columns + 24 * count + OUTCOME_SIZE + 8 * count * (2 + count))
-    copy(vector_at(job.columns.address, columns // 8), vector_at(memory, columns // 8), columns // 8)
-    job.columns, job.points, job.box = column_at(memory), spans[Y].size, memory + columns
-    job.outcomes = job.box + 24 * count
+    job, count = new_job(), plan.job.count
+    spare = copy_job(plan.job, job, 24 * count + OUTCOME_SIZE + 8 * count * (2 + count))
+    job.points, job.box, job.outcomes = spans[Y].size, spare, spare + 24 * count
     point_at(job.columns[OBSERVED], spans[Y], plan.reader)
     if spans[ERRORS].size > 0:
         point_at(job.columns[SIGMA], spans[ERRORS], plan.reader)
@@ -61,7 +54,7 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
         value, fixed = item(spans[PARAMS], j)[0], limits[1, j] == limits[2, j]
         box[0, j], box[1, j], box[2, j] = value, value if fixed else limits[1, j], value if fixed else limits[2, j]
 
-    status, outcome = solve_rows(job, 0, 1), outcome_at(job.outcomes)
+    status, outcome = call(plan.solver, job, 0, 1), outcome_at(job.outcomes)
     status = INDETERMINATE if status == CONVERGED and outcome.flags & UNDETERMINED else status
     if status == CONVERGED:
         for j in range(count):
@@ -73,5 +66,5 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
     if spans[STATS].size > 0:
         item(spans[STATS], 0)[0], item(spans[STATS], 1)[0] = outcome.chi2, outcome.dof
         item(spans[STATS], 2)[0] = outcome.iterations
-    release(memory)
+    release(job.columns.address)
     return status

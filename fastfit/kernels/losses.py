@@ -64,7 +64,7 @@ def bend_residuals(block: Block, request: Request, factors: Vector, sums: Sums) 
 def score_counts(block: Block, factors: Vector, sums: Sums) -> None:
     """Fisher scoring: the cost is the deviance, and the residuals become Pearson's."""
     residuals, counts = block.rows[block.rows.height - 2], source(block, OBSERVED)
-    cost, negative = spread(0.0), spread(0.0)
+    cost, negative, squares = spread(0.0), spread(0.0), spread(0.0)
     for i in range(0, block.size, LANES):
         used = load(block.weights, i) != 0.0
         mean, count, residual = where(used, load(factors, i), 1.0), where(used, load(counts, i), 1.0), load(residuals, i)
@@ -73,10 +73,12 @@ def score_counts(block: Block, factors: Vector, sums: Sums) -> None:
         deviance = count * log_of_one_plus(where(excess > 2.0**-53 - 1.0, excess, 2.0**-53 - 1.0)) - residual
         cost += where(mean > 1e-290, deviance, where(mean >= 0.0, where(count > 0.0, math.inf, 0.0), math.inf))
         negative += where(count < 0.0, 1.0, 0.0)
+        squares = fma(residual, residual, squares)
         factor = root(inverse)
         store(factors, i, factor)
         store(residuals, i, residual * factor)
     sums.cost += 2.0 * total(cost)
+    sums.influence += total(squares)
     sums.invalid += total(negative)
 
 

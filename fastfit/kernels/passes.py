@@ -10,6 +10,7 @@ from .primitives import (
     allocate,
     call,
     claim,
+    copy_bytes,
     fewer,
     fma,
     load,
@@ -109,16 +110,14 @@ def reduce_pieces(job: Job, request: Request, params: int, queue: Queue, results
     open_block(block, job)
     block.params = params
     # Summing in private keeps threads from writing to neighbouring memory.
-    words = sums_size(job.count) // 8
-    private = vector_at(allocate(8 * words), words)
+    size = sums_size(job.count)
+    private = sums_at(allocate(size))
     piece = claim(queue)
     while piece < queue.stop:
         first = piece * queue.piece
         stop = fewer(first + queue.piece, queue.total)
-        reduce_points(block, job, 0, request, first, stop, sums_at(private.address))
-        result = vector_at(results + 8 * words * piece, words)
-        for i in range(words):
-            result[i] = private[i]
+        reduce_points(block, job, 0, request, first, stop, private)
+        copy_bytes(private.address, results + size * piece, size)
         piece = claim(queue)
     release(private.address)
     release(block.memory)
@@ -149,6 +148,23 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
                     columns[i, j] = addend[i, j] if j <= i else 0.0
             absorb(system, columns, count, size)
     release(columns.address)
+
+
+@kernel
+def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
+    """Write the model's values for each row, at that row's parameters."""
+    block, table = new_block(), matrix_at(address, rows, job.points)
+    open_block(block, job)
+    for row in range(rows):
+        block.params, block.resident, first = params + 8 * job.count * row, 0, 0
+        while first < job.points:
+            size = fewer(block.capacity, job.points - first)
+            load_block(block, job, row, first, size, 0)
+            call(job.model, block)
+            for i in range(size):
+                table[row, first + i] = block.rows[job.count + 1, i]
+            first += size
+    release(block.memory)
 
 
 @kernel

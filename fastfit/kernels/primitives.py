@@ -93,6 +93,13 @@ def release(builder: Any, address: Any) -> None:
     lanes.call(builder, "free", ir.VoidType(), [builder.inttoptr(address, BYTE.as_pointer())])
 
 
+@primitive(None)
+def copy_bytes(builder: Any, source: Any, target: Any, size: Any) -> None:
+    """The only way to copy a record: LLVM is told that floats and fields never share memory."""
+    places = (builder.inttoptr(address, BYTE.as_pointer()) for address in (target, source))
+    cgutils.raw_memcpy(builder, *places, size, 1)
+
+
 @primitive(int)
 def call(builder: Any, address: Any, *operands: Any) -> Any:
     """Call compiled code by its address. Arguments are integers and records."""

@@ -48,6 +48,8 @@ KINDS: dict[str, type] = {"int": int, "float": float, "Vector": Vector, "Integer
 class _Layout(type(ctypes.Structure)):  # type: ignore[misc]
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
         super().__init__(name, bases, namespace)
+        if "_fields_" in namespace:  # it adds room after another record
+            return
         cls.kinds = {field: KINDS[kind] for field, kind in cls.__annotations__.items()}
         stored = {float: ctypes.c_double, Vector: Vector, Integers: Integers, Matrix: Matrix}
         if cls.kinds:
@@ -62,7 +64,7 @@ class Record(_Indexed, metaclass=_Layout):
 class Column(Record):
     """One value for each point, as it lies in the caller's memory. Strides are in bytes."""
 
-    address: int  # 0 if there is no such column
+    data: int  # address; 0 if there is no such column
     stride: int
     row_stride: int  # from one fit of a batch to the next; 0 if they share it
     reader: int  # address of the conversion; 0 for contiguous float64
@@ -126,7 +128,7 @@ class Job(Record):
 class Span(Record):
     """Evenly spaced floats in a caller's array. The stride is in bytes."""
 
-    address: int
+    data: int  # address
     size: int
     stride: int
 
@@ -135,6 +137,7 @@ class Plan(Record):
     """A job that lacks only its data and its start. Its first inputs are the predictors."""
 
     entry: int  # address of `solve_in_place`
+    solver: int  # and of `solve_rows`
     job: Job
     predictors: int
     reader: int  # for float64 with any stride
@@ -183,6 +186,7 @@ class Outcome(Record):
     dof: float
     chi2: float
     cost: float
+    squares: float  # the residuals' counterpart of `spread`, for R²: χ², or for counts Σ(y - f)²
     spread: float
     scale: float
     variance: float  # the factor on the covariance, unless the errors are absolute
@@ -271,10 +275,12 @@ class Solver(Record):
     steps: float  # of an adaptive method, with its share of the learning rate and its last objective
     rate: float
     previous: float
-    pace: float  # the gain one step earlier, under a robust loss
+    ratio: float  # of the last step's actual gain to the predicted
     stage: int
     scale: float
     median: float  # of the absolute residuals, in answer to a `MEDIAN` request
     scale_change: float
     scale_pace: float
+    scale_low: float  # the scale that is sought lies between these
+    scale_high: float
     variance: float  # the factor that a robust loss puts on the covariance

@@ -31,7 +31,7 @@ def minimise_at(solver: Solver, bend: float, tolerance: float) -> int:
     request.bend, request.kind, solver.tolerance = bend, QR if solver.triangular else GRAM, tolerance
     solver.variance_cap = smaller(bend, solver.scale) * smaller(bend, solver.scale)
     solver.last_gain = solver.unevaluated = solver.radius = 0.0
-    solver.pace = math.inf
+    solver.ratio = 1.0
     return ask_again(solver)
 
 
@@ -58,11 +58,18 @@ def ask_moments(solver: Solver) -> int:
 
 
 @kernel
+def forget_scales(solver: Solver) -> None:
+    solver.request.least_curvature, solver.scale_change = 1.0, 0.0
+    solver.scale_low, solver.scale_high = 0.0, math.inf
+
+
+@kernel
 def end_stage(solver: Solver) -> int:
     """The minimum is found and the scale has settled: go on from Huber's loss to the one asked for, or end."""
     if solver.request.loss == solver.settings.loss:
         return ask_moments(solver)
-    solver.request.loss, solver.request.least_curvature, solver.scale_change = solver.settings.loss, 1.0, 0.0
+    solver.request.loss = solver.settings.loss
+    forget_scales(solver)
     return minimise_at_scale(solver, 0.0 if solver.settings.scale else 0.01)
 
 
@@ -75,6 +82,11 @@ def rescale(solver: Solver) -> int:
     if abs(gap) < 0.2 * solver.scale and last != 0.0:
         pace = solver.scale_pace * (smaller(last / (last - gap), 3.0) if gap / last < 1.0 else 1.5)
         pace = smaller(pace, 1e4)
+    if abs(gap) > 10.0 * solver.tolerance * solver.scale:  # its sign is then beyond doubt
+        solver.scale_low, solver.scale_high = (solver.scale, solver.scale_high) if gap > 0.0 else (solver.scale_low, solver.scale)
+    # Where the fit jumps between minima no scale equals its own MAD, and halving finds the jump.
+    if not solver.scale_low < solver.scale + pace * gap < solver.scale_high and solver.scale_high < math.inf and gap:
+        pace = (0.5 * (solver.scale_low + solver.scale_high) - solver.scale) / gap
     final = solver.request.loss == solver.settings.loss
     wanted = solver.settings.tolerance if final else 0.01
     if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= floor):
@@ -84,7 +96,7 @@ def rescale(solver: Solver) -> int:
     change = abs(gap) / solver.scale
     solver.scale = larger(solver.scale + pace * gap, smaller(target, 0.5 * solver.scale))
     solver.scale_change, solver.scale_pace = gap if change < 0.2 else 0.0, pace
-    return minimise_at_scale(solver, 0.0 if change < 1e-4 else smaller(0.01 * change, 0.1))
+    return minimise_at_scale(solver, 0.0 if abs(pace) * change < 1e-4 else smaller(0.01 * change, 0.1))
 
 
 @kernel
@@ -101,7 +113,7 @@ def extrapolate(solver: Solver, factor: float) -> None:
 @kernel
 def is_sharp(solver: Solver, margin: float) -> bool:
     """Whether the smoothing leaves an error in Σ|r| below a part in 1e9. Only about ``free`` points feel it."""
-    enough = margin * solver.scale * smaller(1e-9 * solver.used / larger(1.0 * solver.free, 1.0), 1e-6)
+    enough = margin * solver.scale * smaller(1e-9 * solver.used / larger(1.0 * solver.free, 1.0), 1e-7)
     return solver.request.bend <= larger(enough, 100.0 * least_scale(solver))
 
 
@@ -143,7 +155,8 @@ def first_loss(solver: Solver) -> int:
 @kernel
 def set_out(solver: Solver) -> int:
     request, settings = solver.request, solver.settings
-    request.least_curvature, solver.scale_change, solver.stage = 1.0, 0.0, MINIMISING
+    solver.stage = MINIMISING
+    forget_scales(solver)
     if settings.loss == POISSON:
         request.loss, solver.variance_cap = POISSON, 1.0
     elif settings.scale:
@@ -172,13 +185,12 @@ def take_moments(solver: Solver) -> int:
 
 @kernel
 def adapt_curvature(solver: Solver) -> None:
-    """Move from IRLS toward Newton's method while that keeps closing in, and back when it does not."""
+    """Move from IRLS toward Newton's method while steps gain what they predict, and back when they do not."""
     request = solver.request
-    if solver.rejections or solver.gain > solver.pace:
+    if solver.ratio < 0.25:
         request.least_curvature = smaller(10.0 * request.least_curvature, 1.0)
     elif solver.damping == 0.0:
         request.least_curvature = larger(0.1 * request.least_curvature, 1e-6)
-    solver.pace = solver.gain
 
 
 @kernel

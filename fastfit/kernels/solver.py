@@ -150,6 +150,17 @@ def blend_gradients(solver: Solver) -> bool:
 
 
 @kernel
+def gain_by_slopes(solver: Solver) -> float:
+    """The last step's gain, by the trapezoid rule."""
+    count, gain = solver.count, 0.0
+    here, there = system_of(solver.current, count)[count], system_of(solver.fresh, count)[count]
+    for j in range(count):
+        step = solver.trial[j] - solver.params[j]
+        gain += step * (2.0 * solver.descent[j] + there[j] - here[j] - solver.ridge[j] * step)
+    return gain
+
+
+@kernel
 def review(solver: Solver) -> int:
     """Accept or reject the trial point, and resize the trust region."""
     solver.moved = 0
@@ -158,8 +169,11 @@ def review(solver: Solver) -> int:
     solver.iterations += 1
     objective, blur = trial_objective(solver), rounding(solver)
     actual, predicted = solver.objective - objective, solver.predicted
-    # A gain too small to measure is trusted, or large fits would stall short of the minimum.
-    ratio = 1.0 if predicted <= blur and actual >= -10.0 * blur else actual / predicted
+    if predicted <= blur and actual >= -10.0 * blur:
+        # A gain too small to measure is trusted, or large fits would stall short of the minimum. Under
+        # a robust loss one wild point can hide large gains, which the gradients still show.
+        actual = predicted if solver.request.loss == SQUARED or predicted <= 10.0 * solver.noise else gain_by_slopes(solver)
+    ratio = solver.ratio = actual / predicted if actual != predicted else 1.0
     if ratio < 0.25:
         shrink = 0.5 if actual >= 0.0 else larger(0.1, predicted / (2.0 * predicted - actual))
         solver.radius = shrink * smaller(solver.radius, solver.length if ratio < 1e-4 else 10.0 * solver.length)
@@ -176,7 +190,8 @@ def review(solver: Solver) -> int:
         return RUNNING
     solver.rejections += 1
     solver.last_gain = 0.0
-    tiny = predicted <= larger(CLOSE_ENOUGH * unit_variance(solver), 100.0 * blur) and objective < math.inf
+    tiny = predicted <= larger(CLOSE_ENOUGH * unit_variance(solver), smaller(100.0 * blur, 1e-3 * solver.variance_cap))
+    tiny &= objective < math.inf
     if tiny and solver.blends < 3 and method == LEVENBERG_MARQUARDT and blend_gradients(solver):
         solver.cut, solver.gain = 1, 0.0
         return CONVERGED
@@ -254,7 +269,8 @@ def propose(solver: Solver) -> int:
             solver.step[j] *= 0.9
         solver.predicted, solver.last_gain = predicted_gain(solver), 0.0
     place_trial(solver)
-    if solver.rejections > 0 and not solver.predicted > rounding(solver):
+    hidden = request.loss != SQUARED and solver.predicted > 1e-3 * solver.variance_cap and solver.rejections < 50
+    if solver.rejections > 0 and not (solver.predicted > rounding(solver) or hidden):
         return STALLED
     return RUNNING
 

@@ -88,7 +88,7 @@ class _RecordFields(AttributeTemplate):
     key = RecordType
 
     def generic_resolve(self, kind: RecordType, name: str) -> Any:
-        if name == "address" and name not in kind.layout.kinds:
+        if name == "address":
             return types.int64
         return numba_type(kind.layout.kinds[name]) if name in kind.layout.kinds else None
 

@@ -6,29 +6,25 @@ import copy
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ..engine.solution import Solution
-from ..kernels.records import AT_BOUND, POISSON, SQUARED, UNDETERMINED
+from ..kernels.records import AT_BOUND, POISSON, UNDETERMINED
 from ..kernels.status import Status
 from ..problem import Problem
 from . import statistics
 from .curve import Curve
 from .points import Points
+from .record import Record, frozen
 
 ONE_SIGMA = 0.6827
 # What needs the data, but is small enough to travel without them.
 _KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name")
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
-    return array
-
-
-class Result:
+class Result(Record):
     """A fit: its parameters, their errors, and how well it describes the data. It is immutable.
 
     Data up to 1 MB are copied. Larger data are referenced, and not pickled; members that need them
@@ -42,22 +38,19 @@ class Result:
     (1.94, array([0.167, 0.089]), 2)
     """
 
-    _problem: Problem
     _solution: Solution
-    _notes: tuple[str, ...]
+    _notes: tuple[str, ...] = ()
+    _unposed: tuple[Any, ...]  # a function and its arguments, which give the problem
     _consensus: Any = None
 
     def __init__(self, problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> None:
         self.__dict__.update(_problem=problem, _solution=solution, _notes=notes, **extras)
 
-    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
-        raise AttributeError("a Result is immutable")
+    @cached_property
+    def _problem(self) -> Problem:
+        return self._unposed[0](*self._unposed[1:])
 
-    __delattr__ = __setattr__
-
-    def __getstate__(self) -> bytes:
-        import cloudpickle  # the model may be a lambda
-
+    def _kept(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in (*_KEPT, "_solution", "_notes", "_consensus")}
         problem = state["_problem"] = copy.copy(self._problem)
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
@@ -65,38 +58,27 @@ class Result:
         if not problem.data.copied:
             problem.source = problem.data = None  # type: ignore[assignment]
             state["_consensus"] = self._consensus and self._consensus._replace(inliers=None)
-        return bytes(cloudpickle.dumps(state))
-
-    def __setstate__(self, state: bytes) -> None:
-        import pickle
-
-        self.__dict__.update(pickle.loads(state))
+        return state
 
     # Parameters
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return self._problem.names
 
     @cached_property
     def params(self) -> np.ndarray:
         """The fitted values, in the order of the model's signature."""
-        return _frozen(self._solution.params)
+        return frozen(self._solution.params)
 
     def __getitem__(self, name: str) -> float:
         return float(self.params[self._index(name)])
 
-    def _index(self, name: str) -> int:
-        if name not in self.names:
-            raise KeyError(f"{name!r} is not a parameter; they are {', '.join(self.names)}")
-        return self.names.index(name)
-
     @cached_property
     def absolute_sigma(self) -> bool:
         """Whether the errors come from ``sigma`` or the Poisson law, not from the scatter of the residuals."""
-        data, loss = self._problem.data, self._problem.options.loss
-        given = data.sigma is not None or data.covariance is not None
-        return loss == POISSON or (loss == SQUARED and given and self._problem.choices.absolute_sigma)
+        data = self._problem.data
+        return self._problem.choices.has_absolute_errors(data.sigma is not None or data.covariance is not None)
 
     @property
     def _variance(self) -> float:
@@ -105,11 +87,11 @@ class Result:
     @cached_property
     def cov(self) -> np.ndarray:
         """The covariance of the parameters: zero for a fixed one, infinite for an undetermined one."""
-        return _frozen(statistics.scaled(self._solution.inverse, self._variance))
+        return frozen(statistics.scaled(self._solution.inverse, self._variance))
 
     @cached_property
     def stderr(self) -> np.ndarray:
-        return _frozen(np.sqrt(np.maximum(self.cov.diagonal(), 0)))
+        return frozen(np.sqrt(np.maximum(self.cov.diagonal(), 0)))
 
     @cached_property
     def corr(self) -> np.ndarray:
@@ -119,7 +101,7 @@ class Result:
         with np.errstate(all="ignore"):
             corr = np.where(inverse == 0, 0.0, np.clip(inverse / sizes / sizes[:, None], -1, 1))
         np.fill_diagonal(corr, 1.0)
-        return _frozen(corr)
+        return frozen(corr)
 
     # Goodness of fit
 
@@ -174,7 +156,7 @@ class Result:
     def r2(self) -> float:
         """1 - χ²/(the χ² of the best constant)."""
         spread = self._solution.head.spread if self._problem.data.covariance is None else self._points.spread()
-        return float(statistics.explained_share(self.rss if self.loss == "poisson" else self.chi2, spread))
+        return float(statistics.explained_share(self._solution.head.squares, spread))
 
     @property
     def adj_r2(self) -> float:
@@ -210,22 +192,22 @@ class Result:
     @cached_property
     def residuals(self) -> np.ndarray:
         """y - f, in the shape of y, with NaN at omitted points."""
-        return _frozen(self._points.residuals())
+        return frozen(self._points.residuals())
 
     @cached_property
     def normalized_residuals(self) -> np.ndarray:
         """(y - f)/sigma; without ``sigma``, the residuals over their estimated `scale`."""
-        return _frozen(self._points.normalized(self.scale if self._unweighted else 1.0))
+        return frozen(self._points.normalized(self.scale if self._unweighted else 1.0))
 
     @cached_property
     def weights(self) -> np.ndarray:
         """Each point's weight under a robust loss, from 0 to 1."""
-        return _frozen(self._points.weights())
+        return frozen(self._points.weights())
 
     @cached_property
     def inliers(self) -> np.ndarray:
         """RANSAC's consensus; the points within 3 scales of a robust fit; otherwise all that were fitted."""
-        return _frozen(self._points.inliers())
+        return frozen(self._points.inliers())
 
     @property
     def scale(self) -> float:

@@ -1,0 +1,1 @@
+"""Many fits of one model, each to a row of an array."""

@@ -1,0 +1,1 @@
+"""A fit prepared once and repeated, in Python or inside compiled code."""

@@ -1,0 +1,143 @@
+"""The way of a small, ordinary fit, for which checking and binding would cost ten times the solve.
+
+It packs the numbers, calls the same solver, and poses the problem only if the result is asked about it.
+Whatever is unusual in the arguments or in the outcome, it leaves to the general way, by returning None.
+"""
+
+from __future__ import annotations
+
+import math
+from ctypes import addressof
+from functools import lru_cache
+from struct import Struct
+from struct import error as NotNumbers
+from typing import Any
+
+import numpy as np
+
+from .arguments.data import read_data
+from .arguments.options import USUAL, Choices, read_options
+from .arguments.parameters import Parameters, parameter_names, read_parameters
+from .engine.binding import SIMPLE, Binding, identity, source_of
+from .engine.compiled import SAMPLES_PAY, THREADS_PAY, CompiledSource
+from .engine.native import entry
+from .engine.program import program_for
+from .engine.solution import FLOAT, Solution, outcome_type
+from .graph.nodes import Recipe
+from .graph.trace import Trace, run
+from .graph.tracer import Tape, Untraceable
+from .kernels.records import POISSON, UNDETERMINED
+from .problem import WELL_CONDITIONED, Problem
+from .results.result import Result
+
+ARRAY = np.ndarray
+
+
+def _packed(values: Any, points: int) -> bytes | None:
+    """A private float64 copy of that many plain numbers."""
+    if type(values) is ARRAY and values.dtype is FLOAT:
+        return values.tobytes() if values.shape == (points,) else None
+    if type(values) is list and len(values) == points and type(values[0]) in (float, int):
+        try:
+            return Struct(f"{points}d").pack(*values)
+        except NotNumbers:
+            return None
+    usual = type(values) is ARRAY and values.dtype.kind in "iuf" and values.shape == (points,)
+    return values.astype(float).tobytes() if usual else None
+
+
+class Route:
+    """A graph and the options, ready for one predictor and any numbers."""
+
+    def __init__(self, recipe: Recipe, constants: int, choices: Choices, free: int) -> None:
+        program, count = program_for(recipe), recipe.parameters
+        self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
+        self.linear = choices.method == "auto" and program.is_linear(free)
+        self.most_points = min(SAMPLES_PAY, THREADS_PAY // program.effort)
+        self.most_inflation = WELL_CONDITIONED if self.linear else math.inf
+        self.takes_sigma = choices.options.loss != POISSON
+        self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))
+        self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
+        self.unbounded = [-math.inf] * count + [math.inf] * count
+        columns = [np.empty(1), np.empty(1), None, np.empty(1)]  # y, sigma, no mask, and x
+        self.job = CompiledSource(program, [], columns, [True], 1).job(choices.options, None, self.linear)
+        self.address, self.kernel = addressof(self.job), entry("solve_packed")
+
+    def packed(self, start: Any, rest: Any) -> bytes | None:
+        """A start, then the bounds and the constants. None unless the start is a list of numbers of the right length."""
+        try:
+            return self.pack(*(start.tolist() if type(start) is ARRAY else start), *rest) if type(start) in (ARRAY, tuple, list) else None
+        except (NotNumbers, TypeError):
+            return None
+
+    def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Result | None:
+        """``numbers`` are the packed box and constants."""
+        points = len(y) if type(y) is list or (type(y) is ARRAY and y.ndim == 1) else 0
+        if not 0 < points <= self.most_points or not (x := _packed(x, points)) or not (y := _packed(y, points)):
+            return None
+        if sigma is not None:
+            sigma = _packed([sigma], 1) * points if type(sigma) is float else _packed(sigma, points)  # type: ignore[operator]
+            if not (sigma and self.takes_sigma):
+                return None
+        head = self.outcome()
+        if self.kernel(self.address, points, x, y, sigma, numbers, addressof(head)):
+            return None
+        if head.flags & UNDETERMINED or head.dof <= 0 or head.inflation > self.most_inflation:
+            return None
+        result = object.__new__(Result)
+        fields = result.__dict__
+        fields["_solution"], fields["names"] = Solution(head), names
+        fields["absolute_sigma"] = self.absolute[sigma is not None]
+        fields["_unposed"] = (self.pose, model, names, x, y, sigma, numbers)
+        return result
+
+    def pose(self, model: Any, names: Any, x: bytes, y: bytes, sigma: bytes | None, numbers: bytes) -> Problem:
+        data = read_data(np.frombuffer(x), np.frombuffer(y), None if sigma is None else np.frombuffer(sigma))
+        box, constants = np.split(np.frombuffer(numbers).copy(), [3 * len(names)])
+        box = box.reshape(3, -1)
+        traced = Trace(self.recipe, constants.tolist(), [data.x], [0], data.shape, True, False, False, True)
+        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
+        return Problem(model, data, Parameters(names, tuple(box.tolist()), (), self.free), box, self.choices, binding)
+
+
+@lru_cache(maxsize=512)
+def _route(count: int, steps: Any, output: int, constants: int, choices: Choices | None, free: int) -> Route:
+    return Route(Recipe(count, steps, output), constants, choices or USUAL, free)
+
+
+def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result | None:
+    who = identity(model)
+    if who not in SIMPLE or type(x) not in (ARRAY, list) or type(y) not in (ARRAY, list):
+        return None
+    sigma, choices, limits, missing = None, None, None, ()
+    if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
+        p0 = p0.tolist()
+    if keywords:
+        keywords = keywords.copy()
+        sigma = keywords.pop("sigma", None)
+    if keywords or type(p0) not in (tuple, list):
+        parameters = read_parameters(model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
+        names, (p0, lower, upper), missing, free = parameters
+        limits = lower + upper
+        if keywords:
+            choices = None if "sigma_x" in keywords else read_options(keywords, model, names)
+            if choices is None or choices.validated or choices.progress or choices.jac:
+                return None
+    elif p0 and type(p0[0]) not in (tuple, list):
+        names, free = parameter_names(model, len(p0)), (1 << len(p0)) - 1
+    else:
+        return None
+
+    tape = Tape(len(names))
+    try:
+        value = run(model, tape, tape.input(None, 0, x.shape if type(x) is ARRAY else (len(x),)), len(names))
+    except Untraceable:
+        SIMPLE.discard(who)
+        return None
+    if len(tape.inputs) > 1 or tape.saw_size or tape.flattened:
+        return None
+    route = _route(len(names), tuple(tape.steps), value.index, len(tape.constants), choices, free)
+    if who not in route.verified or (missing and not route.linear):
+        return None
+    numbers = route.packed(p0, (limits or route.unbounded) + tape.constants)
+    return route.fit(model, names, x, y, sigma, numbers) if numbers else None
