@@ -10,4 +10,15 @@ from .loops.fitter import Fitter
 from .results.result import Result
 from .scipy_style import curve_fit
 
-__all__ = ["BatchResult", "FitError", "FitWarning", "Fitter", "Result", "Status", "curve_fit", "fit", "fit_many", "models"]
+__all__ = [
+    "BatchResult",
+    "FitError",
+    "FitWarning",
+    "Fitter",
+    "Result",
+    "Status",
+    "curve_fit",
+    "fit",
+    "fit_many",
+    "models",
+]

@@ -81,7 +81,13 @@ def curve_fit(
         options["sigma"] = sigma
     if type(ydata) is not np.ndarray or ydata.size == 1:
         ydata = _spread_scalar(f, xdata, ydata, p0, options)
-    if p0 is not None and loss is None and (method != "lm" or bounds is UNBOUNDED) and not full_output and (quick := shortcut.fit(f, xdata, ydata, p0, options)):
+    if (
+        p0 is not None
+        and loss is None
+        and (method != "lm" or bounds is UNBOUNDED)
+        and not full_output
+        and (quick := shortcut.fit(f, xdata, ydata, p0, options))
+    ):
         solution = quick._solution
         return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
     try:

@@ -66,7 +66,11 @@ class Route:
     def packed(self, start: Any, rest: Any) -> bytes | None:
         """A start, then the bounds and the constants. None unless the start is a list of numbers of the right length."""
         try:
-            return self.pack(*(start.tolist() if type(start) is ARRAY else start), *rest) if type(start) in (ARRAY, tuple, list) else None
+            return (
+                self.pack(*(start.tolist() if type(start) is ARRAY else start), *rest)
+                if type(start) in (ARRAY, tuple, list)
+                else None
+            )
         except (NotNumbers, TypeError):
             return None
 

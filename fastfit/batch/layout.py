@@ -64,10 +64,16 @@ class Layout:
         if not self.accepts(array):
             raise ValueError(
                 f"{name} has shape {array.shape}, which fits neither one row {self.inner} nor Y {self.shape}"
-                + ("; several predictors are a tuple" if name == "x" else "; one value for each row needs a last axis of 1")
+                + (
+                    "; several predictors are a tuple"
+                    if name == "x"
+                    else "; one value for each row needs a last axis of 1"
+                )
             )
         if not self.leading and array.shape != self.shape:
-            return self.per_point(np.broadcast_to(array.reshape(self.inner) if array.size == self.points else array, self.shape), name)
+            return self.per_point(
+                np.broadcast_to(array.reshape(self.inner) if array.size == self.points else array, self.shape), name
+            )
         moved = np.moveaxis(np.broadcast_to(array, self.shape), self.axes, range(-len(self.axes), 0))
         if self.rows > 1 and not any(moved.strides[: len(self.leading)]):
             return moved[(0,) * len(self.leading)].reshape(-1)

@@ -54,7 +54,9 @@ class BatchProblem:
         self.skip = None if where is None else layout.per_row(self._skipped(where), "where")
         self.entries = [
             [layout.per_row(value, f"{kind} for {name}") for name, value in zip(self.names, row, strict=True)]
-            for kind, row in zip(("p0 or fixed", "the lower bound", "the upper bound"), self.parameters.rows, strict=True)
+            for kind, row in zip(
+                ("p0 or fixed", "the lower bound", "the upper bound"), self.parameters.rows, strict=True
+            )
         ]
         self.shared_box = None
         if not any(type(entry) is Rows for row in self.entries for entry in row):
@@ -79,7 +81,9 @@ class BatchProblem:
         layout, self.original = self.layout, None
         if x is None:
             x = np.arange(layout.points)
-        if type(x) is not tuple and (isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, list | range))):
+        if type(x) is not tuple and (
+            isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, list | range))
+        ):
             self.original, self.stacked, self.predictors = x, False, []
             return
         self.stacked = type(x) is tuple and len(x) > 0 and any(np.ndim(row) > 0 for row in x)
@@ -88,7 +92,9 @@ class BatchProblem:
         arrays = [as_real(row, "x") for row in (x if self.stacked else (x,))]
         self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
         # A model that ravels a grid, or is given it ravelled, sees the same shape as in `fit`.
-        self.x_shape = (layout.points,) if all(values.shape == (layout.points,) for values, _ in arrays) else layout.inner
+        self.x_shape = (
+            (layout.points,) if all(values.shape == (layout.points,) for values, _ in arrays) else layout.inner
+        )
 
     @staticmethod
     def _skipped(where: Any) -> np.ndarray:

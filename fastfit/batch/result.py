@@ -69,7 +69,9 @@ class BatchResult(Record):
     def _where_fitted(self, values: np.ndarray) -> np.ndarray:
         if self.success.all():
             return frozen(values)
-        return frozen(np.where(self.success.reshape(self.shape + (1,) * (values.ndim - len(self.shape))), values, np.nan))
+        return frozen(
+            np.where(self.success.reshape(self.shape + (1,) * (values.ndim - len(self.shape))), values, np.nan)
+        )
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -159,7 +161,9 @@ class BatchResult(Record):
                 raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; give x")
             if problem.together:
                 values = [problem.source(rows).values_of_rows(params[rows]) for rows in problem.slabs()]
-                return (values[0] if len(values) == 1 else np.concatenate(values)).reshape(self.shape + problem.layout.inner)
+                return (values[0] if len(values) == 1 else np.concatenate(values)).reshape(
+                    self.shape + problem.layout.inner
+                )
             places = [problem.data(index).concrete() for index in range(len(params))]
         elif problem.template is None:
             return np.empty(self.shape + np.shape(x[0] if type(x) is tuple else x))
@@ -178,13 +182,19 @@ class BatchResult(Record):
 
     def _places(self, x: Any) -> list[Any] | None:
         """Each row's own x, or None if they share it."""
-        arrays, extra = [np.asarray(row) for row in (x if type(x) is tuple and self._problem.stacked else (x,))], len(self.shape)
+        arrays, extra = (
+            [np.asarray(row) for row in (x if type(x) is tuple and self._problem.stacked else (x,))],
+            len(self.shape),
+        )
         stacked = self._problem.stacked and type(x) is not tuple
         if stacked or not extra or max(array.ndim for array in arrays) != extra + len(self._problem.layout.inner):
             return None
         inner = np.broadcast_shapes(*(array.shape for array in arrays))[extra:]
         columns = [Rows(np.broadcast_to(array, self.shape + inner), self.shape) for array in arrays]
-        rows = ([column.take(slice(row, row + 1)).reshape(inner) for column in columns] for row in range(self._outcomes.size))
+        rows = (
+            [column.take(slice(row, row + 1)).reshape(inner) for column in columns]
+            for row in range(self._outcomes.size)
+        )
         return [tuple(row) if self._problem.stacked else row[0] for row in rows]
 
     def to_frame(self) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.compiled import UNROLLING_PAYS
 from ..engine.solution import outcome_dtype
 from ..engine.source import progress_bar
 from ..fitting import minimise
@@ -47,7 +46,9 @@ def solve_batch(problem: BatchProblem) -> np.ndarray:
     layout, choices = problem.layout, problem.choices
     outcomes = np.empty(layout.rows, outcome_dtype(len(problem.names)))
     quick = problem.together and layout.rows * layout.points < QUICK
-    with progress_bar(choices.progress or (False if quick else choices.progress), total=layout.rows, unit=" fits") as show:
+    with progress_bar(
+        choices.progress or (False if quick else choices.progress), total=layout.rows, unit=" fits"
+    ) as show:
         for rows in problem.slabs():
 
             def show_slab(done: int, first: int = rows.start) -> None:
@@ -64,7 +65,7 @@ def solve_batch(problem: BatchProblem) -> np.ndarray:
                     outcomes=outcomes[rows],
                     skip=problem.skipped(rows),
                     show=show_slab,
-                    unrolled=layout.rows >= UNROLLING_PAYS and source.count <= 8,
+                    batch=layout.rows,
                 )
             show(rows.stop)
     return outcomes

@@ -11,27 +11,34 @@ from .machine import LANES
 WHOLE, TILE = (7, 4) if LANES == 8 else (5, 3)
 
 
-def gram_kernel(count: int) -> bytes:
-    """``run(rows, stride, size, system)`` adds to the lower triangle of a ``count`` × ``count`` matrix."""
+def gram_kernel(count: int, across: bool) -> bytes:
+    """``run(rows, stride, size, system)`` adds to the lower triangle of a ``count`` × ``count`` matrix.
+
+    ``across`` keeps the lanes apart, in a matrix of vectors.
+    """
     routine = Routine(4)
     builder = routine.builder
     rows, stride, size, system = routine.arguments
 
     def tile(top: Any, height: int, left: Any, width: int) -> None:
         down = [builder.add(top, INTEGER(i)) for i in range(height)]
-        across = [builder.add(left, INTEGER(j)) for j in range(width)]
+        along = [builder.add(left, INTEGER(j)) for j in range(width)]
         pairs = [(i, j) for i in range(height) for j in range(i + 1 if left is top else width)]
         sums = [Variable(routine.number(0)) for _ in pairs]
         with routine.loop(size, LANES) as point:
             first, second = (
                 [load(builder, routine.pointer(rows, builder.add(builder.mul(k, stride), point))) for k in side]
-                for side in (down, across)
+                for side in (down, along)
             )
             for (i, j), total in zip(pairs, sums, strict=True):
                 total.set(first[i].fma(second[j], total.get()))
         for (i, j), total in zip(pairs, sums, strict=True):
-            place = routine.pointer(system, builder.add(builder.mul(down[i], INTEGER(count)), across[j]))
-            builder.store(builder.fadd(builder.load(place), total.get().total()), place)
+            index = builder.add(builder.mul(down[i], INTEGER(count)), along[j])
+            place = routine.pointer(system, builder.mul(index, INTEGER(LANES if across else 1)))
+            if across:
+                (load(builder, place) + total.get()).store(place)
+            else:
+                builder.store(builder.fadd(builder.load(place), total.get().total()), place)
 
     def band(top: Any, height: int) -> None:
         with routine.loop(top, side) as left:

@@ -14,9 +14,12 @@ from .machine import LANES
 
 
 class BlockRoutine(Routine):
-    """``run(block)``, which evaluates nodes of a graph at the block's points."""
+    """``run(block)``, which evaluates nodes of a graph at the block's points.
 
-    def __init__(self, outputs: Sequence[Node], exact_division: bool = False) -> None:
+    ``across`` gives each lane parameters of its own, which then lie in memory as a vector each.
+    """
+
+    def __init__(self, outputs: Sequence[Node], exact_division: bool = False, across: bool = False) -> None:
         super().__init__(1)
         (block,) = self.arguments
         fields = (Block.size, Block.params, Block.constants, Block.sources, Block.weights, Block.rows)
@@ -37,19 +40,22 @@ class BlockRoutine(Routine):
 
         # What is the same at every point is computed once, before the loop, on one lane.
         single: dict[Node, Lanes] = {}
+        width = LANES if across else 1
+        widen = [lane % width for lane in range(LANES)]
         for node in self._nodes:
             if node.operation == "number":
-                single[node] = self.number(node.value, 1)
-            elif node.operation in ("parameter", "constant"):
-                array = params if node.operation == "parameter" else constants
-                single[node] = load(self.builder, self.pointer(array, node.value), 1)
+                single[node] = self.number(node.value, width)
+            elif node.operation == "parameter":
+                single[node] = load(self.builder, self.pointer(params, node.value * width), width)
+            elif node.operation == "constant":
+                single[node] = load(self.builder, self.pointer(constants, node.value), 1).shuffle([0] * width)
             elif not node.varies:
                 single[node] = self._apply(node, single)
-        self._common = {node: value.shuffle([0] * LANES) for node, value in single.items()}
+        self._common = {node: value.shuffle(widen) for node, value in single.items()}
         for node in self._nodes:
             if node.varies and node.operation == "divide" and node.operands[1] in single:
                 divisor = node.operands[1]
-                self._common[divisor].derived["inverse"] = self._inverse(single[divisor]).shuffle([0] * LANES)
+                self._common[divisor].derived["inverse"] = self._inverse(single[divisor]).shuffle(widen)
 
     @staticmethod
     def _inverse(value: Lanes) -> Lanes:
@@ -99,10 +105,10 @@ class BlockRoutine(Routine):
             self.write(row, point, used.select(value * weight, 0))
 
 
-def model_kernel(value: Node, slopes: Sequence[Node], count: int) -> bytes:
+def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool = False) -> bytes:
     """Fill a block's rows. With no ``slopes``, the Jacobian's rows are left as they are."""
     outputs = [value, *slopes]
-    routine = BlockRoutine(outputs)
+    routine = BlockRoutine(outputs, across=across)
     with routine.loop(routine.size, LANES) as point:
         fitted, *columns = routine.evaluate(outputs, point)
         residual = routine.column(OBSERVED, point) - fitted

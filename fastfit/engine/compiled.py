@@ -6,12 +6,13 @@ import copy
 from array import array
 from collections.abc import Callable, Iterator
 from ctypes import addressof, memset
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ..kernels.records import MASK, SIGMA, Job, Queue, Request
-from .native import address, entry, gram_address, reader_address
+from ..kernels.records import MASK, POISSON, SIGMA, SQUARED, Job, Queue, Request
+from .native import address, entry, entry_address, gram_address, reader_address
 from .program import Program
 from .settings import Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
@@ -25,6 +26,7 @@ THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one
 SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 SAMPLES_PAY = 8000  # points, below which a start from subsamples does not
+LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
 
@@ -111,10 +113,13 @@ class CompiledSource(Source):
         skip: np.ndarray | None = None,
         systems: np.ndarray | None = None,
         show: Callable[[int], Any] | None = None,
-        unrolled: bool = False,
+        batch: int = 0,
     ) -> np.ndarray:
-        """A fit for each box, of the matching row of any column that has rows."""
-        rows = len(boxes)
+        """A fit for each box, of the matching row of any column that has rows.
+
+        ``batch`` is the number of rows in the whole of which these are a part. It decides what is worth compiling.
+        """
+        rows, count = len(boxes), self.count
         if outcomes is None:
             outcomes = np.empty(rows, outcome_dtype(self.count, options.with_errors))
         boxes = boxes if boxes[0].flags.c_contiguous else np.ascontiguousarray(boxes)
@@ -122,14 +127,23 @@ class CompiledSource(Source):
         strides = (boxes.strides[0], outcomes.strides[0])
         job = self.job(options, None, linear, address(boxes), address(outcomes), *strides, *addresses)
         effort = (self.points + 50) * self.program.effort * min(options.max_iterations + 1, 6)
-        if rows * effort <= 2 * THREADS_PAY:
+        plain = options.loss in (SQUARED, POISSON) and not (options.method or options.ridge or options.lasso)
+        small = count <= 8 and self.points <= 128 and self.variant == "full"
+        lockstep = batch >= LOCKSTEP_PAYS and plain and small and not (linear and options.loss == SQUARED)
+        if rows * effort <= 2 * THREADS_PAY and not lockstep:
             entry("solve_rows")(addressof(job), 0, rows)
             return outcomes
         piece = max(1, min(500_000 // effort, rows // 8))
-        queue, kernel = Queue(0, -(-rows // piece), piece, rows), entry("solve_pieces", self.count * unrolled)
+        queue, unrolled = Queue(0, -(-rows // piece), piece, rows), count * (batch >= UNROLLING_PAYS and count <= 8)
+        if lockstep:
+            kernels = (self.program.kernel("across"), gram_address(count, True), entry_address("solve_row", unrolled))
+            table = array("q", kernels)
+            work = partial(entry("solve_in_lockstep", count), addressof(job), table.buffer_info()[0])
+        else:
+            work = partial(entry("solve_pieces", unrolled), addressof(job))
         job.queue = addressof(queue)
         watch = None if rows * effort < 2_000_000 else lambda: show and show(min(queue.next * piece, rows))
-        drain(queue, lambda: kernel(addressof(job)), self.threads, watch)
+        drain(queue, work, self.threads, watch)
         return outcomes
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
@@ -178,7 +192,9 @@ class CompiledSource(Source):
         return values
 
     def of_rows(self, rows: Any) -> Self:
-        return self.with_columns([column if np.ndim(column) < 2 else column[rows] for column in self.columns], self.points)
+        return self.with_columns(
+            [column if np.ndim(column) < 2 else column[rows] for column in self.columns], self.points
+        )
 
     def unweighted(self) -> Self:
         columns = list(self.columns)

@@ -16,6 +16,7 @@ from .cache import load
 UNITS = {
     "core": {
         "drive.solve_rows": 3,
+        "drive.solve_row": 4,
         "drive.solve_pieces": 1,
         "drive.solve_packed": 7,
         "drive.start": 2,
@@ -28,6 +29,7 @@ UNITS = {
     "tabulate": {"passes.tabulate": 6, "passes.tabulate_rows": 4},
     "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
     "in_place": {"in_place.solve_in_place": 3},
+    "lockstep": {"lockstep.solve_in_lockstep": 2},
     "descent": {"descent.descend": 1},
 }
 _ENTRIES = {place.split(".")[1]: (unit, arity) for unit, places in UNITS.items() for place, arity in places.items()}
@@ -71,13 +73,13 @@ def entry(name: str, count: int = 0) -> Any:
 
 
 @cache
-def gram_address(count: int) -> int:
+def gram_address(count: int, across: bool = False) -> int:
     def compile_gram() -> bytes:
         from ..codegen.gram import gram_kernel
 
-        return gram_kernel(count + 1)
+        return gram_kernel(count + 1, across)
 
-    return _keep(load(("gram", count), compile_gram)).address("run")
+    return _keep(load(("gram", count, across), compile_gram)).address("run")
 
 
 @cache

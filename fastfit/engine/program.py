@@ -60,7 +60,7 @@ class Program:
     def kernel(self, variant: Any = "full") -> int:
         """The address of a kernel.
 
-        ``"full"`` gives values and the Jacobian, ``"values"`` values alone, ``"extended"`` the
+        ``"full"`` gives values and the Jacobian, ``"across"`` the same for a fit in each lane, ``"values"`` values alone, ``"extended"`` the
         gradient's terms in twice the precision. A tuple names the inputs that have errors.
         """
         if variant not in self._addresses:
@@ -82,7 +82,7 @@ class Program:
                 from ..codegen.orthogonal import orthogonal_kernel
 
                 return orthogonal_kernel(value, slopes, *variant)
-            return model_kernel(value, slopes if variant == "full" else [], self.count)
+            return model_kernel(value, [] if variant == "values" else slopes, self.count, variant == "across")
 
         return compile_kernel
 

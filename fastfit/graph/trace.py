@@ -74,9 +74,7 @@ def conclude(tape: Tape, value: Tracer, count: int, symbolic: bool, stacked: boo
             raise Untraceable("it uses arrays of different shapes") from None
     portable = symbolic and not tape.saw_size and None not in predictors
     recipe = Recipe(count, tuple(tape.steps), value.index)
-    return Trace(
-        recipe, tape.constants, inputs, predictors, value.extent, symbolic, stacked, tape.flattened, portable
-    )
+    return Trace(recipe, tape.constants, inputs, predictors, value.extent, symbolic, stacked, tape.flattened, portable)
 
 
 def _traceable(original: Callable[..., Any], name: str) -> Callable[..., Any]:

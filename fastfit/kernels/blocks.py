@@ -30,10 +30,10 @@ def padded(count: int) -> int:
 
 
 @kernel
-def open_block(block: Block, job: Job) -> None:
+def open_block(block: Block, job: Job, points: int) -> None:
     """Allocate a block. The caller releases ``block.memory``."""
     columns, height = INPUTS + job.inputs, job.count + 2
-    block.capacity = padded(fewer(job.points, 256 if height + job.inputs <= 10 else 128))
+    block.capacity = padded(fewer(points, 256 if height + job.inputs <= 10 else 128))
     stride = block.capacity + 8  # rows a power of two apart would compete for the same cache sets
     block.memory = allocate(8 * (stride * (height + columns + 1) + columns + 8))
     start = (block.memory + 63) & -64

@@ -44,7 +44,9 @@ def adaptive_step(solver: Solver) -> None:
         descent = solver.descent[j] if solver.held[j] == MOVING else 0.0
         # Plain means at first, which is what the paper's correction for bias achieves.
         solver.first_moment[j] += (descent - solver.first_moment[j]) * larger(1.0 - momentum, 1.0 / solver.steps)
-        solver.second_moment[j] += (descent * descent - solver.second_moment[j]) * larger(1.0 - MEMORY, 1.0 / solver.steps)
+        solver.second_moment[j] += (descent * descent - solver.second_moment[j]) * larger(
+            1.0 - MEMORY, 1.0 / solver.steps
+        )
         size = math.sqrt(solver.second_moment[j]) * math.sqrt(solver.metric[j])
         solver.step[j] = rate * solver.first_moment[j] / size if size > 0.0 else 0.0
 

@@ -9,7 +9,7 @@ from .passes import new_block, reduce_points, sums_size
 from .primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
 from .records import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Solver
 from .solver import advance
-from .state import begin, close_solver, open_solver
+from .state import begin, close_solver, open_solver, resume
 from .status import RUNNING, SKIPPED
 
 JOB_SIZE, COLUMN_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column)
@@ -30,12 +30,19 @@ def proceed(solver: Solver) -> int:
 
 
 @kernel
-def solve_row(solver: Solver, block: Block, row: int) -> int:
+def is_skipped(job: Job, row: int) -> bool:
+    return job.skip != 0 and vector_at(job.skip, row + 1)[row] != 0.0
+
+
+@kernel
+def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
+    """``progress`` is 0, or the address of the state to resume from."""
     job, request = solver.job, solver.request
     block.resident, block.params = 0, solver.trial.address
-    skipped = job.skip != 0 and vector_at(job.skip, row + 1)[row] != 0.0
     status = start(solver, row)
-    status = SKIPPED if skipped else status
+    status = SKIPPED if is_skipped(job, row) else status
+    if progress and status == RUNNING:
+        resume(solver, progress)
     while status == RUNNING:
         if request.kind == MEDIAN:
             call(solver.settings.median_hook, solver, block, row)
@@ -55,9 +62,9 @@ def solve_rows(job: Job, first: int, stop: int) -> int:
     """Fit rows ``first`` to ``stop``. Returns the status of the last."""
     solver, block, status = new_solver(), new_block(), SKIPPED
     open_solver(solver, job)
-    open_block(block, job)
+    open_block(block, job, job.points)
     for row in range(first, stop):
-        status = solve_row(solver, block, row)
+        status = solve_row(solver, block, row, 0)
     release(block.memory)
     close_solver(solver)
     return status

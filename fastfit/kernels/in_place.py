@@ -24,7 +24,9 @@ def sizes_agree(plan: Plan, spans: Span, predictors: int) -> bool:
     count, points = plan.job.count, spans[Y].size
     agree = points > 0 and predictors == plan.predictors and (plan.job.points == 0 or plan.job.points == points)  # noqa: SIM109
     agree &= spans[PARAMS].size == count and (spans[COV].size < 0 or spans[COV].size == count * count)
-    agree &= (spans[STATS].size < 0 or spans[STATS].size >= 3) and (abs(spans[ERRORS].size) == 1 or spans[ERRORS].size == points)
+    agree &= (spans[STATS].size < 0 or spans[STATS].size >= 3) and (
+        abs(spans[ERRORS].size) == 1 or spans[ERRORS].size == points
+    )
     for k in range(predictors if agree else 0):
         agree &= spans[PREDICTORS + k].size == points
     return agree and (spans[ERRORS].size < 0 or plan.takes_sigma != 0)

@@ -10,7 +10,7 @@ from ..codegen.machine import LANES
 from .blocks import source
 from .build import kernel
 from .primitives import Floats, fma, load, log_of_one_plus, magnitude, root, spread, store, total, vector_at, where
-from .records import CAUCHY, HUBER, OBSERVED, POISSON, SOFT_L1, TUKEY, Block, Request, Sums, Vector
+from .records import CAUCHY, HUBER, OBSERVED, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
 
 
 @kernel
@@ -36,7 +36,8 @@ def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @kernel
-def bend_residuals(block: Block, request: Request, factors: Vector, sums: Sums) -> None:
+def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
+    factors = block.rows[block.rows.height - 1]
     residuals, bend, inverse = block.rows[block.rows.height - 2], request.bend, 1.0 / request.bend
     cost, influence, slopes, slope_squares = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
     for i in range(0, block.size, LANES):
@@ -61,13 +62,18 @@ def bend_residuals(block: Block, request: Request, factors: Vector, sums: Sums) 
 
 
 @kernel
-def score_counts(block: Block, factors: Vector, sums: Sums) -> None:
-    """Fisher scoring: the cost is the deviance, and the residuals become Pearson's."""
+def score_counts(block: Block) -> tuple[Floats, Floats, Floats]:
+    """Fisher scoring: the residuals become Pearson's. Returns the deviance, Σ(y - f)² and the negative counts."""
+    factors = block.rows[block.rows.height - 1]
     residuals, counts = block.rows[block.rows.height - 2], source(block, OBSERVED)
     cost, negative, squares = spread(0.0), spread(0.0), spread(0.0)
     for i in range(0, block.size, LANES):
         used = load(block.weights, i) != 0.0
-        mean, count, residual = where(used, load(factors, i), 1.0), where(used, load(counts, i), 1.0), load(residuals, i)
+        mean, count, residual = (
+            where(used, load(factors, i), 1.0),
+            where(used, load(counts, i), 1.0),
+            load(residuals, i),
+        )
         inverse = where(mean > 1e-290, 1.0 / mean, 0.0)
         excess = residual * inverse
         deviance = count * log_of_one_plus(where(excess > 2.0**-53 - 1.0, excess, 2.0**-53 - 1.0)) - residual
@@ -77,24 +83,30 @@ def score_counts(block: Block, factors: Vector, sums: Sums) -> None:
         factor = root(inverse)
         store(factors, i, factor)
         store(residuals, i, residual * factor)
-    sums.cost += 2.0 * total(cost)
-    sums.influence += total(squares)
-    sums.invalid += total(negative)
+    return cost + cost, squares, negative
+
+
+@kernel
+def scale_rows(block: Block) -> None:
+    count = block.rows.height - 2
+    for j in range(count):
+        row, factors = block.rows[j], block.rows[count + 1]
+        for i in range(0, block.size, LANES):
+            store(row, i, load(row, i) * load(factors, i))
 
 
 @kernel
 def reweigh(block: Block, request: Request, sums: Sums) -> None:
-    """Apply the request's loss to a filled block. The row of the model's values is used up."""
-    count = block.rows.height - 2
-    factors = block.rows[count + 1]
+    """Apply the request's loss to a filled block. The row of the model's values makes way for the factors."""
     if request.loss == POISSON:
-        score_counts(block, factors, sums)
+        deviance, squares, negative = score_counts(block)
+        sums.cost += total(deviance)
+        sums.influence += total(squares)
+        sums.invalid += total(negative)
     else:
-        bend_residuals(block, request, factors, sums)
-    for j in range(count if request.weigh else 0):
-        row = block.rows[j]
-        for i in range(0, block.size, LANES):
-            store(row, i, load(row, i) * load(factors, i))
+        bend_residuals(block, request, sums)
+    if request.weigh:
+        scale_rows(block)
 
 
 @kernel

@@ -107,7 +107,7 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, first: int
 def reduce_pieces(job: Job, request: Request, params: int, queue: Queue, results: int) -> None:
     """Reduce pieces from the queue until none is left, piece k into the k-th sums at ``results``."""
     block = new_block()
-    open_block(block, job)
+    open_block(block, job, job.points)
     block.params = params
     # Summing in private keeps threads from writing to neighbouring memory.
     size = sums_size(job.count)
@@ -154,7 +154,7 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
 def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
     """Write the model's values for each row, at that row's parameters."""
     block, table = new_block(), matrix_at(address, rows, job.points)
-    open_block(block, job)
+    open_block(block, job, job.points)
     for row in range(rows):
         block.params, block.resident, first = params + 8 * job.count * row, 0, 0
         while first < job.points:
@@ -171,7 +171,7 @@ def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
 def tabulate(job: Job, params: int, first: int, stop: int, address: int, height: int) -> None:
     """Write the last ``height`` of a block's rows for each point, and then its weight."""
     block, table = new_block(), matrix_at(address, height + 1, stop - first)
-    open_block(block, job)
+    open_block(block, job, job.points)
     block.params = params
     done = 0
     while done < table.stride:

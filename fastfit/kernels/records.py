@@ -284,3 +284,15 @@ class Solver(Record):
     scale_low: float  # the scale that is sought lies between these
     scale_high: float
     variance: float  # the factor that a robust loss puts on the covariance
+
+
+class Lockstep(Record):
+    """One fit in each lane. A row of these matrices is one vector, but for `points`."""
+
+    notes: Matrix
+    state: Matrix  # what `resume` needs
+    box: Matrix  # with the trial point in place of the start
+    work: Matrix
+    system: Matrix
+    points: Matrix  # a row for each column, then the weights; each has a vector for each point
+    memory: int

@@ -83,7 +83,9 @@ def rescale(solver: Solver) -> int:
         pace = solver.scale_pace * (smaller(last / (last - gap), 3.0) if gap / last < 1.0 else 1.5)
         pace = smaller(pace, 1e4)
     if abs(gap) > 10.0 * solver.tolerance * solver.scale:  # its sign is then beyond doubt
-        solver.scale_low, solver.scale_high = (solver.scale, solver.scale_high) if gap > 0.0 else (solver.scale_low, solver.scale)
+        solver.scale_low, solver.scale_high = (
+            (solver.scale, solver.scale_high) if gap > 0.0 else (solver.scale_low, solver.scale)
+        )
     # Where the fit jumps between minima no scale equals its own MAD, and halving finds the jump.
     if not solver.scale_low < solver.scale + pace * gap < solver.scale_high and solver.scale_high < math.inf and gap:
         pace = (0.5 * (solver.scale_low + solver.scale_high) - solver.scale) / gap

@@ -16,6 +16,7 @@ from .state import copy
 from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
 from .step import (
     BLOCKED,
+    FIRST_REACH,
     GRAM_LIMIT,
     bounded_step,
     factorize,
@@ -116,7 +117,7 @@ def anchor(solver: Solver) -> int:
         return NOT_FINITE
     adopt(solver, objective)
     if solver.radius == 0.0:
-        solver.radius = larger(100.0 * step_length(solver, solver.params), math.sqrt(objective))
+        solver.radius = larger(FIRST_REACH * step_length(solver, solver.params), math.sqrt(objective))
     solver.anchoring = 0
     return RUNNING
 
@@ -172,7 +173,9 @@ def review(solver: Solver) -> int:
     if predicted <= blur and actual >= -10.0 * blur:
         # A gain too small to measure is trusted, or large fits would stall short of the minimum. Under
         # a robust loss one wild point can hide large gains, which the gradients still show.
-        actual = predicted if solver.request.loss == SQUARED or predicted <= 10.0 * solver.noise else gain_by_slopes(solver)
+        actual = (
+            predicted if solver.request.loss == SQUARED or predicted <= 10.0 * solver.noise else gain_by_slopes(solver)
+        )
     ratio = solver.ratio = actual / predicted if actual != predicted else 1.0
     if ratio < 0.25:
         shrink = 0.5 if actual >= 0.0 else larger(0.1, predicted / (2.0 * predicted - actual))

@@ -3,6 +3,7 @@
 import ctypes
 import math
 
+from ..codegen.machine import LANES
 from .blocks import padded
 from .build import kernel
 from .passes import sums_at, sums_size
@@ -12,6 +13,8 @@ from .status import INVALID_START, RUNNING
 
 REQUEST_SIZE = ctypes.sizeof(Request)
 VECTORS = 18
+# A fit under way. The parameters are followed by their metric.
+ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
 request_at = record_at(Request)
 
 
@@ -73,3 +76,18 @@ def begin(solver: Solver, row: int) -> int:
     solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = math.nan
     solver.tolerance = solver.settings.tolerance
     return status
+
+
+@kernel
+def resume(solver: Solver, address: int) -> None:
+    """Go on from where a lane of the lockstep has got to."""
+    count = solver.count
+    state = matrix_at(address, PARAMS + 2 * count, LANES)
+    solver.iterations, solver.radius, solver.last_gain = (
+        int(state[ITERATIONS, 0]),
+        state[RADIUS, 0],
+        state[LAST_GAIN, 0],
+    )
+    for j in range(count if solver.iterations else 0):
+        solver.params[j] = solver.trial[j] = state[PARAMS + j, 0]
+        solver.metric[j] = state[PARAMS + count + j, 0]

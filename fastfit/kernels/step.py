@@ -12,6 +12,7 @@ from .records import Solver, Vector
 MOVING, BLOCKED, DEPENDENT = range(3)
 # Below this relative pivot, JᵀJ has lost half its digits and the pass switches to QR.
 GRAM_LIMIT = 1e-8
+FIRST_REACH = 100.0  # the first trust region, in lengths of the start
 
 
 @kernel

@@ -49,7 +49,12 @@ class Fitter:
     """
 
     def __init__(self, model: Callable[..., Any], p0: Any = None, **options: Any) -> None:
-        self._prepare(model, copy.deepcopy(p0), options | copy.deepcopy({name: options[name] for name in ("bounds", "fixed") if name in options}), None)
+        self._prepare(
+            model,
+            copy.deepcopy(p0),
+            options | copy.deepcopy({name: options[name] for name in ("bounds", "fixed") if name in options}),
+            None,
+        )
 
     def _prepare(self, model: Any, p0: Any, options: dict[str, Any], traced: Trace | None) -> None:
         self.model, self.p0, self.options = model, p0, dict(options)
@@ -81,13 +86,17 @@ class Fitter:
         if traced.portable and not traced.stacked:
             self._route = Route(traced.recipe, len(traced.constants), choices, parameters.free)
             self._rest = (*box[1:].ravel().tolist(), *traced.constants)
-            self._numbers = None if parameters.missing and not prepared.linear else self._route.pack(*box[0], *self._rest)
+            self._numbers = (
+                None if parameters.missing and not prepared.linear else self._route.pack(*box[0], *self._rest)
+            )
             self._takes_start = parameters.free == (1 << len(box[0])) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # the model may be a lambda
 
-        return _restore, (cloudpickle.dumps((self.model, self.p0, self.options, self._prepared and self._prepared.traced)),)
+        return _restore, (
+            cloudpickle.dumps((self.model, self.p0, self.options, self._prepared and self._prepared.traced)),
+        )
 
     def __repr__(self) -> str:
         name = getattr(self.model, "__name__", type(self.model).__name__)
@@ -121,7 +130,9 @@ class Fitter:
         options, prepared = self.options | changes, self._prepared
         if isinstance(p0, dict) and hasattr(self, "_parameters"):
             known = zip(self.names, self._parameters.rows[0], strict=True)
-            p0 = {name: value for index, (name, value) in enumerate(known) if index not in self._parameters.missing} | p0
+            p0 = {
+                name: value for index, (name, value) in enumerate(known) if index not in self._parameters.missing
+            } | p0
         p0 = self.p0 if p0 is None else p0
         model, given = adapt(self.model, x)
         data = None if prepared is None else read_data(given, y, sigma, None, x)
@@ -132,7 +143,9 @@ class Fitter:
         if traced.stacked != (type(data.x) is tuple) or len(rows) != prepared.predictors:
             return pose(self.model, x, y, p0, options | {"sigma": sigma})
         if prepared.job.points not in (0, data.y.size):
-            raise ValueError(f"y has {data.y.size} points but the arrays that the model captured have {prepared.job.points}")
+            raise ValueError(
+                f"y has {data.y.size} points but the arrays that the model captured have {prepared.job.points}"
+            )
         parameters: Parameters = read_parameters(model, p0, options.get("bounds"), options.get("fixed"))
         if len(parameters.names) != len(self.names):
             raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self.names)} parameters")
@@ -179,19 +192,26 @@ class Fitter:
         count = params.size
         if not y.size or (cov is not None and cov.size != count * count) or (stats is not None and stats.size < 3):
             return INVALID_ARRAYS
-        if hasattr(self, "_parameters") and (count != len(self.names) or np.shape(x[0] if type(x) is tuple else x)[-1:] not in (y.shape[-1:], ())):
+        if hasattr(self, "_parameters") and (
+            count != len(self.names) or np.shape(x[0] if type(x) is tuple else x)[-1:] not in (y.shape[-1:], ())
+        ):
             return INVALID_ARRAYS
         if sigma is not None and sigma.size not in (1, y.size):
             return INVALID_ARRAYS
         changes: dict[str, Any] = {}
         if hasattr(self, "_parameters"):
             start, lower, upper = params, *self._parameters.box()[1:]
-            changes = {"bounds": (np.where(lower < upper, lower, start), np.where(lower < upper, upper, start)), "fixed": None}
+            changes = {
+                "bounds": (np.where(lower < upper, lower, start), np.where(lower < upper, upper, start)),
+                "fixed": None,
+            }
             if not (np.isfinite(start) & (changes["bounds"][0] <= start) & (start <= changes["bounds"][1])).all():
                 return INVALID_START
         if not np.isfinite(x[0] if type(x) is tuple else x).all() and not self._choices.options.omit_nan:
             return INVALID_DATA
-        problem = self._pose(x, y, params, None if sigma is None else np.broadcast_to(sigma.reshape(-1), y.size), **changes)
+        problem = self._pose(
+            x, y, params, None if sigma is None else np.broadcast_to(sigma.reshape(-1), y.size), **changes
+        )
         result = Result(problem, problem.source.solve(problem.options, problem.box, problem.linear))
         head = result._solution.head
         status = INDETERMINATE if head.status == CONVERGED and head.flags & UNDETERMINED else head.status

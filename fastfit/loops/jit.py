@@ -102,7 +102,10 @@ def _describe(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
         return absent
     if isinstance(kind, types.Optional):
         optional = context.make_helper(builder, kind, value)
-        present, words = cgutils.as_bool_bit(builder, optional.valid), _describe(context, builder, kind.type, optional.data)
+        present, words = (
+            cgutils.as_bool_bit(builder, optional.valid),
+            _describe(context, builder, kind.type, optional.data),
+        )
         return [builder.select(present, word, other) for word, other in zip(words, absent, strict=True)]
     if isinstance(kind, types.Number):
         slot = cgutils.alloca_once(builder, DOUBLE)
@@ -115,10 +118,18 @@ def _describe(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
 def _solve(typing: Any, fitter: Any, x: Any, y: Any, sigma: Any, params: Any, cov: Any, stats: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         plan = cgutils.create_struct_proxy(fitter)(context, builder, args[0]).plan
-        words = [word for pair in zip(signature.args[2:], args[2:], strict=True) for word in _describe(context, builder, *pair)]
+        words = [
+            word
+            for pair in zip(signature.args[2:], args[2:], strict=True)
+            for word in _describe(context, builder, *pair)
+        ]
         matrix = isinstance(x, types.Array) and x.ndim > 1 and fitter.orientation
         if not matrix:
-            rows = zip(x, cgutils.unpack_tuple(builder, args[1]), strict=True) if isinstance(x, types.BaseTuple) else [(x, args[1])]
+            rows = (
+                zip(x, cgutils.unpack_tuple(builder, args[1]), strict=True)
+                if isinstance(x, types.BaseTuple)
+                else [(x, args[1])]
+            )
             words += [word for pair in rows for word in _describe(context, builder, *pair)]
         predictors = INTEGER(len(words) // 3 - 5)
         spans = cgutils.alloca_once(builder, INTEGER, len(words) + (3 * MAX_PARAMETERS if matrix else 0))
@@ -132,7 +143,9 @@ def _solve(typing: Any, fitter: Any, x: Any, y: Any, sigma: Any, params: Any, co
             with cgutils.for_range(builder, predictors) as loop:
                 row = _span(builder, builder.add(data, builder.mul(loop.index, step)), shape, strides)
                 for index, word in enumerate(row, len(words)):
-                    builder.store(word, builder.gep(spans, [builder.add(builder.mul(loop.index, INTEGER(3)), INTEGER(index))]))
+                    builder.store(
+                        word, builder.gep(spans, [builder.add(builder.mul(loop.index, INTEGER(3)), INTEGER(index))])
+                    )
         function = ir.FunctionType(INTEGER, [INTEGER] * 3).as_pointer()
         target = builder.inttoptr(builder.load(builder.inttoptr(plan, INTEGER.as_pointer())), function)
         return builder.call(target, [plan, builder.ptrtoint(spans, INTEGER), predictors])
@@ -151,4 +164,6 @@ def _solve_method(fitter, x, y, params, sigma=None, cov=None, stats=None):  # ty
     for kind, name in ((cov, "cov"), (stats, "stats")):
         if not _is_absent(kind):
             _check(kind, name, True)
-    return lambda fitter, x, y, params, sigma=None, cov=None, stats=None: _solve(fitter, x, y, sigma, params, cov, stats)
+    return lambda fitter, x, y, params, sigma=None, cov=None, stats=None: _solve(
+        fitter, x, y, sigma, params, cov, stats
+    )
