@@ -3,6 +3,7 @@
 from . import models
 from .batch.fitting import fit_many
 from .batch.result import BatchResult
+from .consensus.fitting import ransac
 from .errors import FitError, FitWarning
 from .fitting import fit
 from .kernels.status import Status
@@ -21,4 +22,5 @@ __all__ = [
     "fit",
     "fit_many",
     "models",
+    "ransac",
 ]

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from . import shortcut
 from .arguments.diagnosis import explain_refusal
+from .direct import solve_linear, solve_plainly
 from .errors import FitError, FitWarning
 from .kernels.records import UNDETERMINED
 from .kernels.status import CONVERGED
@@ -81,7 +82,19 @@ def minimise(problem: Problem) -> Result:
         from .selection.penalty import choose_penalties
 
         choose_penalties(problem)
-    return Result(problem, problem.source.solve(problem.options, problem.box, problem.linear))
+    if problem.missing:
+        from .search.starts import fit_by_search
+
+        return fit_by_search(problem)
+    if problem.linear:
+        return solve_linear(problem)
+    result = solve_plainly(problem)
+    head = result._solution.head
+    if head.status != CONVERGED or head.flags & UNDETERMINED:
+        from .search.starts import rescue
+
+        return rescue(problem, result)
+    return result
 
 
 def raise_failure(result: Result, heading: str = "the fit failed") -> NoReturn:

@@ -15,7 +15,7 @@ from .engine.binding import Binding, Data, bind
 from .engine.settings import Options
 from .kernels.records import POISSON
 
-WELL_CONDITIONED = 1e4  # the variance inflation up to which one direct solve has all the digits that matter
+ROUNDING_SHOWS = 2e-12  # the estimated relative error of a linear fit from which it is refined
 LONG_WAIT = 20_000_000  # points from which a fit may be slow enough for a progress bar
 
 
@@ -33,6 +33,7 @@ class Problem:
         "options",
         "reason",
         "source",
+        "start_given",
         "traced",
     )
 
@@ -41,9 +42,12 @@ class Problem:
     ) -> None:
         self.model, self.data, self.box, self.choices = model, data, box, choices
         self.names, self.missing = parameters.names, parameters.missing
+        self.start_given = True  # whether the caller chose it, so that its faults are the caller's
         self.options: Options = choices.options
         self.source, self.traced, self.reason = binding
         self.linear = choices.method == "auto" and self.source.is_linear(parameters.free)
+        if self.linear and self.missing and self.options.loss != POISSON:
+            box[0, self.missing], self.missing = np.clip(0.0, box[1, self.missing], box[2, self.missing]), ()
         if choices.threads or choices.progress or self.source.points > LONG_WAIT:
             self.source.threads, self.source.progress = choices.threads, choices.progress
 

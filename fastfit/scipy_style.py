@@ -92,7 +92,7 @@ def curve_fit(
         return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
     try:
         problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
-        problem.missing = ()
+        problem.missing, problem.start_given = (), p0 is not None
         if method == "lm" and np.isfinite(problem.box[1:]).any():
             raise ValueError("Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox' instead.")
         result = minimise(problem) if loss is None or problem.options.loss else _reweighted(problem, *loss)

@@ -27,7 +27,7 @@ from .graph.nodes import Recipe
 from .graph.trace import Trace, run
 from .graph.tracer import Tape, Untraceable
 from .kernels.records import POISSON, UNDETERMINED
-from .problem import WELL_CONDITIONED, Problem
+from .problem import ROUNDING_SHOWS, Problem
 from .results.result import Result
 
 ARRAY = np.ndarray
@@ -54,8 +54,8 @@ class Route:
         self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
         self.linear = choices.method == "auto" and program.is_linear(free)
         self.most_points = min(SAMPLES_PAY, THREADS_PAY // program.effort)
-        self.most_inflation = WELL_CONDITIONED if self.linear else math.inf
         self.takes_sigma = choices.options.loss != POISSON
+        self.needs_start = not (self.linear and self.takes_sigma)
         self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
         self.unbounded = [-math.inf] * count + [math.inf] * count
@@ -86,7 +86,7 @@ class Route:
         head = self.outcome()
         if self.kernel(self.address, points, x, y, sigma, numbers, addressof(head)):
             return None
-        if head.flags & UNDETERMINED or head.dof <= 0 or head.inflation > self.most_inflation:
+        if head.flags & UNDETERMINED or head.dof <= 0 or head.rounding > ROUNDING_SHOWS:
             return None
         result = object.__new__(Result)
         fields = result.__dict__
@@ -141,7 +141,7 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
     if len(tape.inputs) > 1 or tape.saw_size or tape.flattened:
         return None
     route = _route(len(names), tuple(tape.steps), value.index, len(tape.constants), choices, free)
-    if who not in route.verified or (missing and not route.linear):
+    if who not in route.verified or (missing and route.needs_start):
         return None
     numbers = route.packed(p0, (limits or route.unbounded) + tape.constants)
     return route.fit(model, names, x, y, sigma, numbers) if numbers else None

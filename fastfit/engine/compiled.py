@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..codegen.machine import LANES
 from ..kernels.records import MASK, POISSON, SIGMA, SQUARED, Job, Queue, Request
 from .native import address, entry, entry_address, gram_address, reader_address
 from .program import Program
@@ -55,11 +56,21 @@ class CompiledSource(Source):
 
     def take(self, index: np.ndarray) -> Self:
         """The chosen points. An index of two dimensions makes a batch."""
-        columns = [None if column is None else column[..., index].astype(float) for column in self.columns]
+        columns = [
+            None
+            if column is None
+            else column.take(index, -1).astype(float, copy=False)
+            if column.flags.c_contiguous
+            else column[..., index].astype(float)
+            for column in self.columns
+        ]
         return self.with_columns(columns, index.shape[-1])
 
     def is_linear(self, free: int) -> bool:
         return self.variant == "full" and self.program.is_linear(free)
+
+    def in_memory(self) -> Self:
+        return self
 
     def mirrors(self) -> int:
         return self.program.mirrors
@@ -180,6 +191,16 @@ class CompiledSource(Source):
             table = np.empty((height + 1, stop - first))
             entry("tabulate")(addressof(job), address(params), first, stop, address(table), height)
             yield table
+
+    def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
+        job = self.job(options, "values" if self.variant == "full" else None)
+        marks, request, piece = np.empty(self.points + LANES, bool), Request(bend=threshold), 1 << 15
+        queue = Queue(0, -(-self.points // piece), piece, self.points)
+        arguments = (addressof(job), addressof(request), address(params), addressof(queue), address(marks))
+        drain(
+            queue, partial(entry("mark_pieces"), *arguments), self.threads, None if queue.stop < 1000 else lambda: None
+        )
+        return marks[: self.points]
 
     def values_of_rows(self, params: np.ndarray) -> np.ndarray:
         """The model at every point, for each row of parameters."""

@@ -30,6 +30,7 @@ UNITS = {
     "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
     "in_place": {"in_place.solve_in_place": 3},
     "lockstep": {"lockstep.solve_in_lockstep": 2},
+    "trials": {"trials.run_trials": 2, "passes.mark_pieces": 5},
     "descent": {"descent.descend": 1},
 }
 _ENTRIES = {place.split(".")[1]: (unit, arity) for unit, places in UNITS.items() for place, arity in places.items()}

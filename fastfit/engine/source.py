@@ -79,6 +79,10 @@ class Source(ABC):
     def is_linear(self, free: int) -> bool:
         return False
 
+    def in_memory(self) -> Any:
+        """A `CompiledSource` of these points, or of a fair sample of them. None if the model is not compiled."""
+        return None
+
     def mirrors(self) -> int:
         """The address of the model's sign symmetries, or 0 if none is known."""
         return 0
@@ -97,6 +101,11 @@ class Source(ABC):
     def fingerprint(self, options: Options) -> float:
         """The checksum that a fit's first pass takes of the data."""
         return Sums.from_buffer(self.sums(options, np.ones(self.count), GRADIENT)).fingerprint
+
+    def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
+        """Which points are omitted, or have a weighted residual above the threshold."""
+        table = self.table(options, params)
+        return ~(abs(table[RESIDUAL]) <= threshold) | (table[WEIGHT] == 0)
 
     def median(self, options: Options, params: np.ndarray) -> float:
         """The median of the absolute weighted residuals."""

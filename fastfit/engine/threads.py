@@ -34,6 +34,9 @@ def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Cal
     Without ``watch`` this thread works too, so the whole must be short. With it, this thread
     calls ``watch`` now and then, and stays free to answer Ctrl-C.
     """
+    if watch is None and queue.stop - queue.next == 1:
+        work()
+        return
     helpers = min(threads or available(), queue.stop - queue.next, MAX_THREADS) - (watch is None)
     futures = []
     try:

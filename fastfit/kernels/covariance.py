@@ -4,9 +4,10 @@ import ctypes
 import math
 
 from .build import kernel
-from .passes import system_of
+from .passes import less_dot, system_of
 from .primitives import integers_at, larger, matrix_at, vector_at
 from .records import AT_BOUND, POISSON, SQUARED, UNDETERMINED, Integers, Matrix, Outcome, Solver, Vector
+from .state import unit_variance
 from .status import CONVERGED
 from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, solve
 
@@ -39,22 +40,30 @@ def invert(solver: Solver) -> None:
         solver.held[j] = BLOCKED if unused else MOVING
     if stale:
         factorize(solver, 0.0)
-    undone = solver.spare  # the inverse of the unit triangle
+    undone, scaled = solver.spare, solver.work  # the inverse of the unit triangle, transposed
+    for j in range(count):
+        undone[j, j] = 1.0
     for i in range(count):
-        undone[i, i] = 1.0
         for j in range(i):
-            entry = 0.0
-            for k in range(j, i):
-                entry -= factor[i, k] * undone[k, j]
-            undone[i, j] = entry
+            undone[j, i] = less_dot(0.0, factor[i], undone[j], j, i)
     solver.inflation = 1.0 if solver.weakest > 0.0 else math.inf
     for i in range(count):
+        for k in range(i, count):
+            scaled[k] = -undone[i, k] * solver.pivots[k]
         for j in range(i + 1):
-            entry = 0.0
-            for k in range(i, count):
-                entry += undone[k, i] * solver.pivots[k] * undone[k, j]
-            inverse[i, j] = inverse[j, i] = entry
+            inverse[i, j] = inverse[j, i] = less_dot(0.0, scaled, undone[j], i, count)
         solver.inflation = larger(solver.inflation, inverse[i, i] * (solver.squares[i] + solver.ridge[i]))
+
+
+@kernel
+def has_run_away(solver: Solver, j: int) -> bool:
+    """Whether a parameter was on its way to infinity, and stopped only because its error grew faster.
+
+    Its error then dwarfs it, and its effect has faded or is all but matched by other parameters'.
+    """
+    inverse, square = solver.inverse[j, j], solver.squares[j]
+    dwarfed = inverse * unit_variance(solver) > 1e8 * solver.params[j] * solver.params[j] and not solver.job.linear
+    return dwarfed and solver.ridge[j] == 0.0 and (inverse * square > 1e10 or square < 1e-10 * solver.metric[j])
 
 
 @kernel
@@ -64,7 +73,9 @@ def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
     flags = flags_of(outcome, count)
     least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
     for j in range(count):
-        if solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
+        if has_run_away(solver, j):
+            flags[j] |= UNDETERMINED
+        elif solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
             flags[j] |= UNDETERMINED  # with no counts at all, the curvature claims an error of zero
         elif solver.held[j] == DEPENDENT:
             flags[j] |= UNDETERMINED
@@ -97,16 +108,26 @@ def write_covariance(solver: Solver, outcome: Outcome) -> None:
     for k in range(count):
         if solver.lasso[k] > 0.0 and solver.params[k] == 0.0 and solver.lower[k] < solver.upper[k]:
             outcome.dof += 1.0
-        if solver.ridge[k] > 0.0:
-            outcome.dof += solver.ridge[k] * inverse[k, k]
-            for i in range(count):
-                for j in range(count):
-                    covariance[i, j] -= inverse[k, i] * inverse[k, j] * solver.ridge[k]
+    for i in range(count if solver.settings.ridge > 0.0 else 0):
+        outcome.dof += solver.ridge[i] * inverse[i, i]
+        for k in range(count):
+            solver.work[k] = inverse[i, k] * solver.ridge[k]
+        for j in range(i + 1):
+            covariance[i, j] = covariance[j, i] = less_dot(covariance[i, j], solver.work, inverse[j], 0, count)
     for i in range(count):
         if flags[i] & UNDETERMINED:
             for j in range(count):
                 covariance[i, j] = covariance[j, i] = math.nan if solver.held[j] != BLOCKED else 0.0
             covariance[i, i] = math.inf
+
+
+@kernel
+def rounding_error(solver: Solver) -> float:
+    """By Wedin's bound: the data's own rounding, and the residuals times the condition number."""
+    size, worst = math.sqrt(solver.data_square) + math.sqrt(solver.inflation * solver.objective), 0.0
+    for j in range(solver.count):
+        worst = larger(worst, solver.inverse[j, j] / (solver.params[j] * solver.params[j]))
+    return solver.settings.value_error * size * math.sqrt(worst / solver.used)
 
 
 @kernel
@@ -162,6 +183,7 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     outcome.squares = sums.influence if loss == POISSON else outcome.chi2
     estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.variance
     outcome.variance = 1.0 if loss == POISSON else estimate if outcome.dof > 0.0 else math.inf
+    outcome.rounding = rounding_error(solver) if solver.job.linear and solver.inflation > 100.0 else 0.0
     outcome.flags = 0
     for j in range(count):
         outcome.flags |= flags[j]

@@ -15,13 +15,16 @@ from .primitives import (
     fma,
     load,
     local,
+    magnitude,
     matrix_at,
     record_at,
     release,
     spread,
     store,
+    store_bytes,
     total,
     vector_at,
+    where,
 )
 from .records import GRAM, QR, SQUARED, Block, Job, Matrix, Queue, Request, Sums, Vector
 
@@ -54,6 +57,18 @@ def dot(a: Vector, b: Vector, size: int) -> float:
     for i in range(0, size, LANES):
         even, odd = odd, fma(load(a, i), load(b, i), even)
     return total(even + odd)
+
+
+@kernel
+def less_dot(value: float, a: Vector, b: Vector, first: int, stop: int) -> float:
+    """``value - Σ a[k] b[k]`` over any range."""
+    if stop - first >= LANES:
+        size = (stop - first) & -LANES
+        value -= dot(vector_at(a.address + 8 * first, size), vector_at(b.address + 8 * first, size), size)
+        first += size
+    for k in range(first, stop):
+        value -= a[k] * b[k]
+    return value
 
 
 @kernel
@@ -148,6 +163,26 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
                     columns[i, j] = addend[i, j] if j <= i else 0.0
             absorb(system, columns, count, size)
     release(columns.address)
+
+
+@kernel
+def mark_pieces(job: Job, request: Request, params: int, queue: Queue, marks: int) -> None:
+    """Set a byte for each point of the queue's pieces: 1 if it is omitted, or its residual passes the bend."""
+    block = new_block()
+    open_block(block, job, job.points)
+    block.params, piece = params, claim(queue)
+    while piece < queue.stop:
+        first, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
+        while first < stop:
+            size = fewer(block.capacity, stop - first)
+            load_block(block, job, 0, first, size, 0)
+            call(job.model, block)
+            for i in range(0, size, LANES):
+                inside = magnitude(load(block.rows[job.count], i)) <= request.bend
+                store_bytes(marks + first + i, where(inside, load(block.weights, i), 0.0) == 0.0)
+            first += size
+        piece = claim(queue)
+    release(block.memory)
 
 
 @kernel

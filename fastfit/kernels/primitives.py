@@ -133,6 +133,12 @@ def store(builder: Any, vector: Any, index: Any, value: Any) -> None:
     _as_lanes(builder, value).store(item_pointer(builder, vector, index, LANES))
 
 
+@primitive(None)
+def store_bytes(builder: Any, address: Any, truths: Any) -> None:
+    kind = ir.VectorType(BYTE, LANES)
+    builder.store(builder.zext(truths, kind), builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
 @primitive(float)
 def total(builder: Any, value: Any) -> Any:
     return lanes.Lanes(builder, value).total()

@@ -15,6 +15,8 @@ LEVENBERG_MARQUARDT, GAUSS_NEWTON, GRADIENT_DESCENT, ADAM, RMSPROP = range(5)
 GRAM, QR, GRADIENT, MEDIAN = range(4)
 # The order of a job's columns. The model's own inputs follow these.
 OBSERVED, SIGMA, MASK, INPUTS = range(4)
+# What a piece of RANSAC's trials reports. The parameters that it found come last.
+RAW_SCORE, SCORE, INLIERS, USABLE, FOUND = range(5)
 # The bits of a parameter's flag in an outcome.
 UNDETERMINED, AT_BOUND = 1, 2
 
@@ -191,6 +193,7 @@ class Outcome(Record):
     scale: float
     variance: float  # the factor on the covariance, unless the errors are absolute
     inflation: float  # the largest variance inflation factor
+    rounding: float  # the largest relative error that rounding may have left in a parameter of a linear fit
     fingerprint: float  # the data's, as `Sums` has it
 
 
@@ -296,3 +299,20 @@ class Lockstep(Record):
     system: Matrix
     points: Matrix  # a row for each column, then the weights; each has a vector for each point
     memory: int
+
+
+class Trials(Record):
+    """One round of RANSAC."""
+
+    job: Job  # with the settings for a minimal sample
+    refining: Settings
+    values: int  # address of the model's kernel without derivatives
+    solver: int  # address of `solve_rows`
+    minimal: int  # points in a sample
+    seed: int
+    first: int  # the number of the round's first trial
+    rank: int
+    threshold: float  # 0: score the `rank` smallest residuals
+    bound: float  # the best unrefined score so far
+    starts: int  # address of two starts, taken in turn
+    reports: int  # address

@@ -12,7 +12,7 @@ from .covariance import invert
 from .passes import system_of
 from .primitives import call, larger, smaller
 from .records import GRADIENT, GRADIENT_DESCENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
-from .state import copy
+from .state import copy, unit_variance
 from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
 from .step import (
     BLOCKED,
@@ -44,12 +44,6 @@ def trial_objective(solver: Solver) -> float:
         size = abs(solver.trial[j])
         objective += size * (solver.ridge[j] * size + solver.lasso[j]) + 0.0 * (system[j, j] + system[count, j])
     return objective if objective == objective else math.inf
-
-
-@kernel
-def unit_variance(solver: Solver) -> float:
-    """The rise in the objective that a move of one standard error makes."""
-    return smaller(solver.objective / larger(solver.used - solver.free, 1.0), solver.variance_cap)
 
 
 @kernel

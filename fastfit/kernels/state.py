@@ -7,7 +7,7 @@ from ..codegen.machine import LANES
 from .blocks import padded
 from .build import kernel
 from .passes import sums_at, sums_size
-from .primitives import allocate, integers_at, matrix_at, record_at, release, vector_at
+from .primitives import allocate, integers_at, larger, matrix_at, record_at, release, smaller, vector_at
 from .records import GRAM, SQUARED, Job, Request, Solver, Vector
 from .status import INVALID_START, RUNNING
 
@@ -91,3 +91,9 @@ def resume(solver: Solver, address: int) -> None:
     for j in range(count if solver.iterations else 0):
         solver.params[j] = solver.trial[j] = state[PARAMS + j, 0]
         solver.metric[j] = state[PARAMS + count + j, 0]
+
+
+@kernel
+def unit_variance(solver: Solver) -> float:
+    """The rise in the objective that a move of one standard error makes."""
+    return smaller(solver.objective / larger(solver.used - solver.free, 1.0), solver.variance_cap)

@@ -4,7 +4,7 @@ import math
 
 from .blocks import padded
 from .build import kernel
-from .passes import absorb, system_of
+from .passes import absorb, less_dot, system_of
 from .primitives import larger, smaller
 from .records import Solver, Vector
 
@@ -48,10 +48,7 @@ def cholesky(solver: Solver, damping: float) -> None:
         row, scaled = factor[i], solver.work
         pivot = diagonal = system[i, i] + solver.ridge[i] + damping * solver.metric[i]
         for j in range(i):
-            entry = system[i, j]
-            for k in range(j):
-                entry -= scaled[k] * factor[j, k]
-            scaled[j] = entry if held[i] == MOVING else 0.0
+            scaled[j] = less_dot(system[i, j], scaled, factor[j], 0, j) if held[i] == held[j] == MOVING else 0.0
             row[j] = scaled[j] * pivots[j]
             pivot -= scaled[j] * row[j]
         if held[i] == MOVING and diagonal == 0.0:
@@ -114,10 +111,7 @@ def forward(solver: Solver, vector: Vector) -> float:
     """The first half of a solve, in place. Returns vᵀA⁻¹v."""
     square = 0.0
     for i in range(solver.count):
-        entry, row = vector[i], solver.factor[i]
-        for j in range(i):
-            entry -= row[j] * vector[j]
-        vector[i] = entry
+        entry = vector[i] = less_dot(vector[i], solver.factor[i], vector, 0, i)
         square += entry * (entry * solver.pivots[i])
     return square
 

@@ -87,7 +87,7 @@ class Fitter:
             self._route = Route(traced.recipe, len(traced.constants), choices, parameters.free)
             self._rest = (*box[1:].ravel().tolist(), *traced.constants)
             self._numbers = (
-                None if parameters.missing and not prepared.linear else self._route.pack(*box[0], *self._rest)
+                None if parameters.missing and self._route.needs_start else self._route.pack(*box[0], *self._rest)
             )
             self._takes_start = parameters.free == (1 << len(box[0])) - 1
 

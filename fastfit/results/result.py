@@ -42,6 +42,7 @@ class Result(Record):
     _notes: tuple[str, ...] = ()
     _unposed: tuple[Any, ...]  # a function and its arguments, which give the problem
     _consensus: Any = None
+    _stable: Result | None = None  # the same fit in a basis in which its curve can be computed accurately
 
     def __init__(self, problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> None:
         self.__dict__.update(_problem=problem, _solution=solution, _notes=notes, **extras)
@@ -51,7 +52,7 @@ class Result(Record):
         return self._unposed[0](*self._unposed[1:])
 
     def _kept(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in (*_KEPT, "_solution", "_notes", "_consensus")}
+        state = {name: getattr(self, name) for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable")}
         problem = state["_problem"] = copy.copy(self._problem)
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
         problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
@@ -187,7 +188,7 @@ class Result(Record):
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self._problem, self._solution, self._consensus)
+        return self._stable._points if self._stable else Points(self._problem, self._solution, self._consensus)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -302,11 +303,15 @@ class Result(Record):
 
     def predict(self, x: Any = None) -> np.ndarray:
         """The fitted curve at x, or at the data's own x."""
+        if self._stable:
+            return self._stable.predict(x)
         return self._points.fitted() if x is None else self._curve.values(x, self.params)[()]
 
     def jacobian(self, x: Any = None) -> np.ndarray:
         """The curve's derivatives by the parameters, along a last axis."""
-        return self._points.jacobian() if x is None else self._curve.jacobian(x, self.params)
+        if x is None:
+            return Points(self._problem, self._solution, self._consensus).jacobian()
+        return self._curve.jacobian(x, self.params)
 
     def band(
         self, x: Any = None, level: float = 0.95, kind: str = "confidence", sigma: Any = None
@@ -317,7 +322,7 @@ class Result(Record):
         """
         from ..uncertainty.propagation import band
 
-        return band(self, x, level, kind, sigma)
+        return band(self._stable or self, x, level, kind, sigma)
 
     # Errors
 

@@ -1,0 +1,1 @@
+"""RANSAC: the fit that the most points agree with."""

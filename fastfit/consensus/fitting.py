@@ -1,0 +1,147 @@
+"""`ransac`."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arguments.diagnosis import check_values
+from ..arguments.options import positive, whole
+from ..direct import has_better_basis, in_chebyshev_basis, solve_plainly
+from ..engine.compiled import CompiledSource
+from ..errors import FitWarning
+from ..fitting import deliver, minimise
+from ..kernels.records import POISSON
+from ..kernels.status import NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
+from ..problem import Problem, pose
+from ..results.result import Result
+from .sampling import REFINING, Sampler, trials_needed
+from .threshold import SCALES, estimate_noise, stands_out
+
+SCORED_POINTS, TRIMMED_POINTS = 4096, 1024
+
+
+class Consensus(NamedTuple):
+    inliers: Any
+    threshold: float
+    trials: int
+    doubts: tuple[str, ...]
+
+
+def ransac(
+    model: Callable[..., Any],
+    x: Any,
+    y: Any,
+    p0: Any = None,
+    *,
+    threshold: float | None = None,
+    confidence: float = 0.999,
+    max_trials: int = 100_000,
+    **options: Any,
+) -> Result:
+    """Fit the points that agree with each other, when many or most are outliers.
+
+    Minimal samples are fitted and scored by the truncated square of all the residuals, and each new
+    best is refined. The result is a fit to the inliers, and its errors are conditional on them.
+
+    Parameters
+    ----------
+    model, x, y, p0, **options
+        As for `fit`. ``seed`` (0) chooses the samples; the same seed gives the same bits on any threads.
+        A loss, a penalty or a method applies to the last fit.
+    threshold : float, optional
+        The largest residual of an inlier, in the units of y, or of ``sigma`` if that is given. By
+        default three noise scales, estimated in a way that survives 70% of outliers.
+    confidence : float
+        The chance wanted that some sample held only inliers.
+    max_trials : int
+
+    Returns
+    -------
+    Result
+        With ``inliers``, ``threshold`` and ``trials``.
+
+    Raises
+    ------
+    FitError
+        If no trial finds more inliers than chance would.
+
+    Examples
+    --------
+    >>> import numpy as np, fastfit as ff
+    >>> x = np.arange(20.0)
+    >>> y = 2 * x + 0.1 * np.cos(2.4 * x) + 30 * (x > 15)
+    >>> result = ff.ransac(ff.models.line, x, y)
+    >>> round(result["slope"], 2), np.flatnonzero(~result.inliers)
+    (2.0, array([16, 17, 18, 19]))
+    """
+    threshold = None if threshold is None else positive(threshold, "threshold")
+    if positive(confidence, "confidence") >= 1:
+        raise ValueError(f"confidence must be below 1, not {confidence}")
+    find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
+    problem = pose(model, x, y, p0, options)
+    if problem.data.covariance is not None or problem.options.loss == POISSON or not problem.free.any():
+        raise ValueError(
+            "ransac needs a free parameter and a residual for each point: no covariance matrix or 'poisson'"
+        )
+    conditioned = problem.source.count > 2 and isinstance(problem.source, CompiledSource) and has_better_basis(problem)
+    penalised = problem.options.ridge or problem.options.lasso or problem.choices.validated
+    result = deliver(in_chebyshev_basis(problem, find) if conditioned and not penalised else find(problem))
+    for doubt in result._consensus.doubts:
+        warnings.warn(doubt, FitWarning, stacklevel=2)
+    return result
+
+
+def _failure(problem: Problem, params: np.ndarray, threshold: float | None, trials: int) -> Result:
+    """The refusal that `fit` would give these data, or else no consensus."""
+    check_values(problem.data, problem.options)
+    solution = problem.source.solve(problem.options._replace(max_iterations=0), np.array([params, *problem.box[1:]]))
+    if solution.head.status not in (NOT_FINITE, TOO_FEW_POINTS):
+        solution.head.status = NO_CONSENSUS
+    nothing = np.zeros(problem.source.points, bool)
+    return Result(problem, solution, _consensus=Consensus(nothing, threshold or math.nan, trials, ()))
+
+
+def _find(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
+    if problem.missing:
+        from ..search.starts import robust_start
+
+        problem.box[0], problem.missing = robust_start(problem), ()
+    sampler, given = Sampler(problem, SCORED_POINTS if threshold else TRIMMED_POINTS), threshold is not None
+    free, source, params, doubts = sampler.minimal, problem.source, None, []
+    if sampler.points > free and threshold:
+        best = sampler.search(limit, confidence, threshold, least=0 if problem.linear else 64)
+        params = best and best.params
+        if best and (best.inliers < 0.25 * sampler.points or best.inliers < min(free + 2, sampler.points)):
+            sizes = sampler.sizes(best.params)
+            params = params if stands_out(sizes, threshold, max(float(np.median(sizes)), 3 * threshold), free) else None
+    elif sampler.points > free and (cluster := estimate_noise(sampler, limit, confidence)):
+        params, threshold = cluster.params, SCALES * cluster.scale
+    if params is None or threshold is None:
+        return _failure(problem, problem.box[0], threshold, sampler.drawn)
+
+    problem.box[0] = params
+    if sampler.points < sampler.total:
+        refining = REFINING._replace(scale=threshold, tolerance=0.1, omit_nan=problem.options.omit_nan)
+        problem.box[0] = source.solve(refining, problem.box).params
+    outliers = source.beyond(problem.options, problem.box[0], threshold)
+    problem.source = source.with_data(mask=outliers)
+    problem.source.progress = source.progress
+    result = minimise(problem) if problem.choices.validated else solve_plainly(problem, near=True)
+    head = result._solution.head
+    if sampler.usable < trials_needed(
+        head.used * sampler.points / sampler.total, sampler.points, free, confidence
+    ) and (sampler.drawn >= limit or not given):
+        doubts.append(f"{sampler.drawn} trials did not reach a confidence of {confidence}; raise max_trials")
+    # Normal errors cut at 2.5 standard deviations have a root mean square of 0.955.
+    if given and head.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(head.chi2 / head.dof):
+        doubts.append(
+            f"the threshold {threshold:g} is under 2.5 noise scales: it cuts off good points, and the errors are too small"
+        )
+    result.__dict__["_consensus"] = Consensus(~outliers, threshold, sampler.drawn, tuple(doubts))
+    return result

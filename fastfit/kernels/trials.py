@@ -1,0 +1,191 @@
+"""RANSAC's trials: fit a minimal sample, score it on all the points, and refine the best of each piece.
+
+A trial depends only on the seed and its number, and a piece only on earlier rounds, so threads
+cannot change the answer. The job's columns are contiguous float64, in random order, and all in use.
+"""
+
+import ctypes
+import math
+
+from ..codegen.machine import LANES
+from .blocks import load_block, open_block
+from .build import kernel
+from .covariance import OUTCOME_SIZE, params_of
+from .drive import copy_job, new_job, outcome_at
+from .passes import new_block
+from .primitives import (
+    allocate,
+    call,
+    claim,
+    copy_bytes,
+    fewer,
+    load,
+    local,
+    matrix_at,
+    release,
+    spread,
+    total,
+    vector_at,
+    where,
+)
+from .ranks import collect_sizes, select
+from .records import (
+    FOUND,
+    INLIERS,
+    INPUTS,
+    RAW_SCORE,
+    SCORE,
+    UNDETERMINED,
+    USABLE,
+    Block,
+    Job,
+    Queue,
+    Settings,
+    Trials,
+    Vector,
+)
+from .state import copy
+from .status import CONVERGED
+
+GLANCE = 128  # points scored between two decisions to give up
+SETTINGS_SIZE = ctypes.sizeof(Settings)
+new_settings = local(Settings)
+
+
+@kernel
+def random_fraction(seed: int, trial: int, draw: int) -> float:
+    """A number in [0, 1) from a counter, by SplitMix64's mixing (Steele, Lea and Flood, 2014)."""
+    state = seed
+    for turn in range(2):
+        state += (1 + (draw if turn else trial)) * -0x61C8864680B583EB
+        state = (state ^ (state >> 30 & (2**34 - 1))) * -0x40A7B892E31B1A47
+        state = (state ^ (state >> 27 & (2**37 - 1))) * -0x6B2FB644ECCEEE15
+        state ^= state >> 31 & (2**33 - 1)
+    return (state & (2**53 - 1)) * 2.0**-53
+
+
+@kernel
+def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector) -> None:
+    """Copy different points into the minimal job's columns, by Floyd's algorithm."""
+    job = trials.job
+    for i in range(minimal.points):
+        last = job.points - minimal.points + i
+        point = int(random_fraction(trials.seed, trial, i) * (last + 1))
+        for earlier in range(i):
+            point = last if chosen[earlier] == point else point
+        chosen[i] = point
+        for k in range(INPUTS + job.inputs):
+            if job.columns[k].data:
+                vector_at(minimal.columns[k].data, minimal.points)[i] = vector_at(job.columns[k].data, job.points)[
+                    point
+                ]
+
+
+@kernel
+def truncated_score(trials: Trials, block: Block, bound: float, report: Vector) -> float:
+    """The mean of min(r², threshold²) in units of threshold², or infinity once it cannot beat ``bound``.
+
+    Hoeffding's inequality leaves a better trial less than one chance in 20,000 of being given up.
+    """
+    job, residuals, first = trials.job, block.rows[trials.job.count], 0
+    costs, inliers, inverse = spread(0.0), spread(0.0), 1.0 / trials.threshold
+    while first < job.points:
+        size = fewer(GLANCE, job.points - first)
+        load_block(block, job, 0, first, size, 0)
+        call(trials.values, block)
+        for i in range(0, block.size, LANES):
+            z = load(residuals, i) * inverse
+            costs += where(z * z <= 1.0, z * z, 1.0)
+            inliers += where(z * z <= 1.0, where(load(block.weights, i) != 0.0, 1.0, 0.0), 0.0)
+        first += size
+        if total(costs) > bound * job.points or total(costs) > bound * first + math.sqrt(5.0 * first):
+            return math.inf
+    report[INLIERS] = total(inliers)
+    return total(costs) / job.points
+
+
+@kernel
+def score(trials: Trials, block: Block, sizes: Vector, params: Vector, bound: float, report: Vector) -> float:
+    """With no threshold, the sum of the ``rank`` smallest squares; the largest of them is left in ``sizes[0]``."""
+    block.params = params.address
+    if trials.threshold > 0.0:
+        sizes[0] = trials.threshold
+        return truncated_score(trials, block, bound, report)
+    edge, squares = select(sizes, collect_sizes(block, trials.job, 0, trials.values, sizes), trials.rank - 1), 0.0
+    for i in range(trials.rank):
+        squares += sizes[i] * sizes[i]
+    sizes[0], report[INLIERS] = edge * (1.0 + 1e-9), trials.rank
+    return squares
+
+
+@kernel
+def refine(trials: Trials, whole: Job, block: Block, sizes: Vector, report: Vector) -> None:
+    """Refit on the inliers, for as long as that lowers the score."""
+    count = whole.count
+    best, fitted = vector_at(report.address + 8 * FOUND, count), params_of(outcome_at(whole.outcomes), count)
+    report[SCORE] = score(trials, block, sizes, best, math.inf, report)
+    for attempt in range(8):
+        inliers, threshold = report[INLIERS], trials.threshold > 0.0
+        # A wider band first draws in the inliers that a noisy sample's curve just misses.
+        whole.settings.scale = sizes[0] * (2.0 if threshold and attempt == 0 else 1.0)
+        if not whole.settings.scale > 0.0:
+            return
+        copy(fitted if threshold and attempt == 1 else best, vector_at(whole.box, count), count)
+        call(trials.solver, whole, 0, 1)
+        refined = score(trials, block, sizes, fitted, math.inf, report)
+        if refined < report[SCORE]:
+            report[SCORE] = refined
+            copy(fitted, best, count)
+        else:
+            report[INLIERS] = inliers
+            if attempt or not threshold:
+                return
+        if threshold and attempt:
+            return
+
+
+@kernel
+def open_job(trials: Trials, job: Job, points: int) -> int:
+    """A private copy of the job, with its box and an outcome. Returns room for ``points`` in each column."""
+    count = trials.job.count
+    extra = 24 * count + OUTCOME_SIZE + 8 * count * (2 + count)
+    spare = copy_job(trials.job, job, extra + 8 * points * (INPUTS + trials.job.inputs))
+    copy_bytes(trials.job.box, spare, 24 * count)
+    job.box, job.outcomes = spare, spare + 24 * count
+    return spare + extra
+
+
+@kernel
+def run_trials(trials: Trials, queue: Queue) -> None:
+    job, minimal, whole, block, settings = trials.job, new_job(), new_job(), new_block(), new_settings()
+    count, room = job.count, open_job(trials, minimal, trials.minimal)
+    minimal.points = trials.minimal
+    for k in range(INPUTS + job.inputs):
+        minimal.columns[k].data = room + 8 * k * trials.minimal if job.columns[k].data else 0
+    open_job(trials, whole, 0)
+    copy_bytes(trials.refining.address, settings.address, SETTINGS_SIZE)
+    whole.settings = settings
+    open_block(block, job, job.points)
+    sizes, outcome = vector_at(allocate(8 * job.points), job.points), outcome_at(minimal.outcomes)
+    starts, reports = matrix_at(trials.starts, 2, count), matrix_at(trials.reports, queue.stop, FOUND + count)
+
+    piece = claim(queue)
+    while piece < queue.stop:
+        report = reports[piece]
+        report[RAW_SCORE], report[SCORE], report[USABLE] = trials.bound, math.inf, 0.0
+        for trial in range(piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)):
+            draw_sample(trials, trials.first + trial, minimal, sizes)
+            copy(starts[trial % 2], vector_at(minimal.box, count), count)
+            if call(trials.solver, minimal, 0, 1) == CONVERGED and not outcome.flags & UNDETERMINED:
+                report[USABLE] += 1.0
+                raw = score(trials, block, sizes, params_of(outcome, count), report[RAW_SCORE], report)
+                if raw < report[RAW_SCORE]:
+                    report[RAW_SCORE] = raw
+                    copy(params_of(outcome, count), vector_at(report.address + 8 * FOUND, count), count)
+        if report[RAW_SCORE] < trials.bound:
+            refine(trials, whole, block, sizes, report)
+        piece = claim(queue)
+    release(sizes.address)
+    release(block.memory)
+    release(whole.columns.address)
+    release(minimal.columns.address)

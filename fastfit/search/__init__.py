@@ -1,0 +1,1 @@
+"""Finding a start when none is given, or when the one given fails."""

@@ -1,0 +1,129 @@
+"""A smaller search, for a model that has no graph to read."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..engine.source import RESIDUAL, WEIGHT
+from ..engine.tabulated import TabulatedSource
+from ..kernels.records import OBSERVED, SIGMA, UNDETERMINED
+from ..kernels.status import CONVERGED
+from ..problem import Problem
+from .sample import smoothness
+
+# What a model may raise for parameters that its author never had in mind.
+OUT_OF_DOMAIN = (ValueError, ArithmeticError, RuntimeError, IndexError)
+ROUNDS, POLISHED = 3, 3
+
+
+class _Model:
+    def __init__(self, problem: Problem, robust: bool) -> None:
+        source = problem.source
+        assert isinstance(source, TabulatedSource)
+        self.evaluator, self.box, self.robust = source.evaluator, problem.box, robust
+        y, sigma = np.asarray(source.columns[OBSERVED], float), source.columns[SIGMA]
+        self.used = np.isfinite(y) if problem.data.mask is None else np.isfinite(y) & ~problem.data.mask
+        self.weights = 1.0 if sigma is None else 1 / sigma[self.used]
+        self.y = y[self.used]
+        self.linear: list[int] = []
+
+    def values(self, params: np.ndarray) -> np.ndarray:
+        with suppress(*OUT_OF_DOMAIN):
+            return self.evaluator.values(params.copy())[self.used] * self.weights
+        return np.full(len(self.y), np.nan)
+
+    def moved(self, params: np.ndarray, indices: list[int], amount: Any) -> np.ndarray:
+        params = params.copy()
+        params[indices] += amount
+        return self.values(params)
+
+    def find_linear(self, candidates: np.ndarray) -> None:
+        """The parameters along which, alone and together, the values follow a straight line."""
+        for index in np.flatnonzero(np.isinf(self.box[2])).tolist():
+            together, straight, tried = [*self.linear, index], True, 0
+            for params in candidates:
+                for indices in ([index], together)[: len(together)]:
+                    steps = 0.37 * (abs(params[indices]) + 1)
+                    start, middle, end = (self.moved(params, indices, turn * steps) for turn in range(3))
+                    rise = abs(end - start).max()
+                    if rise > 1e-6 * abs(start).max():
+                        straight, tried = straight and abs(start + end - 2 * middle).max() <= 1e-7 * rise, tried + 1
+                if tried >= 4 or not straight:
+                    break
+            self.linear = together if straight and tried else self.linear
+
+    def screen(self, params: np.ndarray) -> float:
+        """Solve for the linear parameters, in place, and return the cost."""
+        params[self.linear] = np.clip(0, *self.box[1:, self.linear])
+        base = self.values(params)
+        residuals = self.y * self.weights - base
+        if self.linear and np.isfinite(base).all():
+            columns = np.array([self.moved(params, [index], 1.0) - base for index in self.linear]).T
+            sizes = abs(columns).max(axis=0) + 1e-300
+            if not np.isfinite(sizes).all():
+                return math.inf
+            step = np.linalg.lstsq(columns / sizes, residuals, rcond=1e-10)[0] / sizes
+            step = np.maximum(step, self.box[1, self.linear] - params[self.linear])
+            params[self.linear] += step
+            residuals = residuals - columns @ step
+        cost = abs(residuals).sum() if self.robust else residuals @ residuals
+        return float(cost) if cost < math.inf else math.inf
+
+
+def _draw(problem: Problem, y: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
+    """Each parameter as a place in x, a width, a rate, a level of y or a plain number, at random."""
+    x, shape = problem.data.x, (number, len(problem.names))
+    rows = [np.arange(len(y))] if x is None else x if type(x) is tuple else [x]
+    places = np.concatenate([np.asarray(row, float).ravel() for row in rows])
+    places = places[np.isfinite(places)]
+    span = np.ptp(places) or 1.0
+    width = span * 2 * 200 ** -rng.random(shape)
+    level = abs(y).max() * 2 * 20 ** -rng.random(shape)
+    ways = [rng.choice(places, shape), width, 1 / width, level, 5 * 25 ** -rng.random(shape)]
+    values = np.choose(rng.choice(5, shape, p=(0.27, 0.27, 0.2, 0.08, 0.18)), ways) * rng.choice(
+        (1, -1), shape, p=(0.88, 0.12)
+    )
+    lower, upper = problem.box[1:]
+    anywhere = np.where(
+        np.isfinite(upper - lower), lower + (upper - lower) * rng.random(shape), np.clip(-values, lower, upper)
+    )
+    return np.where((lower <= values) & (values <= upper), values, anywhere)
+
+
+def blind_starts(problem: Problem, missing: tuple[int, ...], robust: bool) -> list[np.ndarray]:
+    """The plain start goes first, and if it leaves only noise there is no search: the model may be slow."""
+    source, options = problem.source, problem.options._replace(max_iterations=60, tolerance=1e-2)
+    model, rng, found = _Model(problem, robust), np.random.default_rng(problem.choices.seed), []
+    if not len(model.y):
+        return []
+
+    def polish(start: np.ndarray) -> bool:
+        with suppress(*OUT_OF_DOMAIN):
+            solution = source.solve(options, np.array([start, *problem.box[1:]]))
+            head = solution.head
+            if head.cost < math.inf:
+                found.append((head.scale if robust else head.cost, solution.params))
+            if head.status == CONVERGED and not head.flags & UNDETERMINED and (robust or head.chi2 < 0.5 * head.spread):
+                table = source.table(options, solution.params)
+                residuals = np.clip(table[RESIDUAL], -3 * head.scale, 3 * head.scale) if robust else table[RESIDUAL]
+                return head.chi2 < 1e-20 * head.spread or abs(smoothness(residuals[table[WEIGHT] != 0])) < 2.5
+        return False
+
+    convinced = polish(problem.box[0])
+    for turn in range(0 if convinced else ROUNDS):
+        candidates = _draw(problem, model.y, 40 * len(missing) if len(missing) < 8 else 320, rng)
+        if turn == 0:
+            model.find_linear(candidates[:12])
+        kept = np.ones(candidates.shape, bool)
+        kept[:, missing] = rng.random((len(candidates), len(missing))) < (0.3 if turn and found else 0)
+        candidates = np.where(
+            kept, min(found, key=lambda pair: pair[0])[1] if turn and found else problem.box[0], candidates
+        )
+        costs = np.array([model.screen(params) for params in candidates])
+        if any(polish(candidates[index]) for index in np.argsort(costs)[:POLISHED] if costs[index] < math.inf):
+            break
+    return [params for _, params in sorted(found, key=lambda pair: pair[0])[:1]]

@@ -1,0 +1,103 @@
+"""What a model's graph says about its parameters.
+
+A nonlinear parameter matters where the scalar that it is part of first meets the data. Added to
+them it is a position or a phase; multiplying them, a rate or a frequency; above them, an exponent.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..engine.program import Program
+from ..graph.linearity import linear_subset
+from ..graph.nodes import Node
+from ..graph.symmetry import sign_symmetries
+
+PERIODIC = ("sin", "cos")
+SHIFTS = ("add", "subtract", "less", "less_equal", "maximum", "minimum")
+
+
+class Meeting(NamedTuple):
+    scalar: Node  # holds parameters, and is the same at every point
+    other: Node  # varies with x
+    factors: tuple[tuple[Node, int], ...]  # constants that multiply the result on its way on, with their powers
+    use: str  # the operation that then receives it; "pole" if that is singular at zero
+    beside: Node | None  # what it is then added to
+
+
+class Structure(NamedTuple):
+    linear: int  # the free parameters that can be solved out, as bits
+    meetings: dict[Node, Meeting]
+    terms: list[Node]  # the parts of the model's sum that have no linear amplitude
+    groups: list[int]  # the nonlinear parameters of each part of the sum
+    signless: int  # parameters whose sign makes no difference
+    phases: int  # parameters that are themselves a phase
+    frequencies: int
+    periods: int  # those of the frequencies that divide
+    amplitudes: int  # linear parameters that multiply a curved part
+
+
+def _follow(node: Node, users: dict[Node, list[Node]]) -> tuple[tuple[tuple[Node, int], ...], str, Node | None]:
+    factors, beside = [], None
+    while users[node]:
+        user = users[node][0]
+        other = next((operand for operand in user.operands if operand is not node), None)
+        second = len(user.operands) > 1 and user.operands[1] is node
+        scaled = user.operation == "multiply" or (user.operation == "divide" and not second)
+        if scaled and other is not None and not other.varies and not other.parameters:
+            factors.append((other, 1 if user.operation == "multiply" else -1))
+        elif user.operation in ("add", "subtract"):
+            beside = beside or other
+        elif user.operation != "negative" and not (scaled and other is not None and not other.varies):
+            pole = user.operation in ("log", "sqrt") or user.operation == ("divide" if second else "power")
+            return tuple(factors), "pole" if pole else user.operation, beside
+        node = user
+    return tuple(factors), "", beside
+
+
+def _summands(output: Node) -> list[Node]:
+    found, pending = [], [output]
+    while pending:
+        node = pending.pop()
+        if node.operation in ("add", "subtract", "negative"):
+            pending += node.operands
+        else:
+            found.append(node)
+    return found
+
+
+@lru_cache(maxsize=128)
+def structure_of(program: Program, free: int) -> Structure:
+    nodes, indices = program.nodes, [index for index in range(program.count) if free >> index & 1]
+    linear = max((linear_subset(nodes, order) for order in (indices, indices[::-1])), key=int.bit_count)
+    users: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for node in nodes:
+        for operand in node.operands:
+            users[operand].append(node)
+    meetings, phases, frequencies, periods = {}, 0, 0, 0
+    for node in nodes:
+        if node.varies and len(node.operands) == 2 and not node.parameters & linear:
+            scalar, other = sorted(node.operands, key=lambda operand: operand.varies)
+            if not scalar.varies and scalar.parameters & free:
+                meeting = meetings[node] = Meeting(scalar, other, *_follow(node, users))
+                if meeting.use in PERIODIC and node.operation in ("multiply", "divide"):
+                    frequencies |= scalar.parameters
+                    divisors = [each.operands[1] for each in (node, scalar) if each.operation == "divide"]
+                    periods |= sum(divisor.parameters for divisor in divisors if not divisor.varies)
+                elif users[node] and users[node][0].operation in PERIODIC and scalar.operation == "parameter":
+                    phases |= scalar.parameters if len(users[scalar]) == 1 and node.operation in SHIFTS[:2] else 0
+    summands = _summands(nodes[-1])
+    groups = list(
+        dict.fromkeys(term.parameters & free & ~linear for term in summands if term.parameters & free & ~linear)
+    )
+    signless = 0
+    for symmetry in sign_symmetries(nodes):
+        nonlinear = symmetry & ~linear & ~phases
+        signless |= nonlinear if nonlinear.bit_count() == 1 else 0
+    terms = [term for term in summands if term.parameters & free and not term.parameters & linear]
+    curved = [term.parameters & linear for term in summands if term.parameters & free & ~linear]
+    amplitudes = sum({mask for mask in curved if mask.bit_count() == 1})
+    return Structure(
+        linear, meetings, terms, groups, signless, phases & free, frequencies & free, periods & free, amplitudes
+    )

@@ -1,0 +1,186 @@
+"""The search on one sample: draw, solve out the linear parameters, polish the best, and draw again around them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..engine.settings import Options
+from ..engine.solution import Solution
+from ..engine.source import RESIDUAL, free_mask
+from ..kernels.records import CAUCHY, SOFT_L1, UNDETERMINED
+from ..kernels.status import CONVERGED
+from .candidates import Drawer
+from .roles import structure_of
+from .sample import Sample, smoothness
+
+SCREENING = Options(tolerance=0.3, max_iterations=3, with_errors=False)
+POLISHING = Options(tolerance=1e-2, max_iterations=30, with_errors=False)
+FINISHING = Options(tolerance=1e-4, max_iterations=400)
+POLISHED, FINISHED = 24, 4
+
+
+def bits(mask: int, count: int) -> np.ndarray:
+    return np.array([mask >> index & 1 for index in range(count)], bool)
+
+
+def costs_of(outcomes: np.ndarray) -> np.ndarray:
+    return np.where(outcomes["cost"] >= 0, outcomes["cost"], np.inf)
+
+
+class Search:
+    """``found`` holds finished fits of the sample, the best first."""
+
+    def __init__(self, sample: Sample, box: np.ndarray, missing: tuple[int, ...], robust: bool, seed: int = 0) -> None:
+        self.sample, self.source, self.box, self.count = sample, sample.source, box, box.shape[1]
+        self.free = box[1] < box[2]
+        self.structure = structure_of(self.source.program, free_mask(box))
+        self.linear = bits(self.structure.linear, self.count)
+        self.given = ~self.linear
+        self.given[list(missing)] = False
+        self.rng = np.random.default_rng([seed, sample.points])
+        self.drawer = Drawer(sample, self.structure, box, self.rng)
+        self.found: list[Solution] = []
+        self.residuals, self.rounds = sample.deviations, 0
+        self.screening, self.polishing, self.finishing = SCREENING, POLISHING, FINISHING
+        self.noise = 0.0
+        if robust and sample.points > 2:
+            # One scale for all candidates, from neighbouring points, makes their costs comparable.
+            jumps = np.sort(abs(sample.weighted(np.append(np.diff(sample.y), 0.0))[:-1]))
+            self.noise = max(3 * jumps[len(jumps) // 4], 1e-3 * jumps[3 * len(jumps) // 4], 1e-100)
+            self.screening = SCREENING._replace(loss=SOFT_L1, scale=self.noise, max_iterations=4)
+            self.polishing = POLISHING._replace(loss=CAUCHY, scale=self.noise, max_iterations=50)
+            self.finishing = FINISHING._replace(loss=CAUCHY, scale=self.noise)
+        self.floor = 1e-26 * float(np.sum(sample.weighted(sample.y) ** 2)) if not robust else 0.0
+
+    def _boxes(self, starts: np.ndarray) -> np.ndarray:
+        boxes = np.empty((len(starts), 3, self.count))
+        boxes[:, 0], boxes[:, 1:] = starts, self.box[1:]
+        return boxes
+
+    def screen(self, starts: np.ndarray) -> np.ndarray:
+        """Fits of the linear parameters alone."""
+        boxes = self._boxes(starts)
+        boxes[:, 1:, ~self.linear] = starts[:, None, ~self.linear]
+        return self.source.solve_rows(self.screening, boxes, True)
+
+    def improve(self, starts: np.ndarray) -> bool:
+        """Take starts through all the stages. Returns whether the best fit is now a better one."""
+        screened = self.screen(starts)
+        order = np.argsort(costs_of(screened), kind="stable")
+        # The very best are often alike, so half of those polished come from further down.
+        chosen = np.append(order[: POLISHED // 2], order[POLISHED // 2 : len(order) // 3 : max(len(order) // 36, 1)])
+        polished = self.source.solve_rows(self.polishing, self._boxes(screened["params"][chosen]))
+        costs, distinct = costs_of(polished), []
+        before = self.found[0].head.cost if self.found else math.inf
+        ranked = np.argsort(costs + 10 * self._blur(costs.min()) * self._oddness(polished["params"]), kind="stable")
+        for index in ranked[np.isfinite(costs[ranked])].tolist():
+            if len(distinct) < FINISHED and not (
+                distinct and abs(costs[index] - costs[distinct[-1]]) <= 100 * self._blur(costs[index])
+            ):
+                distinct.append(index)
+        if distinct:
+            finished = self.source.solve_rows(self.finishing, self._boxes(polished["params"][distinct]))
+            self.found += [Solution.of_row(row) for row in finished if row["cost"] < math.inf]
+        blur = self._blur(min(before, costs.min()))
+        self.found.sort(key=lambda solution: self._rank(solution, blur))
+        del self.found[8:]
+        if not self.found or self.found[0].head.cost > before - 1e3 * self._blur(self.found[0].head.cost):
+            return False
+        self.residuals = self.source.table(Options(), self.found[0].params)[RESIDUAL]
+        if self.noise:
+            self.residuals = np.clip(self.residuals, -2 * self.noise, 2 * self.noise)
+        return True
+
+    def _blur(self, cost: float) -> float:
+        """Costs that differ by this little belong to equivalent fits."""
+        return 1e-5 * cost / self.sample.points + self.floor
+
+    def _oddness(self, params: np.ndarray) -> Any:
+        """Among equivalent fits the least odd is taken: the signs that were guessed or else positive, the lowest alias."""
+        wrong = params * np.where(self.box[0] < 0, -1, 1) < 0
+        oddness = (wrong * np.where(self.linear, 1, 2)).sum(axis=-1)
+        if self.structure.frequencies:
+            # A period grows as its frequency falls.
+            powers = bits(self.structure.frequencies, self.count) * 1.0 - bits(self.structure.periods, self.count) * 2
+            oddness = oddness + 20 * np.log(abs(params) + 1e-300) @ powers
+        return oddness
+
+    def _rank(self, solution: Solution, blur: float) -> float:
+        """A fit that has not settled, or that leaves parameters idle, must be better by a hundredth of a variance."""
+        head = solution.head
+        flawed = head.status != CONVERGED or head.flags & UNDETERMINED
+        return head.cost + blur * (self._oddness(solution.params) + 1e3 * bool(flawed))
+
+    def next_round(self, number: int) -> bool:
+        """Half of the candidates are new. The others keep part of the best fit so far."""
+        kept, base = np.zeros((self.count, number), bool), self.box[0]
+        if not self.found or self.rounds == 0:
+            kept[self.given, : number if self.rounds == 0 else 0] = True
+        else:
+            base, groups = self.found[0].params, self.structure.groups
+            kept[:, number // 2 :] = self.rng.random((self.count, number - number // 2)) < 0.6
+            if len(groups) > 1:  # draw one part of the sum afresh
+                members = np.array([bits(group, self.count) for group in groups]).T
+                kept[:, number // 4 : 7 * number // 8] = ~members[
+                    :, self.rng.integers(0, len(groups), 7 * number // 8 - number // 4)
+                ]
+        starts = self.drawer.draw(base, kept, self.residuals)
+        if self.rounds == 0:
+            starts[0] = self.box[0]
+        self.rounds += 1
+        return self.improve(starts)
+
+    def is_convincing(self) -> bool:
+        """Whether the best fit leaves only noise, and needs all of its curved parts to do so."""
+        if not self.found:
+            return False
+        best = self.found[0]
+        head = best.head
+        if head.cost <= 1e3 * self.floor:
+            return True
+        if head.status != CONVERGED or head.flags or abs(smoothness(self.residuals)) > 2.5:
+            return False
+        clear = best.params**2 > 25 * head.variance * best.inverse.diagonal()
+        amplitudes = bits(self.structure.amplitudes, self.count)
+        explains = self.noise > 0 or head.spread - head.chi2 > 30 * head.variance
+        return bool(explains and clear[amplitudes].all())
+
+    def run(self, patience: int, most: int) -> bool:
+        """Rounds until the fit convinces, or ``patience`` of them in a row bring nothing. Returns whether it does."""
+        nonlinear = int(np.count_nonzero(self.free & ~self.linear))
+        number, idle = min(128 * max(nonlinear, 1), 1024), 0
+        while self.rounds < most and idle < patience:
+            improved = self.next_round(number)
+            idle = 0 if improved else idle + 1
+            # A sum of several curved parts has many minima that look good.
+            if self.is_convincing() and (len(self.structure.groups) < 2 or idle):
+                return True
+        return self.is_convincing()
+
+    def naturally(self, params: np.ndarray) -> np.ndarray:
+        """The equivalent parameters whose phases lie within ±π and, if a half turn allows it, whose amplitudes are positive."""
+        for index in np.flatnonzero(bits(self.structure.phases, self.count) & ~self.given):
+            starts = np.array([params] * 3)
+            starts[1:, index] = (params[index] + np.array([math.pi, 0])) % (2 * math.pi) - math.pi
+            turned = self.screen(starts)
+            costs = costs_of(turned)
+            equal = [row for row in (1, 2) if costs[row] <= costs[0] + 1e3 * self._blur(costs[0])]
+            negative = (turned["params"][:, self.linear] * np.where(self.box[0, self.linear] < 0, -1, 1) < 0).sum(
+                axis=1
+            )
+            params = turned["params"][min(equal, key=negative.__getitem__)] if equal else params
+        return params
+
+    def rival(self) -> tuple[Solution, float] | None:
+        """A clearly different fit that is nearly as good, and how much worse it is in variances."""
+        best = self.found[0]
+        errors = best.head.variance * best.inverse.diagonal()
+        for other in self.found[1:]:
+            worse = (other.head.cost - best.head.cost) / (best.head.variance or math.nan)
+            sound = other.head.status == CONVERGED and not other.head.flags & UNDETERMINED
+            if sound and 1e-3 < worse < 4 and ((other.params - best.params) ** 2 > 25 * errors).any():
+                return other, worse
+        return None

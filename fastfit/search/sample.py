@@ -1,0 +1,121 @@
+"""The points on which a search is made, in the order of x, and what they suggest."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..engine.compiled import CompiledSource
+from ..engine.subsample import sample_indices
+from ..graph.nodes import Node, ancestors
+from ..kernels.records import INPUTS, MASK, OBSERVED, SIGMA
+
+FOCI = 3  # points of interest that a candidate has, each for another position
+LONGEST_SPECTRUM = 1 << 20
+
+
+def _extremes(y: np.ndarray, stretches: int) -> np.ndarray:
+    """The highest and the lowest point of each stretch, among which are the tops of the narrowest peaks."""
+    length = len(y) // stretches
+    if length > 1 << 18:  # a pass of NumPy over more would cost as much as the fit
+        return np.empty(0, int)
+    rows = y[: length * stretches].reshape(stretches, length)
+    return (np.array([rows.argmax(axis=1), rows.argmin(axis=1)]) + length * np.arange(stretches)).ravel()
+
+
+class Sample:
+    """At most about ``size`` usable points of a source, as a source of their own."""
+
+    def __init__(self, whole: CompiledSource, size: int, with_extremes: bool = False) -> None:
+        self.is_whole = whole.points <= size
+        index = np.arange(whole.points) if self.is_whole else sample_indices(whole.points, size)[0]
+        if with_extremes and not self.is_whole:
+            index = np.union1d(index, _extremes(whole.columns[OBSERVED], size // 8))
+        columns = whole.take(index).columns[: INPUTS + len(whole.checked)]
+        self.checked = [k for k, checked in enumerate(whole.checked, INPUTS) if checked]
+        usable = np.isfinite(sum(columns[k] for k in (OBSERVED, *self.checked)))
+        if columns[SIGMA] is not None:
+            usable &= (columns[SIGMA] > 0) & (columns[SIGMA] < np.inf)
+        if columns[MASK] is not None:
+            usable &= columns[MASK] == 0
+        order = np.flatnonzero(usable)
+        self.axes = self.checked or [k for k in range(INPUTS, len(columns)) if columns[k] is not None]
+        if self.axes:
+            order = order[np.lexsort([columns[k][order] for k in self.axes])]
+        columns = [None if column is None or k == MASK else column[order] for k, column in enumerate(columns)]
+        self.source = whole.with_columns(columns, len(order))
+        self.source.variant = "full"
+        self.y, self.inputs, self.constants, self.points = (
+            columns[OBSERVED],
+            columns[INPUTS:],
+            whole.constants,
+            len(order),
+        )
+        self._peaks: dict[Any, Any] = {}
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        sigma = self.source.columns[SIGMA]
+        return values if sigma is None else values / sigma
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """The residuals before there is a fit."""
+        return self.weighted(self.y - np.partition(self.y, self.points // 2)[self.points // 2])
+
+    @cached_property
+    def _landmarks(self) -> np.ndarray:
+        """The ends of the predictors, their values nearest to zero, and a few points between."""
+        marks = {self.points // 4, self.points // 2, 3 * self.points // 4}
+        for row in (self.source.columns[k] for k in self.axes[:4]):
+            marks |= {row.argmin(), row.argmax(), np.where(row == 0, np.inf, abs(row)).argmin()}
+        return np.array(sorted(marks))
+
+    def probes(self, residuals: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
+        """A column of points for each candidate: its foci, their neighbours, and the landmarks."""
+        squares = np.nan_to_num(residuals / (abs(residuals).max() or 1.0)) ** 2
+        running = np.cumsum(squares + 0.5 * squares.mean() + 1e-300)
+        foci = np.searchsorted(running, np.arange(0.5, 1024) * (running[-1] / 1024))[
+            rng.integers(0, 1024, (FOCI, number))
+        ]
+        points = np.empty((2 * FOCI + len(self._landmarks), number), int)
+        points[:FOCI], points[FOCI : 2 * FOCI], points[2 * FOCI :] = foci, abs(foci - 1), self._landmarks[:, None]
+        return np.minimum(points, self.points - 1, out=points)
+
+    def cycles(self, residuals: np.ndarray, node: Node, number: int, rng: np.random.Generator) -> np.ndarray:
+        """Numbers of periods across the data: peaks of the residuals' spectrum, and any up to the Nyquist limit."""
+        axis = next(each.value for each in ancestors([node]) if each.operation == "input")
+        if axis not in self._peaks or self._peaks[axis][0] is not residuals:
+            self._peaks[axis] = (residuals, *_spectral_peaks(self.inputs[axis], residuals))
+        _, peaks, limit = self._peaks[axis]
+        way, place = rng.random((2, number))
+        near = peaks[(len(peaks) * rng.random(number) ** 3).astype(int)] + 0.3 * (place - 0.5)
+        anywhere = np.where(way < 0.8, limit * place, 0.1 * (10 * limit) ** place)
+        # A squared or rectified wave shows at twice its frequency.
+        return np.where(way < 0.5, near, np.where(way < 0.6, 0.5 * near, anywhere))
+
+
+def _spectral_peaks(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
+    """The highest peaks of the periodogram, in periods across x, and the number of periods that can be resolved."""
+    steps = np.diff(np.sort(x))
+    steps = steps[steps > 0]
+    if not len(steps):
+        return np.ones(1), 1.0
+    span = steps.sum()
+    # Points on a grid, with gaps or without, alias beyond half its rate. Scattered ones reach about as far as their number.
+    multiples = steps / steps.min()
+    on_grid = abs(multiples - np.rint(multiples)).max() < 0.01
+    limit = min(0.5 * span / steps.min() if on_grid else 0.5 * span / np.median(steps), 16.0 * len(x))
+    size = min(1 << int(np.ceil(np.log2(24 * limit + 64))), LONGEST_SPECTRUM)
+    cells = np.rint((x - x.min()) * (size / 4 / span)).astype(int)
+    power = abs(np.fft.rfft(np.bincount(cells, np.nan_to_num(values - values.mean()), size)))[: int(4 * limit) + 2]
+    tops = np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:])) + 1
+    return (tops[np.argsort(-power[tops])[:8]] / 4 if len(tops) else np.ones(1)), limit
+
+
+def smoothness(residuals: np.ndarray) -> Any:
+    """The correlation of neighbours along the last axis, in standard deviations of white noise. NaN counts as 0."""
+    residuals = np.nan_to_num(residuals)
+    products = np.einsum("...i,...i", residuals[..., 1:], residuals[..., :-1])
+    return products / (np.einsum("...i,...i", residuals, residuals) + 1e-300) * np.sqrt(residuals.shape[-1])

@@ -1,0 +1,150 @@
+"""A fit with no start, and the rescue of one whose start failed."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..direct import solve_plainly
+from ..engine.compiled import CompiledSource
+from ..engine.tabulated import KernelEvaluator, TabulatedSource
+from ..kernels.records import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
+from ..kernels.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
+from ..problem import Problem
+from ..results.result import Result
+from .blind import blind_starts
+from .rounds import Search
+from .sample import Sample
+
+SAMPLE_SIZES = (192, 1024, 8192)
+
+
+def compiled_source(problem: Problem) -> CompiledSource | None:
+    """The compiled model with a weight for each point, if there is one."""
+    source = problem.source
+    if isinstance(source, TabulatedSource) and isinstance(source.evaluator, KernelEvaluator):
+        inner = source.evaluator.source
+        head = [source.columns[OBSERVED], np.sqrt(source.covariance.diagonal()), source.columns[MASK]]
+        return inner.with_columns(head + inner.columns[INPUTS:], inner.points)
+    return source.in_memory()
+
+
+def as_least_squares(sample: Sample) -> None:
+    """Counts as weighted data. Half a count more keeps the fitted means positive."""
+    columns = sample.source.columns
+    sample.y = columns[OBSERVED] = np.maximum(sample.y, 0) + 0.5
+    columns[SIGMA] = np.sqrt(sample.y + 0.5)
+
+
+def explore(problem: Problem, whole: CompiledSource, robust: bool, missing: tuple[int, ...]) -> Search | None:
+    """Search on larger and larger samples, until a fit convinces or more points bring nothing."""
+    search = None
+    for level, size in enumerate(SAMPLE_SIZES):
+        size = max(size, 12 * whole.count)
+        sample = Sample(whole, size if whole.points > 1.5 * size else whole.points, with_extremes=level > 0)
+        if sample.points < max(np.count_nonzero(problem.free), 2):
+            continue
+        if problem.options.loss == POISSON:
+            as_least_squares(sample)
+        earlier, search = search, Search(sample, problem.box, missing, robust, problem.choices.seed)
+        if earlier is not None and earlier.found:
+            search.improve(np.array([solution.params for solution in earlier.found]))
+            search.rounds = 1
+        parts = max(len(search.structure.groups), 1)
+        patience = (2 + parts if sample.is_whole or level == 1 else 1) if level < 2 else 1
+        if search.run(patience, (4 + 4 * parts) if level < 2 else 3) or sample.is_whole:
+            break
+    return search if search is not None and search.found else None
+
+
+def _starts(problem: Problem, robust: bool, missing: tuple[int, ...]) -> tuple[list[np.ndarray], tuple[str, ...]]:
+    """Starts, the best first, and anything to say about them."""
+    whole = compiled_source(problem)
+    with np.errstate(all="ignore"):
+        if whole is None:
+            return blind_starts(problem, missing, robust), ()
+        search = explore(problem, whole, robust, missing)
+        if search is None:
+            return [], ()
+        notes: tuple[str, ...] = ()
+        if search.sample.is_whole and not robust and (rival := search.rival()):
+            values = ", ".join(
+                f"{name}={value:.4g}" for name, value in zip(problem.names, rival[0].params, strict=True)
+            )
+            notes = (f"a different solution fits about as well (Δχ² = {rival[1]:.2g}): {values}",)
+        best = search.found[0].head
+        # On a sample, fits that are nearly as good may change places on all the data.
+        margin = (
+            0 if search.sample.is_whole and problem.options.loss == SQUARED else 9 * best.cost / search.sample.points
+        )
+        close = [each for each in search.found[1:3] if best.cost * (1 + 1e-5) < each.head.cost < best.cost + margin]
+        return [search.naturally(each.params) for each in (search.found[0], *close)], notes
+
+
+def robust_start(problem: Problem) -> np.ndarray:
+    return (_starts(problem, True, problem.missing)[0] or [problem.box[0]])[0]
+
+
+def _is_sound(result: Result) -> bool:
+    head = result._solution.head
+    return head.status == CONVERGED and not head.flags & UNDETERMINED
+
+
+def _best_fit(problem: Problem, missing: tuple[int, ...]) -> Result | None:
+    starts, notes = _starts(problem, problem.options.loss not in (SQUARED, POISSON), missing)
+    given, results = problem.box, []
+    if problem.options.loss == POISSON:
+        starts += [np.clip(abs(start), *given[1:]) for start in starts[:1] if (start < 0).any()]
+    for start in starts:
+        problem.box = np.array([start, *given[1:]])
+        results.append(solve_plainly(problem, near=True))
+    problem.box = given
+
+    def rank(result: Result) -> tuple[bool, float]:
+        head = result._solution.head
+        # An estimated scale differs from fit to fit, and with it the meaning of the cost.
+        return head.status != CONVERGED, head.scale if head.scale > 0 and not problem.options.scale else head.cost
+
+    return Result(problem, min(results, key=rank)._solution, notes) if results else None
+
+
+def fit_by_search(problem: Problem) -> Result:
+    result = _best_fit(problem, problem.missing)
+    if result is None or result._solution.head.status == NOT_FINITE:
+        return solve_plainly(problem)  # whose status names what is wrong with the data or the model
+    return Result(problem, result._solution, ("the start was found by a search", *result._notes))
+
+
+def rescue(problem: Problem, failed: Result) -> Result:
+    """A better result than the one from the given start, if a search finds one."""
+    head, choices = failed._solution.head, problem.choices
+    curable = (
+        (CONVERGED, STALLED, MAX_ITERATIONS)
+        if problem.start_given
+        else (CONVERGED, STALLED, MAX_ITERATIONS, NOT_FINITE)
+    )
+    if (
+        head.status not in curable
+        or choices.method not in ("auto", "lm")
+        or (head.status == MAX_ITERATIONS and choices.limited)
+    ):
+        return failed
+    found = _best_fit(problem, tuple(range(len(problem.names))))
+    if found is None or found._solution.head.status != CONVERGED:
+        return failed
+    new, old = found._solution.head, head
+    before, after = (
+        (old.scale**2, new.scale**2) if old.scale > 0 and not problem.options.scale else (old.cost, new.cost)
+    )
+    slack = 1e-3 * before / max(old.used, 1) if before < math.inf else 0.0
+    if (
+        after < before - slack
+        or not before >= 0
+        or (after <= before + slack and (_is_sound(found) or old.status != CONVERGED))
+    ):
+        cause = "left parameters without effect" if old.status == CONVERGED else "did not converge"
+        return Result(
+            problem, found._solution, (f"the fit from p0 {cause}, so the start was found by a search", *found._notes)
+        )
+    return failed
