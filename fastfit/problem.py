@@ -8,7 +8,7 @@ import numpy as np
 
 from .arguments.arrays import is_pandas
 from .arguments.data import check_covariance, read_data
-from .arguments.diagnosis import screen
+from .arguments.diagnosis import check_values, screen
 from .arguments.options import Choices, read_options
 from .arguments.parameters import Parameters, read_parameters
 from .engine.binding import Binding, Data, bind
@@ -89,6 +89,11 @@ def bind_checked(model: Any, data: Data, start: Any, choices: Choices, screened:
             binding._replace(source=binding.source.with_data(mask=data.mask)) if data.mask is not None else binding
         )
     if data.sigma_x is not None:
+        if screened and not all(np.isfinite(errors).all() for errors in data.sigma_x):
+            check_values(data, choices.options)
+            unknown = np.isnan(sum(data.sigma_x))
+            data.mask = unknown if data.mask is None else data.mask | unknown
+            binding = binding._replace(source=binding.source.with_data(mask=unknown))
         from .engine.orthogonal import with_errors_in_x
 
         binding = with_errors_in_x(binding, data)

@@ -163,7 +163,8 @@ def _raise_as_scipy(result: Result) -> None:
         check_values(problem.data, problem.options)
         if not np.isfinite(problem.box[1:]).any():
             raise TypeError(
-                f"The number of func parameters={len(problem.names)} must not exceed the number of data points={head.used}"
+                f"The number of func parameters={len(problem.names)} must not exceed "
+                f"the number of data points={head.used}"
             )
     raise_failure(result, "Optimal parameters not found")
 

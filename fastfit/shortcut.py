@@ -64,7 +64,7 @@ class Route:
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
 
     def packed(self, start: Any, rest: Any) -> bytes | None:
-        """A start, then the bounds and the constants. None unless the start is a list of numbers of the right length."""
+        """A start, then the bounds and the constants. None unless the start is that many plain numbers."""
         try:
             return (
                 self.pack(*(start.tolist() if type(start) is ARRAY else start), *rest)
@@ -99,9 +99,10 @@ class Route:
         data = read_data(np.frombuffer(x), np.frombuffer(y), None if sigma is None else np.frombuffer(sigma))
         box, constants = np.split(np.frombuffer(numbers).copy(), [3 * len(names)])
         box = box.reshape(3, -1)
+        start, lower, upper = box.tolist()
         traced = Trace(self.recipe, constants.tolist(), [data.x], [0], data.shape, True, False, False, True)
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
-        return Problem(model, data, Parameters(names, tuple(box.tolist()), (), self.free), box, self.choices, binding)
+        return Problem(model, data, Parameters(names, (start, lower, upper), (), self.free), box, self.choices, binding)
 
 
 @lru_cache(maxsize=512)
@@ -113,7 +114,8 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
     who = identity(model)
     if who not in SIMPLE or type(x) not in (ARRAY, list) or type(y) not in (ARRAY, list):
         return None
-    sigma, choices, limits, missing = None, None, None, ()
+    sigma = choices = limits = None
+    missing: tuple[int, ...] = ()
     if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
         p0 = p0.tolist()
     if keywords:

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 FOLDER = Path(os.environ.get("FASTFIT_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "reference"))
+if os.environ.get("FASTFIT_REQUIRE_REFERENCE_DATA") and not FOLDER.is_dir():
+    raise FileNotFoundError(f"the reference data are required, and are not in {FOLDER}")
 needs_data = pytest.mark.skipif(
     not FOLDER.is_dir(), reason=f"no reference data in {FOLDER}; set FASTFIT_REFERENCE_DATA"
 )

@@ -13,7 +13,7 @@ def is_pandas(value: Any) -> bool:
 
 def as_real(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The values, not copied if they are real numbers already, and their mask if any is set."""
-    mask = None
+    mask: Any = None
     if type(value) is not np.ndarray:
         if is_pandas(value):
             kinds = {dtype.kind for dtype in (value.dtypes if value.ndim > 1 else [value.dtype])}

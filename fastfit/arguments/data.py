@@ -50,7 +50,7 @@ def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: 
     return data
 
 
-def _omit(data: Data, mask: np.ndarray) -> None:
+def _omit(data: Data, mask: Any) -> None:
     points = data.y.size
     if mask.size != points:
         mask = (mask if mask.shape[-1] == points else mask.T).reshape(-1, points).any(axis=0)

@@ -13,6 +13,7 @@ from ..kernels.records import UNDETERMINED
 from ..kernels.status import CONVERGED, SKIPPED, Status
 from .problem import BatchProblem
 from .result import BatchResult
+from .shared import solve_shared
 from .solving import solve_batch
 
 
@@ -24,6 +25,7 @@ def fit_many(
     *,
     axis: int | tuple[int, ...] = -1,
     where: Any = None,
+    shared: Any = None,
     **options: Any,
 ) -> BatchResult:
     """Fit the model to each row of Y, on all cores. A row that fails never stops or alters another.
@@ -42,6 +44,8 @@ def fit_many(
         The axes of Y along which one fit's points lie; ``(-2, -1)`` for a stack of images.
     where : array_like of bool, optional
         The rows to fit.
+    shared : list of str, optional
+        Parameters common to all the rows: a global fit, with the covariance of the whole.
     **options
         As for `fit`. ``sigma`` broadcasts against Y, and cannot be a covariance matrix.
 
@@ -66,7 +70,7 @@ def fit_many(
     if problem.template is not None and not problem.together:
         reason = problem.template.reason or "it computes with all of x at once, and x differs between the rows"
         warnings.warn(f"fit_many is slow for this model, a row at a time, because {reason}", FitWarning, stacklevel=2)
-    outcomes = solve_batch(problem)
+    outcomes = solve_batch(problem) if shared is None else solve_shared(problem, shared)
     if trouble := describe_trouble(outcomes):
         warnings.warn(trouble, FitWarning, stacklevel=2)
     return BatchResult(problem, outcomes)
@@ -78,7 +82,7 @@ def describe_trouble(outcomes: np.ndarray) -> str:
     for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the second field
         part = outcomes[first : first + (1 << 12)]
         counts += np.bincount(part["status"], minlength=len(Status))
-        undetermined += np.count_nonzero(part["flags"] & UNDETERMINED)
+        undetermined += int(np.count_nonzero(part["flags"] & UNDETERMINED))
     counts[[CONVERGED, SKIPPED]] = 0
     causes = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
     parts = [f"{counts.sum()} of {len(outcomes)} fits failed ({causes}); see .status"] if causes else []

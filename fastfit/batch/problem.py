@@ -111,7 +111,7 @@ class BatchProblem:
             boxes = self.boxes(rows)
             usable = np.flatnonzero(np.isfinite(boxes[: 1 if self.shared_box is not None else None, 0]).all(axis=1))
             if len(usable):
-                box, index = boxes[usable[0]], rows.start + usable[0]
+                box, index = boxes[usable[0]].copy(), rows.start + usable[0]
                 break
         self.template = None
         self.together = self.linear = False
@@ -147,6 +147,11 @@ class BatchProblem:
                 boxes[:, side, index, None] = take(entry, rows)
         np.copyto(boxes[:, 0], boxes[:, 1], where=boxes[:, 1] == boxes[:, 2])
         return boxes
+
+    def wanted(self) -> np.ndarray:
+        """For each row, whether it is to be fitted."""
+        skipped = self.skipped(slice(0, self.layout.rows))
+        return np.ones(self.layout.rows, bool) if skipped is None else skipped == 0
 
     def skipped(self, rows: slice) -> np.ndarray | None:
         if self.skip is None:

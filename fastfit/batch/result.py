@@ -156,6 +156,7 @@ class BatchResult(Record):
         An x with more axes than one fit's had gives each row its own points, by broadcasting.
         """
         problem, params = self._problem, self.params.reshape(-1, len(self.names))
+        places: list[Any] | None
         if x is None:
             if problem.y is None:
                 raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; give x")

@@ -14,6 +14,7 @@ from ..kernels.status import INVALID_DATA, INVALID_START, SKIPPED
 from .problem import BatchProblem
 
 LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are spread over the threads
+FEW_ROWS = 24  # with no start, up to this many are each searched
 QUICK = 2_000_000  # points in all, below which no progress bar is worth its import
 
 
@@ -45,17 +46,25 @@ def _solve_apart(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show:
 def solve_batch(problem: BatchProblem) -> np.ndarray:
     layout, choices = problem.layout, problem.choices
     outcomes = np.empty(layout.rows, outcome_dtype(len(problem.names)))
+    searching = problem.template is not None and bool(problem.template.missing)
     quick = problem.together and layout.rows * layout.points < QUICK
     with progress_bar(
         choices.progress or (False if quick else choices.progress), total=layout.rows, unit=" fits"
     ) as show:
+        if searching and problem.together and len(wanted := np.flatnonzero(problem.wanted())) > FEW_ROWS:
+            from ..search.rows import search_rows
+
+            unfitted(outcomes, SKIPPED)
+            search_rows(problem, wanted, outcomes, show)
+            show(layout.rows)
+            return outcomes
         for rows in problem.slabs():
 
             def show_slab(done: int, first: int = rows.start) -> None:
                 show(first + done)
 
             source = problem.source(rows) if problem.together else None
-            if source is None or source.points * source.program.effort > LONG_ROW:
+            if source is None or searching or source.points * source.program.effort > LONG_ROW:
                 _solve_apart(problem, rows, outcomes[rows], show_slab)
             else:
                 source.solve_rows(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..graph.nodes import Node, ancestors
-from ..kernels.records import INPUTS, OBSERVED, SIGMA, Block
+from ..kernels.records import INPUTS, OBSERVED, SIGMA
 from .lanes import load
 from .machine import LANES
 from .model import BlockRoutine
@@ -52,12 +52,11 @@ def extended_kernel(value: Node, slopes: Sequence[Node]) -> bytes:
     outputs = [*(part for term in terms for part in (term, errors[term])), whole * whole, graph.leaf("number", 0.0)]
 
     routine = BlockRoutine(outputs, exact_division=True)
-    sums = routine.integer(routine.arguments[0], Block.params.offset // 8)
     with routine.loop(routine.size, LANES) as point:
         used = routine.weight(point)
         parts = [used.differs(0).select(part, 0) for part in routine.evaluate(outputs, point, {weight.value: used})]
         for index in range(0, len(parts), 2):
-            high, low = (routine.pointer(sums, len(slopes) + LANES * (index + half)) for half in (0, 1))
+            high, low = (routine.pointer(routine.params, len(slopes) + LANES * (index + half)) for half in (0, 1))
             before = load(routine.builder, high)
             total = before + parts[index]
             total.store(high)

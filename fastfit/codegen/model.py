@@ -22,11 +22,11 @@ class BlockRoutine(Routine):
     def __init__(self, outputs: Sequence[Node], exact_division: bool = False, across: bool = False) -> None:
         super().__init__(1)
         (block,) = self.arguments
-        fields = (Block.size, Block.params, Block.constants, Block.sources, Block.weights, Block.rows)
-        self.size, params, constants, self._sources, self._weights, self._rows = (
-            self.integer(block, field.offset // 8) for field in fields
+        fields = ("size", "params", "constants", "sources", "weights", "rows")
+        self.size, self.params, constants, self._sources, self._weights, self._rows = (
+            self.integer(block, getattr(Block, field).offset // 8) for field in fields
         )
-        self._stride = self.integer(block, Block.rows.offset // 8 + 2)
+        self._stride = self.integer(block, vars(Block)["rows"].offset // 8 + 2)
         self._nodes = ancestors(outputs)
         # Multiplying by a reciprocal can be one ulp off, which only a threshold would notice.
         self._reciprocals = not exact_division and not any(
@@ -46,7 +46,7 @@ class BlockRoutine(Routine):
             if node.operation == "number":
                 single[node] = self.number(node.value, width)
             elif node.operation == "parameter":
-                single[node] = load(self.builder, self.pointer(params, node.value * width), width)
+                single[node] = load(self.builder, self.pointer(self.params, node.value * width), width)
             elif node.operation == "constant":
                 single[node] = load(self.builder, self.pointer(constants, node.value), 1).shuffle([0] * width)
             elif not node.varies:

@@ -141,7 +141,7 @@ def _find(problem: Problem, threshold: float | None, confidence: float, limit: i
     # Normal errors cut at 2.5 standard deviations have a root mean square of 0.955.
     if given and head.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(head.chi2 / head.dof):
         doubts.append(
-            f"the threshold {threshold:g} is under 2.5 noise scales: it cuts off good points, and the errors are too small"
+            f"the threshold {threshold:g} is under 2.5 noise scales: it cuts off good points, and the errors shrink"
         )
     result.__dict__["_consensus"] = Consensus(~outliers, threshold, sampler.drawn, tuple(doubts))
     return result

@@ -79,8 +79,8 @@ class Sampler:
     ) -> Best | None:
         """The best of at most ``limit`` trials, by the truncated square or else by the ``rank`` smallest squares."""
         starts = np.array([self.problem.box[0]] * 2)
-        best, bound, drawn, usable = None, math.inf, 0, 0
-        needed = 2 * PIECE if threshold else max(self.needed(rank, confidence), least)
+        best, bound, drawn, usable = None, math.inf, 0, 0.0
+        needed: float = 2 * PIECE if threshold else max(self.needed(rank, confidence), least)
         effort = (
             (self.points + 1000) * self.source.program.effort if isinstance(self.source, CompiledSource) else math.inf
         )
@@ -125,7 +125,7 @@ class Sampler:
             sizes = self.sizes(params)
             edge = threshold or np.partition(sizes, rank - 1)[rank - 1] * (1 + 1e-9)
             total = np.sum(np.minimum(sizes, edge) ** 2) - (0 if threshold else (len(sizes) - rank) * edge**2)
-            return float(total), np.count_nonzero(sizes <= edge), edge
+            return float(total), int(np.count_nonzero(sizes <= edge)), edge
 
         report, box = reports[0], self.problem.box.copy()
         report[:FOUND] = bound, math.inf, 0, 0

@@ -37,7 +37,7 @@ class Data:
         self.sigma: np.ndarray | None = None
         self.covariance: np.ndarray | None = None
         self.mask: np.ndarray | None = None
-        self.sigma_x: list[np.ndarray | None] | None = None
+        self.sigma_x: list[np.ndarray] | None = None
 
     def concrete(self) -> Any:
         """x as SciPy would pass it to the model."""

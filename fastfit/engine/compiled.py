@@ -152,7 +152,7 @@ class CompiledSource(Source):
             work = partial(entry("solve_in_lockstep", count), addressof(job), table.buffer_info()[0])
         else:
             work = partial(entry("solve_pieces", unrolled), addressof(job))
-        job.queue = addressof(queue)
+        job.queue = addressof(queue)  # type: ignore[assignment]
         watch = None if rows * effort < 2_000_000 else lambda: show and show(min(queue.next * piece, rows))
         drain(queue, work, self.threads, watch)
         return outcomes

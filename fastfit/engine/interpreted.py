@@ -150,7 +150,7 @@ class PythonEvaluator:
                 moved = params.copy()
                 moved[j] = place
                 ends.append(values if place == value else self._call(moved))
-            change = np.subtract(*ends, out=out)
+            change = np.subtract(ends[0], ends[1], out=out)
             effect = float(abs(change).max())
             if not math.isfinite(effect):
                 broken = ~np.isfinite(change)

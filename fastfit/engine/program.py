@@ -60,8 +60,9 @@ class Program:
     def kernel(self, variant: Any = "full") -> int:
         """The address of a kernel.
 
-        ``"full"`` gives values and the Jacobian, ``"across"`` the same for a fit in each lane, ``"values"`` values alone, ``"extended"`` the
-        gradient's terms in twice the precision. A tuple names the inputs that have errors.
+        ``"full"`` gives values and the Jacobian, ``"across"`` the same for a fit in each lane,
+        ``"values"`` values alone, and ``"extended"`` the gradient in twice the precision. A tuple
+        says which inputs have errors, as `orthogonal_kernel` takes it.
         """
         if variant not in self._addresses:
             library = load((type(self).__name__, self.recipe, variant), self._compiler(variant))

@@ -24,9 +24,9 @@ def median(chunks: Callable[[], Iterable[np.ndarray]], most: int) -> float:
         for values in chunks():
             total += len(values)
             if low > -math.inf or high < math.inf:
-                below += np.count_nonzero(values < low)
-                on_low += np.count_nonzero(values == low)
-                on_high += np.count_nonzero(values == high) if high > low else 0
+                below += int(np.count_nonzero(values < low))
+                on_low += int(np.count_nonzero(values == low))
+                on_high += int(np.count_nonzero(values == high)) if high > low else 0
                 values = values[(values > low) & (values < high)]
             kept.append(values[-through % every :: every].copy() if every > 1 else values)
             through += len(values)

@@ -44,7 +44,7 @@ def outcome_dtype(count: int, with_errors: bool = True) -> np.dtype:
 def outcome_type(count: int) -> Any:
     """`Outcome` with the room that follows it."""
     room = ctypes.c_double * (outcome_words(count) - HEAD)
-    return type(Outcome)("Outcome", (Outcome,), {"_fields_": [("room", room)], "count": count})
+    return type("Outcome", (Outcome,), {"_fields_": [("room", room)], "count": count})
 
 
 class Solution:
@@ -54,7 +54,7 @@ class Solution:
 
     def __init__(self, head: Any) -> None:
         self.count: int = head.count
-        self.head: Outcome = head
+        self.head: Any = head  # an `Outcome`
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.count, bytes(self.head))

@@ -25,7 +25,7 @@ RESIDUAL, FITTED, WEIGHT = -3, -2, -1
 
 def free_mask(box: np.ndarray) -> int:
     """The parameters that are free in any of the boxes, as bits."""
-    free = box[..., 1, :] < box[..., 2, :]
+    free: Any = box[..., 1, :] < box[..., 2, :]
     free = free if free.ndim == 1 else free.reshape(-1, box.shape[-1]).any(axis=0)
     return int.from_bytes(np.packbits(free, bitorder="little").tobytes(), "little")
 
@@ -100,7 +100,7 @@ class Source(ABC):
 
     def fingerprint(self, options: Options) -> float:
         """The checksum that a fit's first pass takes of the data."""
-        return Sums.from_buffer(self.sums(options, np.ones(self.count), GRADIENT)).fingerprint
+        return Sums.from_buffer(self.sums(options, np.ones(self.count), GRADIENT).data).fingerprint
 
     def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
         """Which points are omitted, or have a weighted residual above the threshold."""
@@ -125,7 +125,7 @@ class Source(ABC):
         entry("open_solver")(state, addressof(job))
         try:
             request = Request.from_address(solver.request)  # type: ignore[arg-type]
-            trial = np.frombuffer((c_double * count).from_address(solver.trial.address))
+            trial = np.frombuffer(memoryview((c_double * count).from_address(solver.trial.address)))
             status = entry("start")(state, 0)
             with progress_bar(self.progress, unit=" steps") as show:
                 while status == RUNNING:

@@ -136,7 +136,7 @@ def _refusing(reason: str) -> Callable[..., Any]:
     return lambda self, *args, **keywords: self.tape.refuse(reason)
 
 
-def _in_place(method: Callable[[Any, Any], Tracer]) -> Callable[[Field, Any], Field]:
+def _in_place(method: Callable[..., Any]) -> Callable[[Field, Any], Field]:
     return lambda self, other: self.become(method(self, other))
 
 

@@ -22,7 +22,7 @@ def item(span: Span, index: int) -> Vector:
 def sizes_agree(plan: Plan, spans: Span, predictors: int) -> bool:
     """An absent array has the size -1."""
     count, points = plan.job.count, spans[Y].size
-    agree = points > 0 and predictors == plan.predictors and (plan.job.points == 0 or plan.job.points == points)  # noqa: SIM109
+    agree = points > 0 and predictors == plan.predictors and (plan.job.points == 0 or plan.job.points == points)
     agree &= spans[PARAMS].size == count and (spans[COV].size < 0 or spans[COV].size == count * count)
     agree &= (spans[STATS].size < 0 or spans[STATS].size >= 3) and (
         abs(spans[ERRORS].size) == 1 or spans[ERRORS].size == points

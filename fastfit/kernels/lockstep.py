@@ -114,7 +114,7 @@ def put_where(chosen: Floats, rows: Matrix, row: int, value: Floats) -> None:
 
 @kernel
 def eliminate(group: Lockstep, job: Job) -> Floats:
-    """Gaussian elimination. Leaves the step in the first rows of ``work``. Returns the gain, or NaN if ill-conditioned."""
+    """Solve for the step, into the first rows of ``work``. Returns the gain, or NaN if ill-conditioned."""
     count, system, work, gain = job.count, group.system, group.work, spread(0.0)
     side = count + 1
     for j in range(count):

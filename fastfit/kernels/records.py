@@ -7,7 +7,7 @@ pointer with typed fields. A field that is a record, or that is called an addres
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 # Losses, methods, and what a request asks for.
 SQUARED, HUBER, TUKEY, CAUCHY, SOFT_L1, ABSOLUTE, POISSON, TRUNCATED = range(8)
@@ -59,7 +59,15 @@ class _Layout(type(ctypes.Structure)):  # type: ignore[misc]
         KINDS[name] = cls
 
 
-class Record(_Indexed, metaclass=_Layout):
+if TYPE_CHECKING:
+
+    class _Declared(_Indexed):
+        kinds: ClassVar[dict[str, type]]
+else:
+    _Declared = _Layout("_Declared", (_Indexed,), {})
+
+
+class Record(_Declared):
     """In a kernel, ``record[k]`` is the k-th of an array of them."""
 
 

@@ -151,7 +151,7 @@ def take_median(solver: Solver) -> int:
 def first_loss(solver: Solver) -> int:
     """Losses with several minima start from Huber's, which has one."""
     loss = solver.settings.loss
-    return HUBER if loss == TUKEY or loss == CAUCHY else SOFT_L1 if loss == ABSOLUTE else loss  # noqa: SIM109
+    return HUBER if loss == TUKEY or loss == CAUCHY else SOFT_L1 if loss == ABSOLUTE else loss
 
 
 @kernel

@@ -174,7 +174,9 @@ class Fitter:
         prepared = self._prepared
         if type(sigma) in (float, int, np.float64):
             sigma = np.array([sigma], float)
-        words = _span(y, "y") + (ABSENT if sigma is None else _span(sigma, "sigma")) + _span(params, "params", True)
+        words: tuple[int, ...] = (
+            _span(y, "y") + (ABSENT if sigma is None else _span(sigma, "sigma")) + _span(params, "params", True)
+        )
         words += ABSENT if cov is None else _span(cov, "cov", True)
         words += ABSENT if stats is None else _span(stats, "stats", True)
         if prepared is None:
@@ -216,9 +218,9 @@ class Fitter:
         head = result._solution.head
         status = INDETERMINATE if head.status == CONVERGED and head.flags & UNDETERMINED else head.status
         if status == CONVERGED:
-            params.flat = result.params
+            params.flat[:] = result.params
         if cov is not None:
-            cov.flat = result.cov.reshape(-1) if status == CONVERGED else np.nan
+            cov.flat[:] = result.cov.reshape(-1) if status == CONVERGED else np.nan
         if stats is not None:
             stats.flat[:3] = head.chi2, head.dof, head.iterations
         return status

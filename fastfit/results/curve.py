@@ -22,7 +22,7 @@ class Curve:
 
     def __init__(self, model: Any, traced: Trace | None, jac: Any = None) -> None:
         self.traced = traced._replace(inputs=[]) if traced is not None and traced.portable else None
-        self.model = model if self.traced is None or hasattr(model, "fastfit_adapt") else None
+        self.model: Any = model if self.traced is None or hasattr(model, "fastfit_adapt") else None
         self.jac = jac if traced is None else None
         self.stacked = traced is not None and traced.stacked
 
@@ -52,14 +52,14 @@ class Curve:
         rows = list(x) if self.stacked else [np.asarray(x)]
         if len(rows) != wanted:
             raise ValueError(f"x has {len(rows)} predictors but the fit had {wanted}")
-        rows = np.broadcast_arrays(*rows)
+        rows = list(np.broadcast_arrays(*rows))
         shape = (math.prod(rows[0].shape),) if self.traced.flattens else rows[0].shape
         return source_of(self.traced._replace(inputs=list(rows), shape=shape), shape, [None, None, None]), shape
 
     def values(self, given: Any, params: np.ndarray) -> np.ndarray:
         if self.traced is None:
             data = self._read(given)
-            values = np.array(call_model(self.model, data.concrete(), params), float)
+            values = call_model(self.model, data.concrete(), params).astype(float)
             single = isinstance(data.x, np.ndarray) and values.ndim == 0
             return np.full(data.x.shape, values) if single else values
         source, shape = self.compiled(given)

@@ -59,8 +59,8 @@ class Points:
 
     def _collect(self, which: int) -> np.ndarray:
         collected = np.empty(self.source.points)
-        for chunk in self._chunks():
-            collected[chunk[0]] = chunk[which]
+        for part, *columns in self._chunks():
+            collected[part] = columns[which - 1]
         return collected.reshape(self.problem.data.shape)
 
     def fitted(self) -> np.ndarray:

@@ -56,6 +56,15 @@ class _Model:
                     break
             self.linear = together if straight and tried else self.linear
 
+    def with_natural_signs(self, params: np.ndarray) -> np.ndarray:
+        """The sign that was guessed, or else a positive one, wherever it makes no difference."""
+        values = self.values(params)
+        for index in np.flatnonzero(params * np.where(self.box[0] < 0, -1, 1) < 0).tolist():
+            allowed = self.box[1, index] <= -params[index] <= self.box[2, index]
+            if allowed and np.allclose(self.moved(params, [index], -2 * params[index]), values, 1e-12, 0):
+                params[index] *= -1
+        return params
+
     def screen(self, params: np.ndarray) -> float:
         """Solve for the linear parameters, in place, and return the cost."""
         params[self.linear] = np.clip(0, *self.box[1:, self.linear])
@@ -126,4 +135,4 @@ def blind_starts(problem: Problem, missing: tuple[int, ...], robust: bool) -> li
         costs = np.array([model.screen(params) for params in candidates])
         if any(polish(candidates[index]) for index in np.argsort(costs)[:POLISHED] if costs[index] < math.inf):
             break
-    return [params for _, params in sorted(found, key=lambda pair: pair[0])[:1]]
+    return [model.with_natural_signs(min(found, key=lambda pair: pair[0])[1])] if found else []

@@ -45,7 +45,7 @@ class Drawer:
             candidates[:, index] = graph.params.get(index, min(max(0.0, self.bounds[index][0]), self.bounds[index][1]))
         return candidates
 
-    def _chance(self, share: float) -> np.ndarray:
+    def _chance(self, share: float) -> Any:
         return self.rng.random(self.size) < share
 
     def _between(self, low: Any, high: Any) -> np.ndarray:
@@ -61,7 +61,7 @@ class Drawer:
             return lower
         if values is None:
             values = self._signed(self._between(0.2, 5.0), 0.85)
-        if self.structure.signless >> index & 1:
+        if index in self.structure.reversals:
             values = abs(values) * (-1 if upper <= 0 or self.base[index] < 0 else 1)
         if lower > -math.inf or upper < math.inf:
             values = np.where((values < lower) | (values > upper), -values, values)
@@ -74,7 +74,7 @@ class Drawer:
                 values = np.where(outside, edge + inward * abs(values - edge) * self._between(0.01, 1.0), values)
         return np.where(self.kept[index], self.base[index], values)
 
-    def _target(self, node: Node, meeting: Meeting, other: np.ndarray) -> np.ndarray:
+    def _target(self, node: Node, meeting: Meeting, other: np.ndarray) -> Any:
         """Values of the scalar for which something happens within the data."""
         operation, scalar_first = node.operation, node.operands[0] is meeting.scalar
         if operation == "power" and not scalar_first:
@@ -97,8 +97,8 @@ class Drawer:
             beside = meeting.beside
             if beside is not None and not beside.parameters & ~self.graph.known and meeting.use != "exp":
                 level = np.abs(self.graph.value(beside))
-                level = np.sqrt(level.max(axis=0) * level.mean(axis=0)) if beside.varies else level
-                rate = rate * np.where(level > 0, level, 1.0)
+                level = self._between(1e-3 * level.mean(axis=0), level.max(axis=0)) if beside.varies else level
+                rate = rate * np.where(level > 0, level, 1.0) ** meeting.root
         rate = rate / factor
         return np.exp(rate) if operation == "power" else rate if scalar_first or operation == "multiply" else 1 / rate
 

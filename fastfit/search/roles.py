@@ -9,6 +9,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from ..engine.program import Program
 from ..graph.linearity import linear_subset
 from ..graph.nodes import Node
@@ -18,12 +20,17 @@ PERIODIC = ("sin", "cos")
 SHIFTS = ("add", "subtract", "less", "less_equal", "maximum", "minimum")
 
 
+def bits(mask: int, count: int) -> np.ndarray:
+    return np.array([mask >> index & 1 for index in range(count)], bool)
+
+
 class Meeting(NamedTuple):
     scalar: Node  # holds parameters, and is the same at every point
     other: Node  # varies with x
-    factors: tuple[tuple[Node, int], ...]  # constants that multiply the result on its way on, with their powers
+    factors: tuple[tuple[Node, float], ...]  # constants that multiply the result on its way on, with their powers
     use: str  # the operation that then receives it; "pole" if that is singular at zero
     beside: Node | None  # what it is then added to
+    root: float  # 1/2 if it is squared before that
 
 
 class Structure(NamedTuple):
@@ -31,29 +38,33 @@ class Structure(NamedTuple):
     meetings: dict[Node, Meeting]
     terms: list[Node]  # the parts of the model's sum that have no linear amplitude
     groups: list[int]  # the nonlinear parameters of each part of the sum
-    signless: int  # parameters whose sign makes no difference
+    reversals: dict[int, int]  # parameters whose sign makes no difference, each with all that change sign with it
     phases: int  # parameters that are themselves a phase
     frequencies: int
     periods: int  # those of the frequencies that divide
     amplitudes: int  # linear parameters that multiply a curved part
 
 
-def _follow(node: Node, users: dict[Node, list[Node]]) -> tuple[tuple[tuple[Node, int], ...], str, Node | None]:
-    factors, beside = [], None
-    while users[node]:
+def _follow(
+    node: Node, users: dict[Node, list[Node]]
+) -> tuple[tuple[tuple[Node, float], ...], str, Node | None, float]:
+    """The last four fields of a `Meeting`, from the way that its result takes."""
+    factors, beside, root, use = [], None, 1.0, ""
+    while users[node] and not use:
         user = users[node][0]
         other = next((operand for operand in user.operands if operand is not node), None)
         second = len(user.operands) > 1 and user.operands[1] is node
-        scaled = user.operation == "multiply" or (user.operation == "divide" and not second)
-        if scaled and other is not None and not other.varies and not other.parameters:
-            factors.append((other, 1 if user.operation == "multiply" else -1))
+        if other is not None and not other.varies and user.operation in ("multiply", "" if second else "divide"):
+            factors += [] if other.parameters else [(other, root if user.operation == "multiply" else -root)]
         elif user.operation in ("add", "subtract"):
             beside = beside or other
-        elif user.operation != "negative" and not (scaled and other is not None and not other.varies):
-            pole = user.operation in ("log", "sqrt") or user.operation == ("divide" if second else "power")
-            return tuple(factors), "pole" if pole else user.operation, beside
+        elif user.operation == "square" and root == 1 and beside is None:
+            root = 0.5
+        elif user.operation != "negative":
+            pole = user.operation in ("log", "sqrt", "divide" if second else "power")
+            use = "pole" if pole and root == 1 else user.operation
         node = user
-    return tuple(factors), "", beside
+    return tuple(factors), use, beside, root
 
 
 def _summands(output: Node) -> list[Node]:
@@ -91,13 +102,13 @@ def structure_of(program: Program, free: int) -> Structure:
     groups = list(
         dict.fromkeys(term.parameters & free & ~linear for term in summands if term.parameters & free & ~linear)
     )
-    signless = 0
+    reversals = {}
     for symmetry in sign_symmetries(nodes):
-        nonlinear = symmetry & ~linear & ~phases
-        signless |= nonlinear if nonlinear.bit_count() == 1 else 0
+        if (nonlinear := symmetry & ~linear & ~phases).bit_count() == 1:
+            reversals[nonlinear.bit_length() - 1] = symmetry
     terms = [term for term in summands if term.parameters & free and not term.parameters & linear]
     curved = [term.parameters & linear for term in summands if term.parameters & free & ~linear]
     amplitudes = sum({mask for mask in curved if mask.bit_count() == 1})
     return Structure(
-        linear, meetings, terms, groups, signless, phases & free, frequencies & free, periods & free, amplitudes
+        linear, meetings, terms, groups, reversals, phases & free, frequencies & free, periods & free, amplitudes
     )

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.compiled import CompiledSource
 from ..engine.settings import Options
 from ..engine.solution import Solution
 from ..engine.source import RESIDUAL, free_mask
 from ..kernels.records import CAUCHY, SOFT_L1, UNDETERMINED
 from ..kernels.status import CONVERGED
 from .candidates import Drawer
-from .roles import structure_of
+from .roles import Structure, bits, structure_of
 from .sample import Sample, smoothness
 
 SCREENING = Options(tolerance=0.3, max_iterations=3, with_errors=False)
@@ -22,12 +23,48 @@ FINISHING = Options(tolerance=1e-4, max_iterations=400)
 POLISHED, FINISHED = 24, 4
 
 
-def bits(mask: int, count: int) -> np.ndarray:
-    return np.array([mask >> index & 1 for index in range(count)], bool)
-
-
 def costs_of(outcomes: np.ndarray) -> np.ndarray:
     return np.where(outcomes["cost"] >= 0, outcomes["cost"], np.inf)
+
+
+def pitch_of(structure: Structure, params: np.ndarray) -> Any:
+    """The logarithm of the product of the frequencies. A period counts as its reciprocal."""
+    count = params.shape[-1]
+    return np.log(abs(params) + 1e-300) @ (bits(structure.frequencies, count) - 2.0 * bits(structure.periods, count))
+
+
+def screen(source: CompiledSource, structure: Structure, boxes: np.ndarray, options: Options) -> np.ndarray:
+    """Fits of the linear parameters alone."""
+    held = np.where(bits(structure.linear, source.count), boxes, boxes[:, :1])
+    return source.solve_rows(options, held, True)
+
+
+def naturally(
+    source: CompiledSource,
+    structure: Structure,
+    boxes: np.ndarray,
+    options: Options,
+    guessed: np.ndarray,
+    missing: list[int],
+) -> np.ndarray:
+    """Equivalent starts with their phases within ±π and, as far as they can, the signs that were guessed."""
+    linear, boxes = bits(structure.linear, source.count), boxes.copy()
+    for index, symmetry in structure.reversals.items():
+        mirrored = boxes[:, 0] * np.where(bits(symmetry, source.count), -1, 1)
+        allowed = ((boxes[:, 1] <= mirrored) & (mirrored <= boxes[:, 2])).all(axis=1)
+        np.copyto(boxes[:, 0], mirrored, where=(allowed & ((boxes[:, 0, index] < 0) != (guessed[index] < 0)))[:, None])
+    for index in (index for index in missing if structure.phases >> index & 1):
+        phases, lower, upper = boxes[:, :, index].T.copy()
+        cost, fewest = costs_of(screen(source, structure, boxes, options)), np.full(len(boxes), np.inf)
+        for turn in (math.pi, 0.0):
+            trial = boxes.copy()
+            trial[:, 0, index] = np.clip((phases + turn) % (2 * math.pi) - math.pi, lower, upper)
+            turned = screen(source, structure, trial, options)
+            wrong = (turned["params"] * np.where(guessed < 0, -1, 1) < 0)[:, linear].sum(axis=1)
+            equal = costs_of(turned) <= cost * (1 + 0.01 / source.points) + 1e-20 * turned["spread"]
+            taken = equal & (wrong < fewest)
+            boxes[taken, 0], fewest[taken] = turned["params"][taken], wrong[taken]
+    return boxes[:, 0]
 
 
 class Search:
@@ -60,20 +97,15 @@ class Search:
         boxes[:, 0], boxes[:, 1:] = starts, self.box[1:]
         return boxes
 
-    def screen(self, starts: np.ndarray) -> np.ndarray:
-        """Fits of the linear parameters alone."""
-        boxes = self._boxes(starts)
-        boxes[:, 1:, ~self.linear] = starts[:, None, ~self.linear]
-        return self.source.solve_rows(self.screening, boxes, True)
-
     def improve(self, starts: np.ndarray) -> bool:
         """Take starts through all the stages. Returns whether the best fit is now a better one."""
-        screened = self.screen(starts)
+        screened = screen(self.source, self.structure, self._boxes(starts), self.screening)
         order = np.argsort(costs_of(screened), kind="stable")
         # The very best are often alike, so half of those polished come from further down.
         chosen = np.append(order[: POLISHED // 2], order[POLISHED // 2 : len(order) // 3 : max(len(order) // 36, 1)])
         polished = self.source.solve_rows(self.polishing, self._boxes(screened["params"][chosen]))
-        costs, distinct = costs_of(polished), []
+        costs = costs_of(polished)
+        distinct: list[int] = []
         before = self.found[0].head.cost if self.found else math.inf
         ranked = np.argsort(costs + 10 * self._blur(costs.min()) * self._oddness(polished["params"]), kind="stable")
         for index in ranked[np.isfinite(costs[ranked])].tolist():
@@ -99,13 +131,11 @@ class Search:
         return 1e-5 * cost / self.sample.points + self.floor
 
     def _oddness(self, params: np.ndarray) -> Any:
-        """Among equivalent fits the least odd is taken: the signs that were guessed or else positive, the lowest alias."""
+        """Of equivalent fits the least odd is taken: the guessed or else positive signs, and the lowest alias."""
         wrong = params * np.where(self.box[0] < 0, -1, 1) < 0
         oddness = (wrong * np.where(self.linear, 1, 2)).sum(axis=-1)
         if self.structure.frequencies:
-            # A period grows as its frequency falls.
-            powers = bits(self.structure.frequencies, self.count) * 1.0 - bits(self.structure.periods, self.count) * 2
-            oddness = oddness + 20 * np.log(abs(params) + 1e-300) @ powers
+            oddness = oddness + 20 * pitch_of(self.structure, params)
         return oddness
 
     def _rank(self, solution: Solution, blur: float) -> float:
@@ -161,18 +191,10 @@ class Search:
         return self.is_convincing()
 
     def naturally(self, params: np.ndarray) -> np.ndarray:
-        """The equivalent parameters whose phases lie within ±π and, if a half turn allows it, whose amplitudes are positive."""
-        for index in np.flatnonzero(bits(self.structure.phases, self.count) & ~self.given):
-            starts = np.array([params] * 3)
-            starts[1:, index] = (params[index] + np.array([math.pi, 0])) % (2 * math.pi) - math.pi
-            turned = self.screen(starts)
-            costs = costs_of(turned)
-            equal = [row for row in (1, 2) if costs[row] <= costs[0] + 1e3 * self._blur(costs[0])]
-            negative = (turned["params"][:, self.linear] * np.where(self.box[0, self.linear] < 0, -1, 1) < 0).sum(
-                axis=1
-            )
-            params = turned["params"][min(equal, key=negative.__getitem__)] if equal else params
-        return params
+        missing = np.flatnonzero(~self.given).tolist()
+        return naturally(self.source, self.structure, self._boxes(params[None]), self.screening, self.box[0], missing)[
+            0
+        ]
 
     def rival(self) -> tuple[Solution, float] | None:
         """A clearly different fit that is nearly as good, and how much worse it is in variances."""

@@ -67,7 +67,7 @@ class Sample:
     @cached_property
     def _landmarks(self) -> np.ndarray:
         """The ends of the predictors, their values nearest to zero, and a few points between."""
-        marks = {self.points // 4, self.points // 2, 3 * self.points // 4}
+        marks: set[Any] = {self.points // 4, self.points // 2, 3 * self.points // 4}
         for row in (self.source.columns[k] for k in self.axes[:4]):
             marks |= {row.argmin(), row.argmax(), np.where(row == 0, np.inf, abs(row)).argmin()}
         return np.array(sorted(marks))
@@ -103,7 +103,7 @@ def _spectral_peaks(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, floa
     if not len(steps):
         return np.ones(1), 1.0
     span = steps.sum()
-    # Points on a grid, with gaps or without, alias beyond half its rate. Scattered ones reach about as far as their number.
+    # Points on a grid, even with gaps, alias beyond half its rate. Scattered ones reach about their number.
     multiples = steps / steps.min()
     on_grid = abs(multiples - np.rint(multiples)).max() < 0.01
     limit = min(0.5 * span / steps.min() if on_grid else 0.5 * span / np.median(steps), 16.0 * len(x))

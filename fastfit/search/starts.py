@@ -43,7 +43,7 @@ def explore(problem: Problem, whole: CompiledSource, robust: bool, missing: tupl
     for level, size in enumerate(SAMPLE_SIZES):
         size = max(size, 12 * whole.count)
         sample = Sample(whole, size if whole.points > 1.5 * size else whole.points, with_extremes=level > 0)
-        if sample.points < max(np.count_nonzero(problem.free), 2):
+        if sample.points < max(int(problem.free.sum()), 2):
             continue
         if problem.options.loss == POISSON:
             as_least_squares(sample)

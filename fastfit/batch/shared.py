@@ -1,0 +1,185 @@
+"""A global fit: some parameters are common to all the rows.
+
+The solver steps the common ones alone. For each of its trials every row refits its own, and what is
+left of the row's curvature (the Schur complement) adds to one small system: variable projection,
+after Golub and Pereyra (1973). The cost is linear in the rows.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..arguments.options import one_of
+from ..engine.native import address
+from ..engine.settings import Options
+from ..engine.solution import outcome_dtype, sums_words, symmetric, systems_of
+from ..engine.source import Source
+from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
+from ..kernels.status import CONVERGED, MAX_ITERATIONS, SKIPPED, STALLED
+from .problem import BatchProblem
+from .solving import solve_batch, unfitted
+
+FITTED = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
+
+
+class Profile(Source):
+    """The rows in use as one source, whose parameters are the common ones."""
+
+    def __init__(self, problem: BatchProblem, common: list[int], boxes: np.ndarray, used: np.ndarray) -> None:
+        self.problem, self.common, self.boxes, self.used = problem, common, boxes, used
+        self.count, self.points, self.progress = len(common), 0, problem.choices.progress or False
+        self.lowest = math.inf
+
+    def _solve_rows(self, options: Options, boxes: np.ndarray, systems: np.ndarray | None = None) -> np.ndarray:
+        problem, count = self.problem, boxes.shape[2]
+        outcomes = np.empty(len(boxes), outcome_dtype(count))
+        for rows in problem.slabs():
+            if problem.together:
+                extras: Any = {"skip": 1.0 - self.used[rows], "systems": None if systems is None else systems[rows]}
+                problem.source(rows).solve_rows(
+                    options, boxes[rows], outcomes=outcomes[rows], batch=len(boxes), **extras
+                )
+                continue
+            unfitted(outcomes[rows], SKIPPED)
+            for row in (rows.start + np.flatnonzero(self.used[rows])).tolist():
+                source = problem.row(row).source
+                if systems is None:
+                    outcomes[row : row + 1] = source.solve(options, boxes[row]).words.view(outcomes.dtype)
+                else:
+                    request = Request(GRAM, options.loss, weigh=1)
+                    source.reduce(options, request, boxes[row, 0].copy(), address(systems[row]), math.inf)
+        return outcomes
+
+    def refit(self, params: np.ndarray) -> np.ndarray:
+        """Every row's outcome with the common parameters held, from the best of its fits so far."""
+        boxes = self.boxes.copy()
+        boxes[:, :, self.common] = params
+        return self._solve_rows(self.problem.choices.options, boxes)
+
+    def eliminate(self, outcomes: np.ndarray, held: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The summed system of the common parameters; each row's own inverse; and how its own follow the common."""
+        count, used = self.boxes.shape[2], self.used
+        words = np.zeros((len(outcomes), sums_words(count)))
+        pinned = np.repeat(outcomes["params"][:, None], 3, axis=1)
+        self._solve_rows(self.problem.choices.options._replace(max_iterations=0), pinned, words)
+        systems, kept = symmetric(systems_of(words, count)[used]), [*self.common, count]
+        own = (self.boxes[used, 1] < self.boxes[used, 2]) & (outcomes["flag"][used] & held == 0)
+        own[:, self.common] = False
+        squares = systems.diagonal(0, 1, 2)[:, :count]
+        scales = np.where(own & (squares > 0), 1 / np.sqrt(np.maximum(squares, 1e-300)), 0.0)
+        scales = scales[:, None] * scales[:, :, None]
+        inverse = np.linalg.inv(systems[:, :count, :count] * scales + 1e-15 * np.eye(count)) * scales
+        coupling = systems[:, :count, kept]
+        following = inverse @ coupling
+        whole = systems[:, kept][:, :, kept].sum(axis=0)
+        reduced = whole - np.einsum("rjk,rjl->kl", coupling, following)
+        lost = np.flatnonzero(reduced.diagonal()[:-1] <= 1e-12 * whole.diagonal()[:-1])
+        reduced[lost], reduced[:, lost], reduced[-1, -1] = 0.0, 0.0, whole[-1, -1]
+        return reduced, inverse, following[:, :, :-1]
+
+    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+        words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
+        words[:] = 0.0
+        outcomes, head, system = self.refit(params), Sums.from_address(sums), systems_of(words, self.count)
+        rows = outcomes[self.used]
+        head.used = rows["dof"].sum()
+        head.cost = rows["cost"].sum() if np.isin(rows["status"], FITTED).all() else math.inf
+        if not head.cost < min(1.001 * worth, math.inf) + 1e-300:
+            return
+        if head.cost < self.lowest:
+            self.lowest, self.boxes[self.used, 0] = head.cost, rows["params"]
+        system[:] = self.eliminate(outcomes, AT_BOUND)[0]
+        if request.kind == QR:
+            sizes = np.sqrt(np.maximum(system.diagonal()[:-1], 1e-300))
+            values, vectors = np.linalg.eigh(system[:-1, :-1] / sizes / sizes[:, None])
+            roots = np.sqrt(np.where(values > 1e-13, values, 0.0))
+            system[:-1, :-1] = np.linalg.qr((vectors * roots).T * sizes * (system.diagonal()[:-1] > 0)).R.T
+
+    def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise NotImplementedError("the points belong to the rows")
+
+    tables = with_data = unweighted = _no_points
+
+
+def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Every row's box, and the box of the common parameters."""
+    boxes = np.concatenate([problem.boxes(rows) for rows in problem.slabs()])
+    if problem.parameters.missing:
+        apart = solve_batch(problem)
+        found = (apart["status"] == CONVERGED) & (apart["flags"] & UNDETERMINED == 0)
+        if found.any():
+            boxes[:, 0] = np.clip(
+                np.where(found[:, None], apart["params"], np.median(apart["params"][found], axis=0)),
+                boxes[:, 1],
+                boxes[:, 2],
+            )
+    lower, upper = boxes[:, 1, common].max(axis=0), boxes[:, 2, common].min(axis=0)
+    if not (lower <= upper).all():
+        raise ValueError(
+            "a shared parameter has one value, which cannot be within the bounds, or fixed, as the rows ask"
+        )
+    return boxes, np.array([np.clip(np.nanmedian(boxes[:, 0, common], axis=0), lower, upper), lower, upper])
+
+
+def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
+    options = problem.choices.options
+    names = [names] if isinstance(names, str) else list(names)
+    common = sorted({problem.names.index(one_of(name, "each name in shared", problem.names)) for name in names})
+    if not common or not problem.layout.rows:
+        return solve_batch(problem)
+    if options.loss not in (SQUARED, POISSON) or options.ridge or options.lasso or options.method:
+        raise ValueError("shared combines with loss='squared' or 'poisson' and method='lm', without ridge or lasso")
+    boxes, box = _start(problem, common)
+    used = problem.wanted()
+    if not problem.together:
+        used &= [problem.is_valid(row) for row in range(len(boxes))]
+    profile, outer = (
+        Profile(problem, common, boxes, used),
+        Options(tolerance=options.tolerance, max_iterations=options.max_iterations),
+    )
+    outer = outer._replace(slope_error=1e-8 if problem.template and problem.template.reason else 1e-11)
+    outcomes = profile.refit(box[0])
+    used &= np.isin(outcomes["status"], FITTED)
+    # A row that fails takes no part, so the rest are fitted again without it.
+    for _ in range(4):
+        if not used.any():
+            break
+        profile.lowest, solution = math.inf, profile.solve(outer, box)
+        box[0] = solution.params
+        outcomes[used] = profile.refit(box[0])[used]
+        if solution.head.status != CONVERGED or (outcomes["status"][used] == CONVERGED).all():
+            _combine(profile, outcomes, solution)
+            return outcomes
+        used &= outcomes["status"] == CONVERGED
+    outcomes["status"][used] = STALLED
+    return outcomes
+
+
+def _combine(profile: Profile, outcomes: np.ndarray, solution: Any) -> None:
+    """Give each row its part of the covariance of the whole fit."""
+    used, common, head = profile.used, profile.common, solution.head
+    if head.status != CONVERGED:
+        outcomes["status"][used] = head.status
+        return
+    _, inverse, following = profile.eliminate(outcomes, 0)
+    response = -following
+    response[:, common, range(len(common))] = 1.0
+    lost = solution.flag & UNDETERMINED != 0
+    flags = outcomes["flag"][used]
+    flags[:, common] = solution.flag
+    flags |= UNDETERMINED * (abs(response[:, :, lost]) > 0).any(axis=2)
+    inverse += response @ np.where(lost | lost[:, None], 0.0, solution.inverse) @ response.transpose(0, 2, 1)
+    unknown = flags & UNDETERMINED != 0
+    inverse[unknown[:, None] | unknown[:, :, None]] = np.nan
+    inverse[unknown[:, None] & np.eye(flags.shape[1], dtype=bool)] = np.inf
+    outcomes["inverse"][used], outcomes["flag"][used], outcomes["flags"][used] = (
+        inverse,
+        flags,
+        np.bitwise_or.reduce(flags, axis=1),
+    )
+    if profile.problem.choices.options.loss == SQUARED:
+        outcomes["variance"][used] = outcomes["chi2"][used].sum() / head.dof if head.dof > 0 else math.inf
