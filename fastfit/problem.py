@@ -9,6 +9,7 @@ import numpy as np
 from .arguments.arrays import is_pandas
 from .arguments.data import check_covariance, read_data
 from .arguments.diagnosis import check_values, screen
+from .arguments.lazy import is_lazy
 from .arguments.options import Choices, read_options
 from .arguments.parameters import Parameters, read_parameters
 from .engine.binding import Binding, Data, bind
@@ -105,16 +106,16 @@ def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy
 
     ``as_scipy`` lets the model see an x that is None or a labelled object as it is.
     """
+    if is_lazy(y) or is_lazy(x):
+        from .cluster.posing import pose_on_dask
+
+        return pose_on_dask(model, x, y, p0, keywords)
     given = x
     model, x = adapt(model, x)
     pop = keywords.pop
     sigma, sigma_x = pop("sigma", None), pop("sigma_x", None)
     parameters = read_parameters(model, p0, pop("bounds", None), pop("fixed", None))
     choices, box = read_options(keywords, model, parameters.names), parameters.box()
-    if type(y).__module__.startswith("dask."):
-        from .distributed import pose_on_dask
-
-        return pose_on_dask(model, x, y, sigma, sigma_x, parameters, choices)
     data = read_data(object() if as_scipy and x is None else x, y, sigma, sigma_x, given)
     if as_scipy and type(x) not in (np.ndarray, list, tuple, np.ma.MaskedArray):
         data.original = x.copy() if data.copied and is_pandas(x) else x

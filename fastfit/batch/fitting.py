@@ -6,13 +6,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..errors import FitWarning
-from ..kernels.records import UNDETERMINED
-from ..kernels.status import CONVERGED, SKIPPED, Status
+from .labelled import from_xarray, is_xarray, row_labels
 from .problem import BatchProblem
-from .result import BatchResult
+from .result import BatchResult, report
 from .shared import solve_shared
 from .solving import solve_batch
 
@@ -24,6 +21,7 @@ def fit_many(
     p0: Any = None,
     *,
     axis: int | tuple[int, ...] = -1,
+    dim: Any = None,
     where: Any = None,
     shared: Any = None,
     **options: Any,
@@ -35,13 +33,17 @@ def fit_many(
     model : callable
     x : array_like, tuple of array_like, or None
         Shared by the rows, or one for each, by broadcasting against Y. Several predictors are a tuple.
-    Y : array_like
+        With a ``DataArray``, also the name of one of its coordinates.
+    Y : array_like, DataFrame, DataArray or Dask array
         ``(..., n)``. Masked points are left out, and NaN too with ``nan_policy="omit"``.
     p0 : array_like or dict, optional
         ``(p,)`` or ``(..., p)``. The values of a dict are numbers, or arrays over the rows, as are
         those of ``fixed`` and ``bounds``. What is missing is searched for.
     axis : int or tuple of int
         The axes of Y along which one fit's points lie; ``(-2, -1)`` for a stack of images.
+    dim : str or tuple of str, optional
+        The same by name, for a ``DataArray``; by default those along which a labelled x runs.
+        Other arguments that are ``DataArray`` objects are matched to Y by their dimensions.
     where : array_like of bool, optional
         The rows to fit.
     shared : list of str, optional
@@ -52,6 +54,7 @@ def fit_many(
     Returns
     -------
     BatchResult
+        If Y is backed by Dask, a lazy one: its arrays are Dask arrays, and ``.compute()`` fits all the rows.
 
     Warns
     -----
@@ -66,26 +69,21 @@ def fit_many(
     >>> ff.fit_many(lambda x, a, k: a * np.exp(-k * x), x, Y, (2, 1))["k"].round(6)
     array([0.5, 1. , 2. ])
     """
-    problem = BatchProblem(model, x, Y, p0, axis, where, options)
+    arguments, coordinates = options | {"x": x, "p0": p0, "where": where}, None
+    if is_xarray(Y):
+        Y, axis, coordinates = from_xarray(Y, arguments, dim, None if axis == -1 else axis)
+    elif dim is not None:
+        raise TypeError("dim names a dimension of an xarray DataArray; for other arrays give axis")
+    rest = {name: arguments[name] for name in options}
+    problem = BatchProblem(model, arguments["x"], Y, arguments["p0"], axis, arguments["where"], rest)
+    problem.coordinates, problem.labels = coordinates, row_labels(Y, arguments, problem.layout.axes)
     if problem.template is not None and not problem.together:
-        reason = problem.template.reason or "it computes with all of x at once, and x differs between the rows"
+        reason = problem.template.reason or "it computes with all of x at once, and x varies by row or has gaps"
         warnings.warn(f"fit_many is slow for this model, a row at a time, because {reason}", FitWarning, stacklevel=2)
-    outcomes = solve_batch(problem) if shared is None else solve_shared(problem, shared)
-    if trouble := describe_trouble(outcomes):
-        warnings.warn(trouble, FitWarning, stacklevel=2)
-    return BatchResult(problem, outcomes)
+    if not problem.lazy:
+        return report(problem, solve_batch(problem) if shared is None else solve_shared(problem, shared))
+    if shared is not None:
+        raise ValueError("shared ties all the rows together, so they cannot be fitted chunk by chunk; pass Y.compute()")
+    from .lazy import map_batch
 
-
-def describe_trouble(outcomes: np.ndarray) -> str:
-    """How many rows failed, and why, and how many have undetermined parameters. Empty if none."""
-    counts, undetermined = np.zeros(len(Status), int), 0
-    for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the second field
-        part = outcomes[first : first + (1 << 12)]
-        counts += np.bincount(part["status"], minlength=len(Status))
-        undetermined += int(np.count_nonzero(part["flags"] & UNDETERMINED))
-    counts[[CONVERGED, SKIPPED]] = 0
-    causes = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
-    parts = [f"{counts.sum()} of {len(outcomes)} fits failed ({causes}); see .status"] if causes else []
-    if undetermined:
-        parts.append(f"{undetermined} of {len(outcomes)} fits have undetermined parameters; see .undetermined")
-    return ". ".join(parts)
+    return map_batch(problem)

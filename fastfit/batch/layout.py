@@ -11,22 +11,29 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 
 class Rows:
-    """An array of shape ``leading + inner`` that differs between rows, perhaps by broadcasting."""
+    """Values that differ between rows. ``given``, which may be a Dask array, broadcasts to ``leading + inner``."""
 
-    def __init__(self, array: np.ndarray, leading: tuple[int, ...]) -> None:
-        self.array, self.leading = array, leading
-        self.width = math.prod(array.shape[len(leading) :])
-        self.flat = None
-        with suppress(ValueError):  # its axes cannot be merged
-            self.flat = np.reshape(array, (math.prod(leading), self.width), copy=False)
+    def __init__(self, given: Any, leading: tuple[int, ...], inner: tuple[int, ...] = ()) -> None:
+        self.given = given[(None,) * (len(leading + inner) - given.ndim) + (...,)]
+        self.leading, self.inner, self.width = leading, inner, math.prod(inner)
+        self.array, self.flat = np.broadcast_to(self.given, leading + inner), None
+        if isinstance(given, np.ndarray):
+            with suppress(ValueError):  # its axes cannot be merged
+                self.flat = np.reshape(self.array, (math.prod(leading), self.width), copy=False)
 
-    def take(self, rows: slice | np.ndarray) -> np.ndarray:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.given, self.leading, self.inner)
+
+    def take(self, rows: slice | np.ndarray) -> Any:
         """``(rows, width)``: a view if the strides allow, else a copy of those rows alone."""
         if self.flat is not None:
             return self.flat[rows]
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-        index = np.unravel_index(numbers, self.leading) if self.leading else None
-        return self.array[index].reshape(len(numbers), self.width)
+        if len(numbers) == 1:
+            return self.array[np.unravel_index(int(numbers[0]), self.leading)].reshape(1, self.width)
+        if isinstance(self.array, np.ndarray):
+            return self.array[np.unravel_index(numbers, self.leading)].reshape(len(numbers), self.width)
+        return self.array.reshape(-1, self.width)[rows]
 
 
 def take(column: Any, rows: slice | np.ndarray) -> Any:
@@ -39,49 +46,51 @@ def _broadcasts(shape: tuple[int, ...], onto: tuple[int, ...]) -> bool:
 
 
 class Layout:
-    """``leading`` is the shape of the rows, and ``inner`` that of one row's points."""
+    """``leading`` is the shape of the rows, and ``inner`` that of one row's points. Both keep the order of Y's axes."""
 
     def __init__(self, shape: tuple[int, ...], axis: Any) -> None:
         if not shape:
             raise ValueError("Y is a single number; it must have an axis of points")
-        self.shape, self.axes = shape, normalize_axis_tuple(axis, len(shape), "axis")
+        try:
+            self.shape, self.axes = shape, sorted(normalize_axis_tuple(axis, len(shape), "axis"))
+        except TypeError:
+            raise TypeError(f"axis must be an integer or a tuple of them, not {axis!r}; names go in dim") from None
         self.leading = tuple(size for index, size in enumerate(shape) if index not in self.axes)
         self.inner = tuple(shape[index] for index in self.axes)
         self.rows, self.points = math.prod(self.leading), math.prod(self.inner)
         if not self.axes or not self.points:
             raise ValueError(f"Y has shape {shape}, which leaves no points along axis={axis}")
 
-    def is_shared(self, array: np.ndarray) -> bool:
+    def is_one_row(self, array: Any) -> bool:
+        """Whether it has the shape of a single fit's points, which takes precedence over broadcasting against Y."""
         return _broadcasts(array.shape, self.inner) or array.shape == (self.points,)
 
-    def accepts(self, array: np.ndarray) -> bool:
-        return self.is_shared(array) or _broadcasts(array.shape, self.shape)
+    def accepts(self, array: Any) -> bool:
+        return self.is_one_row(array) or _broadcasts(array.shape, self.shape)
 
-    def per_point(self, array: np.ndarray, name: str) -> np.ndarray | Rows:
+    def by_rows(self, array: Any) -> Rows:
+        """An array that broadcasts against Y."""
+        array = array[(None,) * (len(self.shape) - array.ndim) + (...,)]
+        return Rows(np.moveaxis(array, self.axes, range(-len(self.axes), 0)), self.leading, self.inner)
+
+    def per_point(self, array: Any, name: str) -> Any:
         """A flat array if all rows share it, else `Rows`."""
-        if self.is_shared(array) and self.leading:
-            return (array if array.size == self.points else np.broadcast_to(array, self.inner)).reshape(-1)
         if not self.accepts(array):
+            mend = "several predictors are a tuple" if name == "x" else "one value for each row needs an axis of 1"
             raise ValueError(
-                f"{name} has shape {array.shape}, which fits neither one row {self.inner} nor Y {self.shape}"
-                + (
-                    "; several predictors are a tuple"
-                    if name == "x"
-                    else "; one value for each row needs a last axis of 1"
-                )
+                f"{name} has shape {array.shape}, which fits neither one row {self.inner} nor Y {self.shape}; {mend}"
             )
-        if not self.leading and array.shape != self.shape:
-            return self.per_point(
-                np.broadcast_to(array.reshape(self.inner) if array.size == self.points else array, self.shape), name
-            )
-        moved = np.moveaxis(np.broadcast_to(array, self.shape), self.axes, range(-len(self.axes), 0))
-        if self.rows > 1 and not any(moved.strides[: len(self.leading)]):
-            return moved[(0,) * len(self.leading)].reshape(-1)
-        return Rows(moved, self.leading)
+        if self.is_one_row(array):
+            return (array if array.size == self.points else np.broadcast_to(array, self.inner)).reshape(-1)
+        rows, depth = self.by_rows(array), len(self.leading)
+        repeated = isinstance(array, np.ndarray) and not any(rows.array.strides[:depth])
+        if self.rows > 1 and (repeated or rows.given.shape[:depth] == (1,) * depth):
+            return rows.array[(0,) * depth].reshape(-1)
+        return rows
 
     def per_row(self, value: Any, name: str) -> float | Rows:
         if np.ndim(value) == 0:
             return float(value)
         if not _broadcasts(value.shape, self.leading):
             raise ValueError(f"{name} has shape {value.shape} but the rows of Y have shape {self.leading}")
-        return Rows(np.broadcast_to(value, self.leading), self.leading)
+        return Rows(value, self.leading)

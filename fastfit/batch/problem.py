@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import as_real, is_pandas
+from ..arguments.arrays import as_real, describe_places
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_values
+from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import read_options
 from ..arguments.parameters import Parameters, read_parameters
 from ..engine.binding import COPIED_BYTES, Binding, Data
@@ -20,121 +21,217 @@ from ..problem import Problem, adapt, bind_checked, check_combination
 from .layout import Layout, Rows, take
 
 SLAB_ROWS = 1 << 18
-SLAB_POINTS = 1 << 21  # of a slab that has to be copied
+SLAB_VALUES = 1 << 21  # of a slab that has to be copied
+SIDES = ("p0 or fixed", "the lower bound", "the upper bound")
 Selection = slice | np.ndarray
 
 
 class BatchProblem:
-    """Each of ``y``, ``sigma``, ``masks``, ``predictors`` and ``sigma_x`` is flat if shared, else `Rows`.
+    """Each of ``sigma``, ``masks``, ``predictors`` and ``sigma_x`` is flat if shared, else `Rows`, as ``y`` is.
 
     ``template`` is the model bound to one row. If that is compiled, and its graph holds for the other
-    rows too, it is ``together`` and `source` binds it to many at once.
+    rows too, it is ``together`` and `source` binds it to many at once. If ``lazy``, `Rows` may hold Dask arrays.
     """
+
+    labels: Any = None  # of the rows, if Y was a DataFrame
+    coordinates: Any = None  # and if it was a DataArray
+    shared: tuple[str, ...] = ()  # the parameters that are common to the rows
 
     def __init__(self, model: Any, x: Any, y: Any, p0: Any, axis: Any, where: Any, keywords: dict[str, Any]) -> None:
         self.model, x = adapt(model, x)
         sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
-        self.parameters = read_parameters(self.model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
-        self.names = self.parameters.names
+        parameters = read_parameters(self.model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
+        self.names = parameters.names
         self.choices = read_options(keywords, self.model, self.names)
         if self.choices.validated:
             raise ValueError("'cv' chooses a penalty for one data set; give the rows of a batch a number")
-        self.labels = y.index if is_pandas(y) and y.ndim == 2 and axis in (1, -1) else None
-        self.masks: list[Any] = []
-        values, mask = as_real(y, "Y")
-        self.layout = layout = Layout(values.shape, axis)
-        self.copied = 8 * values.size <= COPIED_BYTES
-        self.y = self._place(values, mask, "Y")
-        self.sigma = None if sigma is None else self._read_sigma(sigma, "sigma")
+        self.lazy = is_lazy(y)
+        self._read_y(y, axis)
+        self.sigma = None if sigma is None else self._read_errors(sigma, "sigma")
         self._read_x(x)
-        self.sigma_x = None
-        if sigma_x is not None:
-            entries = sigma_x if self.stacked and not np.isscalar(sigma_x) else (sigma_x,) * len(self.predictors)
-            self.sigma_x = [self._read_sigma(0.0 if entry is None else entry, "sigma_x") for entry in entries]
-        self.skip = None if where is None else layout.per_row(self._skipped(where), "where")
-        self.entries = [
-            [layout.per_row(value, f"{kind} for {name}") for name, value in zip(self.names, row, strict=True)]
-            for kind, row in zip(
-                ("p0 or fixed", "the lower bound", "the upper bound"), self.parameters.rows, strict=True
-            )
-        ]
-        self.shared_box = None
-        if not any(type(entry) is Rows for row in self.entries for entry in row):
-            self.shared_box = self.parameters.box()
+        self.sigma_x = None if sigma_x is None else self._read_sigma_x(sigma_x)
+        self.skip = None if where is None else self._read_where(where)
+        self._read_boxes(parameters)
         self._bind()
 
-    def _place(self, values: np.ndarray, mask: np.ndarray | None, name: str) -> Any:
-        if mask is not None:
-            self.masks.append(self.layout.per_point(mask.copy() if self.copied else mask, name))
-        small = self.copied or self.layout.is_shared(values) and values.nbytes <= COPIED_BYTES  # noqa: RUF021
-        return self.layout.per_point(values.astype(float) if small else values, name)
+    # Reading the arguments
 
-    def _read_sigma(self, given: Any, name: str) -> Any:
-        values, mask = as_real(given, name)
-        if name == "sigma" and values.size == 1 and not 0 < values.item() < np.inf:
-            raise ValueError(f"sigma is {values.item()}; a standard error must be positive and finite")
+    def _real(self, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
+        if not is_lazy(value):
+            return as_real(value, name)
+        return (as_lazy(value, name), None) if self.lazy else as_real(as_lazy(value, name).compute(), name)
+
+    def _read_y(self, y: Any, axis: Any) -> None:
+        values, mask = self._real(y, "Y")
+        self.layout = layout = Layout(values.shape, axis)
+        self.batch = layout.rows  # of the whole, when this is a part: it decides what is worth compiling
+        self.copied = not self.lazy and 8 * values.size <= COPIED_BYTES
+        self.y: Any = layout.by_rows(values.astype(float) if self.copied else values)
+        self.masks: list[Any] = [] if mask is None else [layout.by_rows(mask.copy() if self.copied else mask)]
+
+    def _place(self, values: Any, mask: np.ndarray | None, name: str) -> Any:
+        def own(array: Any) -> Any:
+            return array.copy() if not is_lazy(array) and 8 * array.size <= COPIED_BYTES else array
+
+        if mask is not None:
+            self.masks.append(self.layout.per_point(own(mask), name))
+        placed = self.layout.per_point(own(values), name)
+        if is_lazy(placed):  # one row's worth, for all to share
+            return self._place(*as_real(placed.compute(), name), name)
+        return placed
+
+    def _read_errors(self, given: Any, name: str) -> Any:
+        values, mask = self._real(given, name)
         if values.shape == (self.layout.points,) * 2 and not self.layout.accepts(values):
             raise ValueError(f"{name} as a covariance matrix is not available in fit_many; call fit for each row")
-        return self._place(values, mask, name)
+        errors = self._place(values, mask, name)
+        if type(errors) is not Rows:
+            if values.size == 1 and not (0 < errors[0] < np.inf or (name == "sigma_x" and errors[0] == 0)):
+                raise ValueError(f"{name} is {errors[0]}; a standard error must be positive and finite")
+            if name == "sigma_x" and (errors < 0).any():
+                raise ValueError(describe_places(name, errors < 0, errors) + "; a standard error cannot be negative")
+        return errors
+
+    def _read_sigma_x(self, given: Any) -> list[Any]:
+        entries = given if self.stacked and not np.isscalar(given) else (given,) * len(self.predictors)
+        if len(entries) != len(self.predictors) or not self.predictors:
+            raise ValueError("sigma_x needs x as arrays, and one entry for each predictor; use 0 for an exact one")
+        return [self._read_errors(0.0 if entry is None else entry, "sigma_x") for entry in entries]
 
     def _read_x(self, x: Any) -> None:
         layout, self.original = self.layout, None
         if x is None:
-            x = np.arange(layout.points)
-        if type(x) is not tuple and (
-            isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, list | range))
-        ):
+            x = np.arange(layout.points).reshape(layout.inner)
+        if isinstance(x, str):
+            raise TypeError(f"x is the name {x!r}, which needs Y to be an xarray DataArray; pass the values")
+        if isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, tuple | list | range)):
             self.original, self.stacked, self.predictors = x, False, []
             return
-        self.stacked = type(x) is tuple and len(x) > 0 and any(np.ndim(row) > 0 for row in x)
-        if not self.stacked and np.shape(x)[1:] == layout.inner and not layout.accepts(as_real(x, "x")[0]):
-            self.stacked = len(layout.inner) > 1  # a grid, as from np.indices
-        arrays = [as_real(row, "x") for row in (x if self.stacked else (x,))]
+        self.stacked = type(x) is tuple and any(np.ndim(row) > 0 for row in x)
+        arrays = [self._real(row, "x") for row in (x if self.stacked else (x,))]
+        whole, mask = arrays[0]
+        if not self.stacked and whole.shape[1:] == layout.inner and whole.ndim > 2 and not layout.accepts(whole):
+            self.stacked = True  # a grid, as from np.indices
+            arrays = [(row, None if mask is None else mask[index]) for index, row in enumerate(whole)]
         self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
         # A model that ravels a grid, or is given it ravelled, sees the same shape as in `fit`.
-        self.x_shape = (
-            (layout.points,) if all(values.shape == (layout.points,) for values, _ in arrays) else layout.inner
-        )
+        ravelled = all(values.shape == (layout.points,) for values, _ in arrays)
+        self.x_shape = (layout.points,) if ravelled else layout.inner
 
-    @staticmethod
-    def _skipped(where: Any) -> np.ndarray:
-        chosen = np.asarray(where)
+    def _read_where(self, where: Any) -> Any:
+        chosen = as_lazy(where, "where") if self.lazy and is_lazy(where) else np.ma.filled(np.asanyarray(where), False)
         if chosen.dtype != bool:
             raise TypeError(f"where must hold True or False for each row, not {chosen.dtype.name} values")
-        return ~chosen
+        return self.layout.per_row(~chosen, "where")
 
-    def _bind(self) -> None:
-        """Trace with a row whose start is usable. Its y is not looked at: any row may be bad."""
-        box = np.array([self.parameters.placeholders()] * 3)
-        index = 0
+    def _read_boxes(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.entries = [
+            [self.layout.per_row(value, f"{side} for {name}") for name, value in zip(self.names, row, strict=True)]
+            for side, row in zip(SIDES, parameters.rows, strict=True)
+        ]
+        own = any(type(entry) is Rows for row in self.entries for entry in row)
+        self.shared_box = None if own else parameters.box()
+
+    def _usable_box(self) -> np.ndarray:
+        """A box at whose start the model may be called."""
+        if self.shared_box is not None:
+            return self.shared_box.copy()
         for rows in self.slabs():
             boxes = self.boxes(rows)
-            usable = np.flatnonzero(np.isfinite(boxes[: 1 if self.shared_box is not None else None, 0]).all(axis=1))
-            if len(usable):
-                box, index = boxes[usable[0]].copy(), rows.start + usable[0]
-                break
-        self.template = None
+            if (usable := has_usable_start(boxes)).any():
+                return boxes[usable.argmax()].copy()
+        return np.array([self.parameters.placeholders()] * 3)
+
+    def _bind(self) -> None:
+        """Trace on the first row's x, and check what the rows share. Any row may be bad, so none is judged here."""
+        self.template: Problem | None = None
         self.together = self.linear = False
         if not self.layout.rows:
             return
-        data = self.data(index)
-        data.y, data.mask = np.ones(data.y.size), None
-        data.sigma = None if data.sigma is None else data.y
+        ones, probe = np.ones(self.layout.points), copy.copy(self)
+        probe.y, probe.skip, probe.masks = ones, None, [mask for mask in self.masks if type(mask) is not Rows]
+        probe.sigma = ones if type(self.sigma) is Rows else self.sigma
+        probe.sigma_x = self.sigma_x and [ones] * len(self.sigma_x)
+        data, box = probe.data(0), self._usable_box()
         check_combination(data, self.choices)
-        own_x = any(type(row) is Rows for row in (*self.predictors, *(self.sigma_x or ())))
-        binding = bind_checked(self.model, data, box[0], self.choices, screened=not own_x)
+        own_x = any(type(row) is Rows for row in self.predictors)
+        if not (self.masks or self.lazy or self.choices.options.omit_nan):
+            judged = copy.copy(data)
+            judged.x = None if own_x else data.x
+            check_values(judged, self.choices.options)
+        data.sigma = None if data.sigma is None else ones
+        binding = bind_checked(self.model, data, box[0], self.choices, screened=False)
+        source, traced = binding.source, binding.traced
         self.template = Problem(self.model, data, self.parameters, box, self.choices, binding)
         self.linear = self.template.linear
-        symbolic = binding.traced is not None and binding.traced.symbolic and binding.traced.predictors
-        self.together = isinstance(binding.source, CompiledSource) and (not own_x or bool(symbolic))
-        if data.mask is not None:
-            self.masks.append(data.mask)
+        symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
+        # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
+        clean = all(type(row) is not Rows and np.isfinite(row).all() for row in self.predictors)
+        self.together = isinstance(source, CompiledSource) and (symbolic or clean)
+        if self.sigma_x and isinstance(source, CompiledSource):  # NaN in them is missing data
+            source.checked = source.checked[: -len(self.sigma_x)] + [True] * len(self.sigma_x)
 
-    def slabs(self) -> Iterator[slice]:
-        """Stretches of rows, short enough that whatever must be copied stays small."""
-        columns = (self.y, self.sigma, *self.masks, *self.predictors, *(self.sigma_x or ()))
-        copies = len(self.masks) > 1 or any(type(column) is Rows and column.flat is None for column in columns)
-        size = min(SLAB_ROWS, SLAB_POINTS // (self.layout.points if copies else 1), SLAB_POINTS // len(self.names)) or 1
+    # Parts of the batch
+
+    def _replaced(self, change: Callable[[Rows], Any]) -> BatchProblem:
+        """A copy with each of its `Rows` changed, in a fixed order, y first."""
+
+        def visit(item: Any) -> Any:
+            return (
+                [visit(each) for each in item] if type(item) is list else change(item) if type(item) is Rows else item
+            )
+
+        other = copy.copy(self)
+        for name in ("y", "sigma", "masks", "predictors", "sigma_x", "skip", "entries"):
+            setattr(other, name, visit(getattr(self, name)))
+        other.parameters = self.parameters._replace(rows=([], [], []))
+        return other
+
+    def varying(self) -> list[Rows]:
+        """All that differs between the rows."""
+        found: list[Rows] = []
+        self._replaced(found.append)
+        return found
+
+    def hollow(self) -> BatchProblem:
+        """A copy that holds nothing for each row, for `filled` to complete."""
+        other = self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
+        other.labels = other.coordinates = None
+        return other
+
+    def filled(self, blocks: Sequence[Any], leading: tuple[int, ...]) -> BatchProblem:
+        """A batch in memory, from a block of each of the `varying` arrays. Blocks may be masked."""
+        remaining, masks, inner = iter(blocks), [], self.layout.inner
+
+        def fill(rows: Rows) -> Rows:
+            block = next(remaining)
+            if not rows.inner:
+                return Rows(np.ma.filled(block, True if block.dtype == bool else np.nan), leading)
+            if np.ma.is_masked(block):
+                masks.append(Rows(block.mask, leading, inner))
+            return Rows(np.asarray(block), leading, inner)
+
+        other = self._replaced(fill)
+        other.masks, other.lazy = other.masks + masks, False
+        other.layout = Layout(leading + inner, tuple(range(-len(inner), 0)))
+        return other
+
+    def _fetched(self, rows: slice) -> BatchProblem:
+        import dask
+
+        varying, number = self.varying(), rows.stop - rows.start
+        blocks = dask.compute(*(each.take(rows) for each in varying))
+        return self.filled(
+            [block.reshape(number, *each.inner) for block, each in zip(blocks, varying, strict=True)], (number,)
+        )
+
+    def slabs(self, copied: int = 0) -> Iterator[slice]:
+        """Stretches of rows, short enough that what is copied stays small: the caller's values for a row, and these."""
+        copied += sum(rows.width for rows in self.varying() if rows.flat is None)
+        copied += 3 * len(self.names) * (self.shared_box is None)
+        copied += self.layout.points * (len(self.masks) > 1 or self.sigma_x is not None)
+        size = min(SLAB_ROWS, SLAB_VALUES // max(copied, 1)) or 1
         return (slice(first, min(first + size, self.layout.rows)) for first in range(0, self.layout.rows, size))
 
     def boxes(self, rows: Selection) -> np.ndarray:
@@ -148,15 +245,11 @@ class BatchProblem:
         np.copyto(boxes[:, 0], boxes[:, 1], where=boxes[:, 1] == boxes[:, 2])
         return boxes
 
-    def wanted(self) -> np.ndarray:
-        """For each row, whether it is to be fitted."""
-        skipped = self.skipped(slice(0, self.layout.rows))
-        return np.ones(self.layout.rows, bool) if skipped is None else skipped == 0
-
-    def skipped(self, rows: slice) -> np.ndarray | None:
-        if self.skip is None:
-            return None
-        return np.broadcast_to(take(self.skip, rows), (rows.stop - rows.start, 1))[:, 0].astype(float)
+    def wanted(self, rows: slice | None = None) -> np.ndarray:
+        """For each row, whether ``where`` asks for it."""
+        rows = rows or slice(0, self.layout.rows)
+        skipped = False if self.skip is None else take(self.skip, rows)
+        return np.broadcast_to(skipped, (rows.stop - rows.start, 1))[:, 0] == 0
 
     def _head(self, rows: Selection) -> list[Any]:
         mask = None
@@ -164,17 +257,20 @@ class BatchProblem:
             mask = take(each, rows) if mask is None else mask | take(each, rows)
         return [take(self.y, rows), take(self.sigma, rows), mask]
 
-    def source(self, rows: Selection) -> CompiledSource:
+    def source(self, rows: Any) -> CompiledSource:
         """The compiled model on some rows. Only if ``together``."""
+        if self.lazy:
+            return self._fetched(rows).source(slice(0, rows.stop - rows.start))
         assert self.template is not None and self.template.traced is not None
         single, traced = self.template.source, self.template.traced
         assert isinstance(single, CompiledSource)
         columns = self._head(rows) + single.columns[INPUTS:]
-        for index, place in enumerate(traced.predictors):
-            if place is not None and type(self.predictors[place]) is Rows:
-                columns[INPUTS + index] = self.predictors[place].take(rows)
+        for index, place in enumerate(traced.predictors, INPUTS):
+            if place is not None and columns[index] is not None and type(self.predictors[place]) is Rows:
+                columns[index] = self.predictors[place].take(rows)
         for index, errors in enumerate(self.sigma_x or (), len(columns) - len(self.sigma_x or ())):
-            columns[index] = take(errors, rows)
+            errors = take(errors, rows)
+            columns[index] = np.where(errors < 0, np.inf, errors) if errors.ndim > 1 else errors  # inf is invalid
         source = single.with_columns(columns, single.points)
         source.threads = self.choices.threads
         return source
@@ -182,14 +278,17 @@ class BatchProblem:
     def data(self, index: int) -> Data:
         """One row, as `fit` would hold it."""
         rows = slice(index, index + 1)
+        if self.lazy and any(is_lazy(each.given) for each in self.varying()):
+            return self._fetched(rows).data(0)
         y, sigma, mask = (None if column is None else column.reshape(-1) for column in self._head(rows))
         assert y is not None
         predictors = tuple(take(row, rows).reshape(self.x_shape) for row in self.predictors)
         x = predictors if self.stacked else predictors[0] if predictors else self.original
-        sigma_x = self.sigma_x and [take(entry, rows).reshape(-1) for entry in self.sigma_x]
-        sigma_x = sigma_x if sigma_x is None or self.stacked else sigma_x[0]
-        data = read_data(x, y.reshape(self.layout.inner), None, sigma_x)
+        data = read_data(x, y.reshape(self.layout.inner))
         data.sigma, data.mask = sigma, mask
+        if self.sigma_x:
+            errors = (take(entry, rows).reshape(-1) for entry in self.sigma_x)
+            data.sigma_x = [np.where(row < 0, np.inf, row) for row in errors]
         return data
 
     def is_valid(self, index: int) -> bool:
@@ -201,22 +300,28 @@ class BatchProblem:
 
     def row(self, index: int) -> Problem:
         """One row as a problem of its own."""
-        rows, data = slice(index, index + 1), self.data(index)
-        box = np.array(self.boxes(rows)[0])
+        rows = slice(index, index + 1)
+        if self.lazy:
+            return self._fetched(rows).row(0)
+        data, box = self.data(index), np.array(self.boxes(rows)[0])
         assert self.template is not None
         if self.together:
             source = self.source(rows)
             source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
-            binding, data.copied = Binding(source, self.template.traced, ""), self.copied
+            binding = Binding(source, self.template.traced, "")
         else:
-            binding = bind_checked(self.model, data, box[0], self.choices, self.is_valid(index))
+            start = box[0] if has_usable_start(box) else self.template.box[0]
+            binding = bind_checked(self.model, data, start, self.choices, self.is_valid(index))
+        data.copied &= self.copied
         return Problem(self.model, data, self.parameters, box, self.choices, binding)
 
     def without_data(self) -> BatchProblem:
         """What a pickle keeps of a large batch."""
-        bare = copy.copy(self)
-        bare.y = bare.skip = None
-        bare.sigma, bare.sigma_x = None if self.sigma is None else True, None
-        bare.masks, bare.predictors, bare.entries = [], [], []
-        bare.parameters = Parameters(self.names, ([], [], []), (), self.parameters.free)
+        bare = self.hollow()
+        bare.y, bare.labels, bare.coordinates = None, self.labels, self.coordinates
         return bare
+
+
+def has_usable_start(boxes: np.ndarray) -> Any:
+    start, lower, upper = np.moveaxis(boxes, -2, 0)
+    return ((lower <= start) & (start <= upper) & np.isfinite(start)).all(axis=-1)

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-import copy
+import warnings
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..arguments.arrays import as_real
+from ..engine.settings import Options
 from ..engine.solution import Solution
-from ..kernels.records import AT_BOUND, SQUARED, UNDETERMINED
+from ..engine.source import FITTED
+from ..errors import FitWarning
+from ..kernels.records import AT_BOUND, INPUTS, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, SKIPPED, Status
+from ..problem import adapt
 from ..results import statistics
 from ..results.curve import Curve
 from ..results.record import Record, frozen
 from ..results.result import Result
 from .layout import Rows
 from .problem import BatchProblem
+from .solving import describe_trouble
+
+NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
 
 
 class BatchResult(Record):
@@ -33,13 +41,13 @@ class BatchResult(Record):
     """
 
     _problem: BatchProblem
-    _outcomes: np.ndarray
+    _outcomes: Any  # a structured array in the shape of the rows
 
     def __init__(self, problem: BatchProblem, outcomes: np.ndarray) -> None:
-        self.__dict__.update(_problem=problem, _outcomes=outcomes.reshape(problem.layout.leading))
+        self.__dict__.update(_problem=problem, _outcomes=outcomes)
 
     def _kept(self) -> dict[str, Any]:
-        problem = copy.copy(self._problem) if self._problem.copied else self._problem.without_data()
+        problem = self._problem if self._problem.copied else self._problem.without_data()
         return {"_problem": problem, "_outcomes": self._outcomes}
 
     @property
@@ -49,22 +57,35 @@ class BatchResult(Record):
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the rows."""
-        return self._problem.layout.leading
+        return self._outcomes.shape
 
     def __len__(self) -> int:
         return len(self._outcomes)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return self._where_fitted(self._outcomes["params"][..., self._index(key)])
-        place = key if type(key) is tuple else (key,)
-        if len(place) != len(self.shape) or not all(isinstance(each, int | np.integer) for each in place):
+            return self._parameter(self._index(key))
+        place, problem = key if type(key) is tuple else (key,), self._problem
+        if len(place) != len(self.shape) or not all(
+            type(each) is int or isinstance(each, np.integer) for each in place
+        ):
             raise TypeError(f"index a batch by a parameter's name, or by {len(self.shape)} integers; slice its arrays")
-        solution = Solution.of_row(self._outcomes[place])
-        if self._problem.y is None:
-            raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; use .params")
+        solution = Solution.of_row(self._outcome(place))
+        if problem.y is None:
+            raise ValueError(f"{NOT_PICKLED}; use .params")
         index = int(np.ravel_multi_index(place, self.shape, mode="wrap")) if place else 0
-        return Result(self._problem.row(index), solution)
+        notes = (f"one row of a global fit that shares {', '.join(problem.shared)}",) if problem.shared else ()
+        return Result(problem.row(index), solution, notes)
+
+    def _parameter(self, index: int) -> np.ndarray:
+        return self._where_fitted(self._outcomes["params"][..., index])
+
+    def _outcome(self, place: tuple[int, ...]) -> Any:
+        return self._outcomes[place]
+
+    def compute(self) -> BatchResult:
+        """Itself. The lazy result of a Dask array fits its rows here."""
+        return self
 
     def _where_fitted(self, values: np.ndarray) -> np.ndarray:
         if self.success.all():
@@ -155,48 +176,74 @@ class BatchResult(Record):
 
         An x with more axes than one fit's had gives each row its own points, by broadcasting.
         """
-        problem, params = self._problem, self.params.reshape(-1, len(self.names))
-        places: list[Any] | None
+        params = self.params.reshape(-1, len(self.names))
         if x is None:
-            if problem.y is None:
-                raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; give x")
-            if problem.together:
-                values = [problem.source(rows).values_of_rows(params[rows]) for rows in problem.slabs()]
-                return (values[0] if len(values) == 1 else np.concatenate(values)).reshape(
-                    self.shape + problem.layout.inner
-                )
-            places = [problem.data(index).concrete() for index in range(len(params))]
-        elif problem.template is None:
-            return np.empty(self.shape + np.shape(x[0] if type(x) is tuple else x))
+            curves = self._at_data(params)
+        elif (own := self._own_points(x)) is None:
+            curves = self._curves(x, params)
         else:
-            places = self._places(x)
-        assert problem.template is not None
-        curve = Curve(problem.model, problem.template.traced)
-        if places is None and curve.traced is not None:
-            source, shape = curve.compiled(x)
-            return source.values_of_rows(params).reshape(self.shape + shape)
-        places = [x] * len(params) if places is None else places
-        fitted = self.success.reshape(-1)
-        curves = {int(row): curve.values(places[row], params[row]) for row in np.flatnonzero(fitted)}
-        blank = np.full(next(iter(curves.values())).shape if curves else problem.layout.inner, np.nan)
-        return np.array([curves.get(row, blank) for row in range(len(params))]).reshape(self.shape + blank.shape)
+            curves = self._own_curves(own, params)
+        curves[~self.success.reshape(-1)] = np.nan
+        return curves.reshape(self.shape + curves.shape[1:])
 
-    def _places(self, x: Any) -> list[Any] | None:
-        """Each row's own x, or None if they share it."""
-        arrays, extra = (
-            [np.asarray(row) for row in (x if type(x) is tuple and self._problem.stacked else (x,))],
-            len(self.shape),
-        )
-        stacked = self._problem.stacked and type(x) is not tuple
-        if stacked or not extra or max(array.ndim for array in arrays) != extra + len(self._problem.layout.inner):
+    @cached_property
+    def _curve(self) -> Curve:
+        template = self._problem.template
+        return Curve(self._problem.model, template and template.traced)
+
+    def _adapted(self, x: Any) -> Any:
+        return adapt(self._problem.model, x)[1]
+
+    def _at_data(self, params: np.ndarray) -> np.ndarray:
+        problem = self._problem
+        if problem.y is None:
+            raise ValueError(f"{NOT_PICKLED}; give x")
+        curves = np.empty((len(params), problem.layout.points))
+        if problem.together:
+            for rows in problem.slabs(copied=problem.layout.points):
+                curves[rows] = problem.source(rows).values_of_rows(params[rows])
+        else:
+            for row in np.flatnonzero(self.success).tolist():
+                source = problem.row(row).source.unweighted()
+                curves[row] = source.table(Options(), params[row])[FITTED]
+        return curves.reshape(-1, *problem.layout.inner)
+
+    def _curves(self, x: Any, params: np.ndarray) -> np.ndarray:
+        """At an x that the rows share."""
+        if self._curve.traced is not None:
+            source, shape = self._curve.compiled(x)
+            return source.values_of_rows(params).reshape(len(params), *shape)
+        template = self._problem.template
+        with np.errstate(all="ignore"):
+            start = np.ones(len(self.names)) if template is None else template.box[0]
+            curves = np.empty((len(params), *self._curve.values(x, start).shape))
+        for row in np.flatnonzero(np.isfinite(params).all(axis=1)):
+            curves[row] = self._curve.values(x, params[row])
+        return curves
+
+    def _own_points(self, x: Any) -> list[Rows] | None:
+        """The predictors, if each row has its own."""
+        problem, depth = self._problem, len(self.shape)
+        if problem.stacked != (type(x) is tuple) or not problem.predictors or not depth or not self._outcomes.size:
             return None
-        inner = np.broadcast_shapes(*(array.shape for array in arrays))[extra:]
-        columns = [Rows(np.broadcast_to(array, self.shape + inner), self.shape) for array in arrays]
-        rows = (
-            [column.take(slice(row, row + 1)).reshape(inner) for column in columns]
-            for row in range(self._outcomes.size)
-        )
-        return [tuple(row) if self._problem.stacked else row[0] for row in rows]
+        arrays = [np.asarray(row) for row in (x if problem.stacked else (x,))]
+        if max(array.ndim for array in arrays) != depth + len(problem.layout.inner):
+            return None
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        if any(size not in (1, rows) for size, rows in zip(shape, self.shape, strict=False)):
+            raise ValueError(f"x has shape {shape}, whose first axes are not those of the rows, {self.shape}")
+        return [Rows(as_real(array, "x")[0], self.shape, shape[depth:]) for array in arrays]
+
+    def _own_curves(self, own: list[Rows], params: np.ndarray) -> np.ndarray:
+        def x_of(row: int) -> Any:
+            rows = tuple(each.take(slice(row, row + 1)).reshape(each.inner) for each in own)
+            return rows if self._problem.stacked else rows[0]
+
+        if self._curve.traced is None:
+            return np.concatenate([self._curves(x_of(row), params[row : row + 1]) for row in range(len(params))])
+        source, shape = self._curve.compiled(x_of(0))
+        source.columns[INPUTS:] = [each.take(slice(0, len(params))) for each in own]
+        return source.values_of_rows(params).reshape(len(params), *shape)
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each fit: parameters, ``<name>_stderr``, χ² and status."""
@@ -206,7 +253,7 @@ class BatchResult(Record):
 
     def to_xarray(self) -> Any:
         """An xarray ``Dataset``, with the coordinates of Y if that was a ``DataArray``."""
-        from ..views.tables import batch_dataset
+        from ..views.datasets import batch_dataset
 
         return batch_dataset(self)
 
@@ -214,3 +261,10 @@ class BatchResult(Record):
         counts = np.bincount(self.status.reshape(-1), minlength=SKIPPED + 1)
         outcome = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
         return f"<BatchResult of shape {self.shape} for {', '.join(self.names)}: {outcome or 'no rows'}>"
+
+
+def report(problem: BatchProblem, outcomes: np.ndarray) -> BatchResult:
+    """The result of a public call, after the one warning about its rows."""
+    if trouble := describe_trouble(outcomes):
+        warnings.warn(trouble, FitWarning, stacklevel=3)
+    return BatchResult(problem, outcomes.reshape(problem.layout.leading))

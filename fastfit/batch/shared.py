@@ -133,6 +133,7 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
         return solve_batch(problem)
     if options.loss not in (SQUARED, POISSON) or options.ridge or options.lasso or options.method:
         raise ValueError("shared combines with loss='squared' or 'poisson' and method='lm', without ridge or lasso")
+    problem.shared = tuple(problem.names[index] for index in common)
     boxes, box = _start(problem, common)
     used = problem.wanted()
     if not problem.together:

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from ..direct import has_better_basis
 from ..engine.solution import outcome_dtype
 from ..engine.source import progress_bar
 from ..fitting import minimise
-from ..kernels.status import INVALID_DATA, INVALID_START, SKIPPED
-from .problem import BatchProblem
+from ..kernels.records import UNDETERMINED
+from ..kernels.status import CONVERGED, INVALID_DATA, INVALID_START, MAX_ITERATIONS, SKIPPED, STALLED, Status
+from .problem import BatchProblem, has_usable_start
 
 LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are spread over the threads
 FEW_ROWS = 24  # with no start, up to this many are each searched
 QUICK = 2_000_000  # points in all, below which no progress bar is worth its import
+ROUNDING_MATTERS = 1e-8  # the estimated relative error of a linear fit from which a row gets the care of `fit`
 
 
 def unfitted(outcomes: np.ndarray, status: int) -> None:
@@ -25,56 +28,81 @@ def unfitted(outcomes: np.ndarray, status: int) -> None:
     outcomes["status"] = status
 
 
+def solve_alone(problem: BatchProblem, row: int) -> np.ndarray:
+    """One row's outcome, in an array of one, by all the means that `fit` has."""
+    single = problem.row(row)
+    single.source.progress = False
+    return minimise(single)._solution.words.view(outcome_dtype(len(problem.names)))
+
+
 def _solve_apart(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show: Callable[[int], Any]) -> None:
-    boxes, skip = problem.boxes(rows), problem.skipped(rows)
-    for place, (start, lower, upper) in enumerate(boxes):
-        outcome, status = outcomes[place : place + 1], INVALID_DATA
-        if skip is not None and skip[place]:
-            status = SKIPPED
-        elif not ((lower <= start) & (start <= upper) & np.isfinite(start)).all():
-            status = INVALID_START
-        elif problem.is_valid(rows.start + place):
-            single = problem.row(rows.start + place)
-            single.source.progress = False
-            outcome[:] = minimise(single)._solution.words.view(outcomes.dtype)
-            status = 0
-        if status:
-            unfitted(outcome, status)
-        show(place + 1)
+    usable, wanted = has_usable_start(problem.boxes(rows)), problem.wanted(rows)
+    for place, row in enumerate(range(rows.start, rows.stop)):
+        outcome = outcomes[place : place + 1]
+        if wanted[place] and usable[place] and problem.is_valid(row):
+            outcome[:] = solve_alone(problem, row)
+        else:
+            unfitted(outcome, SKIPPED if not wanted[place] else INVALID_DATA if usable[place] else INVALID_START)
+        show(row + 1)
+
+
+def _solve_together(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show: Callable[[int], Any]) -> None:
+    assert problem.template is not None
+    boxes, missing = problem.boxes(rows), list(problem.parameters.missing)
+    if missing:  # a linear model: zero is the start that suits any units
+        boxes = boxes[:1].copy() if problem.shared_box is not None else boxes
+        boxes[:, 0, missing] = np.clip(0.0, boxes[:, 1, missing], boxes[:, 2, missing])
+        boxes = np.broadcast_to(boxes, (len(outcomes), *boxes.shape[1:]))
+    problem.source(rows).solve_rows(
+        problem.choices.options,
+        boxes,
+        problem.linear,
+        outcomes=outcomes,
+        skip=None if problem.skip is None else 1.0 - problem.wanted(rows),
+        show=lambda done: show(rows.start + done),
+        batch=problem.batch,
+    )
+    if problem.linear:
+        doubtful = (outcomes["status"] == CONVERGED) & (outcomes["rounding"] > ROUNDING_MATTERS)
+        if has_better_basis(problem.template):
+            doubtful |= np.isin(outcomes["status"], (STALLED, MAX_ITERATIONS)) | (outcomes["flags"] & UNDETERMINED != 0)
+        for place in np.flatnonzero(doubtful).tolist():
+            outcomes[place : place + 1] = solve_alone(problem, rows.start + place)
 
 
 def solve_batch(problem: BatchProblem) -> np.ndarray:
-    layout, choices = problem.layout, problem.choices
+    layout, template, progress = problem.layout, problem.template, problem.choices.progress
     outcomes = np.empty(layout.rows, outcome_dtype(len(problem.names)))
-    searching = problem.template is not None and bool(problem.template.missing)
-    quick = problem.together and layout.rows * layout.points < QUICK
-    with progress_bar(
-        choices.progress or (False if quick else choices.progress), total=layout.rows, unit=" fits"
-    ) as show:
-        if searching and problem.together and len(wanted := np.flatnonzero(problem.wanted())) > FEW_ROWS:
+    if template is None:
+        return outcomes
+    together = problem.together and layout.points * template.source.in_memory().program.effort <= LONG_ROW
+    quick = together and layout.rows * layout.points < QUICK
+    with progress_bar(False if quick and not progress else progress, total=layout.rows, unit=" fits") as show:
+        if template.missing and together and len(wanted := np.flatnonzero(problem.wanted())) > FEW_ROWS:
             from ..search.rows import search_rows
 
             unfitted(outcomes, SKIPPED)
             search_rows(problem, wanted, outcomes, show)
-            show(layout.rows)
-            return outcomes
-        for rows in problem.slabs():
-
-            def show_slab(done: int, first: int = rows.start) -> None:
-                show(first + done)
-
-            source = problem.source(rows) if problem.together else None
-            if source is None or searching or source.points * source.program.effort > LONG_ROW:
-                _solve_apart(problem, rows, outcomes[rows], show_slab)
-            else:
-                source.solve_rows(
-                    choices.options,
-                    problem.boxes(rows),
-                    problem.linear,
-                    outcomes=outcomes[rows],
-                    skip=problem.skipped(rows),
-                    show=show_slab,
-                    batch=layout.rows,
-                )
-            show(rows.stop)
+        else:
+            solve = _solve_together if together and not template.missing else _solve_apart
+            for rows in problem.slabs():
+                solve(problem, rows, outcomes[rows], show)
+                show(rows.stop)
+        show(layout.rows)
     return outcomes
+
+
+def describe_trouble(outcomes: np.ndarray) -> str:
+    """How many rows failed, and why, and how many have undetermined parameters. Empty if none."""
+    counts, undetermined = np.zeros(len(Status), int), 0
+    for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the second field
+        part = outcomes[first : first + (1 << 12)]
+        counts += np.bincount(part["status"], minlength=len(Status))
+        undetermined += int(np.count_nonzero(part["flags"][part["status"] == CONVERGED] & UNDETERMINED))
+    tried = len(outcomes) - counts[SKIPPED]
+    counts[[CONVERGED, SKIPPED]] = 0
+    causes = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
+    parts = [f"{counts.sum()} of {tried} fits failed ({causes}); see .status"] if causes else []
+    if undetermined:
+        parts.append(f"{undetermined} of {tried} fits have undetermined parameters; see .undetermined")
+    return ". ".join(parts)

@@ -107,15 +107,15 @@ class Source(ABC):
         table = self.table(options, params)
         return ~(abs(table[RESIDUAL]) <= threshold) | (table[WEIGHT] == 0)
 
+    def sizes(self, options: Options, params: np.ndarray) -> Iterator[np.ndarray]:
+        """For consecutive points in use, the absolute weighted residuals."""
+        for table in self.tables(options, params):
+            sizes = np.abs(table[RESIDUAL])
+            yield sizes if table[WEIGHT].all() else sizes[table[WEIGHT] != 0]
+
     def median(self, options: Options, params: np.ndarray) -> float:
         """The median of the absolute weighted residuals."""
-
-        def sizes() -> Iterator[np.ndarray]:
-            for table in self.tables(options, params):
-                sizes = np.abs(table[RESIDUAL])
-                yield sizes if table[WEIGHT].all() else sizes[table[WEIGHT] != 0]
-
-        return median(sizes, self.points)
+        return median(lambda: self.sizes(options, params), self.points)
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""

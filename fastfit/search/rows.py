@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..batch.problem import BatchProblem
-from ..engine.solution import outcome_dtype
-from ..fitting import minimise
+from ..batch.solving import solve_alone
 from ..kernels.records import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS
 from .candidates import Drawer
@@ -19,7 +18,7 @@ from .sample import Sample, smoothness
 
 PILOTS = 12
 POOLS = (48, 400)  # the numbers of random candidates that doubtful rows go on to try
-POINTS_AT_ONCE = 1 << 20
+POINTS_AT_ONCE = 1 << 19
 HOPELESS = (SKIPPED, INVALID_DATA, INVALID_START, TOO_FEW_POINTS)
 
 
@@ -38,20 +37,17 @@ class RowSearch:
         found: list[np.ndarray] = []
         self.pilot = int(wanted[0])
         for row in places.tolist():
-            outcome = self.alone(row)
+            outcome = solve_alone(self.problem, row)
             if outcome["status"][0] == CONVERGED and not outcome["flags"][0] & UNDETERMINED:
                 found, self.pilot = [*found, outcome], row
             if len(found) == PILOTS:
                 break
-        self.found = np.concatenate(found) if found else self.alone(self.pilot)
+        self.found = np.concatenate(found) if found else solve_alone(self.problem, self.pilot)
         params = self.found["params"]
         distances = abs(params - np.median(params, axis=0)) / (np.ptp(params, axis=0) + 1e-300)
         self.typical = params[distances.sum(axis=1).argmin()]
         self.variance = float(np.median(self.found["variance"]))
         self.pools: dict[int, np.ndarray] = {}
-
-    def alone(self, row: int) -> np.ndarray:
-        return minimise(self.problem.row(row))._solution.words.view(outcome_dtype(self.count))
 
     def pool(self, size: int) -> np.ndarray:
         if size not in self.pools:
@@ -86,7 +82,7 @@ class RowSearch:
             better = costs_of(screened) < lowest
             best[better], lowest[better] = screened["params"][better], screened["cost"][better]
         boxes[:, 0] = best
-        return source.solve_rows(self.options, boxes, batch=self.problem.layout.rows)
+        return source.solve_rows(self.options, boxes, batch=self.problem.batch)
 
     def doubt(self, rows: Any, outcomes: np.ndarray) -> np.ndarray:
         """How far each fit is from convincing: 0 if it leaves only noise, and needs its curved parts to do so."""
@@ -130,7 +126,7 @@ class RowSearch:
         doubt = self.doubt(rows, outcomes)
         stages: list[Callable[[np.ndarray], np.ndarray]] = [
             *(lambda some, size=size: self.attempt(some, self.pool(size)) for size in POOLS),  # type: ignore[misc]
-            lambda some: np.concatenate([self.alone(row) for row in some.tolist()]),
+            lambda some: np.concatenate([solve_alone(self.problem, row) for row in some.tolist()]),
         ]
         for stage, size in zip(stages, (len(rows), 1024, 24), strict=True):
             # The most doubtful go first, and a stage ends when it no longer helps: the rest are noise.

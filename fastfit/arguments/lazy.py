@@ -1,0 +1,41 @@
+"""Dask collections, recognised and checked without computing them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .arrays import as_real
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether it is a Dask collection, or an xarray object backed by one, or a tuple that holds either."""
+    if type(value) is tuple:
+        return any(map(is_lazy, value))
+    return hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
+
+
+def as_lazy(value: Any, name: str) -> Any:
+    """A Dask array of real numbers, with chunks of known sizes."""
+    if hasattr(value, "to_dask_array"):
+        value = value.to_dask_array(lengths=True)
+    elif hasattr(value, "dims"):
+        value = value.data
+    if not hasattr(value, "chunks"):
+        raise TypeError(f"{name} is a Dask {type(value).__name__}; make it an array with dask.array.from_delayed")
+    if math.isnan(value.size):
+        raise ValueError(f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first")
+    if value.dtype.kind not in "biuf":
+        as_real(np.empty(0, value.dtype), name)  # which refuses dates, text and complex numbers
+    return value if value.dtype.kind in "biuf" and value.dtype.itemsize <= 8 else value.astype(float)
+
+
+def in_chunks(array: Any, chunks: Any) -> Any:
+    """Any array as a Dask array of the given chunks. One from memory goes to the workers once."""
+    import dask.array as da
+
+    if is_lazy(array):
+        return array.rechunk(chunks)
+    return da.from_array(array, chunks, name=False).persist()

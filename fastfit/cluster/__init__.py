@@ -1,0 +1,1 @@
+"""One fit of Dask arrays: the passes run on the workers, and the solver here."""

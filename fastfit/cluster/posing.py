@@ -1,0 +1,156 @@
+"""The arguments of `fit`, when some are Dask arrays.
+
+Shapes are checked, and the model is traced, on stand-ins that take no memory. The Dask arrays then take their places.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..arguments.arrays import describe_places
+from ..arguments.data import read_data
+from ..arguments.diagnosis import _rules
+from ..arguments.lazy import as_lazy, is_lazy
+from ..arguments.options import Choices, read_options
+from ..arguments.parameters import read_parameters
+from ..engine.binding import CHECKED_POINTS, Binding, Data, bind, source_of, trace_model
+from ..engine.compiled import CompiledSource
+from ..engine.orthogonal import with_errors_in_x
+from ..engine.settings import Options
+from ..graph.tracer import Untraceable
+from ..kernels.records import INPUTS
+from ..problem import Problem, adapt, check_combination
+from .source import DaskSource
+
+IN_MEMORY = "or call .compute() on the data and fit them in memory"
+
+
+def _each(function: Any, value: Any) -> Any:
+    return tuple(map(function, value)) if type(value) is tuple else function(value)
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    return value if type(value) is tuple else (value,)
+
+
+def _stand_in(value: Any) -> Any:
+    return np.broadcast_to(1.0, value.shape) if is_lazy(value) else value
+
+
+def _per_point(value: Any, name: str, y: Any) -> Any:
+    """A Dask array with a value for each point. Anything else is left for the usual checks."""
+    if not is_lazy(value):
+        return value
+    array = as_lazy(value, name)
+    if array.size == y.size:
+        return array
+    try:
+        return da.broadcast_to(array, y.shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} has shape {array.shape} but y has shape {y.shape}; give a value for each point"
+        ) from None
+
+
+def _read_x(model: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    if x is None:
+        return model, da.arange(y.size, chunks=y.reshape(-1).chunks).reshape(y.squeeze().shape or (1,))
+    if type(x) is list and any(map(is_lazy, x)):
+        x = tuple(x)
+    if type(x) is tuple or not is_lazy(x):
+        model, x = adapt(model, x)
+    elif hasattr(model, "fastfit_adapt"):
+        table = as_lazy(x, "X")
+        model = adapt(model, x._meta if hasattr(x, "columns") else np.empty((1, *table.shape[1:])))[0]
+        x = tuple(table.T) if table.ndim > 1 else (table,)
+    elif (x := as_lazy(x, "x")).ndim > 1 and x.size != y.size == x[0].size:
+        x = tuple(x)
+    return model, _each(lambda row: _per_point(row, "x", y), x)
+
+
+def _bind(model: Any, x: Any, data: Data, start: Any) -> Binding:
+    """The model on the stand-ins. Raises `Untraceable`."""
+    if not is_lazy(x):
+        binding = checked = bind(model, data, start)
+    else:
+        traced = trace_model(model, data.x, len(start), None)
+        if None in traced.predictors:
+            raise Untraceable("it holds an array of its own (pass that as a further predictor)")
+        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
+        few = _each(lambda row: np.ma.filled(da.ravel(row)[:CHECKED_POINTS].compute().astype(float), np.nan), x)
+        rows = np.broadcast_arrays(*(np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in _listed(few)))
+        checked = bind(model, read_data(tuple(rows) if type(x) is tuple else rows[0], np.ones(len(rows[0]))), start)
+    if checked.reason:
+        raise Untraceable(checked.reason)
+    return binding
+
+
+def _explain(data: Data, places: list[int | None], options: Options, first: int, columns: list[Any]) -> None:
+    """Raise for the first invalid point of a chunk, by its place in the whole."""
+    y, sigma, mask, *inputs = columns
+    rows = tuple(inputs[places.index(k)] if k in places else None for k in range(len(_listed(data.x))))
+    chunk = Data(rows if type(data.x) is tuple else rows[0], y, y.shape, False)
+    chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :]
+    used = ~mask & ~np.isnan(y) if options.omit_nan else ~mask
+    for name, values, is_bad, mend in _rules(chunk, options):
+        if values is not None and (bad := is_bad(values) & used).any():
+            place = describe_places(name, bad, values, first).replace(" in all", " in its chunk")
+            raise ValueError(place + (", counting along the flattened array" if len(data.shape) > 1 else "") + mend)
+
+
+def _refuse_combinations(y: Any, sigma: Any, choices: Choices) -> None:
+    if y.size > 1 and np.shape(sigma) == (y.size, y.size):
+        raise ValueError(f"sigma as a covariance matrix mixes the chunks; give one for each point, {IN_MEMORY}")
+    if choices.validated:
+        raise ValueError(f"{choices.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
+
+
+def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
+    """As `pose`. The chunks are those of y, and the other arrays are cut to match."""
+    y = as_lazy(y if is_lazy(y) else da.from_array(np.asanyarray(y), name=False, asarray=False), "y")
+    if not y.size:
+        raise ValueError("y is empty; there is nothing to fit")
+    model, x = _read_x(model, x, y)
+    pop = keywords.pop
+    sigma, sigma_x = pop("sigma", None), pop("sigma_x", None)
+    parameters = read_parameters(model, p0, pop("bounds", None), pop("fixed", None))
+    choices, box = read_options(keywords, model, parameters.names), parameters.box()
+    _refuse_combinations(y, sigma, choices)
+    sigma, sigma_x = _per_point(sigma, "sigma", y), _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
+    if any(is_lazy(row) and (row < 0).any().compute() for row in _listed(sigma_x)):
+        raise ValueError("sigma_x has negative values; a standard error cannot be negative")
+
+    data = read_data(*(_each(_stand_in, value) for value in (x, y, sigma, sigma_x)))
+    check_combination(data, choices)
+    try:
+        binding = _bind(model, x, data, parameters.rows[0])
+    except Untraceable as refusal:
+        raise ValueError(
+            f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "
+            f"rewrite it, {IN_MEMORY}"
+        ) from None
+    if data.sigma_x is not None:
+        binding = with_errors_in_x(binding, data)
+    return Problem(model, data, parameters, box, choices, _on_workers(binding, data, x, y, sigma, sigma_x))
+
+
+def _on_workers(binding: Binding, data: Data, x: Any, y: Any, sigma: Any, sigma_x: Any) -> Binding:
+    """Put the Dask arrays in the places of their stand-ins, in the source and in ``data``."""
+    source, traced = binding.source, binding.traced
+    assert isinstance(source, CompiledSource) and traced is not None
+    places, errors = traced.predictors, _listed(sigma_x) if is_lazy(sigma_x) else (None,) * len(data.sigma_x or ())
+    given = [y, sigma, None, *(_listed(x)[place] if is_lazy(x) and place is not None else None for place in places)]
+    columns = [
+        lazy.reshape(-1) if is_lazy(lazy) and column is not None else column
+        for lazy, column in zip([*given, *errors], source.columns, strict=True)
+    ]
+    source.checked = source.checked[: len(places)] + [True] * len(errors)  # NaN in sigma_x is missing data too
+    spread = DaskSource(source, columns, partial(_explain, data, places))
+    data.y, data.sigma, _ = spread.columns[:INPUTS]
+    data.x, data.copied = x if is_lazy(x) else data.x, False
+    data.sigma_x = data.sigma_x and spread.columns[INPUTS + len(places) :]
+    return binding._replace(source=spread)
