@@ -26,7 +26,7 @@ ABSENT = (0, 0, 0, 0, 0)
 THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one thread
 SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
-SAMPLES_PAY = 8000  # points, below which a start from subsamples does not
+SAMPLES_PAY = 20_000  # points, below which a start from subsamples does not
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
@@ -186,10 +186,13 @@ class CompiledSource(Source):
         job = self.job(options, variant or (None if jacobian or self.variant != "full" else "values"))
         height, params = 2 + self.count * jacobian, np.ascontiguousarray(params, float)
         size = CHUNK * 2 // height
+        # The extended kernel adds to one set of sums, so it has one thread.
+        piece = size if variant == "extended" else THREADS_PAY // self.program.effort // 256 * 256 + 256
         for first in range(0, self.points, size):
-            stop = min(first + size, self.points)
-            table = np.empty((height + 1, stop - first))
-            entry("tabulate")(addressof(job), address(params), first, stop, address(table), height)
+            number = min(size, self.points - first)
+            table, queue = np.empty((height + 1, number)), Queue(0, -(-number // piece), piece, number)
+            arguments = (addressof(job), address(params), first, addressof(queue), address(table), height)
+            drain(queue, partial(entry("tabulate"), *arguments), self.threads)
             yield table
 
     def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:

@@ -196,26 +196,26 @@ def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
             size = fewer(block.capacity, job.points - first)
             load_block(block, job, row, first, size, 0)
             call(job.model, block)
-            for i in range(size):
-                table[row, first + i] = block.rows[job.count + 1, i]
+            copy_bytes(block.rows[job.count + 1].address, table[row].address + 8 * first, 8 * size)
             first += size
     release(block.memory)
 
 
 @kernel
-def tabulate(job: Job, params: int, first: int, stop: int, address: int, height: int) -> None:
-    """Write the last ``height`` of a block's rows for each point, and then its weight."""
-    block, table = new_block(), matrix_at(address, height + 1, stop - first)
+def tabulate(job: Job, params: int, start: int, queue: Queue, address: int, height: int) -> None:
+    """Write the last ``height`` of a block's rows, and then the weights, for the queue's points after ``start``."""
+    block, table = new_block(), matrix_at(address, height + 1, queue.total)
     open_block(block, job, job.points)
-    block.params = params
-    done = 0
-    while done < table.stride:
-        size = fewer(block.capacity, table.stride - done)
-        load_block(block, job, 0, first + done, size, 0)
-        call(job.model, block)
-        for j in range(height + 1):
-            values, target = block.rows[job.count + 2 - height + j] if j < height else block.weights, table[j]
-            for i in range(size):
-                target[done + i] = values[i]
-        done += size
+    block.params, piece = params, claim(queue)
+    while piece < queue.stop:
+        first, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
+        while first < stop:
+            size = fewer(block.capacity, stop - first)
+            load_block(block, job, 0, start + first, size, 0)
+            call(job.model, block)
+            for j in range(height + 1):
+                values = block.rows[job.count + 2 - height + j] if j < height else block.weights
+                copy_bytes(values.address, table[j].address + 8 * first, 8 * size)
+            first += size
+        piece = claim(queue)
     release(block.memory)

@@ -269,6 +269,7 @@ class Solver(Record):
     fingerprint: float
     data_square: float
     objective: float
+    seen: float  # the objective at the last pass over the data
     initial: float
     variance_cap: float
     tolerance: float

@@ -11,6 +11,7 @@ from .build import kernel
 from .covariance import invert
 from .passes import system_of
 from .primitives import call, larger, smaller
+from .quadratic import descend_coordinates, foresee
 from .records import GRADIENT, GRADIENT_DESCENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
 from .state import copy, unit_variance
 from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
@@ -234,6 +235,12 @@ def take_last_step(solver: Solver) -> int:
 def propose(solver: Solver) -> int:
     """Stop, or choose the next trial point."""
     request, settings = solver.request, solver.settings
+    exact = solver.job.linear and request.loss == SQUARED
+    if exact and settings.lasso > 0.0 and solver.iterations == 0 and not (solver.triangular or settings.method):
+        descend_coordinates(solver)
+        if solver.predicted > 0.0 and settings.max_iterations:
+            request.kind, solver.weakest, solver.cut, solver.length = GRADIENT, 1.0, 1, solver.radius
+            return RUNNING
     # With more parameters than points, the lasso must be free to slide along a flat direction.
     least = 1e-13 if settings.lasso > 0.0 else 0.0
     solver.gain = bounded_step(solver, least)
@@ -245,7 +252,6 @@ def propose(solver: Solver) -> int:
     if solver.iterations >= settings.max_iterations:
         return MAX_ITERATIONS
 
-    exact = solver.job.linear and request.loss == SQUARED
     request.kind = GRADIENT if exact else QR if solver.weakest < 100.0 * GRAM_LIMIT and solver.triangular else GRAM
     solver.predicted, solver.last_gain = solver.gain, solver.gain
     solver.length = step_length(solver, solver.step)
@@ -312,9 +318,14 @@ def search(solver: Solver, status: int) -> int:
 
 @kernel
 def advance(solver: Solver) -> int:
-    status = review(solver)
-    if solver.settled and status == RUNNING:
-        solver.cut = 1  # the factor is out of date
-        return finish(solver)
-    status = search(solver, status)
-    return finish(solver) if status == CONVERGED else status
+    passed = True
+    while True:
+        status = review(solver)
+        solver.seen = solver.objective if passed else solver.seen
+        if solver.settled and status == RUNNING:
+            solver.cut = 1  # the factor is out of date
+            return finish(solver)
+        status = search(solver, status)
+        passed = status != RUNNING or solver.request.kind != GRADIENT or solver.anchoring != 0
+        if passed or solver.settings.method or not foresee(solver):
+            return finish(solver) if status == CONVERGED else status

@@ -1,0 +1,102 @@
+"""Waiting and memory: the first fit on a machine, a new process, a new model, and large data."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+import fastfit as ff
+from tests.reference import digits, needs_data, nist_names, nist_nonlinear
+
+SCRIPT = """
+import numpy as np
+from {} import curve_fit
+x = np.linspace(-5, 5, 100)
+print(curve_fit(lambda x, a, m, s, c: a * np.exp(-((x - m) / s) ** 2) + c, x, np.exp(-x**2), (2, 0.3, 1.3, 0.8))[0][0])
+"""
+NEW_MODEL = """
+import time
+import fastfit as ff
+start = time.perf_counter()
+ff.fit(lambda x, a, t, w, p: a * np.exp(-x / t) * np.cos(w * x + p), x, np.exp(-x / 4) * np.cos(x), (1, 3, 1, 0.1))
+print(time.perf_counter() - start)
+"""
+MEMORY = """
+import resource
+import fastfit as ff
+x = np.linspace(0, 5, 100_000_000)
+y = np.multiply(x, -1.0)
+np.exp(y, out=y)
+y[::2] += 0.1
+y[::3] -= 0.07
+ff.fit(ff.models.decay, x[::100], y[::100], (2, 2, 0), loss={0!r})
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+ff.fit(ff.models.decay, x, y, (2, 2, 0), loss={0!r})
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+
+
+def run(code, cache):
+    environment = os.environ | {"FASTFIT_CACHE_DIR": str(cache)}
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()[-1])
+
+
+def test_new_process(race, tmp_path):
+    answers = race(
+        "A new process to its first answer, cache warm|",
+        lambda: run(SCRIPT.format("fastfit"), tmp_path),
+        {"SciPy": lambda: run(SCRIPT.format("scipy.optimize"), tmp_path)},
+    )
+    assert answers == pytest.approx([1, 1])
+
+
+def test_compiling(benchmark, tmp_path):
+    start = time.perf_counter()
+    assert benchmark.pedantic(run, (SCRIPT.format("fastfit"), tmp_path), rounds=1) == pytest.approx(1)
+    first, model = time.perf_counter() - start, run(SCRIPT.format("fastfit") + NEW_MODEL, tmp_path)
+    benchmark.extra_info["costs"] = {
+        "The first fit ever on a machine": f"{first:.1f} s",
+        "Compiling a new model of 4 parameters": f"{1000 * model:.0f} ms",
+    }
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_memory(benchmark, tmp_path, loss):
+    script = SCRIPT.format("fastfit") + MEMORY.format(loss)
+    run(script.replace("100_000_000", "10_000_000"), tmp_path)  # so that the compiler's memory hides nothing
+    kilobytes = benchmark.pedantic(run, (script, tmp_path), rounds=1)
+    assert kilobytes < 64 * 1024
+    label = f'Peak memory of a fit of 100,000,000 points above that of 1,000,000, `loss="{loss}"`'
+    benchmark.extra_info["costs"] = {label: f"{kilobytes / 1024:.0f} MB"}
+
+
+@needs_data
+@pytest.mark.filterwarnings("ignore")
+def test_accuracy(benchmark):
+    problems = [nist_nonlinear(name) for name in nist_names("nonlinear")]
+
+    def attempt(solver, problem, start):
+        try:
+            params, covariance = solver(problem.model, problem.x, problem.y, start)
+        except RuntimeError:
+            return 0.0, 0.0, False
+        rss = np.sum((problem.y - problem.model(problem.x, *params)) ** 2)
+        errors = digits(np.sqrt(covariance.diagonal()), problem.stderr)
+        return min(digits(params, problem.params), 11), errors, rss <= problem.rss * (1 + 1e-6) + 1e-22
+
+    def summary(solver):
+        runs = np.array([attempt(solver, problem, start) for problem in problems for start in problem.starts])
+        unstarted = sum(attempt(solver, problem, None)[2] for problem in problems)
+        return [int(np.sum(runs[:, 0] >= 6)), round(runs[:, 0].mean(), 1), int(np.sum(runs[:, 1] >= 5)), int(unstarted)]
+
+    def ours(*arguments):
+        result = ff.fit(*arguments)
+        return result.params, result.cov
+
+    scores = {"fastfit": benchmark.pedantic(summary, (ours,), rounds=1), "SciPy": summary(curve_fit)}
+    assert all(np.greater_equal(*scores.values()))
+    benchmark.extra_info["accuracy"] = scores
