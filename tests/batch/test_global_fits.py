@@ -1,0 +1,107 @@
+"""Shared parameters, against one fit of all the rows stacked."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import curve_fit
+
+import fastfit as ff
+
+X, START = np.linspace(0, 5, 25), (2.0, 0.6, 0.1)
+decay = ff.models.decay
+
+
+def curves(rows):
+    rng = np.random.default_rng(0)
+    return decay(X, rng.uniform(2, 5, (rows, 1)), 1.1, 0.4) + rng.normal(0, 0.05, (rows, 25))
+
+
+def stacked(y, shared, **options):
+    """Each row's parameters and covariance, from SciPy."""
+    places = np.arange(3 * len(y)).reshape(-1, 3)
+    places[:, shared] = places[0, shared]
+    kept, places = np.unique(places, return_inverse=True)
+    start = np.tile(START, len(y))[kept]
+
+    def model(_, *params):
+        return decay(X, *np.array(params)[places].T[..., None]).ravel()
+
+    params, cov = curve_fit(model, None, y.ravel(), start, xtol=1e-14, ftol=1e-14, **options)
+    return params[places], cov[places[:, :, None], places[:, None]]
+
+
+@pytest.mark.filterwarnings("ignore:fit_many is slow")
+@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, a, b, c) if a > -1e9 else x])
+@pytest.mark.parametrize("start", [START, None])
+@pytest.mark.parametrize("shared", [[1], [1, 2], [2], [0, 1, 2]])
+def test_matches_one_stacked_fit(model, start, shared):
+    y = curves(4)
+    batch = ff.fit_many(model, X, y, start, shared=["abc"[index] for index in shared])
+    params, cov = stacked(y, shared)
+    assert_allclose(batch.params, params, rtol=1e-6)
+    assert_allclose(batch.cov, cov, rtol=1e-4, atol=1e-6 * cov.max())
+    assert_array_equal(batch[2].stderr, batch.stderr[2])
+    assert "global fit" in batch[2].message
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1, 1e20])
+def test_absolute_errors_in_any_units(unit):
+    y = curves(4)
+    sigma, units = 0.02 + 0.02 * y, np.array([unit, 1, unit])
+    batch = ff.fit_many(decay, X, unit * y, START * units, shared="b", sigma=unit * sigma)
+    params, cov = stacked(y, [1], sigma=sigma.ravel(), absolute_sigma=True)
+    assert_allclose(batch.params / units, params, rtol=1e-6)
+    assert_allclose(batch.stderr / units, np.sqrt(cov.diagonal(0, 1, 2)), rtol=1e-4)
+
+
+def test_counts_match_a_generalised_linear_model():
+    import statsmodels.api as sm
+
+    y = np.random.default_rng(0).poisson(np.exp(np.array([[1], [2], [3]]) - 0.5 * X))
+    batch = ff.fit_many(lambda x, a, b: np.exp(a + b * x), X, y, (1, 0), loss="poisson", shared=["b"])
+    design = np.c_[np.repeat(np.eye(3), 25, axis=0), np.tile(X, 3)]
+    peer = sm.GLM(y.ravel(), design, sm.families.Poisson()).fit(tol=1e-13)
+    assert_allclose([*batch["a"], batch["b"][0]], peer.params, rtol=1e-6)
+    assert_allclose([*batch.stderr[:, 0], batch.stderr[0, 1]], peer.bse, rtol=1e-5)
+
+
+def test_ten_thousand_rows_at_any_thread_count():
+    y = curves(10_000)
+    batch, serial = (ff.fit_many(decay, X, y, START, shared=["b", "c"], threads=threads) for threads in (3, 1))
+    assert_array_equal(batch.cov, serial.cov)
+    assert (abs(batch.params[0, 1:] - [1.1, 0.4]) < 4 * batch.stderr[0, 1:]).all()
+    a, b, _ = batch.params.T[..., None]
+    slope = -a * X * np.exp(-b * X)
+    assert abs((slope * (y - batch.predict())).sum()) < 1e-6 * 0.05 * np.linalg.norm(slope)
+
+
+def test_bad_and_skipped_rows_take_no_part():
+    y, start, lower = np.ma.array(curves(8)), np.tile(START, (8, 1)), np.zeros(8)
+    y[0, 3], y[1, 1:], start[2], y[3], lower[3] = np.nan, np.ma.masked, np.nan, 1e6, 50
+    with pytest.warns(ff.FitWarning, match="3 of 7 fits failed"):
+        batch = ff.fit_many(decay, X, y, start, shared=["b"], where=np.arange(8) != 3, bounds={"b": (lower, None)})
+    params, cov = stacked(y[4:].data, [1])
+    assert_allclose(batch.params[4:], params, rtol=1e-6)
+    assert_allclose(batch.cov[4:], cov, rtol=1e-4, atol=1e-6 * cov.max())
+    assert np.isnan(batch.params[:4]).all()
+
+
+def test_a_shared_parameter_at_its_bound_or_fixed():
+    y = curves(3)
+    expected = np.linalg.lstsq(np.c_[np.exp(-0.9 * X), np.ones(25)], y.T)[0].T
+    bounded = ff.fit_many(decay, X, y, START, shared=["b"], bounds={"b": (0, 0.9)})
+    for batch in (bounded, ff.fit_many(decay, X, y, START, shared=["b"], fixed={"b": 0.9})):
+        assert_allclose(batch.params[:, ::2], expected, rtol=1e-8)
+    assert bounded.at_bound[:, 1].all()
+
+
+def test_a_shared_parameter_that_the_rows_make_up_for_is_undetermined():
+    with pytest.warns(ff.FitWarning, match="undetermined"):
+        batch = ff.fit_many(lambda x, a, k, b: a * k * np.exp(-b * x), X, curves(3), (1, 1, 1), shared=["k"])
+    assert_array_equal(batch.undetermined, [[True, True, False]] * 3)
+
+
+def test_a_row_without_signal_borrows_the_shared_rate():
+    y = curves(4)
+    y[0] = 0.4 + 0.05 * np.cos(9 * X)
+    assert_allclose(ff.fit_many(decay, X, y, shared=["b"]).params, stacked(y, [1])[0], rtol=1e-5)
