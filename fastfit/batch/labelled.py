@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..arguments.arrays import is_pandas
 from .layout import Layout
 
@@ -16,6 +18,12 @@ class Coordinates(NamedTuple):
 
     dims: tuple[Hashable, ...]
     coords: Any
+
+    def to_index(self, shape: tuple[int, ...]) -> Any:
+        """A pandas index of all the rows."""
+        import xarray
+
+        return xarray.DataArray(np.broadcast_to(False, shape), self.coords, self.dims).to_series().index
 
 
 def is_xarray(value: Any) -> bool:

@@ -146,8 +146,9 @@ class LazyBatchResult(BatchResult):
             if self._own_points(x) is not None:
                 raise ValueError("a lazy batch predicts at an x that the rows share; call .compute() on it first")
             x, shape = self._adapted(x), self._curves(x, np.empty((0, len(self.names)))).shape[1:]
+        with_data = x is None or type(problem.model) is Polynomial
         task = partial(_read, _for_workers(problem, x is not None and not portable), partial(_predict, x))
-        return _over_rows(task, [self._outcomes, *(self._arrays if x is None else ())], len(self.shape), shape, float)
+        return _over_rows(task, [self._outcomes, *(self._arrays if with_data else ())], len(self.shape), shape, float)
 
     def to_frame(self) -> Any:
         """As for a `BatchResult`. This fits all the rows."""

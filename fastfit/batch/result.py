@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..arguments.arrays import as_real
+from ..direct import has_better_basis
 from ..engine.settings import Options
 from ..engine.solution import Solution
 from ..engine.source import FITTED
 from ..errors import FitWarning
+from ..fitting import minimise
 from ..kernels.records import AT_BOUND, INPUTS, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, SKIPPED, Status
 from ..problem import adapt
@@ -24,6 +26,7 @@ from .layout import Rows
 from .problem import BatchProblem
 from .solving import describe_trouble
 
+CANCELLING = 1e16  # the variance inflation at which a sum of powers loses half of its digits
 NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
 
 
@@ -70,12 +73,20 @@ class BatchResult(Record):
             type(each) is int or isinstance(each, np.integer) for each in place
         ):
             raise TypeError(f"index a batch by a parameter's name, or by {len(self.shape)} integers; slice its arrays")
-        solution = Solution.of_row(self._outcome(place))
+        outcome = self._outcome(place)
         if problem.y is None:
             raise ValueError(f"{NOT_PICKLED}; use .params")
         index = int(np.ravel_multi_index(place, self.shape, mode="wrap")) if place else 0
         notes = (f"one row of a global fit that shares {', '.join(problem.shared)}",) if problem.shared else ()
-        return Result(problem.row(index), solution, notes)
+        if self._cancelling(outcome):
+            return minimise(problem.row(index))
+        return Result(problem.row(index), Solution.of_row(outcome), notes)
+
+    def _cancelling(self, outcomes: Any) -> Any:
+        """Which rows are polynomials whose plain powers cancel, so that only a fit of its own gives a true curve."""
+        problem = self._problem
+        refitted = problem.template is not None and has_better_basis(problem.template) and not problem.shared
+        return refitted & (outcomes["status"] == CONVERGED) & (outcomes["inflation"] > CANCELLING)
 
     def _parameter(self, index: int) -> np.ndarray:
         return self._where_fitted(self._outcomes["params"][..., index])
@@ -177,19 +188,21 @@ class BatchResult(Record):
         An x with more axes than one fit's had gives each row its own points, by broadcasting.
         """
         params = self.params.reshape(-1, len(self.names))
+        own = None if x is None else self._own_points(x)
         if x is None:
             curves = self._at_data(params)
-        elif (own := self._own_points(x)) is None:
-            curves = self._curves(x, params)
         else:
-            curves = self._own_curves(own, params)
+            curves = self._curves(x, params) if own is None else self._own_curves(own, params)
+        for row in np.flatnonzero(self._cancelling(self._outcomes)).tolist():
+            points = x if own is None else self._row_of(own, row)
+            curves[row] = self[np.unravel_index(row, self.shape)].predict(points)
         curves[~self.success.reshape(-1)] = np.nan
         return curves.reshape(self.shape + curves.shape[1:])
 
     @cached_property
     def _curve(self) -> Curve:
         template = self._problem.template
-        return Curve(self._problem.model, template and template.traced)
+        return Curve(self._problem.model, None if template is None else template.traced)
 
     def _adapted(self, x: Any) -> Any:
         return adapt(self._problem.model, x)[1]
@@ -234,14 +247,14 @@ class BatchResult(Record):
             raise ValueError(f"x has shape {shape}, whose first axes are not those of the rows, {self.shape}")
         return [Rows(as_real(array, "x")[0], self.shape, shape[depth:]) for array in arrays]
 
-    def _own_curves(self, own: list[Rows], params: np.ndarray) -> np.ndarray:
-        def x_of(row: int) -> Any:
-            rows = tuple(each.take(slice(row, row + 1)).reshape(each.inner) for each in own)
-            return rows if self._problem.stacked else rows[0]
+    def _row_of(self, own: list[Rows], row: int) -> Any:
+        rows = tuple(each.take(slice(row, row + 1)).reshape(each.inner) for each in own)
+        return rows if self._problem.stacked else rows[0]
 
+    def _own_curves(self, own: list[Rows], params: np.ndarray) -> np.ndarray:
         if self._curve.traced is None:
-            return np.concatenate([self._curves(x_of(row), params[row : row + 1]) for row in range(len(params))])
-        source, shape = self._curve.compiled(x_of(0))
+            return np.concatenate([self._curves(self._row_of(own, row), each[None]) for row, each in enumerate(params)])
+        source, shape = self._curve.compiled(self._row_of(own, 0))
         source.columns[INPUTS:] = [each.take(slice(0, len(params))) for each in own]
         return source.values_of_rows(params).reshape(len(params), *shape)
 
@@ -249,7 +262,8 @@ class BatchResult(Record):
         """A pandas ``DataFrame`` with a row for each fit: parameters, ``<name>_stderr``, χ² and status."""
         from ..views.tables import batch_frame
 
-        return batch_frame(self)
+        frame, coordinates = batch_frame(self), self._problem.coordinates
+        return frame.set_axis(coordinates.to_index(self.shape)) if coordinates and self.shape else frame
 
     def to_xarray(self) -> Any:
         """An xarray ``Dataset``, with the coordinates of Y if that was a ``DataArray``."""

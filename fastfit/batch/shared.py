@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -19,11 +19,19 @@ from ..engine.settings import Options
 from ..engine.solution import outcome_dtype, sums_words, symmetric, systems_of
 from ..engine.source import Source
 from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
-from ..kernels.status import CONVERGED, MAX_ITERATIONS, SKIPPED, STALLED
-from .problem import BatchProblem
+from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, SKIPPED, STALLED
+from .problem import BatchProblem, has_usable_start
 from .solving import solve_batch, unfitted
 
 FITTED = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
+ATTEMPTS = 4  # each without the rows that failed in the one before
+
+
+class Elimination(NamedTuple):
+    system: np.ndarray  # of the common parameters, summed over the rows
+    inverse: np.ndarray  # each row's covariance, were the common parameters known
+    following: np.ndarray  # how far each row's own parameters fall as a common one rises
+    effects: np.ndarray  # the norms of each row's Jacobian columns
 
 
 class Profile(Source):
@@ -60,8 +68,8 @@ class Profile(Source):
         boxes[:, :, self.common] = params
         return self._solve_rows(self.problem.choices.options, boxes)
 
-    def eliminate(self, outcomes: np.ndarray, held: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The summed system of the common parameters; each row's own inverse; and how its own follow the common."""
+    def eliminate(self, outcomes: np.ndarray, held: int) -> Elimination:
+        """Solve out each row's own parameters, but for those with a flag among the bits ``held``."""
         count, used = self.boxes.shape[2], self.used
         words = np.zeros((len(outcomes), sums_words(count)))
         pinned = np.repeat(outcomes["params"][:, None], 3, axis=1)
@@ -79,7 +87,7 @@ class Profile(Source):
         reduced = whole - np.einsum("rjk,rjl->kl", coupling, following)
         lost = np.flatnonzero(reduced.diagonal()[:-1] <= 1e-12 * whole.diagonal()[:-1])
         reduced[lost], reduced[:, lost], reduced[-1, -1] = 0.0, 0.0, whole[-1, -1]
-        return reduced, inverse, following[:, :, :-1]
+        return Elimination(reduced, inverse, following[:, :, :-1], np.sqrt(squares))
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
@@ -92,7 +100,7 @@ class Profile(Source):
             return
         if head.cost < self.lowest:
             self.lowest, self.boxes[self.used, 0] = head.cost, rows["params"]
-        system[:] = self.eliminate(outcomes, AT_BOUND)[0]
+        system[:] = self.eliminate(outcomes, AT_BOUND).system
         if request.kind == QR:
             sizes = np.sqrt(np.maximum(system.diagonal()[:-1], 1e-300))
             values, vectors = np.linalg.eigh(system[:-1, :-1] / sizes / sizes[:, None])
@@ -117,12 +125,16 @@ def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.nda
                 boxes[:, 1],
                 boxes[:, 2],
             )
-    lower, upper = boxes[:, 1, common].max(axis=0), boxes[:, 2, common].min(axis=0)
+    voting = problem.wanted() & has_usable_start(boxes)
+    if not voting.any():
+        return boxes, boxes[0][:, common]
+    starts, lower, upper = np.moveaxis(boxes[voting][:, :, common], 1, 0)
+    lower, upper = lower.max(axis=0), upper.min(axis=0)
     if not (lower <= upper).all():
         raise ValueError(
             "a shared parameter has one value, which cannot be within the bounds, or fixed, as the rows ask"
         )
-    return boxes, np.array([np.clip(np.nanmedian(boxes[:, 0, common], axis=0), lower, upper), lower, upper])
+    return boxes, np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
 
 
 def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
@@ -136,17 +148,15 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     problem.shared = tuple(problem.names[index] for index in common)
     boxes, box = _start(problem, common)
     used = problem.wanted()
-    if not problem.together:
-        used &= [problem.is_valid(row) for row in range(len(boxes))]
-    profile, outer = (
-        Profile(problem, common, boxes, used),
-        Options(tolerance=options.tolerance, max_iterations=options.max_iterations),
-    )
-    outer = outer._replace(slope_error=1e-8 if problem.template and problem.template.reason else 1e-11)
+    invalid = [] if problem.together else [row for row in np.flatnonzero(used).tolist() if not problem.is_valid(row)]
+    used[invalid] = False
+    profile = Profile(problem, common, boxes, used)
+    slope_error = 1e-8 if problem.template and problem.template.reason else 1e-11
+    outer = Options(tolerance=options.tolerance, max_iterations=options.max_iterations, slope_error=slope_error)
     outcomes = profile.refit(box[0])
+    outcomes["status"][invalid] = INVALID_DATA
     used &= np.isin(outcomes["status"], FITTED)
-    # A row that fails takes no part, so the rest are fitted again without it.
-    for _ in range(4):
+    for _ in range(ATTEMPTS):
         if not used.any():
             break
         profile.lowest, solution = math.inf, profile.solve(outer, box)
@@ -166,21 +176,19 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Any) -> None:
     if head.status != CONVERGED:
         outcomes["status"][used] = head.status
         return
-    _, inverse, following = profile.eliminate(outcomes, 0)
+    _, inverse, following, effects = profile.eliminate(outcomes, 0)
     response = -following
     response[:, common, range(len(common))] = 1.0
     lost = solution.flag & UNDETERMINED != 0
     flags = outcomes["flag"][used]
     flags[:, common] = solution.flag
-    flags |= UNDETERMINED * (abs(response[:, :, lost]) > 0).any(axis=2)
+    dragged = abs(response) * effects[:, :, None] > 1e-6 * effects[:, None, common]
+    flags |= UNDETERMINED * dragged[:, :, lost].any(axis=2)
     inverse += response @ np.where(lost | lost[:, None], 0.0, solution.inverse) @ response.transpose(0, 2, 1)
     unknown = flags & UNDETERMINED != 0
     inverse[unknown[:, None] | unknown[:, :, None]] = np.nan
     inverse[unknown[:, None] & np.eye(flags.shape[1], dtype=bool)] = np.inf
-    outcomes["inverse"][used], outcomes["flag"][used], outcomes["flags"][used] = (
-        inverse,
-        flags,
-        np.bitwise_or.reduce(flags, axis=1),
-    )
+    outcomes["inverse"][used], outcomes["flag"][used] = inverse, flags
+    outcomes["flags"][used] = np.bitwise_or.reduce(flags, axis=1)
     if profile.problem.choices.options.loss == SQUARED:
         outcomes["variance"][used] = outcomes["chi2"][used].sum() / head.dof if head.dof > 0 else math.inf

@@ -143,7 +143,12 @@ def _on_workers(binding: Binding, data: Data, x: Any, y: Any, sigma: Any, sigma_
     source, traced = binding.source, binding.traced
     assert isinstance(source, CompiledSource) and traced is not None
     places, errors = traced.predictors, _listed(sigma_x) if is_lazy(sigma_x) else (None,) * len(data.sigma_x or ())
-    given = [y, sigma, None, *(_listed(x)[place] if is_lazy(x) and place is not None else None for place in places)]
+    given: Any = [
+        y,
+        sigma,
+        None,
+        *(_listed(x)[place] if is_lazy(x) and place is not None else None for place in places),
+    ]
     columns = [
         lazy.reshape(-1) if is_lazy(lazy) and column is not None else column
         for lazy, column in zip([*given, *errors], source.columns, strict=True)

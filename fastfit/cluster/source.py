@@ -133,7 +133,7 @@ class DaskSource(Source):
         entry("merge")(sums, address(parts), len(parts), self.count, request.kind)
         if Sums.from_address(sums).invalid:
             # Only here is the chunk known. Looking for the point later would fetch all that come before it.
-            number = int(np.flatnonzero(parts[:, Sums.invalid.offset // 8])[0])  # type: ignore[attr-defined]
+            number = next(number for number, part in enumerate(parts) if Sums.from_buffer(part.data).invalid)
             (chunk,) = self._each({number: partial(_pick, slice(None))})
             self.explain(options, int(self.edges[number]), chunk.compute())
 

@@ -75,11 +75,13 @@ def test_ten_thousand_rows_at_any_thread_count():
     assert abs((slope * (y - batch.predict())).sum()) < 1e-6 * 0.05 * np.linalg.norm(slope)
 
 
-def test_bad_and_skipped_rows_take_no_part():
+@pytest.mark.filterwarnings("ignore:fit_many is slow")
+@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, a, b, c) if a > -1e9 else x])
+def test_bad_and_skipped_rows_take_no_part(model):
     y, start, lower = np.ma.array(curves(8)), np.tile(START, (8, 1)), np.zeros(8)
     y[0, 3], y[1, 1:], start[2], y[3], lower[3] = np.nan, np.ma.masked, np.nan, 1e6, 50
     with pytest.warns(ff.FitWarning, match="3 of 7 fits failed"):
-        batch = ff.fit_many(decay, X, y, start, shared=["b"], where=np.arange(8) != 3, bounds={"b": (lower, None)})
+        batch = ff.fit_many(model, X, y, start, shared=["b"], where=np.arange(8) != 3, bounds={"b": (lower, None)})
     params, cov = stacked(y[4:].data, [1])
     assert_allclose(batch.params[4:], params, rtol=1e-6)
     assert_allclose(batch.cov[4:], cov, rtol=1e-4, atol=1e-6 * cov.max())

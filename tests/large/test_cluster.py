@@ -1,4 +1,4 @@
-"""Fits on two worker processes, which can import neither the model's module nor see its cache."""
+"""Fits on two worker processes, which cannot import the model's module."""
 
 import importlib.util
 import os
@@ -19,9 +19,8 @@ Y = 3 / (1 + 1.3 * X) + 0.5 + np.random.default_rng(0).normal(0, 0.05, X.size)
 @pytest.fixture(scope="module")
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**settings, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster:  # noqa: SIM117
-        with Client(cluster) as client:
-            yield client
+    with LocalCluster(**settings) as cluster, Client(cluster) as client:
+        yield client
 
 
 @pytest.fixture
