@@ -106,7 +106,7 @@ def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy
 
     ``as_scipy`` lets the model see an x that is None or a labelled object as it is.
     """
-    if is_lazy(y) or is_lazy(x):
+    if (is_lazy(y) or is_lazy(x)) and not as_scipy:
         from .cluster.posing import pose_on_dask
 
         return pose_on_dask(model, x, y, p0, keywords)
