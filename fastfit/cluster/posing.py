@@ -65,7 +65,7 @@ def _read_x(model: Any, x: Any, y: Any) -> tuple[Any, Any]:
         model, x = adapt(model, x)
     elif hasattr(model, "fastfit_adapt"):
         table = as_lazy(x, "X")
-        model = adapt(model, x._meta if hasattr(x, "columns") else np.empty((1, *table.shape[1:])))[0]
+        model = adapt(model, np.empty((1, *table.shape[1:])))[0]
         x = tuple(table.T) if table.ndim > 1 else (table,)
     elif (x := as_lazy(x, "x")).ndim > 1 and x.size != y.size == x[0].size:
         x = tuple(x)

@@ -86,7 +86,7 @@ def test_the_same_bits_at_any_thread_count(case, threads, with_start):
 def test_a_slow_row_on_another_thread_is_not_abandoned():
     """Robust fits take many steps, and so few of them are shared out without a watch for Ctrl-C."""
     x = np.linspace(0, 5, 80)
-    y = ff.models.gaussian(x, 3, 2, 1, 0) + np.random.default_rng(0).standard_t(1.5, (100, 80)) * 0.1
+    y = ff.models.gaussian(x, 3, 2, 1, 0) + np.random.default_rng(0).standard_t(1.5, (200, 80)) * 0.1
     arguments = (ff.models.gaussian, x, y, (2, 2.5, 1, 0))
     serial = fitted(*arguments, loss="absolute", threads=1)
     for _ in range(10):

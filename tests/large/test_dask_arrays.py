@@ -139,6 +139,7 @@ def test_errors_name_the_bad_point(name, value, options):
         ({"p0": (1, -1e3, 0)}, "not finite at p0"),
         ({"x": lazy(X[:-1])}, "x has shape"),
         ({"y": lazy(Y)[lazy(Y) > 1]}, "compute_chunk_sizes"),
+        ({"y": dask.delayed(Y)}, "from_delayed"),
         ({"y": lazy(Y + 1j)}, "complex"),
         ({"y": lazy(Y)[:0]}, "empty"),
         ({"sigma": da.eye(9000)}, "mixes the chunks"),
