@@ -19,10 +19,10 @@ def is_lazy(value: Any) -> bool:
 
 def as_lazy(value: Any, name: str) -> Any:
     """A Dask array of real numbers, with chunks of known sizes."""
-    if hasattr(value, "dims"):
+    if hasattr(type(value), "dims"):
         value = value.data
-    if not hasattr(value, "chunks"):
-        mend = f"{name}.to_dask_array(lengths=True)" if hasattr(value, "dtypes") else "dask.array.from_delayed"
+    if not hasattr(type(value), "chunks"):
+        mend = f"{name}.to_dask_array(lengths=True)" if hasattr(type(value), "dtypes") else "dask.array.from_delayed"
         raise TypeError(f"{name} is a Dask {type(value).__name__}; make it an array with {mend}")
     if math.isnan(value.size):
         raise ValueError(f"{name} has chunks of unknown size; call {name}.compute_chunk_sizes() first")

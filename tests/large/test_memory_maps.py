@@ -1,4 +1,4 @@
-"""Files are streamed: no call holds as much as one float64 copy of a column. NumPy reports its arrays to tracemalloc."""
+"""Files are streamed: no call holds a copy of a column. NumPy reports its arrays to tracemalloc."""
 
 import contextlib
 import signal
