@@ -25,11 +25,12 @@ from ..engine.settings import Options
 from ..engine.solution import Solution, sums_words
 from ..engine.source import Source, replace_data
 from ..engine.subsample import sample_indices, solve_from_samples, wants_samples
-from ..kernels.records import MASK, OBSERVED, SIGMA, Request, Sums
+from ..kernels.records import MASK, OBSERVED, SIGMA, TRUNCATED, Request, Sums
 from .median import median
 
 SAMPLED_VALUES = 1 << 19  # over all the columns of the sample that a search sees
 SMALLEST_SAMPLE = 1 << 14
+NO_RANSAC = "ransac is not available on Dask arrays; use fit with loss='tukey', or call .compute() on the data"
 
 
 class Chunk:
@@ -122,7 +123,7 @@ class DaskSource(Source):
 
     def _each(self, works: dict[int, Callable[[CompiledSource], Any]]) -> Iterator[Any]:
         """A Dask ``Delayed`` for each of the numbered chunks, with work of its own."""
-        blocks = [array.to_delayed(optimize_graph=False) for array in filter(is_lazy, self.columns)]
+        blocks = [array.to_delayed() for array in filter(is_lazy, self.columns)]
         for number, work in works.items():
             yield dask.delayed(self._task(work)[0], name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
 
@@ -165,6 +166,8 @@ class DaskSource(Source):
         return self._sample
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+        if options.loss == TRUNCATED:
+            raise ValueError(NO_RANSAC)
         source: Any = self  # it has as much of a `CompiledSource` as a start from samples needs
         if wants_samples(source, options) and not (linear and not options.loss):
             return solve_from_samples(source, options, box, linear)
@@ -172,6 +175,9 @@ class DaskSource(Source):
 
     def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
         return super().solve(options, box, linear)
+
+    def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
+        raise ValueError(NO_RANSAC)
 
     def is_linear(self, free: int) -> bool:
         return self.model.is_linear(free)

@@ -152,6 +152,13 @@ def test_what_cannot_be_done_is_refused(options, message):
         ff.fit(**{"model": decay, "x": lazy(X), "y": lazy(Y), "p0": START} | options)
 
 
+def test_ransac_is_refused_and_curve_fit_loads_the_data():
+    with pytest.raises(ValueError, match="not available on Dask"):
+        ff.ransac(decay, lazy(X), lazy(Y), START)
+    params, _ = ff.curve_fit(lambda x, a, b: a + b * (x - x.mean()), lazy(X), lazy(Y))
+    assert_allclose(params[0], Y.mean())
+
+
 @pytest.mark.parametrize("fetched", [0, 50, 10**6])
 @pytest.mark.parametrize("values", [abs(Y), abs(Y[1:]), np.round(abs(Y)), np.repeat([0.0, 5.0], 100)])
 def test_the_median_is_exact(values, fetched, monkeypatch):
