@@ -90,3 +90,8 @@ def test_plain_arrays_and_names_that_clash():
 def test_bad_arguments_are_named(cube, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ff.fit_many(**{"model": model, "x": "time", "Y": cube, "p0": START, "dim": "time"} | options)
+
+
+def test_a_frame_is_indexed_by_the_coordinates(cube):
+    frame = ff.fit_many(model, "time", cube, START).to_frame()
+    assert_allclose(frame.loc[("w", 20.0), "b"], RATES.sel(row="w", column=20))
