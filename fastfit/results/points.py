@@ -17,6 +17,10 @@ from ..kernels.records import MASK, POISSON, SQUARED
 from ..problem import Problem
 
 
+class DataChanged(ValueError):
+    """Data that a result refers to are no longer those that were fitted."""
+
+
 class Totals(NamedTuple):
     squares: float  # Σ(y - f)²
     normalisation: float  # the part of -2 ln L that the data and their errors fix
@@ -37,7 +41,22 @@ class Points:
         """Raise if referenced data are no longer those that were fitted."""
         problem = self.problem
         if not problem.data.copied and problem.source.fingerprint(problem.options) != self.solution.head.fingerprint:
-            raise ValueError("the data have changed since the fit; data above 1 MB are referenced, not copied")
+            raise DataChanged("the data have changed since the fit; data above 1 MB are referenced, not copied")
+
+    def _weighted(self, table: np.ndarray) -> np.ndarray:
+        """(y - f)/sigma from a table, NaN at omitted points."""
+        weighted = table[RESIDUAL]
+        if self.problem.options.loss == POISSON:
+            with np.errstate(all="ignore"):
+                weighted = np.where(weighted == 0, 0.0, weighted / np.sqrt(table[FITTED]))
+        return np.where(table[WEIGHT] == 0, np.nan, weighted)
+
+    def sample(self, index: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """f and (y - f)/sigma, NaN where not fitted: at all points, or at some of a compiled model's."""
+        self.check()
+        source: Any = self.problem.source
+        table = (source if index is None else source.take(index)).table(self.problem.options, self.solution.params)
+        return table[FITTED], self._weighted(table)
 
     def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
         """Places, y - f, (y - f)/sigma and 1/sigma, all NaN at omitted points."""
@@ -52,10 +71,7 @@ class Points:
             weights = np.where(table[WEIGHT] == 0, np.nan, table[WEIGHT])
             with np.errstate(all="ignore"):
                 residuals = np.asarray(problem.data.y[part]) - values + 0 * weights
-                weighted = table[RESIDUAL] + 0 * weights
-                if problem.options.loss == POISSON:
-                    weighted = np.where(residuals == 0, 0.0, residuals / np.sqrt(values))
-            yield part, residuals, weighted, weights
+            yield part, residuals, self._weighted(table), weights
 
     def _collect(self, which: int) -> np.ndarray:
         collected = np.empty(self.source.points)
@@ -115,8 +131,11 @@ class Points:
 
     def spread(self) -> float:
         """The χ² of the best constant, under a covariance matrix."""
+        from scipy.linalg import solve_triangular
+
+        self.check()
         data = self.problem.data
         used = slice(None) if data.mask is None else ~data.mask
         pair = np.stack([data.y[used], np.ones_like(data.y[used])], axis=1)
-        y, ones = np.linalg.solve(self.problem.source.factor, pair).T  # type: ignore[attr-defined]
+        y, ones = solve_triangular(self.problem.source.factor, pair, lower=True).T  # type: ignore[attr-defined]
         return float(np.sum((y - ones * (y @ ones) / (ones @ ones)) ** 2))

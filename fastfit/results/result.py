@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -52,7 +53,10 @@ class Result(Record):
         return self._unposed[0](*self._unposed[1:])
 
     def _kept(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable")}
+        state = {}
+        for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable"):
+            with suppress(ValueError):  # the data have changed, which need not lose the parameters
+                state[name] = getattr(self, name)
         problem = state["_problem"] = copy.copy(self._problem)
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
         problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
@@ -156,12 +160,18 @@ class Result(Record):
     @cached_property
     def r2(self) -> float:
         """1 - χ²/(the χ² of the best constant)."""
-        spread = self._solution.head.spread if self._problem.data.covariance is None else self._points.spread()
+        data = self._problem.data
+        spread = self._solution.head.spread if data and data.covariance is None else self._points.spread()
         return float(statistics.explained_share(self._solution.head.squares, spread))
 
     @property
     def adj_r2(self) -> float:
         return 1 - float(statistics.per_degree((1 - self.r2) * (self.n_points - 1), self.dof))
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding errors."""
+        return self.chi2 <= 1e-26 * self._solution.head.spread
 
     @property
     def _deviance(self) -> float:
@@ -213,7 +223,7 @@ class Result(Record):
     @property
     def scale(self) -> float:
         """The noise of a point in units of ``sigma`` (of y, without one), as given or estimated for a robust loss."""
-        if self.loss in ("squared", "poisson"):
+        if not self._is_robust:
             return 1.0 if self.absolute_sigma else math.sqrt(self.reduced_chi2)
         return self._solution.head.scale
 
@@ -250,6 +260,10 @@ class Result(Record):
     @property
     def loss(self) -> str:
         return self._problem.choices.loss
+
+    @property
+    def _is_robust(self) -> bool:
+        return self.loss not in ("squared", "poisson")
 
     @property
     def compiled(self) -> bool:

@@ -1,0 +1,108 @@
+"""What to worry about in a fit, in plain words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..engine.compiled import CompiledSource
+from ..engine.subsample import sample_indices
+from ..results.points import DataChanged
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+SAMPLE = 20_000  # points that are looked at, of data that were too large to copy
+LONGEST_LOOK = 400_000_000  # in the rough nanoseconds of `Program.effort`: the pass that shows the data unchanged
+UNLIKELY = 0.01  # a tail of the χ² distribution
+PATTERN = 2.6  # standard deviations of the correlation of neighbouring residuals; chance gives more once in 200
+FEW_COUNTS = 5  # the mean count below which Pearson's χ² is far from its nominal distribution
+
+
+class Scatter(NamedTuple):
+    """What the residuals show. NaN where they were not looked at."""
+
+    within: float = math.nan  # the share within 1σ
+    neighbours: float = math.nan  # the correlation of each with the next
+    points: int = 0
+    sparse: bool = False  # whether these are counts, many of them low
+    changed: bool = False
+
+
+def listing(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def scatter_of(result: Result) -> Scatter:
+    """Look at the residuals, if that can be done quickly."""
+    data, source = result._problem.data, result._problem.source
+    if data is None or not result.success or result._is_exact or not 0 < result.scale < math.inf:
+        return Scatter()
+    index = None
+    if not data.copied:
+        if not isinstance(source, CompiledSource) or source.points * source.program.effort > LONGEST_LOOK:
+            return Scatter()
+        index = sample_indices(source.points, SAMPLE)[0] if source.points > SAMPLE else None
+    try:
+        fitted, weighted = result._points.sample(index)
+    except DataChanged:
+        return Scatter(changed=True)
+    except Exception:  # a plain Python model is called again here, and printing must outlive its faults
+        return Scatter()
+    used = ~np.isnan(weighted)
+    if not used.any():
+        return Scatter()
+    along = np.arange(len(fitted)) if np.sum(np.array(data.shape) > 1) > 1 else fitted
+    if isinstance(data.x, np.ndarray) and data.x.size == source.points:
+        along = data.x.reshape(-1) if index is None else data.x.flat[index]
+    residuals = weighted[used][np.argsort(along[used], kind="stable")] / result.scale
+    within = float(np.mean(abs(residuals) <= 1))
+    if result._is_robust:
+        residuals = residuals[abs(residuals) <= 3]
+    neighbours = float(np.sum(residuals[1:] * residuals[:-1]) / (np.sum(residuals**2) or 1))
+    sparse = result.loss == "poisson" and bool(np.mean(fitted[used] < FEW_COUNTS) > 0.2)
+    return Scatter(within, neighbours, len(residuals), sparse)
+
+
+def _about_chi2(result: Result, scatter: Scatter) -> Iterator[str]:
+    chance, factor = result.p_value, math.sqrt(result.reduced_chi2)
+    if math.isnan(chance):
+        return
+    counts = result.loss == "poisson"
+    if scatter.sparse:
+        yield f"Many expected counts are below {FEW_COUNTS}, so the p-value of χ² is only a rough guide."
+    elif chance < UNLIKELY:
+        cause = "the counts vary more than Poisson's law allows" if counts else "sigma is too small"
+        yield f"χ² is too high: the scatter is {factor:.3g} times the errors. The model misses something, or {cause}."
+    elif chance > 1 - UNLIKELY:
+        cause = "The counts may be scaled or smoothed" if counts else "sigma may be too large, or the errors correlated"
+        yield f"χ² is too low: the scatter is {factor:.3g} times the errors. {cause}."
+
+
+def concerns(result: Result, scatter: Scatter) -> Iterator[str]:
+    if not result.success:
+        yield "The fit did not converge. These values are its last iterate, not an answer."
+        return
+    if result.undetermined:
+        yield f"The data do not determine {listing(result.undetermined)}. Fix one of them, or simplify the model."
+    if result.at_bound:
+        yield f"At a bound: {listing(result.at_bound)}. A symmetric error misleads there; use a profile interval."
+    if result.dof <= 0:
+        yield "There are no degrees of freedom: nothing is left with which to test the model."
+    elif result._is_exact:
+        yield "The fit is exact: the residuals are only rounding errors."
+    else:
+        yield from _about_chi2(result, scatter)
+    # Residuals that sum to zero have a correlation of -1/n by that alone.
+    if scatter.points and scatter.neighbours + 1 / scatter.points > PATTERN / math.sqrt(scatter.points):
+        yield (
+            f"The residuals show a pattern: neighbours have a correlation of {scatter.neighbours:.2f}. "
+            "The model misses something, or the errors are not independent."
+        )
+    for doubt in result._consensus.doubts if result._consensus else ():
+        yield f"RANSAC: {doubt}."
+    if scatter.changed:
+        yield "The data have changed since the fit, so the residuals are no longer available."
