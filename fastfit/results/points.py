@@ -93,6 +93,12 @@ class Points:
         table = self.source.unweighted().table(options, self.solution.params, True)
         return table[:count].T.reshape(*self.problem.data.shape, count)
 
+    def errors(self) -> np.ndarray:
+        """The given standard error of each point, flat. Only for a fit that has them."""
+        self.check()
+        data: Any = self.problem.data
+        return data.sigma if data.covariance is None else np.sqrt(data.covariance.diagonal())
+
     def residuals(self) -> np.ndarray:
         return self._collect(1)
 

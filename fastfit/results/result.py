@@ -22,7 +22,7 @@ from .record import Record, frozen
 
 ONE_SIGMA = 0.6827
 # What needs the data, but is small enough to travel without them.
-_KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name")
+_KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name", "_to_powers")
 
 
 class Result(Record):
@@ -43,6 +43,7 @@ class Result(Record):
     _notes: tuple[str, ...] = ()
     _unposed: tuple[Any, ...]  # a function and its arguments, which give the problem
     _consensus: Any = None
+    _shared: bool = False  # whether it is one row of a global fit, which cannot be refitted alone
     _stable: Result | None = None  # the same fit in a basis in which its curve can be computed accurately
 
     def __init__(self, problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> None:
@@ -54,7 +55,7 @@ class Result(Record):
 
     def _kept(self) -> dict[str, Any]:
         state = {}
-        for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable"):
+        for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable", "_shared"):
             with suppress(ValueError):  # the data have changed, which need not lose the parameters
                 state[name] = getattr(self, name)
         problem = state["_problem"] = copy.copy(self._problem)
@@ -171,7 +172,7 @@ class Result(Record):
     @property
     def _is_exact(self) -> bool:
         """Whether the residuals are no more than rounding errors."""
-        return self.chi2 <= 1e-26 * self._solution.head.spread
+        return statistics.is_exact(self._solution)
 
     @property
     def _deviance(self) -> float:
@@ -315,6 +316,12 @@ class Result(Record):
     def _curve(self) -> Curve:
         return Curve(self._problem.model, self._problem.traced, self._problem.choices.jac)
 
+    @cached_property
+    def _to_powers(self) -> Any:
+        """Of a stable twin: the matrix from its parameters to the polynomial's."""
+        convert = getattr(self._problem.model, "to_powers", None)
+        return convert and convert(len(self.names))
+
     def predict(self, x: Any = None) -> np.ndarray:
         """The fitted curve at x, or at the data's own x."""
         if self._stable:
@@ -364,11 +371,16 @@ class Result(Record):
 
     # Views
 
-    def plot(self, against: str = "x", **style: Any) -> Any:
-        """The data, the curve and the residuals, as a matplotlib ``Figure``."""
+    def plot(
+        self, against: str = "x", *, ax: Any = None, level: float | None = 0.95, xlabel: Any = None, ylabel: Any = None
+    ) -> Any:
+        """A matplotlib ``Figure``: the data, the curve and its band, and the residuals against "x" or "fitted".
+
+        ``ax`` is your own axes for the data, or several for the panels in order. ``level=None`` omits the band.
+        """
         from ..views.plots import plot_result
 
-        return plot_result(self, against, **style)
+        return plot_result(self, against, ax, level, xlabel, ylabel)
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as plain Python values."""

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.solution import Solution
+
 
 def per_degree(chi2: Any, dof: Any) -> Any:
     with np.errstate(all="ignore"):
@@ -16,6 +18,12 @@ def explained_share(chi2: Any, spread: Any) -> Any:
     """R², which is undefined for constant data."""
     with np.errstate(all="ignore"):
         return np.where(spread > 0, 1 - np.divide(chi2, spread), np.nan)
+
+
+def is_exact(solution: Solution) -> bool:
+    """Whether χ² is lost beside the spread of the data, or beside one parameter's share of the model."""
+    head, pairs = solution.head, zip(solution.params.tolist(), solution.inverse.diagonal().tolist(), strict=True)
+    return head.chi2 <= 1e-26 * head.spread or any(head.chi2 * unit < 1e-29 * p * p for p, unit in pairs if unit > 0)
 
 
 def scaled(inverse: np.ndarray, variance: Any) -> np.ndarray:

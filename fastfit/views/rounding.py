@@ -23,7 +23,7 @@ def with_error(value: float, error: float) -> str:
     last, first = _exponent(error) - 1, _exponent(max(abs(value), error))
     if first - last > 15 or first < -300:  # the error is beyond the digits that the value has
         return f"{value:.15g} ± {error:.1e}"
-    if first >= -3 and last <= 1:
+    if first >= -4 and last <= 1:
         return f"{round(value, -last):z.{max(-last, 0)}f} ± {round(error, -last):.{max(-last, 0)}f}"
     unit, places = 10.0**first, first - last
     return f"({value / unit:z.{places}f} ± {error / unit:.{places}f})e{first:+03d}"

@@ -83,8 +83,11 @@ def _correlations(result: Result) -> str:
 
 
 def _facts(result: Result, scatter: Scatter) -> list[tuple[str, str]]:
-    steps = "" if result.method == "direct" else f" ({result.method}, {result.iterations} iterations)"
-    outcome = ("Outcome", result.message + steps)
+    message, steps = result.message, result.iterations
+    if result.success and result.method != "direct":
+        brief = f"converged ({result.method}, {steps} iteration{'s' * (steps != 1)})"
+        message = message.replace(result.status.message, brief)
+    outcome = ("Outcome", message)
     if not result.success:
         return [outcome]
     facts = [("Errors", _convention(result)), *_goodness(result)]

@@ -1,0 +1,43 @@
+"""`Result.interval`."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arguments.options import one_of
+from ..errors import FitWarning
+from .bootstrap import bootstrap_limits
+from .levels import multiplier, read_level
+from .profiles import is_quadratic, profile_limits, require_likelihood
+from .propagation import require_covariance
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+
+def _covariance_limits(result: Result, level: float) -> np.ndarray:
+    errors = result.stderr
+    half = np.multiply(errors, multiplier(result, level), out=np.zeros_like(errors), where=errors != 0)
+    return np.stack([result.params - half, result.params + half], axis=1)
+
+
+def interval(result: Result, level: float, method: str, **options: Any) -> np.ndarray:
+    level, method = read_level(level), one_of(method, "method", ("covariance", "profile", "bootstrap"))
+    for name in options:
+        if method != "bootstrap" or name not in ("samples", "seed"):
+            raise TypeError(f"{name} is not an option of method={method!r}; only 'bootstrap' has samples and seed")
+    if method == "bootstrap":
+        return bootstrap_limits(result, level, **options)
+    if method == "covariance":
+        require_covariance(result)
+        return _covariance_limits(result, level)
+    require_likelihood(result)
+    if not is_quadratic(result):
+        return profile_limits(result, multiplier(result, level))
+    if endless := result._named(np.isinf(result.stderr)):
+        message = f"the limits of {', '.join(endless)} do not exist: the profile never rises that far"
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return _covariance_limits(result, level)

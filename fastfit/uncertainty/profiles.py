@@ -1,0 +1,188 @@
+"""The error surface: the cost with some parameters held and the others refitted.
+
+Every search that is under way takes its next step in one compiled call.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engine.settings import Options
+from ..errors import FitWarning
+from ..kernels.records import LEVENBERG_MARQUARDT
+from ..kernels.status import CONVERGED
+from .crossing import BOUND, CROSSED, EDGE, LOST, OPEN, find_crossing
+from .levels import require_refittable
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+LOWER = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
+ENDINGS = {
+    BOUND: "is its bound, which the profile meets first",
+    OPEN: "does not exist: the profile never rises that far",
+    EDGE: "is where the model stops being finite, which the profile meets first",
+    LOST: "is not known: the refits did not converge",
+}
+
+
+def require_likelihood(result: Result) -> None:
+    require_refittable(result)
+    if result.ridge or result.lasso or result._is_robust:
+        cause = f"loss={result.loss!r}" if result._is_robust else "a penalty"
+        raise ValueError(
+            f"with {cause} the cost is not a χ², so its rise sets no confidence level; "
+            "use interval(method='bootstrap')"
+        )
+
+
+def is_quadratic(result: Result) -> bool:
+    """Whether the covariance describes the surface exactly, or as well as rounding lets a refit do."""
+    if not result.absolute_sigma and (result._is_exact or result.dof <= 0):
+        return True
+    problem = result._problem
+    return problem.linear and result.loss == "squared" and not np.isfinite(problem.box[1:, problem.free]).any()
+
+
+def refit_options(result: Result, tolerance: float, with_errors: bool) -> Options:
+    """The fit's own cost, minimised by the quickest method whichever the fit used."""
+    return result._problem.options._replace(
+        method=LEVENBERG_MARQUARDT,
+        learning_rate=0.0,
+        max_iterations=Options().max_iterations,
+        tolerance=tolerance,
+        with_errors=with_errors,
+    )
+
+
+class Surface:
+    """Heights on it are rises of the cost, over the rise that lies ``multiplier`` standard errors out."""
+
+    def __init__(self, result: Result, multiplier: float) -> None:
+        result._points.check()
+        head, self.problem = result._solution.head, result._problem
+        self.result, self.multiplier = result, multiplier
+        self.floor, self.unit = head.cost, multiplier**2 * result._variance
+        # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
+        strictness = math.sqrt(max(head.cost / max(head.dof, 1) / self.unit, 1))
+        self.options = refit_options(result, 1e-4 / strictness, False)
+        self.lowest, self.lowest_params = -LOWER / multiplier**2, None
+
+    def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """The parameters and the height from each start: infinity outside the model's domain, NaN on failure."""
+        problem = self.problem
+        boxes = np.empty((len(starts), *problem.box.shape))
+        boxes[:] = problem.box
+        boxes[:, 0] = np.minimum(np.maximum(starts, problem.box[1]), problem.box[2])
+        np.copyto(boxes[:, 1:], boxes[:, :1], where=held[:, None])
+        rows = problem.source.solve_rows(self.options, boxes, problem.linear)
+        params, heights = rows["params"], []
+        for row, (status, cost) in enumerate(zip(rows["status"].tolist(), rows["cost"].tolist(), strict=True)):
+            height = (cost - self.floor) / self.unit
+            if height < self.lowest:
+                self.lowest, self.lowest_params = height, params[row]
+            # Even a refit that stopped early shows that the profile is no higher than that.
+            heights.append(height if status == CONVERGED or height < 1 else math.nan if cost < math.inf else math.inf)
+        return params, heights
+
+    def refit_from_either(
+        self, starts: np.ndarray, safer: np.ndarray, held: np.ndarray
+    ) -> tuple[np.ndarray, list[float]]:
+        """`refit`, and once more from the safer start wherever the first may have left the valley."""
+        params, heights = self.refit(starts, held)
+        doubtful = [row for row, height in enumerate(heights) if not height < 1.5]
+        if doubtful:
+            again = self.refit(np.where(held, starts, safer)[doubtful], held[doubtful])
+            for row, other, height in zip(doubtful, *again, strict=True):
+                if height < heights[row] or (height < math.inf and math.isnan(heights[row])):
+                    params[row], heights[row] = other, height
+        return params, heights
+
+    def directions(self, indices: list[int], inverse: np.ndarray) -> np.ndarray:
+        """For each parameter, the change of all of them that would reach a height of 1 on a parabola."""
+        directions = inverse[indices]
+        if np.isfinite(directions).all() and (squares := inverse.diagonal()[indices]).min() > 0:
+            return directions * np.sqrt(self.unit / squares)[:, None]
+        directions = np.where(np.isfinite(directions), directions, 0.0)
+        for row, index in zip(directions, indices, strict=True):
+            if row[index] > 0:
+                row *= math.sqrt(self.unit / row[index])
+            else:
+                row[:], row[index] = 0.0, 0.5 * abs(self.result.params[index]) or 1.0
+        return directions
+
+    def walk(
+        self, origins: np.ndarray, bases: list[float], directions: np.ndarray, indices: list[int], held: np.ndarray
+    ) -> tuple[list[float], list[int], np.ndarray]:
+        """Move one parameter from each origin, whose height is its base, until the height is 1.
+
+        Returns that parameter's values, how each search ended, and the last points that were reached.
+        """
+        (_, lower, upper), searches, distances = self.problem.box.tolist(), [], []
+        rows = list(range(len(indices)))
+        values, steps = origins[rows, indices].tolist(), directions[rows, indices].tolist()
+        bounds = [(upper if step > 0 else lower)[index] for step, index in zip(steps, indices, strict=True)]
+        for value, step, bound in zip(values, steps, bounds, strict=True):
+            searches.append(find_crossing((bound - value) / step, -value / step if value / step < 0 else math.inf))
+            distances.append(next(searches[-1]))
+        reached, directions, endings = origins.copy(), directions.copy(), [LOST] * len(rows)
+        while rows:
+            chosen: Any = slice(None) if len(rows) == len(indices) else rows
+            starts = origins[chosen] + np.array(distances)[chosen, None] * directions[chosen]
+            params, heights = self.refit_from_either(starts, reached[chosen], held[chosen])
+            going, near = [], []
+            for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
+                height = 0.0 if height < bases[row] else math.sqrt((height - bases[row]) / (1 - bases[row]))
+                if height < 1.05 and distances[row]:
+                    near.append((place, row, distances[row]))
+                try:
+                    distances[row] = searches[row].send(height)
+                    going.append(row)
+                except StopIteration as end:
+                    distance, ending = end.value
+                    values[row] = bounds[row] if ending == BOUND else values[row] + distance * steps[row]
+                    values[row], endings[row] = math.nan if ending == LOST else values[row], ending
+            if near:  # the next start lies on the chord to the last good point
+                places, moved, lengths = map(np.array, zip(*near, strict=True))
+                reached[moved] = good = params[places]
+                chords = (good - origins[moved]) / lengths[:, None]
+                directions[moved] = np.where(held[moved], directions[moved], chords)
+            rows = going
+        return values, endings, reached
+
+    def limits(self, indices: list[int]) -> tuple[list[float], list[int], np.ndarray]:
+        """`walk` from the minimum: down each of these parameters, and then up each."""
+        directions, both = self.directions(indices, self.result._solution.inverse), indices * 2
+        origins = self.result.params[None].repeat(len(both), 0)
+        held = np.equal.outer(both, np.arange(origins.shape[1]))
+        return self.walk(origins, [0.0] * len(both), np.concatenate([-directions, directions]), both, held)
+
+    def report(self, remarks: list[str]) -> None:
+        """One warning, at the user's call, for these remarks and any lower minimum."""
+        if self.lowest_params is not None:
+            place = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.result.names, self.lowest_params, strict=True))
+            fall = -self.lowest * self.unit
+            remarks = [f"the profile found a lower minimum, by {fall:.3g}, near {place}: refit from there", *remarks]
+        if remarks:
+            warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
+
+
+def profile_limits(result: Result, multiplier: float) -> np.ndarray:
+    limits = result.params[:, None].repeat(2, 1)
+    indices = np.flatnonzero(result._problem.free).tolist()
+    if indices:
+        surface = Surface(result, multiplier)
+        values, endings, _ = surface.limits(indices)
+        limits[indices, 0], limits[indices, 1] = values[: len(indices)], values[len(indices) :]
+        surface.report(
+            [
+                f"the {'lower' if side < len(indices) else 'upper'} limit of {result.names[index]} {ENDINGS[ending]}"
+                for side, (index, ending) in enumerate(zip(indices * 2, endings, strict=True))
+                if ending != CROSSED
+            ]
+        )
+    return limits

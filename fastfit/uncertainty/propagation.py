@@ -1,0 +1,140 @@
+"""The parameters' errors, carried to first order into the curve or any other function of them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arguments.arrays import as_real
+from ..arguments.options import one_of
+from ..engine.solution import systems_of
+from ..kernels.records import QR
+from .levels import multiplier, read_level, require_minimum
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+CANCELS = 1e9  # the variance inflation from which sums over the covariance keep fewer than six digits
+
+
+def require_covariance(result: Result) -> None:
+    require_minimum(result)
+    if result.lasso:
+        raise ValueError(
+            "a lasso has no covariance; use interval(method='bootstrap'), or refit without it and with its zeros fixed"
+        )
+
+
+def covariance_root(result: Result) -> np.ndarray:
+    """F with F Fᵀ = cov: each column is an independent change of 1σ. It leaves out infinite errors."""
+    if result._stable and not result.undetermined:
+        return result._stable._to_powers @ covariance_root(result._stable)
+    problem, errors = result._problem, result.stderr
+    known = np.flatnonzero((errors > 0) & (errors < np.inf))
+    root = np.zeros((len(errors), len(known)))
+    plain = not (result.ridge or result.undetermined or result.loss == "poisson")
+    if result._solution.head.inflation > CANCELS and plain and problem.data is not None:
+        # The Jacobian's own triangle has half the condition number, in digits.
+        result._points.check()
+        triangle = systems_of(problem.source.sums(problem.options, result.params, QR), len(errors))[:-1, :-1]
+        root[known] = np.linalg.inv(np.linalg.qr(np.tril(triangle)[known].T, "r")) * np.sqrt(result._variance)
+    else:
+        values, vectors = np.linalg.eigh(result.corr[np.ix_(known, known)])
+        root[known] = errors[known, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return root
+
+
+def _point_errors(result: Result, x: Any, sigma: Any, shape: tuple[int, ...]) -> Any:
+    """The errors of new measurements, in the sense that ``sigma`` had in the fit."""
+    if sigma is not None:
+        errors = as_real(sigma, "sigma")[0]
+        if not (np.isfinite(errors) & (errors >= 0)).all():
+            raise ValueError("sigma must be finite and not negative")
+        try:
+            return np.broadcast_to(errors, shape)
+        except ValueError:
+            raise ValueError(f"sigma has shape {errors.shape}; give one value, or the band's shape {shape}") from None
+    if result._unweighted:
+        return 1.0
+    if result._problem.data is not None:
+        errors = result._points.errors()
+        if x is None:
+            return errors.reshape(shape)
+        if np.nanmin(errors) == np.nanmax(errors):
+            return np.nanmax(errors)
+    raise ValueError("the error of a new measurement is not known from this fit; pass it as sigma")
+
+
+def _count_limits(mean: np.ndarray, error: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Quantiles of a count whose mean is uncertain: the negative binomial of variance ``mean + error²``."""
+    from scipy.special import nbdtrik
+
+    excess = np.maximum(error**2 / mean, 1e-6)
+    lower, upper = (
+        np.where(mean > 0, np.ceil(nbdtrik(tail, mean / excess, 1 / (1 + excess))), np.where(mean == 0, 0, np.nan))
+        for tail in (0.5 - 0.5 * level, 0.5 + 0.5 * level)
+    )
+    return np.where(np.isinf(error), 0, lower)[()], np.where(np.isinf(error), np.inf, upper)[()]
+
+
+def band(result: Result, x: Any, level: float, kind: str, sigma: Any) -> tuple[np.ndarray, np.ndarray]:
+    level, predicts = read_level(level), one_of(kind, "kind", ("confidence", "prediction")) == "prediction"
+    require_covariance(result)
+    if sigma is not None and not predicts:
+        raise ValueError("sigma is the error of a new measurement; it needs kind='prediction'")
+    if sigma is not None and result.loss == "poisson":
+        raise ValueError("loss='poisson' takes the errors from the counts; leave out sigma")
+    values, slopes = result.predict(x), result.jacobian(x)
+    with np.errstate(all="ignore"):
+        slopes = np.where(result.stderr == 0, 0.0, slopes)  # a fixed parameter's slope need not be finite
+        error = np.hypot.reduce(slopes @ covariance_root(result), axis=-1, initial=0.0)
+        error = np.where((slopes[..., np.isinf(result.stderr)] != 0).any(axis=-1), np.inf, error)
+        if predicts and result.loss == "poisson":
+            return _count_limits(values, error, level)
+        if predicts:
+            error = np.hypot(error, result.scale * _point_errors(result, x, sigma, error.shape))
+        half = multiplier(result, level) * error
+        return values - half, values + half
+
+
+def _caller(func: Callable[..., Any], names: tuple[str, ...]) -> Callable[[np.ndarray], Any]:
+    """The function, taking an array of all the parameters."""
+    if not callable(func):
+        raise TypeError(f"derived needs a function of the parameters, such as lambda {names[0]}: 1/{names[0]}")
+    arguments = inspect.signature(func).parameters.values()
+    named = [each for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    unknown = [each.name for each in named if each.name not in names and each.default is each.empty]
+    starred = any(each.kind == each.VAR_POSITIONAL for each in arguments)
+    in_place = all(each.name not in names or names.index(each.name) == place for place, each in enumerate(named))
+    required = sum(each.default is each.empty for each in named)
+    if in_place and (required == len(names) or (starred and required < len(names))):
+        if all(each.kind != each.KEYWORD_ONLY or each.name not in names for each in named):
+            return lambda params: func(*params)
+    if unknown:
+        raise TypeError(f"{unknown[0]!r} is not a parameter; take any of {', '.join(names)} by name, or all in order")
+    everything = any(each.kind == each.VAR_KEYWORD for each in arguments)
+    wanted = names if everything else [each.name for each in named if each.name in names]
+    return lambda params: func(**{name: params[names.index(name)] for name in wanted})
+
+
+def derived(result: Result, func: Callable[..., Any]) -> tuple[Any, Any]:
+    """By central differences along the columns of `covariance_root`, where correlations cannot cancel."""
+    require_covariance(result)
+    call, params, errors = _caller(func, result.names), result.params, result.stderr
+
+    def evaluate(at: np.ndarray) -> np.ndarray:
+        return as_real(call(at), "the function's value")[0].astype(float)
+
+    value, uncertain = evaluate(params), errors > 0
+    step = np.clip(1e-8 * np.max(abs(params[uncertain]) / errors[uncertain], initial=0), 1e-4, 0.1)  # in σ
+    error = np.zeros_like(value)
+    for change in step * covariance_root(result).T:
+        error = np.hypot(error, (evaluate(params + change) - evaluate(params - change)) / (2 * step))
+    for index in np.flatnonzero(np.isinf(errors)):
+        moved = params.copy()
+        moved[index] += 1e-3 * (moved[index] or 1)
+        error = np.where(evaluate(moved) == value, error, np.inf)
+    return (value, error) if value.ndim else (float(value), float(error))
