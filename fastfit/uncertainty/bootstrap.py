@@ -46,9 +46,11 @@ class Experiment:
         """The residuals, corrected for what the fit has taken out of them."""
         result = self.result
         if result.loss == "absolute":  # the curve passes through as many points as it has parameters
-            return residuals[np.argsort(abs(residuals))[-int(result.dof) :]]
-        if result._is_robust:
-            return residuals * math.sqrt(result.n_points / result.dof)
+            residuals = np.sort(abs(residuals))[-int(result.dof) :]
+        elif result._is_robust:
+            residuals = residuals * math.sqrt(result.n_points / result.dof)
+        if result._is_robust:  # with both signs, their centre is zero under any loss
+            return np.concatenate([residuals, -residuals])
         centred = residuals - residuals.mean()
         return centred * (result.scale / (centred.std() or 1))
 

@@ -61,7 +61,7 @@ def _require_closed(name: str, endings: list[int]) -> None:
 def _ellipse(result: Result, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
     if not np.isfinite(result.stderr[pair]).all():
         raise ValueError("the region does not close, as the errors are infinite; fix a parameter, or add points")
-    root = np.linalg.qr(np.pad(covariance_root(result)[pair].T, ((0, 2), (0, 0))), "r")
+    root: Any = np.linalg.qr(np.pad(covariance_root(result)[pair].T, ((0, 2), (0, 0))), "r")
     root *= np.copysign(1.0, root.diagonal())[:, None]
     return result.params[pair] - multiplier * np.stack([np.cos(angles), np.sin(angles)], axis=1) @ root
 
@@ -87,7 +87,9 @@ def _trace(result: Result, pair: list[int], multiplier: float, angles: np.ndarra
         lengths = np.where(angles[rows] < math.pi, -1, 1) * np.sqrt(1 - bases)
         held[:, second] = True
         directions = lengths[:, None] * surface.directions([second], given_first)
-        edge[rows, 1], ends, _ = surface.walk(valley[rows], bases.tolist(), directions, [second] * len(rows), held[rows])
+        edge[rows, 1], ends, _ = surface.walk(
+            valley[rows], bases.tolist(), directions, [second] * len(rows), held[rows]
+        )
         _require_closed(result.names[second], ends)
         endings += ends
     remarks = ["part of the contour is a bound, or the end of the model's domain"] * (set(endings) != {CROSSED})

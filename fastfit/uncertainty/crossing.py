@@ -13,6 +13,7 @@ CROSSED, BOUND, OPEN, EDGE, LOST = range(5)
 GROWTH = 4.0  # of the distance, from one trial to the next
 FARTHEST = 1e6
 MOST_TRIALS = 200
+FAINT = 0.01  # a height too low to extrapolate from
 
 # It yields distances, and is sent heights: infinity where the model is not finite, NaN where a refit failed.
 Search = Generator[float, float, tuple[float, int]]
@@ -27,12 +28,10 @@ def find_crossing(bound: float, zero: float) -> Search:
     last, last_height, last_miss = 0.0, 0.0, 1.0
     distance = min(1.0, bound)
     for _ in range(MOST_TRIALS):
+        if distance > zero:  # many models are singular at zero or mirrored about it: a step across can miss a wall
+            distance, zero = max(0.999 * zero, 0.5 * (inside + zero)), math.inf
         height = yield distance
         miss = abs(height - 1)
-        if distance > zero > inside and not miss < 0.1:
-            # Many models are singular at zero or mirrored about it, so a step across it can miss a wall.
-            distance, zero = max(0.999 * zero, 0.5 * (inside + zero)), math.inf
-            continue
         if height < 1:
             levelled = distance > 100 and distance >= 2 * inside and 1000 * abs(height - inside_height) < miss
             if distance >= bound:
@@ -45,9 +44,9 @@ def find_crossing(bound: float, zero: float) -> Search:
             outside = distance
 
         guess = math.inf
-        if 0 < height < math.inf:  # distance/height is nearly a straight line in the height
+        if FAINT < height < math.inf:  # distance/height is nearly a straight line in the height
             guess = distance / height
-            if 0 < last_height < math.inf and last_height != height:
+            if FAINT < last_height < math.inf and last_height != height:
                 guess += (1 - height) * (guess - last / last_height) / (height - last_height)
             if miss < 1e-7 or (miss < 1e-3 and miss * last_miss < 2e-5 and abs(guess - distance) < 0.01 * distance):
                 return min(guess if miss > 1e-7 else distance, bound), CROSSED
@@ -55,7 +54,7 @@ def find_crossing(bound: float, zero: float) -> Search:
         last, last_height, last_miss = distance, height, miss
 
         if outside == math.inf:
-            farthest = GROWTH * inside if inside < FARTHEST else bound
+            farthest = max(GROWTH * inside, 1.0) if inside < FARTHEST else bound
             distance = min(guess if guess > inside and not (stalling and inside > 2) else farthest, farthest, bound)
         elif outside - inside > 1e-9 * outside and outside > 1e-30:
             middle = 0.5 * (inside + outside) if inside else outside / GROWTH
@@ -63,5 +62,7 @@ def find_crossing(bound: float, zero: float) -> Search:
         elif (outside_height := (yield outside)) < 1:  # from so near a start, the refit found the valley again
             distance, outside = outside, math.inf
         else:
-            return inside, CROSSED if outside_height < math.inf else EDGE if outside_height > 0 else LOST
+            return inside, LOST if math.isnan(
+                outside_height
+            ) else EDGE if outside_height - inside_height > 0.1 else CROSSED
     return math.nan, LOST

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..engine.settings import Options
 from ..errors import FitWarning
 from ..kernels.records import LEVENBERG_MARQUARDT
 from ..kernels.status import CONVERGED
-from .crossing import BOUND, CROSSED, EDGE, LOST, OPEN, find_crossing
+from .crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, find_crossing
 from .levels import require_refittable
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ LOWER = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as 
 ENDINGS = {
     BOUND: "is its bound, which the profile meets first",
     OPEN: "does not exist: the profile never rises that far",
-    EDGE: "is where the model stops being finite, which the profile meets first",
+    EDGE: "is where the profile jumps, or the model stops being finite",
     LOST: "is not known: the refits did not converge",
 }
 
@@ -35,8 +35,7 @@ def require_likelihood(result: Result) -> None:
     if result.ridge or result.lasso or result._is_robust:
         cause = f"loss={result.loss!r}" if result._is_robust else "a penalty"
         raise ValueError(
-            f"with {cause} the cost is not a χ², so its rise sets no confidence level; "
-            "use interval(method='bootstrap')"
+            f"with {cause} the cost is not a χ², so its rise sets no confidence level; use interval(method='bootstrap')"
         )
 
 
@@ -104,8 +103,8 @@ class Surface:
 
     def directions(self, indices: list[int], inverse: np.ndarray) -> np.ndarray:
         """For each parameter, the change of all of them that would reach a height of 1 on a parabola."""
-        directions = inverse[indices]
-        if np.isfinite(directions).all() and (squares := inverse.diagonal()[indices]).min() > 0:
+        directions = inverse.take(indices, 0)
+        if np.isfinite(directions).all() and (squares := inverse.diagonal().take(indices)).min() > 0:
             return directions * np.sqrt(self.unit / squares)[:, None]
         directions = np.where(np.isfinite(directions), directions, 0.0)
         for row, index in zip(directions, indices, strict=True):
@@ -124,41 +123,44 @@ class Surface:
         """
         (_, lower, upper), searches, distances = self.problem.box.tolist(), [], []
         rows = list(range(len(indices)))
-        values, steps = origins[rows, indices].tolist(), directions[rows, indices].tolist()
+        values, steps = (list(map(each.item, rows, indices)) for each in (origins, directions))
         bounds = [(upper if step > 0 else lower)[index] for step, index in zip(steps, indices, strict=True)]
         for value, step, bound in zip(values, steps, bounds, strict=True):
             searches.append(find_crossing((bound - value) / step, -value / step if value / step < 0 else math.inf))
             distances.append(next(searches[-1]))
-        reached, directions, endings = origins.copy(), directions.copy(), [LOST] * len(rows)
-        while rows:
-            chosen: Any = slice(None) if len(rows) == len(indices) else rows
-            starts = origins[chosen] + np.array(distances)[chosen, None] * directions[chosen]
-            params, heights = self.refit_from_either(starts, reached[chosen], held[chosen])
+        reached, endings, ends = origins, [LOST] * len(rows), origins.copy()
+        while True:  # the arrays keep only the rows that are still searching
+            lengths = np.array(distances)[:, None]
+            params, heights = self.refit_from_either(origins + lengths * directions, reached, held)
             going, near = [], []
             for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
                 height = 0.0 if height < bases[row] else math.sqrt((height - bases[row]) / (1 - bases[row]))
-                if height < 1.05 and distances[row]:
-                    near.append((place, row, distances[row]))
+                near.append(height < 1.05 and distances[place] > FAINT)
                 try:
-                    distances[row] = searches[row].send(height)
-                    going.append(row)
+                    distances[place] = searches[row].send(height)
+                    going.append(place)
                 except StopIteration as end:
                     distance, ending = end.value
                     values[row] = bounds[row] if ending == BOUND else values[row] + distance * steps[row]
                     values[row], endings[row] = math.nan if ending == LOST else values[row], ending
-            if near:  # the next start lies on the chord to the last good point
-                places, moved, lengths = map(np.array, zip(*near, strict=True))
-                reached[moved] = good = params[places]
-                chords = (good - origins[moved]) / lengths[:, None]
-                directions[moved] = np.where(held[moved], directions[moved], chords)
-            rows = going
-        return values, endings, reached
+                    ends[row] = (params if near[-1] else reached)[place]
+            if not going:
+                return values, endings, ends
+            # The next start lies on the chord to the last good point.
+            good = np.array(near)[:, None]
+            reached = np.where(good, params, reached)
+            directions = np.where(good > held, (params - origins) / np.maximum(lengths, FAINT), directions)
+            if len(going) < len(rows):
+                rows, distances = [rows[place] for place in going], [distances[place] for place in going]
+                origins, reached, directions, held = (
+                    each.take(going, 0) for each in (origins, reached, directions, held)
+                )
 
     def limits(self, indices: list[int]) -> tuple[list[float], list[int], np.ndarray]:
         """`walk` from the minimum: down each of these parameters, and then up each."""
         directions, both = self.directions(indices, self.result._solution.inverse), indices * 2
         origins = self.result.params[None].repeat(len(both), 0)
-        held = np.equal.outer(both, np.arange(origins.shape[1]))
+        held = np.array(both)[:, None] == np.arange(origins.shape[1])
         return self.walk(origins, [0.0] * len(both), np.concatenate([-directions, directions]), both, held)
 
     def report(self, remarks: list[str]) -> None:
@@ -173,11 +175,11 @@ class Surface:
 
 def profile_limits(result: Result, multiplier: float) -> np.ndarray:
     limits = result.params[:, None].repeat(2, 1)
-    indices = np.flatnonzero(result._problem.free).tolist()
+    indices = result._problem.free.nonzero()[0].tolist()
     if indices:
         surface = Surface(result, multiplier)
         values, endings, _ = surface.limits(indices)
-        limits[indices, 0], limits[indices, 1] = values[: len(indices)], values[len(indices) :]
+        limits[indices] = np.array(values).reshape(2, -1).T
         surface.report(
             [
                 f"the {'lower' if side < len(indices) else 'upper'} limit of {result.names[index]} {ENDINGS[ending]}"

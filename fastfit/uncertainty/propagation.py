@@ -110,9 +110,9 @@ def _caller(func: Callable[..., Any], names: tuple[str, ...]) -> Callable[[np.nd
     starred = any(each.kind == each.VAR_POSITIONAL for each in arguments)
     in_place = all(each.name not in names or names.index(each.name) == place for place, each in enumerate(named))
     required = sum(each.default is each.empty for each in named)
+    in_place &= all(each.kind != each.KEYWORD_ONLY or each.name not in names for each in named)
     if in_place and (required == len(names) or (starred and required < len(names))):
-        if all(each.kind != each.KEYWORD_ONLY or each.name not in names for each in named):
-            return lambda params: func(*params)
+        return lambda params: func(*params)
     if unknown:
         raise TypeError(f"{unknown[0]!r} is not a parameter; take any of {', '.join(names)} by name, or all in order")
     everything = any(each.kind == each.VAR_KEYWORD for each in arguments)

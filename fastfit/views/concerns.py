@@ -26,7 +26,7 @@ class Scatter(NamedTuple):
     """What the residuals show. NaN where they were not looked at."""
 
     within: float = math.nan  # the share within 1σ
-    neighbours: float = math.nan  # the correlation of each with the next
+    neighbours: float = math.nan  # the correlation of each with the next, as 1 - Durbin-Watson/2
     points: int = 0
     sparse: bool = False  # whether these are counts, many of them low
     changed: bool = False
@@ -62,7 +62,8 @@ def scatter_of(result: Result) -> Scatter:
     within = float(np.mean(abs(residuals) <= 1))
     if result._is_robust:
         residuals = residuals[abs(residuals) <= 3]
-    neighbours = float(np.sum(residuals[1:] * residuals[:-1]) / (np.sum(residuals**2) or 1))
+    squares = float(np.sum(residuals**2))
+    neighbours = 1 - 0.5 * float(np.sum(np.diff(residuals) ** 2)) / squares if squares else 0.0
     sparse = result.loss == "poisson" and bool(np.mean(fitted[used] < FEW_COUNTS) > 0.2)
     return Scatter(within, neighbours, len(residuals), sparse)
 
@@ -96,8 +97,7 @@ def concerns(result: Result, scatter: Scatter) -> Iterator[str]:
         yield "The fit is exact: the residuals are only rounding errors."
     else:
         yield from _about_chi2(result, scatter)
-    # Residuals that sum to zero have a correlation of -1/n by that alone.
-    if scatter.points and scatter.neighbours + 1 / scatter.points > PATTERN / math.sqrt(scatter.points):
+    if scatter.neighbours * math.sqrt(scatter.points + 2) > PATTERN:
         yield (
             f"The residuals show a pattern: neighbours have a correlation of {scatter.neighbours:.2f}. "
             "The model misses something, or the errors are not independent."

@@ -36,7 +36,9 @@ def _density(axes: Any, x: np.ndarray, y: np.ndarray, chosen: np.ndarray, colour
             for each, at, cells in zip((x, y), edges, (width, height), strict=True)
         )
         counts += np.bincount(row * width + column, minlength=len(counts))
-    shades = LinearSegmentedColormap.from_list("", [to_rgba(colour, 0.2), to_rgba(colour, 0.6 if colour == INK else 0.3)])
+    shades = LinearSegmentedColormap.from_list(
+        "", [to_rgba(colour, 0.2), to_rgba(colour, 0.6 if colour == INK else 0.3)]
+    )
     image = np.ma.masked_equal(counts.reshape(height, width), 0)
     mesh = axes.pcolormesh(*edges, image, cmap=shades, norm=PowerNorm(0.5, 0), rasterized=True, zorder=1)
     mesh.sticky_edges.x.clear()
