@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -16,16 +15,16 @@ from ..kernels.records import AT_BOUND, POISSON, UNDETERMINED
 from ..kernels.status import Status
 from ..problem import Problem
 from . import statistics
+from .analysis import Analysis
 from .curve import Curve
 from .points import Points
 from .record import Record, frozen
 
-ONE_SIGMA = 0.6827
 # What needs the data, but is small enough to travel without them.
 _KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name", "_to_powers")
 
 
-class Result(Record):
+class Result(Analysis, Record):
     """A fit: its parameters, their errors, and how well it describes the data. It is immutable.
 
     Data up to 1 MB are copied. Larger data are referenced, and not pickled; members that need them
@@ -333,73 +332,3 @@ class Result(Record):
         if x is None:
             return Points(self._problem, self._solution, self._consensus).jacobian()
         return self._curve.jacobian(x, self.params)
-
-    def band(
-        self, x: Any = None, level: float = 0.95, kind: str = "confidence", sigma: Any = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Pointwise ``(lower, upper)`` for the true curve, or with ``kind="prediction"`` for a new measurement.
-
-        ``sigma`` is the error of that measurement, in the sense that it had in the fit.
-        """
-        from ..uncertainty.propagation import band
-
-        return band(self._stable or self, x, level, kind, sigma)
-
-    # Errors
-
-    def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
-        """``(lower, upper)`` for each parameter, by ``"covariance"``, ``"profile"`` or ``"bootstrap"``.
-
-        A profile limit that meets a bound is that bound, and one that never closes is infinite; a
-        `FitWarning` names either. The bootstrap takes ``samples`` (1000) and ``seed``.
-        """
-        from ..uncertainty.intervals import interval
-
-        return interval(self, level, method, **options)
-
-    def contour(self, first: str, second: str, level: float = ONE_SIGMA, points: int = 64) -> Any:
-        """The edge of two parameters' joint region, with the others refitted: ``(points, 2)``, with ``.plot()``."""
-        from ..uncertainty.contours import contour
-
-        return contour(self, first, second, level, points)
-
-    def derived(self, func: Callable[..., Any]) -> tuple[Any, Any]:
-        """``(value, stderr)`` of a function of the parameters, which it takes by name or all in order."""
-        from ..uncertainty.propagation import derived
-
-        return derived(self, func)
-
-    # Views
-
-    def plot(
-        self, against: str = "x", *, ax: Any = None, level: float | None = 0.95, xlabel: Any = None, ylabel: Any = None
-    ) -> Any:
-        """A matplotlib ``Figure``: the data, the curve and its band, and the residuals against "x" or "fitted".
-
-        ``ax`` is your own axes for the data, or several for the panels in order. ``level=None`` omits the band.
-        """
-        from ..views.plots import plot_result
-
-        return plot_result(self, against, ax, level, xlabel, ylabel)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fit as plain Python values."""
-        from ..views.tables import result_dict
-
-        return result_dict(self)
-
-    def to_frame(self) -> Any:
-        """A pandas ``DataFrame`` with a row for each parameter."""
-        from ..views.tables import result_frame
-
-        return result_frame(self)
-
-    def __repr__(self) -> str:
-        from ..views.summary import result_text
-
-        return result_text(self)
-
-    def _repr_html_(self) -> str:
-        from ..views.summary import result_html
-
-        return result_html(self)
