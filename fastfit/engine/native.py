@@ -32,6 +32,7 @@ UNITS = {
     "lockstep": {"lockstep.solve_in_lockstep": 2},
     "trials": {"trials.run_trials": 2, "passes.mark_pieces": 5},
     "descent": {"descent.descend": 1},
+    "groups": {"groups.reduce_groups": 7},
 }
 _ENTRIES = {place.split(".")[1]: (unit, arity) for unit, places in UNITS.items() for place, arity in places.items()}
 _DATA_FIELD = object.__basicsize__  # an array's data pointer follows its header, by NumPy's stable ABI

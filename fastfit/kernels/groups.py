@@ -1,0 +1,69 @@
+"""One pass that reduces each group of points, however they are interleaved, to a triangle of its own."""
+
+from .blocks import load_block, open_block, padded
+from .build import kernel
+from .passes import absorb, new_block
+from .primitives import allocate, call, claim, fewer, integers_at, matrix_at, release, vector_at
+from .records import Block, Integers, Job, Matrix, Queue, Vector
+
+ENOUGH = 192  # points that a group collects before it is worth a round of reflections
+
+
+@kernel
+def deal(block: Block, labels: Vector, waiting: Matrix, filled: Integers, places: Integers) -> None:
+    """Append each point's column of the block to those that wait in its group's rows."""
+    side = waiting.height // filled.size
+    for i in range(labels.size):
+        group = int(labels[i])
+        places[i] = group * side * waiting.stride + filled[group]
+        filled[group] += 1
+    for j in range(side):
+        row, target = block.rows[j], vector_at(waiting[j].address, (waiting.height - j) * waiting.stride)
+        for i in range(labels.size):
+            target[places[i]] = row[i]
+
+
+@kernel
+def settle(waiting: Matrix, filled: Integers, triangles: int, least: int) -> None:
+    """Absorb the points of each group that has at least that many waiting."""
+    side = waiting.height // filled.size
+    for group in range(filled.size):
+        if filled[group] >= least:
+            columns, size = matrix_at(waiting[group * side].address, side, waiting.stride), padded(filled[group])
+            for j in range(side):
+                for i in range(filled[group], size):
+                    columns[j, i] = 0.0
+            absorb(matrix_at(triangles + 8 * side * side * group, side, side), columns, side, size)
+            filled[group] = 0
+
+
+@kernel
+def reduce_groups(job: Job, params: int, labels: int, reader: int, groups: int, queue: Queue, results: int) -> None:
+    """For each piece and group, make a matrix of zeros the L with L Lᵀ = [J r]ᵀ[J r] over those points.
+
+    ``labels`` is the address of a byte for each point, and ``reader`` converts bytes.
+    """
+    block, side = new_block(), job.count + 1
+    open_block(block, job, job.points)
+    block.params, stride = params, ENOUGH + block.capacity + 8
+    memory = allocate(8 * (groups * side * stride + 2 * block.capacity + groups + 8))
+    waiting = matrix_at((memory + 63) & -64, groups * side, stride)
+    converted = waiting.address + 8 * waiting.height * stride
+    places = integers_at(converted + 8 * block.capacity, block.capacity)
+    filled = integers_at(places.address + 8 * block.capacity, groups)
+    for group in range(groups):
+        filled[group] = 0
+    piece = claim(queue)
+    while piece < queue.stop:
+        first, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
+        while first < stop:
+            size = fewer(block.capacity, stop - first)
+            load_block(block, job, 0, first, size, 0)
+            call(job.model, block)
+            call(reader, labels + first, 1, size, converted)
+            deal(block, vector_at(converted, size), waiting, filled, places)
+            first += size
+            settle(waiting, filled, results + 8 * side * side * groups * piece, ENOUGH if first < stop else 1)
+        piece = claim(queue)
+    release(memory)
+    release(block.memory)

@@ -1,0 +1,139 @@
+"""The strengths of ridge and lasso that predict held-out points best."""
+
+from __future__ import annotations
+
+import copy
+import math
+
+import numpy as np
+
+from ..direct import solve_plainly
+from ..engine.solution import systems_of
+from ..kernels.records import POISSON, QR, Sums
+from ..kernels.status import CONVERGED
+from ..problem import Problem
+from ..search.starts import fit_by_search
+from .folds import check_in_memory, shuffled_folds
+from .measures import measure_for
+from .refits import refits_of
+
+FOLDS = 5
+STEP = 10**0.5  # between the strengths of a path
+REFINEMENTS = 3  # halvings of that step around the best of them
+TOKEN = 1e-200  # a strength that changes nothing, but lets there be more parameters than points
+
+
+def _settle_start(problem: Problem) -> None:
+    """Start from the fit without the penalties in question, so that all folds and strengths share its valley."""
+    plain = copy.copy(problem)
+    plain.options = problem.options._replace(ridge=problem.options.ridge or TOKEN)
+    result = fit_by_search(plain) if plain.missing else solve_plainly(plain)
+    if result.success:
+        problem.box, problem.missing = np.array([result.params, *problem.box[1:]]), ()
+
+
+def _ranges(problem: Problem) -> dict[str, tuple[float, float]] | None:
+    """For each penalty, a strength that leaves next to nothing of the parameters and one that hardly moves them.
+
+    They come from the model linearised at the start. None if the data or the start cannot be used.
+    """
+    count, start = problem.source.count, problem.box[0]
+    words = problem.source.sums(problem.options, start, QR)
+    sums, system = Sums.from_buffer(words.data), systems_of(words, count)
+    if sums.invalid or not sums.used or not np.isfinite(system).all():
+        return None
+    # Rows with the curvature and the gradient of the data, in columns of length 1.
+    rows = np.tril(system[:count, :count]).T
+    lengths = np.linalg.norm(rows, axis=0)
+    lengths[lengths == 0] = 1.0
+    axes, singular, back = np.linalg.svd(rows / lengths)
+    rank = int(np.sum(singular > 1e-13 * singular[0]))
+    residuals = axes[:, :rank] @ (back[:rank] @ (system[count, :count] / lengths) / singular[:rank])
+    variance = (system[count, count] - residuals @ residuals) / (sums.used - rank) if sums.used > rank else math.inf
+
+    penalized = problem.free & np.array(problem.options.penalized)
+    others = problem.free & ~penalized
+    system = np.column_stack([rows[:, penalized], residuals + rows[:, penalized] @ start[penalized]])
+    basis = np.linalg.qr(rows[:, others])[0]
+    system -= basis @ (basis.T @ system)  # what the parameters without a penalty cannot make up for
+    singular = np.linalg.svd(system[:, :-1], compute_uv=False)[: max(rank - int(others.sum()), 1)]
+    if not singular.any():
+        return None
+    largest, smallest = singular[0], max(singular[-1], 1e-20 * singular[0])
+    pull = 2 * abs(system[:, -1] @ system[:, :-1]).max() or largest
+    noise = math.sqrt(max(variance, 0.0))
+    faint = pull * smallest / largest
+    share = np.clip(noise * smallest / faint, 1e-10, 0.1)  # the noise, beside the signal
+    ranges = {"ridge": (1e3 * largest**2, 1e-2 * share * smallest**2), "lasso": (1.2 * pull, 0.03 * share * faint)}
+    # The deviance is about χ² with the count as the variance; and a linearisation is only a guide.
+    unit = max(sums.mean, 1e-3) if problem.options.loss == POISSON else 1.0
+    margin = 1.0 if problem.linear and not problem.options.loss else 10.0
+    return {name: (strong * margin / unit, weak / margin / unit) for name, (strong, weak) in ranges.items()}
+
+
+class _Trials:
+    """The held-out loss at each pair of strengths that has been tried."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.starts = problem, problem.box[0]
+        self.refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.box[0])
+        self.measure = measure_for([problem.choices.loss], problem.data)
+        self.losses: dict[tuple[float, float], float] = {}
+        self.solutions: dict[tuple[float, float], np.ndarray] = {}
+
+    def loss(self, ridge: float, lasso: float) -> float:
+        key = ridge, lasso
+        if key not in self.losses:
+            options = self.problem.options._replace(ridge=ridge, lasso=lasso, with_errors=False)
+            outcomes = np.concatenate(list(self.refits.solve(options, self.starts)))
+            self.losses[key] = math.inf
+            if (outcomes["status"] == CONVERGED).all():
+                self.solutions[key] = outcomes["params"]
+                self.losses[key] = float(self.refits.sums(outcomes["params"], self.measure)[1].sum())
+        if self.problem.linear:  # otherwise a parameter that was forced to zero may never come back
+            self.starts = self.solutions.get(key, self.starts)
+        return self.losses[key]
+
+    def best(self) -> dict[str, float]:
+        return dict(zip(("ridge", "lasso"), min(self.losses, key=self.losses.__getitem__), strict=True))
+
+    def sweep(self, name: str, strong: float, weak: float, strengths: dict[str, float]) -> None:
+        """Follow one penalty's path with the other held, then close in on its lowest point."""
+
+        def loss(strength: float) -> float:
+            return self.loss(**strengths | {name: strength})
+
+        steps = math.ceil(math.log(strong / weak, STEP))
+        best = min((strong / STEP ** np.arange(steps + 1)).tolist(), key=loss)
+        for halving in range(1, REFINEMENTS + 1):
+            factor = STEP ** (0.5**halving)
+            best = min((best, min(best * factor, strong), best / factor), key=loss)
+
+
+def choose_penalties(problem: Problem) -> None:
+    """Put the strengths with the lowest cross-validated error in place of each ``"cv"``."""
+    check_in_memory(problem)
+    names = problem.choices.validated
+    if not (problem.free & np.array(problem.options.penalized)).any():
+        raise ValueError(f"{names[0]}='cv' has no free parameter to act on; name some in penalize")
+    problem.options = problem.options._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
+    if problem.missing or not problem.linear:
+        _settle_start(problem)
+    with np.errstate(all="ignore"):
+        ranges = _ranges(problem)
+    if ranges is None:  # the fit itself will say what is wrong
+        return
+    trials = _Trials(problem)
+    alone = {"ridge": problem.options.ridge, "lasso": problem.options.lasso}
+    for name in names:
+        trials.sweep(name, *ranges[name], alone)
+    if len(names) > 1:
+        for name in sorted(names, key=trials.best().__getitem__):  # first the one that the best so far lacks
+            trials.sweep(name, *ranges[name], trials.best())
+    if not trials.solutions:
+        problem.options = problem.options._replace(**trials.best())  # type: ignore[arg-type]
+        if solve_plainly(problem).success:
+            raise ValueError(
+                f"{names[0]}='cv' found no strength at which the fit of every fold converged; give a number"
+            )
+    problem.options = problem.options._replace(**trials.best())  # type: ignore[arg-type]

@@ -1,0 +1,98 @@
+"""A linear least-squares problem as a few rows that have the same χ² for any parameters.
+
+A row is a point's weighted Jacobian and then its weighted residual, at some central parameters.
+Orthogonal transformations of rows keep their sum of squares, so any number of them can be replaced
+by the triangle of their QR factorisation. Unlike JᵀJ, that does not square the condition number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from ctypes import addressof
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.binding import trace_model
+from ..engine.compiled import LONGEST_WAVE, CompiledSource
+from ..engine.native import address, entry, reader_address
+from ..engine.program import Program, program_for
+from ..engine.settings import Options
+from ..engine.threads import drain
+from ..kernels.records import Queue
+from .folds import Folds
+
+MOST_GROUPS = 32  # that one pass keeps apart
+BATCH_EFFORT = 16_384  # folds times rows, up to which masking the rows is quicker than halving them again
+
+
+class Batch(NamedTuple):
+    """Rows that stand for all the data, among which those of some folds can still be told apart."""
+
+    folds: slice
+    columns: np.ndarray  # the rows, transposed
+    labels: np.ndarray
+
+    @property
+    def held_out(self) -> np.ndarray:
+        return self.labels == np.arange(self.folds.start, self.folds.stop)[:, None]
+
+    def source(self, center: np.ndarray) -> CompiledSource:
+        """The rows as data for the solver, with a mask for each fold."""
+        *slopes, residuals = self.columns
+        columns = [residuals, None, self.held_out, *slopes]
+        return CompiledSource(_program(len(center)), center.tolist(), columns, [False] * len(center), len(residuals))
+
+
+@cache
+def _program(count: int) -> Program:
+    """Σ slope*(parameter - center), where the slopes are its inputs and the centers its constants."""
+
+    def change(slopes: Any, *params: Any) -> Any:
+        terms = [(params[j] - (j + 0.25)) * slope for j, slope in enumerate(slopes)]
+        return sum(terms[1:], terms[0])
+
+    return program_for(trace_model(change, (np.empty(2),) * count, count, None).recipe)
+
+
+def _triangle(rows: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(rows, mode="r") if rows.shape[-2] > rows.shape[-1] else rows
+
+
+def _triangles(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> np.ndarray:
+    """A triangle for each label, from one pass. Its pieces depend on the problem alone."""
+    points, groups, side = source.points, folds.number + 1, source.count + 1
+    most = max(2, min(256, 2_000_000 // (groups * side * side)))
+    piece = max(points // most, 25_000, 8 * groups * side) // 256 * 256 + 256
+    queue = Queue(0, -(-points // piece), piece, points)
+    job, parts = source.job(options), np.zeros((queue.stop, groups, side, side))
+    arguments = (addressof(job), address(center), address(folds.labels), reader_address(folds.labels.dtype), groups)
+    watch = None if points * source.program.effort < LONGEST_WAVE else lambda: None
+    drain(queue, partial(entry("reduce_groups"), *arguments, addressof(queue), address(parts)), source.threads, watch)
+    return _triangle(parts.transpose(1, 0, 3, 2).reshape(groups, -1, side))
+
+
+def _halved(rows: np.ndarray, labels: np.ndarray, rest: np.ndarray) -> Iterator[Batch]:
+    """Batches for sorted labels. To each half of the folds, the other half is a triangle: the cost is n log n."""
+    first, stop = int(labels[0]), int(labels[-1]) + 1
+    if stop - first <= 5 or (stop - first) * len(rows) <= BATCH_EFFORT:
+        columns = np.ascontiguousarray(np.concatenate([rows, rest]).T)
+        yield Batch(slice(first, stop), columns, np.append(labels, np.full(len(rest), -1)))
+        return
+    middle = np.searchsorted(labels, (first + stop) // 2)
+    lower, upper = slice(middle), slice(middle, None)
+    for own, other in ((lower, upper), (upper, lower)):
+        yield from _halved(rows[own], labels[own], _triangle(np.concatenate([rows[other], rest])))
+
+
+def reduce_folds(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> list[Batch]:
+    groups, side = folds.number + 1, source.count + 1
+    if groups <= MOST_GROUPS and source.points > groups * side:
+        rows, labels = _triangles(source, options, center, folds).reshape(-1, side), np.arange(groups).repeat(side)
+    else:
+        order = np.argsort(folds.labels, kind="stable")
+        rows, labels = source.table(options, center, True)[:side].T[order], folds.labels[order].astype(int)
+    end = np.searchsorted(labels, folds.number)
+    rest = rows[end:][rows[end:].any(axis=1)]
+    return list(_halved(rows[:end], labels[:end], _triangle(rest)))

@@ -1,0 +1,106 @@
+"""Fitting without each fold in turn, and summing the losses of those fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ..engine.compiled import SAMPLES_PAY, CompiledSource
+from ..engine.settings import Options
+from ..engine.source import FITTED, Source
+from ..kernels.records import SIGMA, SQUARED
+from ..problem import Problem
+from .folds import Folds
+from .measures import CHI2, SQUARES, Measure, sigma_of
+from .reduction import Batch, reduce_folds
+
+BATCH_POINTS = 1 << 18  # folds times points that are handled at once
+
+
+def _split_sums(losses: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Each side is summed by itself: the training loss may be lost in the rounding of the whole."""
+    return np.array([np.where(held_out, 0, losses).sum(axis=1), np.where(held_out, losses, 0).sum(axis=1)])
+
+
+class Refits:
+    """Any model, on the data themselves. Folds are masks, so the model always sees all of x."""
+
+    def __init__(self, problem: Problem, folds: Folds) -> None:
+        self.problem, self.folds = problem, folds
+
+    def _masks(self, step: int) -> Iterator[tuple[slice, np.ndarray]]:
+        numbers = np.arange(self.folds.number, dtype=self.folds.labels.dtype)
+        for first in range(0, len(numbers), step):
+            part = slice(first, first + step)
+            yield part, self.folds.labels == numbers[part, None]
+
+    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        source, linear = self.problem.source, self.problem.linear
+        if isinstance(source, CompiledSource) and source.points <= SAMPLES_PAY:
+            for part, masks in self._masks(BATCH_POINTS // source.points):
+                yield source.with_data(mask=masks).solve_rows(options, boxes[part], linear)
+        else:  # one at a time, so that threads share each pass
+            for part, masks in self._masks(1):
+                yield Source.solve_rows(source.with_data(mask=masks[0]), options, boxes[part], linear)
+
+    def solve(self, options: Options, starts: np.ndarray) -> Iterator[np.ndarray]:
+        """The outcomes of consecutive folds, from one start or a start for each."""
+        boxes = np.repeat(self.problem.box[None], self.folds.number, axis=0)
+        boxes[:, 0] = starts
+        return self._solved(options, boxes)
+
+    def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
+        """For each fold's parameters, the sums of the losses of its training points and of its test points."""
+        model, data, omitted = self.problem.source.unweighted(), self.problem.data, self.folds.omitted
+        sums, sigma = np.empty((2, len(params))), sigma_of(data)
+        with np.errstate(all="ignore"):
+            for part, masks in self._masks(BATCH_POINTS // model.points + 1):
+                if isinstance(model, CompiledSource):
+                    fitted = model.values_of_rows(params[part])
+                else:
+                    fitted = np.array([model.table(Options(), row)[FITTED] for row in params[part]])
+                losses = measure.loss(data.y, fitted, sigma)
+                sums[:, part] = _split_sums(losses if omitted is None else np.where(omitted, 0, losses), masks)
+        return np.where(np.isnan(sums), np.inf, sums)
+
+
+class ReducedRefits(Refits):
+    """Linear least squares, on a few rows that stand for each fold. The data are read once."""
+
+    def __init__(self, problem: Problem, folds: Folds, source: CompiledSource, center: np.ndarray) -> None:
+        super().__init__(problem, folds)
+        self.source, self.center = source, np.array(center)
+        self.weighted = reduce_folds(source, problem.options, self.center, folds)
+
+    @cached_property
+    def unweighted(self) -> list[Batch]:
+        columns = list(self.source.columns)
+        if columns[SIGMA] is None:
+            return self.weighted
+        columns[SIGMA] = None
+        source = self.source.with_columns(columns, self.source.points)
+        return reduce_folds(source, self.problem.options, self.center, self.folds)
+
+    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        for batch in self.weighted:
+            source = batch.source(self.center)
+            source.threads = self.source.threads
+            yield source.solve_rows(options, boxes[batch.folds], True)
+
+    def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
+        if measure not in (CHI2, SQUARES):
+            return super().sums(params, measure)
+        sums = np.empty((2, len(params)))
+        for batch in self.weighted if measure is CHI2 else self.unweighted:
+            residuals = batch.columns[-1] - (params[batch.folds] - self.center) @ batch.columns[:-1]
+            sums[:, batch.folds] = _split_sums(residuals**2, batch.held_out)
+        return sums
+
+
+def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
+    """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
+    if problem.linear and problem.options.loss == SQUARED and isinstance(problem.source, CompiledSource):
+        return ReducedRefits(problem, folds, problem.source, center)
+    return Refits(problem, folds)
