@@ -99,7 +99,10 @@ def _labelled(problem: Problem, folds: Any) -> Folds:
     if np.squeeze(given).shape not in ((math.prod(shape),), tuple(size for size in shape if size != 1)):
         raise ValueError(f"folds has shape {given.shape} but y has shape {shape}; give one label for each point")
     omitted, used = _omitted(problem)
-    given = given.reshape(-1) if omitted is None else given.reshape(-1)[~omitted]
+    kept = slice(None) if omitted is None else ~omitted
+    given = given.reshape(-1)[kept]
+    if np.ma.isMaskedArray(folds) and np.ma.is_masked(folds.reshape(-1)[kept]):
+        raise ValueError("folds holds masked labels; give each point a label, or mask the point in y")
     if given.dtype.kind in "iu" and used and given.min() >= 0 and given.max() <= used:  # these need no sorting
         present = np.bincount(given.astype(np.intp, copy=False)) > 0
         names, labels = np.flatnonzero(present), given if present.all() else (present.cumsum() - 1)[given]

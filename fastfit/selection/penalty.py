@@ -8,14 +8,14 @@ import math
 import numpy as np
 
 from ..direct import solve_plainly
-from ..engine.solution import systems_of
-from ..kernels.records import POISSON, QR, Sums
-from ..kernels.status import CONVERGED
+from ..errors import FitError
+from ..kernels.records import GRADIENT, POISSON, Sums
+from ..kernels.status import CONVERGED, Status
 from ..problem import Problem
 from ..search.starts import fit_by_search
 from .folds import check_in_memory, shuffled_folds
 from .measures import measure_for
-from .refits import refits_of
+from .refits import Refits, refits_of
 
 FOLDS = 5
 STEP = 10**0.5  # between the strengths of a path
@@ -32,41 +32,32 @@ def _settle_start(problem: Problem) -> None:
         problem.box, problem.missing = np.array([result.params, *problem.box[1:]]), ()
 
 
-def _ranges(problem: Problem) -> dict[str, tuple[float, float]] | None:
+def _ranges(refits: Refits, mean: float) -> dict[str, tuple[float, float]] | None:
     """For each penalty, a strength that leaves next to nothing of the parameters and one that hardly moves them.
 
-    They come from the model linearised at the start. None if the data or the start cannot be used.
+    They come from the model linearised at the start. None if the parameters have no effect there.
     """
-    count, start = problem.source.count, problem.box[0]
-    words = problem.source.sums(problem.options, start, QR)
-    sums, system = Sums.from_buffer(words.data), systems_of(words, count)
-    if sums.invalid or not sums.used or not np.isfinite(system).all():
-        return None
-    # Rows with the curvature and the gradient of the data, in columns of length 1.
-    rows = np.tril(system[:count, :count]).T
-    lengths = np.linalg.norm(rows, axis=0)
-    lengths[lengths == 0] = 1.0
-    axes, singular, back = np.linalg.svd(rows / lengths)
-    rank = int(np.sum(singular > 1e-13 * singular[0]))
-    residuals = axes[:, :rank] @ (back[:rank] @ (system[count, :count] / lengths) / singular[:rank])
-    variance = (system[count, count] - residuals @ residuals) / (sums.used - rank) if sums.used > rank else math.inf
-
+    problem, rows, used = refits.problem, refits.rows(), refits.folds.used
     penalized = problem.free & np.array(problem.options.penalized)
-    others = problem.free & ~penalized
-    system = np.column_stack([rows[:, penalized], residuals + rows[:, penalized] @ start[penalized]])
-    basis = np.linalg.qr(rows[:, others])[0]
-    system -= basis @ (basis.T @ system)  # what the parameters without a penalty cannot make up for
-    singular = np.linalg.svd(system[:, :-1], compute_uv=False)[: max(rank - int(others.sum()), 1)]
-    if not singular.any():
+    slopes, others = rows[:, :-1][:, penalized], rows[:, :-1][:, problem.free & ~penalized]
+    # The triangle's lower corner is what the parameters without a penalty cannot make up for.
+    system = np.column_stack([others, slopes, rows[:, -1] + slopes @ refits.center[penalized]])
+    skipped = others.shape[1]
+    corner = np.linalg.qr(system, mode="r")[skipped:, skipped:]
+    if not np.isfinite(corner).all() or not corner[:, :-1].any():
         return None
+    pivots = abs(corner[:, :-1].diagonal())
+    rank = min(int(np.sum(pivots > 1e-13 * np.linalg.norm(slopes, axis=0)[: len(pivots)])), used - skipped)
+    singular = np.linalg.svd(corner[:, :-1], compute_uv=False)[: max(rank, 1)]
     largest, smallest = singular[0], max(singular[-1], 1e-20 * singular[0])
-    pull = 2 * abs(system[:, -1] @ system[:, :-1]).max() or largest
-    noise = math.sqrt(max(variance, 0.0))
+    pull = 2 * abs(corner[:, -1] @ corner[:, :-1]).max() or largest
+    dof = used - skipped - rank
+    noise = np.linalg.norm(corner[rank:, -1]) / math.sqrt(dof) if dof > 0 else math.inf
     faint = pull * smallest / largest
     share = np.clip(noise * smallest / faint, 1e-10, 0.1)  # the noise, beside the signal
     ranges = {"ridge": (1e3 * largest**2, 1e-2 * share * smallest**2), "lasso": (1.2 * pull, 0.03 * share * faint)}
     # The deviance is about χ² with the count as the variance; and a linearisation is only a guide.
-    unit = max(sums.mean, 1e-3) if problem.options.loss == POISSON else 1.0
+    unit = max(mean, 1e-3) if problem.options.loss == POISSON else 1.0
     margin = 1.0 if problem.linear and not problem.options.loss else 10.0
     return {name: (strong * margin / unit, weak / margin / unit) for name, (strong, weak) in ranges.items()}
 
@@ -74,9 +65,10 @@ def _ranges(problem: Problem) -> dict[str, tuple[float, float]] | None:
 class _Trials:
     """The held-out loss at each pair of strengths that has been tried."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.starts = problem, problem.box[0]
-        self.refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.box[0])
+    def __init__(self, refits: Refits) -> None:
+        refits.prepare_for_many()
+        problem = refits.problem
+        self.problem, self.refits, self.starts = problem, refits, refits.center
         self.measure = measure_for([problem.choices.loss], problem.data)
         self.losses: dict[tuple[float, float], float] = {}
         self.solutions: dict[tuple[float, float], np.ndarray] = {}
@@ -119,21 +111,23 @@ def choose_penalties(problem: Problem) -> None:
     problem.options = problem.options._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
     if problem.missing or not problem.linear:
         _settle_start(problem)
-    with np.errstate(all="ignore"):
-        ranges = _ranges(problem)
-    if ranges is None:  # the fit itself will say what is wrong
+    words = problem.source.sums(problem.options, problem.box[0], GRADIENT)
+    sums = Sums.from_buffer(words.data)
+    if sums.invalid or not sums.used or not np.isfinite(words).all():
+        return  # the fit itself will say what is wrong
+    refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.box[0])
+    if (ranges := _ranges(refits, sums.mean)) is None:
         return
-    trials = _Trials(problem)
+    trials = _Trials(refits)
     alone = {"ridge": problem.options.ridge, "lasso": problem.options.lasso}
     for name in names:
         trials.sweep(name, *ranges[name], alone)
     if len(names) > 1:
         for name in sorted(names, key=trials.best().__getitem__):  # first the one that the best so far lacks
             trials.sweep(name, *ranges[name], trials.best())
-    if not trials.solutions:
-        problem.options = problem.options._replace(**trials.best())  # type: ignore[arg-type]
-        if solve_plainly(problem).success:
-            raise ValueError(
-                f"{names[0]}='cv' found no strength at which the fit of every fold converged; give a number"
-            )
     problem.options = problem.options._replace(**trials.best())  # type: ignore[arg-type]
+    if not trials.solutions:
+        message = f"{names[0]}='cv' found no strength at which the fit of every fold converged; give a number"
+        result = solve_plainly(problem)
+        if result.status != Status.INVALID_DATA:  # which the fit itself will explain
+            raise FitError(message, result)

@@ -40,9 +40,21 @@ class Batch(NamedTuple):
 
     def source(self, center: np.ndarray) -> CompiledSource:
         """The rows as data for the solver, with a mask for each fold."""
-        *slopes, residuals = self.columns
-        columns = [residuals, None, self.held_out, *slopes]
-        return CompiledSource(_program(len(center)), center.tolist(), columns, [False] * len(center), len(residuals))
+        return _source(self.columns, self.held_out, center)
+
+    def compact_source(self, center: np.ndarray) -> CompiledSource:
+        """The same as one triangle for each fold, which pays if it is to be solved many times."""
+        if len(self.labels) <= 2 * len(self.columns):
+            return self.source(center)
+        whole = _source(self.columns, None, center)
+        triangles = [_triangles(whole, Options(), center, mask.view(np.uint8), 2)[0] for mask in self.held_out]
+        return _source(np.ascontiguousarray(np.transpose(triangles, (2, 0, 1))), None, center)
+
+
+def _source(columns: np.ndarray, mask: np.ndarray | None, center: np.ndarray) -> CompiledSource:
+    *slopes, residuals = columns
+    count, points = len(slopes), residuals.shape[-1]
+    return CompiledSource(_program(count), center.tolist(), [residuals, None, mask, *slopes], [False] * count, points)
 
 
 @cache
@@ -56,21 +68,21 @@ def _program(count: int) -> Program:
     return program_for(trace_model(change, (np.empty(2),) * count, count, None).recipe)
 
 
-def _triangle(rows: np.ndarray) -> np.ndarray:
+def triangle_of(rows: np.ndarray) -> np.ndarray:
     return np.linalg.qr(rows, mode="r") if rows.shape[-2] > rows.shape[-1] else rows
 
 
-def _triangles(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> np.ndarray:
+def _triangles(source: CompiledSource, options: Options, center: np.ndarray, labels: Any, groups: int) -> np.ndarray:
     """A triangle for each label, from one pass. Its pieces depend on the problem alone."""
-    points, groups, side = source.points, folds.number + 1, source.count + 1
+    points, side = source.points, source.count + 1
     most = max(2, min(256, 2_000_000 // (groups * side * side)))
     piece = max(points // most, 25_000, 8 * groups * side) // 256 * 256 + 256
     queue = Queue(0, -(-points // piece), piece, points)
     job, parts = source.job(options), np.zeros((queue.stop, groups, side, side))
-    arguments = (addressof(job), address(center), address(folds.labels), reader_address(folds.labels.dtype), groups)
+    arguments = (addressof(job), address(center), address(labels), reader_address(labels.dtype), groups)
     watch = None if points * source.program.effort < LONGEST_WAVE else lambda: None
     drain(queue, partial(entry("reduce_groups"), *arguments, addressof(queue), address(parts)), source.threads, watch)
-    return _triangle(parts.transpose(1, 0, 3, 2).reshape(groups, -1, side))
+    return triangle_of(parts.transpose(1, 0, 3, 2).reshape(groups, -1, side))
 
 
 def _halved(rows: np.ndarray, labels: np.ndarray, rest: np.ndarray) -> Iterator[Batch]:
@@ -83,16 +95,17 @@ def _halved(rows: np.ndarray, labels: np.ndarray, rest: np.ndarray) -> Iterator[
     middle = np.searchsorted(labels, (first + stop) // 2)
     lower, upper = slice(middle), slice(middle, None)
     for own, other in ((lower, upper), (upper, lower)):
-        yield from _halved(rows[own], labels[own], _triangle(np.concatenate([rows[other], rest])))
+        yield from _halved(rows[own], labels[own], triangle_of(np.concatenate([rows[other], rest])))
 
 
 def reduce_folds(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> list[Batch]:
     groups, side = folds.number + 1, source.count + 1
     if groups <= MOST_GROUPS and source.points > groups * side:
-        rows, labels = _triangles(source, options, center, folds).reshape(-1, side), np.arange(groups).repeat(side)
+        rows = _triangles(source, options, center, folds.labels, groups).reshape(-1, side)
+        labels = np.arange(groups).repeat(side)
     else:
         order = np.argsort(folds.labels, kind="stable")
         rows, labels = source.table(options, center, True)[:side].T[order], folds.labels[order].astype(int)
     end = np.searchsorted(labels, folds.number)
     rest = rows[end:][rows[end:].any(axis=1)]
-    return list(_halved(rows[:end], labels[:end], _triangle(rest)))
+    return list(_halved(rows[:end], labels[:end], triangle_of(rest)))

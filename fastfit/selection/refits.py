@@ -14,7 +14,7 @@ from ..kernels.records import SIGMA, SQUARED
 from ..problem import Problem
 from .folds import Folds
 from .measures import CHI2, SQUARES, Measure, sigma_of
-from .reduction import Batch, reduce_folds
+from .reduction import Batch, reduce_folds, triangle_of
 
 BATCH_POINTS = 1 << 18  # folds times points that are handled at once
 
@@ -27,14 +27,22 @@ def _split_sums(losses: np.ndarray, held_out: np.ndarray) -> np.ndarray:
 class Refits:
     """Any model, on the data themselves. Folds are masks, so the model always sees all of x."""
 
-    def __init__(self, problem: Problem, folds: Folds) -> None:
-        self.problem, self.folds = problem, folds
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray) -> None:
+        self.problem, self.folds, self.center = problem, folds, np.array(center)
 
     def _masks(self, step: int) -> Iterator[tuple[slice, np.ndarray]]:
         numbers = np.arange(self.folds.number, dtype=self.folds.labels.dtype)
         for first in range(0, len(numbers), step):
             part = slice(first, first + step)
             yield part, self.folds.labels == numbers[part, None]
+
+    def rows(self) -> np.ndarray:
+        """A few rows that stand for the weighted Jacobian and residuals of all the points, at the center."""
+        tables = self.problem.source.tables(self.problem.options, self.center, True)
+        return np.concatenate([triangle_of(table[: len(self.center) + 1].T) for table in tables])
+
+    def prepare_for_many(self) -> None:
+        """Do whatever makes repeated solves quicker."""
 
     def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
         source, linear = self.problem.source, self.problem.linear
@@ -69,9 +77,9 @@ class Refits:
 class ReducedRefits(Refits):
     """Linear least squares, on a few rows that stand for each fold. The data are read once."""
 
-    def __init__(self, problem: Problem, folds: Folds, source: CompiledSource, center: np.ndarray) -> None:
-        super().__init__(problem, folds)
-        self.source, self.center = source, np.array(center)
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, source: CompiledSource) -> None:
+        super().__init__(problem, folds, center)
+        self.source, self.compact = source, list[CompiledSource]()
         self.weighted = reduce_folds(source, problem.options, self.center, folds)
 
     @cached_property
@@ -83,9 +91,15 @@ class ReducedRefits(Refits):
         source = self.source.with_columns(columns, self.source.points)
         return reduce_folds(source, self.problem.options, self.center, self.folds)
 
+    def rows(self) -> np.ndarray:
+        return self.weighted[0].columns.T
+
+    def prepare_for_many(self) -> None:
+        self.compact = [batch.compact_source(self.center) for batch in self.weighted]
+
     def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
-        for batch in self.weighted:
-            source = batch.source(self.center)
+        sources = self.compact or (batch.source(self.center) for batch in self.weighted)
+        for batch, source in zip(self.weighted, sources, strict=True):
             source.threads = self.source.threads
             yield source.solve_rows(options, boxes[batch.folds], True)
 
@@ -102,5 +116,5 @@ class ReducedRefits(Refits):
 def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
     if problem.linear and problem.options.loss == SQUARED and isinstance(problem.source, CompiledSource):
-        return ReducedRefits(problem, folds, problem.source, center)
-    return Refits(problem, folds)
+        return ReducedRefits(problem, folds, center, problem.source)
+    return Refits(problem, folds, center)

@@ -240,7 +240,7 @@ def cross_validate(
     >>> x = np.arange(20.0)
     >>> validation = ff.cross_validate(ff.models.line, x, 2 * x + np.cos(2.4 * x), folds=x % 2)
     >>> validation.test_rmse.round(2), validation.overfit
-    (array([0.7 , 0.71]), False)
+    (array([0.74, 0.72]), False)
     """
     check_indexes(y=y, folds=folds)
     problem = pose(model, x, y, p0, options | {"seed": seed})

@@ -29,7 +29,9 @@ class Report(NamedTuple):
             "  ".join(["", first.ljust(widths[0]), *map(str.rjust, cells, widths[1:-1]), remark]).rstrip()
             for first, *cells, remark in self.table
         ]
-        return "\n".join([self.title, *lines, *(textwrap.fill(note, 100, subsequent_indent="  ") for note in self.notes)])
+        return "\n".join(
+            [self.title, *lines, *(textwrap.fill(note, 100, subsequent_indent="  ") for note in self.notes)]
+        )
 
     def html(self) -> str:
         def row(cells: list[str], tag: str) -> str:
@@ -104,7 +106,12 @@ def comparison_report(comparison: Comparison) -> Report:
     notes = []
     for key in comparison:
         row = comparison[key]
-        errors = _cell(row.parameters), _cell(row.train_error), _cell(row.test_error), _cell(row.test_error_stderr, ".2g")
+        errors = (
+            _cell(row.parameters),
+            _cell(row.train_error),
+            _cell(row.test_error),
+            _cell(row.test_error_stderr, ".2g"),
+        )
         criteria = (_cell(value, ".1f") for value in (row.aic, row.aicc, row.bic))
         table.append([str(key), *errors, _cell(row.adj_r2, ".4f"), *criteria, _remark(comparison, key, best)])
         if row.result is not None and row.result.dof <= 0:
