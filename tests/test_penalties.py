@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
@@ -116,6 +116,7 @@ def test_a_lasso_parameter_that_is_pressed_against_a_bound_is_determined():
 
 @quick
 @given(seed=st.integers(0, 10**6), strength=st.floats(-3, 0.5), lower=st.sampled_from([-np.inf, 0.0]))
+@example(seed=8, strength=0.5, lower=-np.inf)  # steps overshoot here, which must not pass for a kink
 def test_a_nonlinear_lasso_meets_the_conditions_for_a_minimum(seed, strength, lower):
     def model(x, a, b, c, d):
         return a * np.exp(-b * x) + c * np.sin(3 * x) + d

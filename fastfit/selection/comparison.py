@@ -130,8 +130,11 @@ def _pose(model: Any, x: Any, y: Any, shared: dict[str, Any]) -> Problem:
 
 def _fitted_row(result: Result) -> Row:
     count, room = result.n_points - result.dof, result.dof - 1
+    row = Row(count, r2=result.r2, adj_r2=result.adj_r2, overfit=result.dof <= 0, result=result)
+    if row.overfit and not result.absolute_sigma:  # its likelihood would measure only rounding
+        return row
     aicc = result.aic + 2 * count * (count + 1) / room if room > 0 else math.nan
-    return Row(count, r2=result.r2, adj_r2=result.adj_r2, aic=result.aic, aicc=aicc, bic=result.bic, result=result)
+    return row._replace(aic=result.aic, aicc=aicc, bic=result.bic)
 
 
 def _validated_row(row: Row, validation: Validation) -> Row:
@@ -139,7 +142,7 @@ def _validated_row(row: Row, validation: Validation) -> Row:
         train_error=validation.train_error,
         test_error=validation.test_error,
         test_error_stderr=validation.test_error_stderr,
-        overfit=validation.overfit,
+        overfit=row.overfit or validation.overfit,
         reason="" if validation.test_error < math.inf else "its prediction of a held-out point is impossible",
         validation=validation,
     )

@@ -43,10 +43,11 @@ def _omitted(problem: Problem) -> tuple[np.ndarray | None, int]:
     if problem.options.omit_nan:
         masks += [np.isnan(problem.data.y), missing_points(problem.data)]
     masks = [mask for mask in masks if mask is not None and mask.any()]
-    if not masks:
-        return None, problem.source.points
-    omitted = np.logical_or.reduce(masks)
-    return omitted, omitted.size - int(np.count_nonzero(omitted))
+    omitted = np.logical_or.reduce(masks) if masks else None
+    used = problem.source.points - (0 if omitted is None else int(np.count_nonzero(omitted)))
+    if used < 2:
+        raise ValueError(f"holding points out needs at least 2 usable points, not {used}")
+    return omitted, used
 
 
 def _placed(labels: np.ndarray, omitted: np.ndarray | None, number: int) -> np.ndarray:
@@ -77,7 +78,7 @@ def _shuffled(sizes: np.ndarray, seed: int) -> np.ndarray:
 
 def shuffled_folds(problem: Problem, number: int, fewer_allowed: bool = False) -> Folds:
     omitted, used = _omitted(problem)
-    number = max(min(number, used), 2) if fewer_allowed else number
+    number = min(number, used) if fewer_allowed else number
     if number > used:
         raise ValueError(f"{used} points cannot fill {number} folds; use fewer folds, or folds='loo'")
     sizes = used // number + (np.arange(number) < used % number)
@@ -87,8 +88,6 @@ def shuffled_folds(problem: Problem, number: int, fewer_allowed: bool = False) -
 
 def _single_points(problem: Problem) -> Folds:
     omitted, used = _omitted(problem)
-    if used < 2:
-        raise ValueError(f"folds='loo' needs at least 2 points, not {used}")
     return Folds(_placed(np.arange(used), omitted, used), np.ones(used, int), omitted, used, "leave-one-out validation")
 
 
@@ -103,7 +102,7 @@ def _labelled(problem: Problem, folds: Any) -> Folds:
     given = given.reshape(-1)[kept]
     if np.ma.isMaskedArray(folds) and np.ma.is_masked(folds.reshape(-1)[kept]):
         raise ValueError("folds holds masked labels; give each point a label, or mask the point in y")
-    if given.dtype.kind in "iu" and used and given.min() >= 0 and given.max() <= used:  # these need no sorting
+    if given.dtype.kind in "iu" and given.min() >= 0 and given.max() <= used:  # these need no sorting
         present = np.bincount(given.astype(np.intp, copy=False)) > 0
         names, labels = np.flatnonzero(present), given if present.all() else (present.cumsum() - 1)[given]
     else:

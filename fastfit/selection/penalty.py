@@ -43,13 +43,13 @@ def _ranges(refits: Refits, mean: float) -> dict[str, tuple[float, float]] | Non
     # The triangle's lower corner is what the parameters without a penalty cannot make up for.
     system = np.column_stack([others, slopes, rows[:, -1] + slopes @ refits.center[penalized]])
     skipped = others.shape[1]
-    corner = np.linalg.qr(system, mode="r")[skipped:, skipped:]
+    corner = np.asarray(np.linalg.qr(system, mode="r"))[skipped:, skipped:]
     if not np.isfinite(corner).all() or not corner[:, :-1].any():
         return None
     pivots = abs(corner[:, :-1].diagonal())
     rank = min(int(np.sum(pivots > 1e-13 * np.linalg.norm(slopes, axis=0)[: len(pivots)])), used - skipped)
     singular = np.linalg.svd(corner[:, :-1], compute_uv=False)[: max(rank, 1)]
-    largest, smallest = singular[0], max(singular[-1], 1e-20 * singular[0])
+    largest, smallest = singular[0], max(singular[-1], 1e-30 * singular[0])
     pull = 2 * abs(corner[:, -1] @ corner[:, :-1]).max() or largest
     dof = used - skipped - rank
     noise = np.linalg.norm(corner[rank:, -1]) / math.sqrt(dof) if dof > 0 else math.inf
@@ -102,6 +102,21 @@ class _Trials:
             best = min((best, min(best * factor, strong), best / factor), key=loss)
 
 
+def _adopt_best(problem: Problem, trials: _Trials) -> None:
+    """Take the best strengths. Where some folds failed, take the best at which all the data can be fitted too."""
+    troubled = len(trials.solutions) < len(trials.losses)
+    for ridge, lasso in sorted(trials.solutions, key=trials.losses.__getitem__):
+        problem.options = problem.options._replace(ridge=ridge, lasso=lasso)
+        if problem.linear:
+            problem.box = np.array([trials.solutions[ridge, lasso][0], *problem.box[1:]])
+        if not troubled or solve_plainly(problem).success:
+            return
+    result = solve_plainly(problem)
+    if result.status != Status.INVALID_DATA:  # which the fit itself will explain
+        name = problem.choices.validated[0]
+        raise FitError(f"{name}='cv' found no strength at which every fit converged; give a number", result)
+
+
 def choose_penalties(problem: Problem) -> None:
     """Put the strengths with the lowest cross-validated error in place of each ``"cv"``."""
     check_in_memory(problem)
@@ -125,9 +140,4 @@ def choose_penalties(problem: Problem) -> None:
     if len(names) > 1:
         for name in sorted(names, key=trials.best().__getitem__):  # first the one that the best so far lacks
             trials.sweep(name, *ranges[name], trials.best())
-    problem.options = problem.options._replace(**trials.best())  # type: ignore[arg-type]
-    if not trials.solutions:
-        message = f"{names[0]}='cv' found no strength at which the fit of every fold converged; give a number"
-        result = solve_plainly(problem)
-        if result.status != Status.INVALID_DATA:  # which the fit itself will explain
-            raise FitError(message, result)
+    _adopt_best(problem, trials)

@@ -69,7 +69,7 @@ def _program(count: int) -> Program:
 
 
 def triangle_of(rows: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(rows, mode="r") if rows.shape[-2] > rows.shape[-1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if rows.shape[-2] > rows.shape[-1] else rows
 
 
 def _triangles(source: CompiledSource, options: Options, center: np.ndarray, labels: Any, groups: int) -> np.ndarray:

@@ -134,7 +134,7 @@ def _fit_without(result: Result, folds: Folds, fold: int) -> Result:
     return refit
 
 
-def _fit_folds(result: Result, refits: Refits) -> tuple[np.ndarray, np.ndarray]:
+def _fit_folds(result: Result, refits: Refits) -> tuple[np.ndarray, Any]:
     """Each fold's parameters, and which parameters some fold leaves undetermined."""
     problem, folds = refits.problem, refits.folds
     params, flags = np.empty((folds.number, len(result.params))), np.zeros((folds.number, len(result.params)), np.int8)

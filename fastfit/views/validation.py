@@ -97,7 +97,7 @@ def validation_frame(validation: Validation) -> Any:
 
 def _remark(comparison: Comparison, key: Any, best: Any) -> str:
     row = comparison[key]
-    return "failed" if row.reason else ", ".join(["best"] * (key == best) + ["overfits"] * row.overfit)
+    return ", ".join(["best"] * (key == best) + ["overfits"] * row.overfit + ["failed"] * bool(row.reason))
 
 
 def comparison_report(comparison: Comparison) -> Report:
@@ -160,9 +160,9 @@ def plot_validation(validation: Validation, ax: Any) -> Any:
     overall = validation.train_error, validation.test_error
     size = 6 if number <= 50 else 3 if number <= 2000 else 1
     for errors, level, label, colour, marker in zip(
-        validation._errors, overall, ("training points", "held-out points"), (TRAIN, TEST), "so", strict=True
+        validation._errors, overall, ("training", "held out"), (TRAIN, TEST), "so", strict=True
     ):
-        label = f"{label}: {level:.3g} overall"
+        label = f"{label}: {level:.3g}"
         ax.plot(errors, marker, color=colour, markersize=size, label=label, rasterized=number > 2000, clip_on=False)
         if math.isfinite(level):
             ax.axhline(level, color=colour, linewidth=1, linestyle="--", zorder=3)
@@ -188,7 +188,7 @@ def plot_comparison(comparison: Comparison, ax: Any) -> Any:
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     for label, remark in zip(ax.get_yticklabels(), remarks, strict=True):
-        label.set(fontweight="bold" if "best" in remark else "normal", color=FAINT if remark == "failed" else "black")
+        label.set(fontweight="bold" if "best" in remark else "normal", color=FAINT if "failed" in remark else "black")
     if not validated:
         return ax.figure
     places, some = [comparison.names.index(key) for key in validated], validated[best]

@@ -29,7 +29,9 @@ def test_seven_points_of_a_decay_choose_the_exponential(folds):
     models = {degree: ff.models.polynomial(degree) for degree in (1, 4, 6)} | {"exponential": ff.models.exponential}
     table = ff.compare(models, x, y, folds=folds)
     assert table.best == "exponential"
-    assert table[4].overfit and table[6].r2 == pytest.approx(1)
+    assert (
+        table[4].overfit and table[6].overfit and not table["exponential"].overfit and table[6].r2 == pytest.approx(1)
+    )
     assert "training points cannot determine 7 parameters" in table[6].reason
     assert "6 overfits" in str(table)
 

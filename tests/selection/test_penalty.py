@@ -76,6 +76,14 @@ def test_a_polynomial_of_too_high_a_degree(name):
     assert_lowest_error(ff.models.polynomial(12), x, y, name, np.logspace(-8, 2, 21))
 
 
+@pytest.mark.parametrize("name", ["ridge", "lasso"])
+@pytest.mark.parametrize(("x", "degree"), [(20 * X, 12), (1950 + 10 * X, 6)])
+@pytest.mark.filterwarnings("ignore:the data do not determine")
+def test_powers_of_a_large_x_still_follow_the_curve(name, x, degree):
+    y = 3 * np.exp(-X) + np.random.default_rng(2).normal(0, 0.1, 40)
+    assert ff.fit(ff.models.polynomial(degree), x, y, **{name: "cv"}).rmse < 0.13
+
+
 def wavy_decay(x, a, b, c, d):
     return a * np.exp(-b * x) + c * np.sin(3 * x) + d * np.cos(7 * x)
 
