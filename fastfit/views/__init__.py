@@ -1,1 +1,1 @@
-"""A result as text, tables and pictures."""
+"""Results as text, tables and pictures."""
