@@ -97,7 +97,7 @@ class Points:
         """The given standard error of each point, flat. Only for a fit that has them."""
         self.check()
         data: Any = self.problem.data
-        return data.sigma if data.covariance is None else np.sqrt(data.covariance.diagonal())
+        return np.asarray(data.sigma) if data.covariance is None else np.sqrt(data.covariance.diagonal())
 
     def residuals(self) -> np.ndarray:
         return self._collect(1)

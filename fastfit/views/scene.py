@@ -61,7 +61,7 @@ class Scene:
             self.doubted = (points.weights().reshape(-1) < LOW_WEIGHT) & ~self.outliers
         rows = data.x if type(data.x) is tuple else () if data.x is None else (data.x,)
         shape = tuple(size for size in data.shape if size > 1)
-        aligned = [row.reshape(-1) for row in rows if row.size == len(self.y)]
+        aligned = [np.asarray(row).reshape(-1) for row in rows if row.size == len(self.y)]
         self.x = aligned[0] if len(aligned) == len(rows) == 1 else None
         self.grid = _as_grid(*aligned) if len(aligned) == len(rows) == 2 else None
         if self.grid is None and len(shape) == 2 and len(aligned) != 1:
