@@ -35,7 +35,8 @@ def invert(solver: Solver) -> None:
     count, inverse, factor = solver.count, solver.inverse, solver.factor
     stale = solver.cut != 0
     for j in range(count):
-        unused = solver.lower[j] == solver.upper[j] or (solver.lasso[j] > 0.0 and solver.params[j] == 0.0)
+        value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
+        unused = lower == upper or (solver.lasso[j] > 0.0 and (value == 0.0 or value == lower or value == upper))
         stale |= solver.held[j] != (BLOCKED if unused else MOVING)
         solver.held[j] = BLOCKED if unused else MOVING
     if stale:

@@ -134,7 +134,8 @@ def blend_gradients(solver: Solver) -> bool:
     gain, jump, overlap = forward(solver, here), forward(solver, across), 0.0
     for j in range(count):
         overlap -= here[j] * across[j] * solver.pivots[j]
-    if not 0.01 * math.sqrt(gain) * math.sqrt(jump) < overlap < jump:
+    # Along a smooth cost, the gradient changes no more than in proportion to the step.
+    if jump < 1000.0 * solver.predicted or not 0.01 * math.sqrt(gain) * math.sqrt(jump) < overlap < jump:
         return False
     share = overlap / jump
     for j in range(count):
@@ -242,7 +243,7 @@ def propose(solver: Solver) -> int:
             request.kind, solver.weakest, solver.cut, solver.length = GRADIENT, 1.0, 1, solver.radius
             return RUNNING
     # With more parameters than points, the lasso must be free to slide along a flat direction.
-    least = 1e-13 if settings.lasso > 0.0 else 0.0
+    least = 0.0 if settings.lasso == 0.0 else 1e-20 if solver.triangular else 1e-13
     solver.gain = bounded_step(solver, least)
     if not solver.triangular and not (solver.weakest >= GRAM_LIMIT and solver.gain < math.inf):
         request.kind = QR
