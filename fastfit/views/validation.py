@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .canvas import new_figure
+
 if TYPE_CHECKING:
     from ..selection.comparison import Comparison
     from ..selection.validation import Validation
@@ -140,12 +142,8 @@ def comparison_frame(comparison: Comparison) -> Any:
 
 def _axes(ax: Any, width: float, height: float) -> Any:
     """The caller's axes, or those of a new figure."""
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError:
-        raise ImportError("plots need matplotlib; install it with: pip install matplotlib") from None
     if ax is None:
-        ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+        ax = new_figure(width, height).subplots()
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
