@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,16 +15,16 @@ from ..kernels.records import AT_BOUND, POISSON, UNDETERMINED
 from ..kernels.status import Status
 from ..problem import Problem
 from . import statistics
+from .analysis import Analysis
 from .curve import Curve
 from .points import Points
 from .record import Record, frozen
 
-ONE_SIGMA = 0.6827
 # What needs the data, but is small enough to travel without them.
-_KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name")
+_KEPT = ("rss", "r2", "aic", "bic", "_curve", "absolute_sigma", "_unweighted", "model_name", "_to_powers")
 
 
-class Result(Record):
+class Result(Analysis, Record):
     """A fit: its parameters, their errors, and how well it describes the data. It is immutable.
 
     Data up to 1 MB are copied. Larger data are referenced, and not pickled; members that need them
@@ -42,6 +42,7 @@ class Result(Record):
     _notes: tuple[str, ...] = ()
     _unposed: tuple[Any, ...]  # a function and its arguments, which give the problem
     _consensus: Any = None
+    _shared: bool = False  # whether it is one row of a global fit, which cannot be refitted alone
     _stable: Result | None = None  # the same fit in a basis in which its curve can be computed accurately
 
     def __init__(self, problem: Problem, solution: Solution, notes: tuple[str, ...] = (), **extras: Any) -> None:
@@ -52,7 +53,10 @@ class Result(Record):
         return self._unposed[0](*self._unposed[1:])
 
     def _kept(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable")}
+        state = {}
+        for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable", "_shared"):
+            with suppress(ValueError):  # the data have changed, which need not lose the parameters
+                state[name] = getattr(self, name)
         problem = state["_problem"] = copy.copy(self._problem)
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
         problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
@@ -156,12 +160,18 @@ class Result(Record):
     @cached_property
     def r2(self) -> float:
         """1 - χ²/(the χ² of the best constant)."""
-        spread = self._solution.head.spread if self._problem.data.covariance is None else self._points.spread()
+        data = self._problem.data
+        spread = self._solution.head.spread if data and data.covariance is None else self._points.spread()
         return float(statistics.explained_share(self._solution.head.squares, spread))
 
     @property
     def adj_r2(self) -> float:
         return 1 - float(statistics.per_degree((1 - self.r2) * (self.n_points - 1), self.dof))
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding errors."""
+        return statistics.is_exact(self._solution)
 
     @property
     def _deviance(self) -> float:
@@ -213,7 +223,7 @@ class Result(Record):
     @property
     def scale(self) -> float:
         """The noise of a point in units of ``sigma`` (of y, without one), as given or estimated for a robust loss."""
-        if self.loss in ("squared", "poisson"):
+        if not self._is_robust:
             return 1.0 if self.absolute_sigma else math.sqrt(self.reduced_chi2)
         return self._solution.head.scale
 
@@ -250,6 +260,10 @@ class Result(Record):
     @property
     def loss(self) -> str:
         return self._problem.choices.loss
+
+    @property
+    def _is_robust(self) -> bool:
+        return self.loss not in ("squared", "poisson")
 
     @property
     def compiled(self) -> bool:
@@ -301,6 +315,12 @@ class Result(Record):
     def _curve(self) -> Curve:
         return Curve(self._problem.model, self._problem.traced, self._problem.choices.jac)
 
+    @cached_property
+    def _to_powers(self) -> Any:
+        """Of a stable twin: the matrix from its parameters to the polynomial's."""
+        convert = getattr(self._problem.model, "to_powers", None)
+        return convert and convert(len(self.names))
+
     def predict(self, x: Any = None) -> np.ndarray:
         """The fitted curve at x, or at the data's own x."""
         if self._stable:
@@ -312,68 +332,3 @@ class Result(Record):
         if x is None:
             return Points(self._problem, self._solution, self._consensus).jacobian()
         return self._curve.jacobian(x, self.params)
-
-    def band(
-        self, x: Any = None, level: float = 0.95, kind: str = "confidence", sigma: Any = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Pointwise ``(lower, upper)`` for the true curve, or with ``kind="prediction"`` for a new measurement.
-
-        ``sigma`` is the error of that measurement, in the sense that it had in the fit.
-        """
-        from ..uncertainty.propagation import band
-
-        return band(self._stable or self, x, level, kind, sigma)
-
-    # Errors
-
-    def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
-        """``(lower, upper)`` for each parameter, by ``"covariance"``, ``"profile"`` or ``"bootstrap"``.
-
-        A profile limit that meets a bound is that bound, and one that never closes is infinite; a
-        `FitWarning` names either. The bootstrap takes ``samples`` (1000) and ``seed``.
-        """
-        from ..uncertainty.intervals import interval
-
-        return interval(self, level, method, **options)
-
-    def contour(self, first: str, second: str, level: float = ONE_SIGMA, points: int = 64) -> Any:
-        """The edge of two parameters' joint region, with the others refitted: ``(points, 2)``, with ``.plot()``."""
-        from ..uncertainty.contours import contour
-
-        return contour(self, first, second, level, points)
-
-    def derived(self, func: Callable[..., Any]) -> tuple[Any, Any]:
-        """``(value, stderr)`` of a function of the parameters, which it takes by name or all in order."""
-        from ..uncertainty.propagation import derived
-
-        return derived(self, func)
-
-    # Views
-
-    def plot(self, against: str = "x", **style: Any) -> Any:
-        """The data, the curve and the residuals, as a matplotlib ``Figure``."""
-        from ..views.plots import plot_result
-
-        return plot_result(self, against, **style)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fit as plain Python values."""
-        from ..views.tables import result_dict
-
-        return result_dict(self)
-
-    def to_frame(self) -> Any:
-        """A pandas ``DataFrame`` with a row for each parameter."""
-        from ..views.tables import result_frame
-
-        return result_frame(self)
-
-    def __repr__(self) -> str:
-        from ..views.summary import result_text
-
-        return result_text(self)
-
-    def _repr_html_(self) -> str:
-        from ..views.summary import result_html
-
-        return result_html(self)
