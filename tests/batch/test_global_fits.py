@@ -107,3 +107,11 @@ def test_a_row_without_signal_borrows_the_shared_rate():
     y = curves(4)
     y[0] = 0.4 + 0.05 * np.cos(9 * X)
     assert_allclose(ff.fit_many(decay, X, y, shared=["b"]).params, stacked(y, [1])[0], rtol=1e-5)
+
+
+def test_a_row_is_not_refitted_alone():
+    row = ff.fit_many(decay, X, curves(3), START, shared=["b"], sigma=0.05)[0]
+    assert_allclose(row.interval()[:, 1] - row.params, row.stderr, rtol=1e-3)
+    for refit in (lambda: row.interval(method="profile"), lambda: row.contour("a", "b")):
+        with pytest.raises(ValueError, match="global fit"):
+            refit()

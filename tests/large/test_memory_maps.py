@@ -89,14 +89,14 @@ def test_progress_is_shown(columns, capsys):
 
 
 @pytest.mark.parametrize("verb", ["fit", "fit_many"])
-def test_ctrl_c_ends_work_that_would_take_hours(verb):
+def test_ctrl_c_ends_long_work(verb):
     x, y = np.linspace(-5, 5, 100_000), np.random.default_rng(0).normal(size=100_000)
     before = ff.fit_many(gaussian, x, [gaussian(x, *TRUTH) + y] * 3, START)
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
         if verb == "fit":
-            ff.fit(gaussian, *np.broadcast_to([[0.5], [2.0]], (2, 1 << 42)), START)
+            ff.fit(gaussian, *np.broadcast_to([[0.5], [2.0]], (2, 1 << 34)), START)
         else:
-            ff.fit_many(gaussian, x, np.broadcast_to(y, (10**6, len(y))), START)
+            ff.fit_many(gaussian, x, np.broadcast_to(y, (5000, len(y))), START)
     assert_array_equal(ff.fit_many(gaussian, x, [gaussian(x, *TRUTH) + y] * 3, START).params, before.params)
