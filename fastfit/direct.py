@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from .codegen.machine import LANES
-from .engine.binding import source_of, trace_model
+from .engine.binding import trace_model
 from .engine.compiled import SAMPLES_PAY, CompiledSource
+from .engine.program import program_for
 from .engine.settings import EPSILON
 from .engine.solution import Solution
 from .engine.subsample import sample_indices
-from .kernels.records import INPUTS, SQUARED, UNDETERMINED
+from .kernels.records import SQUARED, UNDETERMINED
 from .kernels.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .models import Polynomial
 from .problem import ROUNDING_SHOWS, Problem
@@ -26,7 +27,7 @@ REFINABLE = 1e20  # the variance inflation beyond which the inverse curvature ca
 
 def solve_linear(problem: Problem) -> Result:
     source, options = problem.source, problem.options
-    plain = isinstance(source, CompiledSource) and not (options.ridge or options.lasso)
+    plain = hasattr(source, "with_model") and not (options.ridge or options.lasso)
     polynomial = plain and has_better_basis(problem)
     if polynomial and source.points > SAMPLES_PAY and source.count > 2:
         return in_chebyshev_basis(problem, solve_plainly)
@@ -52,7 +53,8 @@ def refine(problem: Problem, solution: Solution) -> None:
     source, head, params = problem.source, solution.head, solution.params
     if head.status != CONVERGED or head.flags or problem.options.loss != SQUARED or head.inflation > REFINABLE:
         return
-    assert isinstance(source, CompiledSource)
+    if not isinstance(source, CompiledSource):  # the extended sums are kept in this process's memory
+        return
     count, last = source.count, math.inf
     for _ in range(4):
         memory = np.concatenate([params, np.zeros(2 * LANES * (count + 1))])
@@ -105,9 +107,9 @@ class Chebyshev:
 
 def in_chebyshev_basis(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
     """Fit a polynomial in the better basis. Curves and residuals stay there; the coefficients are converted."""
-    source, count = problem.source, problem.source.count
-    assert isinstance(source, CompiledSource)
-    sample = source.take(sample_indices(source.points, 1024)[0]) if source.points > 1024 else source
+    source: Any = problem.source
+    count = source.count
+    sample = source.take(sample_indices(source.points, 1024)[0]) if source.points > 1024 else source.in_memory()
     y, _, mask, x = sample.columns
     usable = np.isfinite(x) & np.isfinite(y) & (True if mask is None else mask == 0)
     low, high = (float(x[usable].min()), float(x[usable].max())) if usable.any() else (0.0, 0.0)
@@ -115,7 +117,7 @@ def in_chebyshev_basis(problem: Problem, solve: Callable[[Problem], Result]) -> 
         return solve(problem)
     basis, twin = Chebyshev(0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low), copy.copy(problem)
     twin.model, twin.traced = basis, trace_model(basis, problem.data.x, count, None)
-    twin.source = source_of(twin.traced, problem.data.shape, source.columns[:INPUTS])
+    twin.source = source.with_model(program_for(twin.traced.recipe), twin.traced.constants)
     twin.source.threads, twin.source.progress = source.threads, source.progress
     twin.box = np.array([np.eye(count)[0] * problem.box[0, 0], *problem.box[1:]])
     stable = solve(twin)

@@ -21,6 +21,7 @@ import numpy as np
 from ..arguments.lazy import in_chunks, is_lazy
 from ..engine.compiled import CompiledSource
 from ..engine.native import address, entry
+from ..engine.program import Program
 from ..engine.settings import Options
 from ..engine.solution import Solution, sums_words
 from ..engine.source import Source, replace_data
@@ -184,6 +185,11 @@ class DaskSource(Source):
 
     def mirrors(self) -> int:
         return self.model.mirrors()
+
+    def with_model(self, program: Program, constants: list[float]) -> Self:
+        other = self.with_data()
+        other.model, other.program = self.model.with_model(program, constants), program
+        return other
 
     def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
         other = copy.copy(self)

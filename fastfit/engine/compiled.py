@@ -51,6 +51,12 @@ class CompiledSource(Source):
         other.columns, other.points, other.progress = columns, points, False
         return other
 
+    def with_model(self, program: Program, constants: list[float]) -> Self:
+        """Another graph of the same inputs and number of parameters."""
+        other = copy.copy(self)
+        other.program, other.constants = program, constants
+        return other
+
     def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
         return self.with_columns(replace_data(self.columns, observed, mask), self.points)
 

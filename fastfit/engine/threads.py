@@ -44,6 +44,10 @@ def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Cal
             futures.append(_pool().submit(work))
         if watch is None:
             work()
+            # Emptying the queue abandons the pieces under way, so they must end first.
+            for future in futures:
+                if not future.cancel():
+                    future.result()
             return
         from concurrent.futures import wait
 
