@@ -1,0 +1,34 @@
+"""Ways to send one fit down each of the library's routes, and the data that several tests share."""
+
+import functools
+
+import numpy as np
+
+X = np.linspace(0.1, 4, 30)
+NOISE = 0.01 * np.cos(2.4 * np.arange(30))
+START = (2.0, 1.0, 0.1)
+
+
+def decay(x, a, b, c):
+    return a * np.exp(-b * x) + c
+
+
+Y = decay(X, 2.5, 1.3, 0.5) + NOISE
+
+
+def plain(model):
+    """The same model, which cannot be compiled because it branches on a parameter."""
+
+    @functools.wraps(model)
+    def branching(x, *params):
+        return model(x, *params) if params[0] == params[0] else None
+
+    return branching
+
+
+def by_scipy(model, x, y, p0, **options):
+    """SciPy's parameters and covariance, converged as far as it can."""
+    from scipy.optimize import curve_fit
+
+    options = {"method": "trf", "jac": "3-point", "x_scale": "jac"} | options
+    return curve_fit(model, x, y, p0, ftol=1e-15, xtol=1e-15, gtol=1e-15, **options)
