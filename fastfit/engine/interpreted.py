@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ..kernels.records import UNDETERMINED
+from ..kernels.status import CONVERGED, MAX_ITERATIONS, STALLED
+from .differences import Differences
 from .settings import EPSILON, Options
+from .solution import FLOAT, Solution
+
+TOLERANCE = Options().tolerance
+ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
+# The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
+ROUGHNESS = (EPSILON, 1e-10, 1e-7)
 
 
 def fits_shape(value: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
@@ -33,7 +43,10 @@ def call_model(function: Callable[..., Any], x: Any, params: Any) -> np.ndarray:
     """The model's value, as an array. It gets its own copy of x, which it is free to change."""
     if type(x) is tuple:
         x = tuple(row.copy() for row in x)
-    value = function(x.copy() if type(x) is np.ndarray else x, *params)
+    return _as_numbers(function(x.copy() if type(x) is np.ndarray else x, *params))
+
+
+def _as_numbers(value: Any) -> np.ndarray:
     value = np.ma.filled(value.astype(float), np.nan) if type(value).__name__ == "MaskedArray" else np.asarray(value)
     if value.dtype.kind == "c":
         raise TypeError("the model returns complex values; fit np.concatenate([f.real, f.imag]) to the same of y")
@@ -46,127 +59,141 @@ def call_model(function: Callable[..., Any], x: Any, params: Any) -> np.ndarray:
 
 
 class PythonEvaluator:
-    """The `Evaluator` of a function that was not compiled.
-
-    A difference step balances rounding against curvature. It is chosen by the parameter's effect on
-    the values, not by its size, which says nothing about a position or a start near zero.
-    """
+    """The `Evaluator` of a function that was not compiled."""
 
     def __init__(
         self, function: Callable[..., Any], x: Any, shape: tuple[int, ...], jac: Callable[..., Any] | None
     ) -> None:
         self.function, self.x, self.shape, self.jac = function, x, shape, jac
         self.precision = EPSILON
-        self.central = False
-        self._box: list[list[float]] | None = None
-        self._steps: dict[int, float] = {}
-        self._first: tuple[np.ndarray, np.ndarray] | None = None
-        self._last: Any = None
+        self._flat = (math.prod(shape),) if type(x) is np.ndarray else None
 
     def is_linear(self, free: int) -> bool:
         return False
 
-    def _call(self, params: np.ndarray) -> np.ndarray:
-        value = call_model(self.function, self.x, params)
+    def _call(self, params: Any) -> np.ndarray:
+        """The values, perhaps in a buffer that the model will use again."""
+        if self._flat is None:
+            value = call_model(self.function, self.x, params)
+        else:
+            value = self.function(self.x.copy(), *params)
+            if type(value) is np.ndarray and value.dtype is FLOAT and value.shape == self._flat:
+                return value
+            value = _as_numbers(value)
         if value.dtype.kind == "f" and value.dtype.itemsize < 8:
             self.precision = float(np.finfo(value.dtype).eps) / 2
-        self._last = params
-        return spread_over(value.astype(float), self.shape)
+        return spread_over(value.astype(float, copy=False), self.shape)
 
     def values(self, params: np.ndarray) -> np.ndarray:
-        if self._first is not None and self._first[0].tobytes() == params.tobytes():
-            return self._first[1]
-        return self._call(params)
+        return self._call(params).copy()
 
-    def prepare(self, options: Options, box: np.ndarray, careful: bool) -> Options | None:
-        if careful and self.jac is not None:
-            return None
-        self._box, self._steps = box.tolist(), {}
-        self._first = (box[0].copy(), self._call(box[0].copy()) if not careful else self.values(box[0].copy()))
-        if careful:  # the values may be rougher than their type shows, as those of an ODE solver are
-            self.precision = max(self.precision, 1e-9)
-        self.central = careful or self.precision > EPSILON
-        if self.jac is not None:
-            return options._replace(value_error=self.precision, slope_error=self.precision)
-        slope_error = self.precision ** (2 / 3 if self.central else 1 / 2)
-        tolerance = 1e-5 if options.tolerance == Options().tolerance else options.tolerance
-        return options._replace(value_error=self.precision, slope_error=slope_error, tolerance=tolerance)
+    def session(self, box: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
+        return PythonSession(self, box, used)
 
-    def check(self) -> None:
-        if self._first is not None and self._last.tobytes() != self._first[0].tobytes():
-            params, before = self._first
-            again = self._call(params)
-            if again.tobytes() != before.tobytes() and np.nanmax(abs(again - before)) > 1e-9 * np.nanmax(abs(before)):
-                raise ValueError(
-                    "the model gave different values for the same parameters: it draws random numbers or keeps "
-                    "state. Draw them once, outside the model"
-                )
 
-    def slopes(self, params: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-        if self.jac is not None:
-            out[:] = self._user_slopes(params, out.shape)
+class PythonSession:
+    """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
+
+    def __init__(self, model: PythonEvaluator, box: np.ndarray | None, used: np.ndarray | None) -> None:
+        self.model, self.call, self.box, self.used = model, model._call, box, used
+        self.differences: Differences | None = None
+        self._known: np.ndarray | None = None  # the values for the next pass
+
+    def values(self, params: np.ndarray) -> np.ndarray:
+        known, self._known = self._known, None
+        return self.call(params) if known is None else known
+
+    def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
+        model = self.model
+        if model.jac is None:
+            if self.differences is None:
+                bounds = [[side * math.inf] * len(params) for side in (-1, 1)]
+                self.differences = Differences(self.call, bounds, self.used, model.precision, True)
+            self.differences.fill(params, table)
             return
-        finite = values if math.isfinite(values.sum()) else values[np.isfinite(values)]
-        top, bottom = (float(finite.max()), float(finite.min())) if finite.size else (0.0, 0.0)
-        level = max(top, -bottom)
-        signal = top - bottom if top - bottom > 1e-12 * level else level
-        for j, value in enumerate(params.tolist()):
-            lower, upper = (self._box[1][j], self._box[2][j]) if self._box else (-math.inf, math.inf)
-            if lower < upper:
-                self._difference(params, j, (lower, value, upper), values, level, signal, out[j])
+        slopes, shape = call_model(model.jac, model.x, params), table[:-1].T.shape
+        if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[1] and shape[1] > 1):
+            raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
+        table[:-1] = slopes.reshape(shape).T
 
-    def _user_slopes(self, params: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        assert self.jac is not None
-        slopes = call_model(self.jac, self.x, params)
-        if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[0] and shape[0] > 1):
-            raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape[::-1]}")
-        return slopes.reshape(shape[::-1]).T
+    def solve(self, options: Options, run: Callable[[Options, np.ndarray], Solution]) -> Solution:
+        model, box = self.model, self.box
+        assert box is not None
+        self._known = self.call(box[0])  # which shows its precision
+        if model.jac is None:
+            self.differences = Differences(self.call, box[1:].tolist(), self.used, model.precision, False)
+            self.differences.central = model.precision > EPSILON
+            if options.tolerance == TOLERANCE:  # each further digit costs a call for every parameter
+                spare = len(self._known) - len(self.differences.free)
+                options = options._replace(tolerance=min(TOLERANCE * max(spare, 1), ENOUGH))
+        solution = run(self._with_errors(options, model.precision), box)
+        if self._is_doubtful(solution.head):
+            for careful, start in self._further_tries(options, lambda: solution):
+                done, solution = solution.head.iterations, run(careful, start)
+                solution.head.iterations += done
+        if options.with_errors and solution.head.status == CONVERGED and not (options.ridge or options.lasso):
+            self._restore_signs(solution)
+        return solution
 
-    def _difference(
-        self,
-        params: np.ndarray,
-        j: int,
-        span: tuple[float, float, float],
-        values: np.ndarray,
-        level: float,
-        signal: float,
-        out: np.ndarray,
-    ) -> None:
-        lower, value, upper = span
-        order = 1 / 3 if self.central else 1 / 2
-        least = 4 * self.precision * abs(value)
-        step = self._steps.get(j) or self.precision**order * (abs(value) or 1.0)
-        most = max(0.01 * abs(value), step)
-        backward, ideal = False, step
-        for attempt in range(6):
-            step = max(step, least)
-            ahead, behind = min(value + step, upper), max(value - step, lower)
-            if not self.central or backward:
-                ahead, behind = (
-                    (value, behind) if backward or ahead - value < value - behind - least else (ahead, value)
-                )
-            ends = []
-            for place in (ahead, behind):
-                moved = params.copy()
-                moved[j] = place
-                ends.append(values if place == value else self._call(moved))
-            change = np.subtract(ends[0], ends[1], out=out)
-            effect = float(abs(change).max())
-            if not math.isfinite(effect):
-                broken = ~np.isfinite(change)
-                if not backward and value > lower and np.isfinite(values[broken]).any():
-                    backward = True  # the step left the model's domain
-                    continue
-                change[broken] = 0.0
-                effect = float(abs(change).max())
-            rounding = self.precision * (level + effect * abs(value) / step)
-            wanted = rounding**order * (signal or effect) ** (1 - order)
-            ideal = step * wanted / effect if effect else step * 1e6
-            if effect < 100 * rounding or not effect:  # lost in rounding, as for a start of 1e-17
-                most = max(most, min(ideal, 1e6 * step)) if attempt < 4 and abs(value) < 1e-3 else most
-            ideal = max(min(ideal, most), least)
-            if step / 100 < ideal < step * 100:
-                break
-            step = ideal
-        self._steps[j] = ideal if effect else 0.0
-        out /= (ahead - behind) or 1.0
+    def _with_errors(self, options: Options, precision: float) -> Options:
+        differences, error = self.differences, precision
+        if differences is not None:
+            # In whole powers of two, since settings are cached.
+            measured = 2.0 ** math.ceil(math.log2(max(differences.error, precision)))
+            error = min(measured, 10 * precision**0.5) if differences.error else precision**0.5
+        return options._replace(value_error=precision, slope_error=error)
+
+    def _is_doubtful(self, head: Any) -> bool:
+        if head.status != CONVERGED:
+            return head.status in (STALLED, MAX_ITERATIONS)
+        if self.differences is None:
+            return False
+        if self.differences.central:
+            return self.differences.error > 10 * self.differences.precision**0.5
+        return head.flags & UNDETERMINED or self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
+
+    def _further_tries(self, options: Options, latest: Callable[[], Solution]) -> Iterator[tuple[Options, np.ndarray]]:
+        """Central differences from where the last try ended, for ever rougher values."""
+        assert self.box is not None
+        self._check_repeatable(latest().params)
+        for precision in sorted({max(each, self.model.precision) for each in ROUGHNESS}):
+            head, params = latest().head, latest().params
+            if not self._is_doubtful(head) or head.iterations >= options.max_iterations:
+                return
+            if self.differences is not None:
+                self.differences = Differences(self.call, self.box[1:].tolist(), self.used, precision, True)
+                self._known = self.call(params).copy()
+                self.differences.fill(params, np.tile(self._known, (len(params) + 1, 1)))
+            elif precision == self.model.precision:
+                continue
+            left = options._replace(max_iterations=options.max_iterations - head.iterations)
+            yield self._with_errors(left, precision), np.array([params, *self.box[1:]])
+
+    def _check_repeatable(self, params: np.ndarray) -> None:
+        first, second = (np.nan_to_num(self.call(params)) for _ in range(2))
+        if abs(second - first).max() > 1e-9 * abs(first).max():
+            raise ValueError(
+                "the model gave different values for the same parameters: it draws random numbers or keeps "
+                "state. Draw them once, outside the model"
+            )
+
+    def _restore_signs(self, solution: Solution) -> None:
+        """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
+        assert self.box is not None
+        params, errors = solution.params, solution.inverse.diagonal().tolist()
+        turned = [
+            [j]
+            for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))
+            # One that is consistent with zero has no sign to speak of.
+            if value * start < 0 and lower <= -value <= upper and not value**2 < 4 * errors[j] * solution.head.variance
+        ]
+        if not turned:
+            return
+        values = self.call(params).copy()
+        for group in [[j for (j,) in turned]] + turned * (len(turned) > 1):
+            signs = np.ones(len(params))
+            signs[group] = -1
+            with suppress(ArithmeticError, ValueError):
+                if (params * self.box[0])[group[0]] < 0 and np.array_equal(self.call(params * signs), values, True):
+                    params *= signs
+                    solution.inverse[:] *= np.outer(signs, signs)

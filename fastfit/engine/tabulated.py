@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
-from typing import Any, Protocol, Self
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ..kernels.records import MASK, OBSERVED, SIGMA, Job, Request
-from ..kernels.status import STALLED
+from ..kernels.records import MASK, OBSERVED, Job, Request
 from .compiled import CompiledSource
+from .differences import squares
 from .program import table_program
 from .settings import Options
 from .solution import Solution
@@ -18,47 +19,61 @@ from .source import FITTED, Source, replace_data
 
 
 class Evaluator(Protocol):
-    """Values and derivatives at every point, as flat arrays."""
+    """A model's values at every point, as a flat array."""
 
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
-    def slopes(self, params: np.ndarray, values: np.ndarray, out: np.ndarray) -> None: ...
-
     def is_linear(self, free: int) -> bool: ...
 
-    def prepare(self, options: Options, box: np.ndarray, careful: bool) -> Options | None:
-        """Get ready for a fit, and say how precise the numbers are. None: no more care is possible."""
+    def session(self, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+        """For a fit from that box, or for single passes. ``used`` selects the points that count."""
 
-    def check(self) -> None:
-        """Raise if a finished fit shows the model to be unusable."""
+
+class Session(Protocol):
+    """An evaluator with whatever it remembers from pass to pass. One thread uses it."""
+
+    def values(self, params: np.ndarray) -> np.ndarray: ...
+
+    def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
+        """Write the derivatives above the values, which are the table's last row."""
+
+    def solve(self, options: Options, run: Callable[[Options, np.ndarray], Solution]) -> Solution:
+        """Run the solver from a box, with options that say how precise the numbers are, as often as needed."""
 
 
 class KernelEvaluator:
-    """A compiled model as an `Evaluator`."""
+    """A compiled model as an `Evaluator`, and as its own `Session`."""
 
-    def __init__(self, source: CompiledSource) -> None:
-        self.source = source.unweighted()
+    def __init__(self, source: CompiledSource, box: Any = None) -> None:
+        self.source, self.box = source.unweighted(), box
 
     def values(self, params: np.ndarray) -> np.ndarray:
         return self.source.table(Options(), params)[FITTED]
 
-    def slopes(self, params: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-        out[:] = self.source.table(Options(), params, True)[: len(out)]
+    def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
+        table[:-1] = self.source.table(Options(), params, True)[: len(params)]
 
     def is_linear(self, free: int) -> bool:
         return self.source.is_linear(free)
 
-    def prepare(self, options: Options, box: np.ndarray, careful: bool) -> Options | None:
-        return None if careful else options
+    def session(self, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+        return KernelEvaluator(self.source, box)
 
-    def check(self) -> None:
-        pass
+    def solve(self, options: Options, run: Callable[[Options, np.ndarray], Solution]) -> Solution:
+        return run(options, self.box)
+
+
+class Workspace(NamedTuple):
+    session: Session
+    table: np.ndarray
+    inner: CompiledSource  # which reduces the table
+    job: Job
 
 
 class TabulatedSource(Source):
     """For plain Python models, and for correlated errors, where each residual mixes all the points."""
 
-    _workspace: tuple[CompiledSource, np.ndarray, Job] | None = None
+    _workspace: Workspace | None = None  # of the fit under way
 
     def __init__(self, evaluator: Evaluator, count: int, columns: list[Any], covariance: Any = None) -> None:
         self.evaluator, self.count, self.covariance = evaluator, count, covariance
@@ -66,10 +81,8 @@ class TabulatedSource(Source):
 
     def _hold(self, columns: list[Any]) -> None:
         self.columns, self.points = columns, len(columns[OBSERVED])
-        sigma, mask = columns[SIGMA], columns[MASK]
+        mask = columns[MASK]
         self._used = slice(None) if mask is None else ~mask
-        with np.errstate(all="ignore"):
-            self._weights = 1.0 if sigma is None else 1.0 / sigma[self._used]
         self.factor = None
         if self.covariance is not None:
             self.factor = np.linalg.cholesky(self.covariance[self._used][:, self._used])
@@ -94,7 +107,7 @@ class TabulatedSource(Source):
         return type(self)(self.evaluator, self.count, [self.columns[OBSERVED], None, None])
 
     def fingerprint(self, options: Options) -> float:
-        return self._new_workspace(options)[0].fingerprint(options)
+        return self._new_workspace(options).inner.fingerprint(options)
 
     def is_linear(self, free: int) -> bool:
         return self.evaluator.is_linear(free)
@@ -102,42 +115,42 @@ class TabulatedSource(Source):
     def mirrors(self) -> int:
         return self.evaluator.source.mirrors() if isinstance(self.evaluator, KernelEvaluator) else 0
 
-    def _new_workspace(self, options: Options) -> tuple[CompiledSource, np.ndarray, Job]:
+    def _new_workspace(self, options: Options, box: np.ndarray | None = None) -> Workspace:
         table = np.zeros((self.count + 1, self.points))
         unchecked = [False] * len(table)
         inner = CompiledSource(table_program(self.count), [], [*self._reduced, *table], unchecked, self.points)
         inner.threads = self.threads
-        return inner, table, inner.job(options)
+        used = None if self.columns[MASK] is None else self._used
+        return Workspace(self.evaluator.session(box, used), table, inner, inner.job(options))  # type: ignore[arg-type]
 
-    def _fill(self, table: np.ndarray, params: np.ndarray, worth: float) -> None:
-        values = table[-1] = self.evaluator.values(params)
-        if 0 <= worth < np.inf and self.factor is None:
-            residuals = (self.columns[OBSERVED] - values)[self._used] * self._weights
-            worth = worth if np.einsum("i,i", residuals, residuals) <= 1.001 * worth else -1.0
-        if worth >= 0:
-            self.evaluator.slopes(params, values, table[:-1])
-        self._whiten(table)
+    def _cost(self, values: np.ndarray) -> float:
+        y, sigma, mask = self.columns
+        residuals = y - values if sigma is None else (y - values) / sigma
+        cost = squares(residuals if mask is None else residuals[self._used])
+        return cost if cost == cost else squares(residuals[self._used][~np.isnan(y[self._used])])
+
+    def _fill(self, workspace: Workspace, params: np.ndarray, worth: float) -> None:
+        session, table = workspace[:2]
+        values = table[-1] = session.values(params)
+        if worth == math.inf or (worth >= 0 and (self.factor is not None or self._cost(values) <= 1.001 * worth)):
+            session.slopes(params, table)
+        if self.factor is not None:
+            self._whiten(table)
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        inner, table, job = self._workspace or self._new_workspace(options)
-        self._fill(table, params, worth)
-        inner.reduce_job(job, request, params, sums)
+        workspace = self._workspace or self._new_workspace(options)
+        self._fill(workspace, params, worth)
+        workspace.inner.reduce_job(workspace.job, request, params, sums)
 
     def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
-        inner, table, _ = self._new_workspace(options)
+        workspace = self._new_workspace(options)
         with np.errstate(all="ignore"):
-            self._fill(table, params, np.inf if jacobian else -1.0)
-        return inner.tables(options, params, jacobian)
+            self._fill(workspace, np.asarray(params, float), math.inf if jacobian else -1.0)
+        return workspace.inner.tables(options, params, jacobian)
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        run = copy.copy(self)  # with a table and an evaluator of its own, so that threads can share `self`
-        run.evaluator, run._workspace = copy.copy(self.evaluator), self._new_workspace(options)
+        private = object.__new__(type(self))  # with a workspace of its own, so that threads can share `self`
+        workspace = self._new_workspace(options, box)
+        private.__dict__ = self.__dict__ | {"_workspace": workspace}
         with np.errstate(all="ignore"):
-            solution = Source.solve(run, run.evaluator.prepare(options, box, False) or options, box, linear)
-            if solution.head.status == STALLED:
-                box = np.array([solution.params, *box[1:]])
-                careful = run.evaluator.prepare(options, box, True)
-                solution = Source.solve(run, careful, box, linear) if careful else solution
-            if options.with_errors:
-                run.evaluator.check()
-        return solution
+            return workspace.session.solve(options, lambda options, box: Source.solve(private, options, box, linear))
