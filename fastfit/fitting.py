@@ -11,7 +11,7 @@ from .arguments.diagnosis import explain_refusal
 from .direct import solve_linear, solve_plainly
 from .errors import FitError, FitWarning
 from .kernels.records import UNDETERMINED
-from .kernels.status import CONVERGED
+from .kernels.status import CONVERGED, MAX_ITERATIONS
 from .problem import Problem, pose
 from .results.result import Result
 
@@ -53,7 +53,8 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
         ``jac(x, *params)`` of shape ``(n, p)``, for a model that cannot be compiled.
     nan_policy : {"raise", "omit"}
     tol : float, default 1e-7
-        Stop when the distance left is this many standard errors.
+        Stop when the distance left is this many standard errors. With finite differences the
+        default is 1e-7 for each degree of freedom, up to 1e-5.
     max_iter, threads : int, optional
     progress : bool, optional
 
@@ -101,7 +102,12 @@ def raise_failure(result: Result, heading: str = "the fit failed") -> NoReturn:
     """Raise `ValueError` if the input was at fault, else `FitError`."""
     problem = result._problem
     explain_refusal(result._solution, problem.source, problem.data, problem.options, problem.free.sum(), problem.names)
-    raise FitError(f"{heading}: {result.message}", result)
+    message = f"{heading}: {result.message}"
+    if result.status == MAX_ITERATIONS and not problem.choices.limited:
+        values = zip(problem.names, problem.box[0], result.params, strict=True)
+        if grown := [name for name, start, last in values if abs(last) > 1e4 * abs(start) > 0]:
+            message += f"; {', '.join(grown)} kept growing, so the data may not determine them"
+    raise FitError(message, result)
 
 
 def deliver(result: Result) -> Result:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .arguments.arrays import is_pandas
-from .arguments.data import check_covariance, read_data
-from .arguments.diagnosis import check_values, screen
+from .arguments.data import read_data
+from .arguments.diagnosis import check_magnitude, check_values, screen, screen_covariance
 from .arguments.options import Choices, read_options
 from .arguments.parameters import Parameters, read_parameters
 from .engine.binding import Binding, Data, bind
@@ -74,15 +74,8 @@ def check_combination(data: Data, choices: Choices) -> None:
 
 def bind_checked(model: Any, data: Data, start: Any, choices: Choices, screened: bool = True) -> Binding:
     """`bind`, with the checks that the first pass cannot make."""
-    if data.covariance is not None:
-        screen(data, choices.options)
-        check_covariance(data)
-    try:
-        binding = bind(model, data, start, choices.jac)
-    except np.linalg.LinAlgError:
-        if data.covariance is None:
-            raise
-        raise ValueError("sigma as a covariance matrix must be positive definite") from None
+    screen_covariance(data, choices.options)
+    binding = bind(model, data, start, choices.jac)
     if screened and (binding.traced is None or not binding.traced.symbolic):
         screen(data, choices.options)
         binding = (
@@ -100,6 +93,16 @@ def bind_checked(model: Any, data: Data, start: Any, choices: Choices, screened:
     return binding
 
 
+def _read_with_any_x(x: Any, y: Any, sigma: Any, labelled: Any) -> Data:
+    """The model gets x as it is, and x need not hold numbers."""
+    try:
+        data = read_data(object() if x is None else x, y, sigma, None, labelled)
+    except TypeError:
+        data = read_data(object(), y, sigma, None, labelled)
+    data.original = x.copy() if data.copied and is_pandas(x) else x
+    return data
+
+
 def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy: bool = False) -> Problem:
     """Check the arguments of `fit`. The keywords are used up.
 
@@ -115,8 +118,10 @@ def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy
         from .distributed import pose_on_dask
 
         return pose_on_dask(model, x, y, sigma, sigma_x, parameters, choices)
-    data = read_data(object() if as_scipy and x is None else x, y, sigma, sigma_x, given)
-    if as_scipy and type(x) not in (np.ndarray, list, tuple, np.ma.MaskedArray):
-        data.original = x.copy() if data.copied and is_pandas(x) else x
+    if as_scipy and not isinstance(x, np.ndarray | list | tuple):
+        data = _read_with_any_x(x, y, sigma, given)
+    else:
+        data = read_data(x, y, sigma, sigma_x, given)
     check_combination(data, choices)
+    check_magnitude(data)
     return Problem(model, data, parameters, box, choices, bind_checked(model, data, parameters.rows[0], choices))

@@ -88,6 +88,8 @@ class Route:
             return None
         if head.flags & UNDETERMINED or head.dof <= 0 or head.rounding > ROUNDING_SHOWS:
             return None
+        if not 1e-250 < head.spread < 1e200:  # the general way looks at the magnitude of y
+            return None
         result = object.__new__(Result)
         fields = result.__dict__
         fields["_solution"], fields["names"] = Solution(head), names

@@ -74,7 +74,9 @@ def posed(name, compiled):
 
 
 def of_kind(kind, needs=None):
-    return [name for name, case in CASES.items() if case["expect"]["kind"] == kind and needs in (None, case.get("needs"))]
+    return [
+        name for name, case in CASES.items() if case["expect"]["kind"] == kind and needs in (None, case.get("needs"))
+    ]
 
 
 def check_values(name, params, stderr):
@@ -175,7 +177,8 @@ def test_optimum_on_a_bound_is_named(compiled):
 @both_ways
 @pytest.mark.parametrize("verb", [ff.fit, ff.curve_fit])
 def test_parameters_that_run_away_are_not_passed_as_sound(verb, compiled):
-    with warnings.catch_warnings(action="error"), pytest.raises((ff.FitWarning, OptimizeWarning), match="top, ec50"):
+    flags = (ff.FitWarning, OptimizeWarning, ff.FitError)
+    with warnings.catch_warnings(action="error"), pytest.raises(flags, match="top, ec50"):
         verb(*posed("dose-response-without-plateau", compiled)[0])
 
 

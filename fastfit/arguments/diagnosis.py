@@ -14,9 +14,12 @@ from ..engine.source import CHUNK, FITTED, WEIGHT, Source
 from ..kernels.records import POISSON
 from ..kernels.status import INVALID_DATA, NOT_FINITE, TOO_FEW_POINTS, Status
 from .arrays import describe_places
+from .data import check_covariance
 
 OMIT = "; pass nan_policy='omit' to leave out points with NaN, or mask them"
 POSITIVE = "; a standard error must be positive and finite. For counts with empty bins, use loss='poisson'"
+# Of y in units of sigma. The solver sums squares, and resolves 1e-32 of them.
+SMALLEST, LARGEST = 1e-130, 1e130
 
 
 def _rules(data: Data, options: Options) -> Iterator[tuple[str, Any, Callable[[Any], Any], str]]:
@@ -64,6 +67,34 @@ def screen(data: Data, options: Options) -> None:
         check_values(data, options)
         if missing is not None:
             data.mask = missing if data.mask is None else missing | data.mask
+
+
+def screen_covariance(data: Data, options: Options) -> None:
+    if data.covariance is not None:
+        screen(data, options)
+        check_covariance(data)
+
+
+def check_magnitude(data: Data) -> None:
+    """Refuse a y whose squares would overflow, or underflow so that any start seems to fit."""
+    sigma = data.sigma if data.covariance is None else np.sqrt(abs(data.covariance.diagonal()))
+    if (
+        data.mask is None
+        and SMALLEST < abs(float(data.y[0])) / (1.0 if sigma is None else float(sigma[0]) or 1) < LARGEST
+    ):
+        return
+    largest = 0.0
+    for first in range(0, data.y.size, CHUNK):
+        part = slice(first, first + CHUNK)
+        with np.errstate(all="ignore"):
+            sizes = abs(data.y[part] / (1.0 if sigma is None else sigma[part]))
+        used = np.isfinite(sizes) if data.mask is None else np.isfinite(sizes) & ~data.mask[part]
+        largest = max(largest, float(sizes.max(initial=0, where=used)))
+        if largest > SMALLEST:  # overflow further on shows in the first pass
+            break
+    if largest and not SMALLEST < largest < LARGEST:
+        name, fault = "y" if sigma is None else "y/sigma", "underflow" if largest < 1 else "overflow"
+        raise ValueError(f"{name} is about {largest:.0e}, where sums of squares {fault}; rescale it to other units")
 
 
 def explain_refusal(solution: Solution, source: Source, data: Data, options: Options, free: int, names: Any) -> None:

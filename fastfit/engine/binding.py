@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.trace import Trace, trace, with_traceable_scalars
-from ..graph.tracer import FINAL, NEEDS_NUMBER, Untraceable
+from ..graph.stand_ins import is_jitted, with_traceable_scalars
+from ..graph.trace import Trace, trace
+from ..graph.tracer import FINAL, CONVERSIONS, Untraceable
+from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over
 from .program import program_for
@@ -60,7 +62,7 @@ def trace_model(
     function: Callable[..., Any], x: Any, count: int, concrete: Callable[[], Any] | None, shape: Any = None
 ) -> Trace:
     """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
-    patched = type(function).__module__.startswith("numba.")
+    patched = is_jitted(function)
     function = with_traceable_scalars(function) if patched else function
     symbolic = x is not None
     while True:
@@ -71,7 +73,7 @@ def trace_model(
             with np.errstate(all="ignore"):
                 return trace(function, concrete(), count, False)
         except Untraceable as refusal:
-            if not patched and str(refusal) in NEEDS_NUMBER:
+            if not patched and str(refusal) in CONVERSIONS:
                 function, patched = with_traceable_scalars(function), True
             elif symbolic and concrete is not None and str(refusal) not in FINAL:
                 symbolic = False
@@ -173,6 +175,12 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
     except Untraceable as refusal:
         evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
         return Binding(TabulatedSource(evaluator, count, head, data.covariance), None, str(refusal))
-    if data.covariance is not None:
-        return Binding(TabulatedSource(KernelEvaluator(source), count, head, data.covariance), traced, "")
-    return Binding(source, traced, "")
+    return with_covariance(source, traced, data)
+
+
+def with_covariance(source: CompiledSource, traced: Trace, data: Data) -> Binding:
+    """A compiled model's binding. Under a covariance matrix, each residual needs all the points at once."""
+    if data.covariance is None:
+        return Binding(source, traced, "")
+    head = source.columns[:INPUTS]
+    return Binding(TabulatedSource(KernelEvaluator(source), source.count, head, data.covariance), traced, "")

@@ -37,6 +37,7 @@ class Differences:
         self.steps = [0.0] * len(self.lower)
         self.reach = list(self.steps)  # steps that are known to be short beside the curvature
         self.error = 0.0  # the largest relative error of the latest slopes
+        self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
         self._shares = list(self.steps)  # of each parameter in the values, which are rounded in proportion
 
     def fill(self, params: np.ndarray, table: np.ndarray) -> None:
@@ -50,6 +51,7 @@ class Differences:
             used = np.isfinite(table[-1]) if self.used is None else np.isfinite(table[-1]) & self.used
             level, self.error = math.sqrt(squares(table[-1, used])), 0.0 if self.central else self.error
             rounding = self.precision * math.hypot(level, *self._shares)
+            self.blur = rounding / level if level else 0.0
             for j in doubtful:
                 self._refine(params, j, table, used, level, rounding)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,10 +15,16 @@ from .differences import Differences
 from .settings import EPSILON, Options
 from .solution import FLOAT, Solution
 
+Run = Callable[[Options, np.ndarray], Solution]  # the solver, from a box
+
 TOLERANCE = Options().tolerance
 ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
 # The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
 ROUGHNESS = (EPSILON, 1e-10, 1e-7)
+
+
+class ShapeMismatch(ValueError):
+    """The model's value does not list the points of y."""
 
 
 def fits_shape(value: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
@@ -33,7 +39,7 @@ def spread_over(value: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         try:
             value = np.broadcast_to(value, shape)
         except ValueError:
-            raise ValueError(
+            raise ShapeMismatch(
                 f"the model returns shape {value.shape} but y has shape {shape}; give one y for each value"
             ) from None
     return value.reshape(-1)
@@ -94,13 +100,15 @@ class PythonEvaluator:
 class PythonSession:
     """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
 
-    def __init__(self, model: PythonEvaluator, box: np.ndarray | None, used: np.ndarray | None) -> None:
+    def __init__(self, model: PythonEvaluator, box: Any, used: np.ndarray | None) -> None:
         self.model, self.call, self.box, self.used = model, model._call, box, used
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
+        self._visited: set[bytes] = set()
 
     def values(self, params: np.ndarray) -> np.ndarray:
         known, self._known = self._known, None
+        self._visited.add(params.tobytes())
         return self.call(params) if known is None else known
 
     def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
@@ -116,9 +124,8 @@ class PythonSession:
             raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
         table[:-1] = slopes.reshape(shape).T
 
-    def solve(self, options: Options, run: Callable[[Options, np.ndarray], Solution]) -> Solution:
+    def solve(self, options: Options, run: Run) -> Solution:
         model, box = self.model, self.box
-        assert box is not None
         self._known = self.call(box[0])  # which shows its precision
         if model.jac is None:
             self.differences = Differences(self.call, box[1:].tolist(), self.used, model.precision, False)
@@ -126,48 +133,48 @@ class PythonSession:
             if options.tolerance == TOLERANCE:  # each further digit costs a call for every parameter
                 spare = len(self._known) - len(self.differences.free)
                 options = options._replace(tolerance=min(TOLERANCE * max(spare, 1), ENOUGH))
-        solution = run(self._with_errors(options, model.precision), box)
-        if self._is_doubtful(solution.head):
-            for careful, start in self._further_tries(options, lambda: solution):
-                done, solution = solution.head.iterations, run(careful, start)
-                solution.head.iterations += done
+        solution = run(self._with_errors(options), box)
+        if self._is_doubtful(solution):
+            self._check_repeatable(solution.params)
+            solution = solution if model.jac else self._go_on_carefully(solution, options, run)
         if options.with_errors and solution.head.status == CONVERGED and not (options.ridge or options.lasso):
             self._restore_signs(solution)
         return solution
 
-    def _with_errors(self, options: Options, precision: float) -> Options:
-        differences, error = self.differences, precision
-        if differences is not None:
-            # In whole powers of two, since settings are cached.
-            measured = 2.0 ** math.ceil(math.log2(max(differences.error, precision)))
-            error = min(measured, 10 * precision**0.5) if differences.error else precision**0.5
+    def _with_errors(self, options: Options) -> Options:
+        differences = self.differences
+        precision = self.model.precision if differences is None else differences.precision
+        error = precision if differences is None else precision**0.5
+        if differences is not None and differences.error:  # in whole powers of two, since settings are cached
+            error = min(2.0 ** math.ceil(math.log2(differences.error)), 10 * error)
         return options._replace(value_error=precision, slope_error=error)
 
-    def _is_doubtful(self, head: Any) -> bool:
-        if head.status != CONVERGED:
+    def _is_doubtful(self, solution: Solution) -> bool:
+        head = solution.head
+        if head.status != CONVERGED or self.differences is None:
             return head.status in (STALLED, MAX_ITERATIONS)
-        if self.differences is None:
-            return False
         if self.differences.central:
-            return self.differences.error > 10 * self.differences.precision**0.5
-        return head.flags & UNDETERMINED or self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
+            return self.differences.error > 1e-3
+        # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
+        if head.flags & UNDETERMINED or solution.params.tobytes() in self._visited:
+            return True
+        return self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
 
-    def _further_tries(self, options: Options, latest: Callable[[], Solution]) -> Iterator[tuple[Options, np.ndarray]]:
-        """Central differences from where the last try ended, for ever rougher values."""
-        assert self.box is not None
-        self._check_repeatable(latest().params)
+    def _go_on_carefully(self, solution: Solution, options: Options, run: Run) -> Solution:
+        """Continue with central differences, for ever rougher values."""
         for precision in sorted({max(each, self.model.precision) for each in ROUGHNESS}):
-            head, params = latest().head, latest().params
-            if not self._is_doubtful(head) or head.iterations >= options.max_iterations:
-                return
-            if self.differences is not None:
-                self.differences = Differences(self.call, self.box[1:].tolist(), self.used, precision, True)
-                self._known = self.call(params).copy()
-                self.differences.fill(params, np.tile(self._known, (len(params) + 1, 1)))
-            elif precision == self.model.precision:
-                continue
-            left = options._replace(max_iterations=options.max_iterations - head.iterations)
-            yield self._with_errors(left, precision), np.array([params, *self.box[1:]])
+            done, params = solution.head.iterations, solution.params
+            if not self._is_doubtful(solution) or done >= options.max_iterations:
+                break
+            self.differences = Differences(self.call, self.box[1:].tolist(), self.used, precision, True)
+            self._known = self.call(params).copy()
+            self.differences.fill(params, np.tile(self._known, (len(params) + 1, 1)))
+            if precision > self.model.precision and self.differences.blur > 1e-4:
+                break  # under so much rounding, any point would pass for the minimum
+            left = options._replace(max_iterations=options.max_iterations - done)
+            solution = run(self._with_errors(left), np.array([params, *self.box[1:]]))
+            solution.head.iterations += done
+        return solution
 
     def _check_repeatable(self, params: np.ndarray) -> None:
         first, second = (np.nan_to_num(self.call(params)) for _ in range(2))
@@ -179,7 +186,6 @@ class PythonSession:
 
     def _restore_signs(self, solution: Solution) -> None:
         """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
-        assert self.box is not None
         params, errors = solution.params, solution.inverse.diagonal().tolist()
         turned = [
             [j]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ..kernels.records import MASK, OBSERVED, Job, Request
 from .compiled import CompiledSource
 from .differences import squares
+from .interpreted import Run
 from .program import table_program
 from .settings import Options
 from .solution import Solution
@@ -37,7 +38,7 @@ class Session(Protocol):
     def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
         """Write the derivatives above the values, which are the table's last row."""
 
-    def solve(self, options: Options, run: Callable[[Options, np.ndarray], Solution]) -> Solution:
+    def solve(self, options: Options, run: Run) -> Solution:
         """Run the solver from a box, with options that say how precise the numbers are, as often as needed."""
 
 
@@ -59,7 +60,7 @@ class KernelEvaluator:
     def session(self, box: np.ndarray | None, used: np.ndarray | None) -> Session:
         return KernelEvaluator(self.source, box)
 
-    def solve(self, options: Options, run: Callable[[Options, np.ndarray], Solution]) -> Solution:
+    def solve(self, options: Options, run: Run) -> Solution:
         return run(options, self.box)
 
 
@@ -85,7 +86,10 @@ class TabulatedSource(Source):
         self._used = slice(None) if mask is None else ~mask
         self.factor = None
         if self.covariance is not None:
-            self.factor = np.linalg.cholesky(self.covariance[self._used][:, self._used])
+            try:
+                self.factor = np.linalg.cholesky(self.covariance[self._used][:, self._used])
+            except np.linalg.LinAlgError:
+                raise ValueError("sigma as a covariance matrix must be positive definite") from None
             whitened = np.array(columns[OBSERVED], float)
             self._whiten(whitened)
             columns = [whitened, None, mask]

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator
+from opcode import opname
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,8 +20,13 @@ BRANCHES = "it branches on a parameter (if, max, min, and, or)"
 TESTS_TYPE = "it tests the type of a parameter"
 CONVERTS = "it turns a parameter into a Python number"
 TOO_LONG = f"it has more than {MAX_STEPS} operations"
-NEEDS_NUMBER = (CONVERTS, "tracing it raised TypingError")
+NEEDS_ARRAY = "it needs a whole array at once"
+CONVERSIONS = (CONVERTS, NEEDS_ARRAY, "tracing it raised TypingError")  # which stand-ins may get past
 FINAL = (BRANCHES, TESTS_TYPE, CONVERTS, TOO_LONG)
+KEEPS = (
+    "the model keeps a value that it computed from x or a parameter while it was traced, and uses it in a later "
+    "call; compute that value before the fit, outside the model"
+)
 
 # Filled by `functions`: how to trace a ufunc, or another NumPy function, of a given name.
 UFUNCS: dict[str, Callable[..., Any]] = {}
@@ -47,6 +55,8 @@ class Tape:
 
     def refuse(self, reason: str) -> NoReturn:
         """Stop the trace. The reason stays on record even if the model catches the exception."""
+        if not self.open:
+            raise TypeError(KEEPS)
         self.refusal = self.refusal or reason
         raise Untraceable(reason)
 
@@ -74,7 +84,7 @@ class Tape:
         """Any operand as a tracer. Numbers and arrays become run-time inputs of the kernel."""
         if type(value) in TRACERS:
             if value.tape is not self:
-                self.refuse("it keeps a parameter from an earlier call")
+                self.refuse("it keeps a value from an earlier call")
             return value
         if type(value) is Stack or type(value).__name__ == "MaskedArray":
             self.refuse("it computes with several predictors at once, or with a masked array")
@@ -96,6 +106,16 @@ class Tape:
             if operand.extent and operand.extent != shape:
                 shape = self._broadcast(shape, operand.extent) if shape else operand.extent
         return self.record((operation, *[operand.index for operand in operands]), shape)
+
+    def selection(self, mask: int) -> tuple[str, Any]:
+        """The extent of ``x[mask]``. It is the same for masks that are written out twice."""
+        return "selected", self._expression(mask, 4)
+
+    def _expression(self, index: int, depth: int) -> Any:
+        step = index - self.next + len(self.steps)
+        if index < 0 or step < 0 or not depth or self.steps[step][0] in ("input", "number"):
+            return ("constant", self.constants[~index]) if index < 0 else index
+        return self.steps[step][0], *(self._expression(operand, depth - 1) for operand in self.steps[step][1:])
 
     def _broadcast(self, first: Any, second: Any) -> tuple[int, ...]:
         if first[0] == "selected" or second[0] == "selected":
@@ -140,7 +160,20 @@ def _in_place(method: Callable[..., Any]) -> Callable[[Field, Any], Field]:
     return lambda self, other: self.become(method(self, other))
 
 
-class Tracer:
+def _takes_result_locally(frame: FrameType) -> bool:
+    """Whether the operation under way ends as ``y += a`` does. ``self.y += a`` would store the tracer for good."""
+    following = next(code for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2] if opname[code] != "CACHE")
+    return opname[following].startswith(("STORE_FAST", "RETURN"))
+
+
+class _ByType(type):
+    """NumPy orders a call's operands with `isinstance`, which must not count as the model's own type test."""
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return issubclass(type(value), cls)
+
+
+class Tracer(metaclass=_ByType):
     """A value in the model. ``extent`` is its shape, or ``("selected", mask)`` after ``x[mask]``."""
 
     __slots__ = ("extent", "index", "tape")
@@ -206,6 +239,8 @@ class Tracer:
         result = rule(self.tape, *inputs)
         if keywords and type(keywords["out"][0]) is Field:
             return keywords["out"][0].become(result)
+        if keywords and not _takes_result_locally(sys._getframe(1)):
+            self.tape.refuse("it writes to a buffer that outlives the call")
         return result
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
@@ -251,10 +286,15 @@ class Scalar(Tracer):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        # `isinstance` asks here. The model would take another branch for a real number.
+        # `isinstance` asks here. This package's own code takes no wrong branch.
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("fastfit."):
+            self.note_type_test()
+        return Scalar
+
+    def note_type_test(self) -> None:
+        """The model would take another branch for a real number."""
         if self.tape.open:
             self.tape.refusal = self.tape.refusal or TESTS_TYPE
-        return Scalar
 
 
 class Field(Tracer):
@@ -267,7 +307,7 @@ class Field(Tracer):
     __imul__, __itruediv__ = _in_place(Tracer.__mul__), _in_place(Tracer.__truediv__)
     __ipow__, __imod__ = _in_place(Tracer.__pow__), _in_place(Tracer.__mod__)
     __iand__, __ior__ = _in_place(Tracer.__and__), _in_place(Tracer.__or__)
-    __array__ = __iter__ = __bool__ = __float__ = _refusing("it needs a whole array at once")
+    __array__ = __iter__ = __bool__ = __float__ = _refusing(NEEDS_ARRAY)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -283,7 +323,7 @@ class Field(Tracer):
 
     def __getitem__(self, key: Any) -> Tracer:
         if self._is_mask(key):
-            return self.tape.view(self.index, ("selected", key.index))
+            return self.tape.view(self.index, self.tape.selection(key.index))
         if not _is_everything(key):
             self.tape.refuse("it picks out points by their position")
         return self
@@ -292,7 +332,7 @@ class Field(Tracer):
         value = self.tape.lift(value)
         if _is_everything(key):
             self.become(value)
-        elif self._is_mask(key) and value.extent in ((), ("selected", key.index)):
+        elif self._is_mask(key) and value.extent in ((), self.tape.selection(key.index)):
             self.become(self.tape.record(("where", key.index, value.index, self.index), self.extent))
         else:
             self.tape.refuse("it assigns to points by their position")
@@ -315,10 +355,13 @@ class Stack:
     """Several predictors, to be unpacked or indexed as the rows of an array."""
 
     __class__ = np.ndarray  # type: ignore[assignment]
-    __array__ = _refusing("it needs all the predictors as one array")
+    __array__ = _refusing(NEEDS_ARRAY)
 
     def __init__(self, tape: Tape, rows: list[Tracer]) -> None:
         self.tape, self.rows = tape, rows
+
+    def copy(self) -> Stack:
+        return Stack(self.tape, [row.copy() for row in self.rows])
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import copy
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..arguments.data import read_data
-from ..arguments.options import read_options
+from ..arguments.diagnosis import check_magnitude
+from ..arguments.options import Choices, read_options
 from ..arguments.parameters import Parameters, parameter_names, read_parameters
-from ..engine.binding import Binding, source_of
 from ..engine.native import address, entry
 from ..engine.solution import FLOAT
 from ..fitting import deliver, minimise
 from ..graph.trace import Trace
 from ..graph.tracer import Untraceable
-from ..kernels.records import UNDETERMINED
-from ..kernels.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS, INVALID_DATA, INVALID_START
+from ..kernels.status import INVALID_ARRAYS
 from ..problem import Problem, adapt, check_combination, pose
 from ..results.result import Result
 from ..shortcut import Route
 from .plan import Prepared
+from .uncompiled import solve_in_python
 
 ABSENT = (0, -1, 0)
 
@@ -49,54 +49,61 @@ class Fitter:
     """
 
     def __init__(self, model: Callable[..., Any], p0: Any = None, **options: Any) -> None:
-        self._prepare(
-            model,
-            copy.deepcopy(p0),
-            options | copy.deepcopy({name: options[name] for name in ("bounds", "fixed") if name in options}),
-            None,
-        )
+        owned = copy.deepcopy({name: options[name] for name in ("bounds", "fixed", "penalize") if name in options})
+        self._prepare(model, copy.deepcopy(p0), options | owned, None)
 
     def _prepare(self, model: Any, p0: Any, options: dict[str, Any], traced: Trace | None) -> None:
-        self.model, self.p0, self.options = model, p0, dict(options)
-        for name in ("sigma", "sigma_x"):
+        self.model, self.p0, self.options = model, p0, options
+        for name, mend in (("sigma", "pass it to .fit or .solve"), ("sigma_x", "call ff.fit")):
             if options.pop(name, None) is not None:
-                mend = "pass it to .fit or .solve" if name == "sigma" else "call ff.fit"
                 raise ValueError(f"{name} belongs to the data, which a Fitter does not hold; {mend}")
         self._prepared: Prepared | None = None
         self._route: Route | None = None
-        self._reason = "models.linear needs a p0 to tell it the number of columns"
-        bounds, fixed = options.pop("bounds", None), options.pop("fixed", None)
+        self._names: tuple[str, ...] = ()
+        if hasattr(model, "fastfit_adapt") and (p0 is None or isinstance(p0, Mapping)):
+            self._read_options(model, ("",), penalize=None)
+            self._reason = "models.linear needs a p0 to tell it the number of columns"
+            return
         if hasattr(model, "fastfit_adapt"):
-            self._choices = read_options(options | {"penalize": None}, model, ("",))
-            if p0 is None or isinstance(p0, dict):
-                return
-            model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]  # type: ignore[attr-defined]
-        self._model = model
-        self._parameters = parameters = read_parameters(model, p0, bounds, fixed)
-        self._choices = choices = read_options(options, model, parameters.names)
-        box = parameters.box()
-        if choices.validated or choices.progress:
-            raise ValueError("a Fitter repeats one fit, without 'cv' or progress; choose the penalty once with ff.fit")
+            model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]
+        parameters = self._read_parameters(model, p0)
+        self._model, self._names, self._box = model, parameters.names, parameters.box()
+        self._choices = self._read_options(model, parameters.names)
+        self._given = {
+            name: value
+            for index, (name, value) in enumerate(zip(parameters.names, parameters.rows[0], strict=True))
+            if index not in parameters.missing
+        }
         try:
-            self._prepared = prepared = Prepared(model, box, parameters.free, choices, traced)
+            self._prepared = Prepared(model, self._box, parameters.free, self._choices, traced)
         except Untraceable as refusal:
             self._reason = str(refusal)
-            return
-        self._solve, self._reason, traced = entry("solve_in_place"), "", prepared.traced
+        else:
+            self._solve, self._reason = entry("solve_in_place"), ""
+            self._open_route(self._prepared.traced, parameters)
+
+    def _read_parameters(self, model: Any, p0: Any) -> Parameters:
+        return read_parameters(model, p0, self.options.get("bounds"), self.options.get("fixed"))
+
+    def _read_options(self, model: Any, names: tuple[str, ...], **changes: Any) -> Choices:
+        options = {name: value for name, value in self.options.items() if name not in ("bounds", "fixed")}
+        choices = read_options(options | changes, model, names)
+        if choices.validated or choices.progress:
+            raise ValueError("a Fitter repeats one fit, without 'cv' or progress; choose the penalty once with ff.fit")
+        return choices
+
+    def _open_route(self, traced: Trace, parameters: Parameters) -> None:
         if traced.portable and not traced.stacked:
-            self._route = Route(traced.recipe, len(traced.constants), choices, parameters.free)
-            self._rest = (*box[1:].ravel().tolist(), *traced.constants)
-            self._numbers = (
-                None if parameters.missing and self._route.needs_start else self._route.pack(*box[0], *self._rest)
-            )
-            self._takes_start = parameters.free == (1 << len(box[0])) - 1
+            route = self._route = Route(traced.recipe, len(traced.constants), self._choices, parameters.free)
+            self._rest = (*self._box[1:].ravel().tolist(), *traced.constants)
+            self._numbers = None if parameters.missing and route.needs_start else route.pack(*self._box[0], *self._rest)
+            self._takes_start = parameters.free == (1 << len(self._names)) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # the model may be a lambda
 
-        return _restore, (
-            cloudpickle.dumps((self.model, self.p0, self.options, self._prepared and self._prepared.traced)),
-        )
+        state = (self.model, self.p0, self.options, self._prepared and self._prepared.traced)
+        return _restore, (cloudpickle.dumps(state),)
 
     def __repr__(self) -> str:
         name = getattr(self.model, "__name__", type(self.model).__name__)
@@ -109,7 +116,8 @@ class Fitter:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._parameters.names if hasattr(self, "_parameters") else parameter_names(self.model, None)
+        """The order of ``params``. It is empty for `models.linear` without a ``p0``, whose columns decide it."""
+        return self._names
 
     @property
     def _numba_type_(self) -> Any:
@@ -122,38 +130,28 @@ class Fitter:
         route = self._route
         if route is not None:
             numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
-            if numbers and (result := route.fit(self._model, self._parameters.names, x, y, sigma, numbers)):
+            if numbers and (result := route.fit(self._model, self._names, x, y, sigma, numbers)):
                 return result
         return deliver(minimise(self._pose(x, y, p0, sigma)))
 
-    def _pose(self, x: Any, y: Any, p0: Any, sigma: Any, **changes: Any) -> Problem:
-        options, prepared = self.options | changes, self._prepared
-        if isinstance(p0, dict) and hasattr(self, "_parameters"):
-            known = zip(self.names, self._parameters.rows[0], strict=True)
-            p0 = {
-                name: value for index, (name, value) in enumerate(known) if index not in self._parameters.missing
-            } | p0
+    def _pose(self, x: Any, y: Any, p0: Any, sigma: Any) -> Problem:
+        if isinstance(p0, Mapping) and self._names:
+            p0 = dict(zip(self._names_for(x), map(self._given.get, self._names), strict=True)) | dict(p0)
         p0 = self.p0 if p0 is None else p0
-        model, given = adapt(self.model, x)
-        data = None if prepared is None else read_data(given, y, sigma, None, x)
-        if prepared is None or data is None or data.x is None or data.covariance is not None:
-            return pose(self.model, x, y, p0, options | {"sigma": sigma})
-        rows = list(data.x) if type(data.x) is tuple else [data.x]
-        traced = prepared.traced
-        if traced.stacked != (type(data.x) is tuple) or len(rows) != prepared.predictors:
-            return pose(self.model, x, y, p0, options | {"sigma": sigma})
-        if prepared.job.points not in (0, data.y.size):
-            raise ValueError(
-                f"y has {data.y.size} points but the arrays that the model captured have {prepared.job.points}"
-            )
-        parameters: Parameters = read_parameters(model, p0, options.get("bounds"), options.get("fixed"))
-        if len(parameters.names) != len(self.names):
-            raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self.names)} parameters")
-        check_combination(data, self._choices)
-        rows = list(np.broadcast_arrays(*rows))
-        traced = traced._replace(inputs=rows + traced.inputs[len(rows) :], shape=rows[0].shape)
-        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
-        return Problem(model, data, parameters, parameters.box(), self._choices, binding)
+        if self._prepared is not None:
+            model, predictors = adapt(self.model, x)
+            parameters, data = self._read_parameters(model, p0), read_data(predictors, y, sigma, None, x)
+            if len(parameters.names) != len(self._names):
+                raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self._names)}")
+            check_combination(data, self._choices)
+            check_magnitude(data)
+            if binding := self._prepared.bind(data, self._choices):
+                return Problem(model, data, parameters, parameters.box(), self._choices, binding)
+        return pose(self.model, x, y, p0, self.options | {"sigma": sigma})
+
+    def _names_for(self, x: Any) -> tuple[str, ...]:
+        """The names, which under `models.linear` are those of a DataFrame's columns."""
+        return parameter_names(adapt(self.model, x)[0], len(self._names))
 
     def solve(self, x: Any, y: Any, params: Any, sigma: Any = None, cov: Any = None, stats: Any = None) -> int:
         """Fit from ``params``, write the solution over them, and return the `Status` code: 0 on success.
@@ -190,40 +188,15 @@ class Fitter:
         spans = array("q", words)
         return self._solve(prepared.address, spans.buffer_info()[0], len(rows))
 
-    def _solve_in_python(self, x: Any, y: np.ndarray, params: np.ndarray, sigma: Any, cov: Any, stats: Any) -> int:
-        count = params.size
-        if not y.size or (cov is not None and cov.size != count * count) or (stats is not None and stats.size < 3):
+    def _solve_in_python(self, x: Any, *arrays: Any) -> int:
+        if self._names:
+            return solve_in_python(self._model, self._box[1:], self._choices, x, *arrays)
+        try:
+            model, x = adapt(self.model, x)
+        except ValueError:
             return INVALID_ARRAYS
-        if hasattr(self, "_parameters") and (
-            count != len(self.names) or np.shape(x[0] if type(x) is tuple else x)[-1:] not in (y.shape[-1:], ())
-        ):
-            return INVALID_ARRAYS
-        if sigma is not None and sigma.size not in (1, y.size):
-            return INVALID_ARRAYS
-        changes: dict[str, Any] = {}
-        if hasattr(self, "_parameters"):
-            start, lower, upper = params, *self._parameters.box()[1:]
-            changes = {
-                "bounds": (np.where(lower < upper, lower, start), np.where(lower < upper, upper, start)),
-                "fixed": None,
-            }
-            if not (np.isfinite(start) & (changes["bounds"][0] <= start) & (start <= changes["bounds"][1])).all():
-                return INVALID_START
-        if not np.isfinite(x[0] if type(x) is tuple else x).all() and not self._choices.options.omit_nan:
-            return INVALID_DATA
-        problem = self._pose(
-            x, y, params, None if sigma is None else np.broadcast_to(sigma.reshape(-1), y.size), **changes
-        )
-        result = Result(problem, problem.source.solve(problem.options, problem.box, problem.linear))
-        head = result._solution.head
-        status = INDETERMINATE if head.status == CONVERGED and head.flags & UNDETERMINED else head.status
-        if status == CONVERGED:
-            params.flat[:] = result.params
-        if cov is not None:
-            cov.flat[:] = result.cov.reshape(-1) if status == CONVERGED else np.nan
-        if stats is not None:
-            stats.flat[:3] = head.chi2, head.dof, head.iterations
-        return status
+        parameters = self._read_parameters(model, None)
+        return solve_in_python(model, parameters.box()[1:], self._read_options(model, parameters.names), x, *arrays)
 
 
 def _span(values: Any, name: str, written: bool = False) -> tuple[int, int, int]:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments.diagnosis import screen_covariance
 from ..arguments.options import Choices
-from ..engine.binding import Data, source_of, trace_model, verify
+from ..engine.binding import Binding, Data, source_of, trace_model, verify, with_covariance
 from ..engine.native import address, entry_address, reader_address
 from ..engine.solution import FLOAT
 from ..graph.trace import Trace
@@ -80,3 +81,15 @@ class Prepared:
             transposed=hasattr(model, "fastfit_adapt"),
         )
         self.address = addressof(self.record)
+
+    def bind(self, data: Data, choices: Choices) -> Binding | None:
+        """The graph, with the values that it captured, on these data. None if it was traced for another form of x."""
+        traced, rows = self.traced, data.x if type(data.x) is tuple else (data.x,)
+        if data.x is None or traced.stacked != (type(data.x) is tuple) or len(rows) != self.predictors:
+            return None
+        if self.job.points not in (0, data.y.size):
+            raise ValueError(f"y has {data.y.size} points but the model's captured arrays have {self.job.points}")
+        rows = np.broadcast_arrays(*rows)
+        traced = traced._replace(inputs=[*rows, *traced.inputs[len(rows) :]], shape=rows[0].shape)
+        screen_covariance(data, choices.options)
+        return with_covariance(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, data)

@@ -1,0 +1,153 @@
+"""Copies of a model in which the conversions that no object can intercept let a traced value through.
+
+``float(a)``, ``math.exp(a)`` and ``np.asarray(x)`` never ask their operand. A copy has its own
+globals, so nothing that other code can see is patched.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import functions  # noqa: F401  (fills the tracer's tables)
+from .tracer import TRACERS, UFUNCS, Field, Scalar, Stack
+
+
+def _scalar_function(original: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def function(*operands: Any) -> Any:
+        for operand in operands:
+            if type(operand) is Scalar and len(operands) == (2 if name in ("power", "arctan2", "hypot") else 1):
+                return UFUNCS[name](operand.tape, *operands)
+        return original(*operands)
+
+    return function
+
+
+def _conversion(original: Callable[..., Any]) -> Callable[..., Any]:
+    def function(value: Any, dtype: Any = None, **keywords: Any) -> Any:
+        traced = type(value) in TRACERS or type(value) is Stack
+        if traced and np.dtype(dtype) == np.float64 and keywords.keys() <= {"copy"}:
+            return value.copy() if keywords.get("copy", original is np.array) else value
+        return original(value, dtype=dtype, **keywords)
+
+    return function
+
+
+def _sum(terms: Any, *args: Any, **keywords: Any) -> Any:
+    over_terms = type(terms) in (list, tuple) and (args, keywords) in (((0,), {}), ((), {"axis": 0}))
+    return sum(terms[1:], terms[0]) if over_terms and Field in map(type, terms) else np.sum(terms, *args, **keywords)
+
+
+class _FloatType(type):
+    dtype = np.dtype(float)
+    original: Any
+
+    def __call__(cls, value: Any = 0.0) -> Any:
+        return value if type(value) is Scalar else cls.original(value)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        if type(value) is Scalar:
+            value.note_type_test()
+        return isinstance(value, cls.original)
+
+
+class _Namespace:
+    """A module whose attributes are looked up through their stand-ins."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return _stand_in(getattr(self.__module, name))
+
+
+class _Normal:
+    """``scipy.stats.norm``, which is NaN unless its scale is positive."""
+
+    def __init__(self, original: Any) -> None:
+        self.__original = original
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__original, name)
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.__original(*args, **keywords)
+
+    def pdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        scale = np.where(scale > 0, scale, np.nan)
+        return np.exp(-0.5 * ((x - loc) / scale) ** 2) / (math.sqrt(2 * math.pi) * scale)
+
+    def cdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+        from scipy.special import ndtr
+
+        return ndtr((x - loc) / np.where(scale > 0, scale, np.nan))
+
+
+_UFUNC_NAMES = {name: name for name in vars(math) if name in UFUNCS and name != "remainder"}
+_UFUNC_NAMES |= {name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}
+_UFUNC_NAMES["pow"] = "power"
+_CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
+_STAND_INS: dict[int, Any] = {
+    **{id(getattr(math, name)): _scalar_function(getattr(math, name), ufunc) for name, ufunc in _UFUNC_NAMES.items()},
+    **{id(function): _conversion(function) for function in _CONVERSIONS},
+    **{id(kind): _FloatType(kind.__name__, (), {"original": kind}) for kind in (float, np.float64)},
+    id(np.sum): _sum,
+}
+_MODULES = ("math", "numpy", "scipy", "scipy.stats")
+
+
+def _stand_in(value: Any) -> Any:
+    if type(value) is ModuleType:
+        return _Namespace(value) if value.__name__ in _MODULES else value
+    if type(value).__name__ == "norm_gen" and type(value).__module__.startswith("scipy."):
+        return _Normal(value)
+    return _STAND_INS.get(id(value), value)
+
+
+@lru_cache(maxsize=256)
+def _names_in(code: CodeType) -> frozenset[str]:
+    """The globals and attributes that a function names, in its lambdas and comprehensions too."""
+    return frozenset(code.co_names).union(*(_names_in(item) for item in code.co_consts if type(item) is CodeType))
+
+
+def is_jitted(value: Any) -> bool:
+    return type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
+
+
+def with_traceable_scalars(function: Any, depth: int = 3) -> Any:
+    """A copy of the function that uses the stand-ins.
+
+    Helpers from the same module or in its closure, and ``@njit`` functions, are copied in the same way.
+    """
+    function = function.py_func if is_jitted(function) else function
+    if type(function) is partial:
+        return partial(with_traceable_scalars(function.func, depth), *function.args, **function.keywords)
+    if type(function) is MethodType:
+        return MethodType(with_traceable_scalars(function.__func__, depth), function.__self__)
+    if type(function) is not FunctionType:
+        call = type(function).__call__ if callable(function) else None
+        return with_traceable_scalars(MethodType(call, function), depth) if type(call) is FunctionType else function
+
+    def replaced(value: Any, is_helper: bool) -> Any:
+        helper = depth and ((is_helper and type(value) is FunctionType) or is_jitted(value))
+        return with_traceable_scalars(value, depth - 1) if helper else _stand_in(value)
+
+    scope = function.__globals__
+    names = {"float": float} | scope
+    for name in _names_in(function.__code__) & names.keys():
+        value = names[name]
+        names[name] = replaced(value, type(value) is FunctionType and value.__globals__ is scope)
+    cells = list(function.__closure__ or ())
+    for index, cell in enumerate(cells):
+        with suppress(ValueError):  # it is empty
+            if (value := replaced(cell.cell_contents, True)) is not cell.cell_contents:
+                cells[index] = CellType(value)
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, tuple(cells))
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

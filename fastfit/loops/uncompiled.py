@@ -1,0 +1,70 @@
+"""`Fitter.solve` for a model that cannot be compiled without its data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arguments.data import read_data
+from ..arguments.diagnosis import check_magnitude, screen
+from ..arguments.options import Choices
+from ..engine.binding import Data, bind
+from ..engine.interpreted import ShapeMismatch
+from ..engine.solution import Solution
+from ..engine.source import free_mask
+from ..kernels.records import UNDETERMINED
+from ..kernels.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS, INVALID_DATA, INVALID_START
+from ..problem import check_combination
+from ..results.statistics import scaled
+
+
+def _solve(model: Any, data: Data, box: np.ndarray, choices: Choices) -> Solution | int:
+    """The solution, or the status that says why there was no fit."""
+    if not (np.isfinite(box[0]) & (box[1] <= box[0]) & (box[0] <= box[2])).all():
+        return INVALID_START
+    try:
+        screen(data, choices.options)
+        check_magnitude(data)
+    except ValueError:
+        return INVALID_DATA
+    try:
+        source = bind(model, data, box[0], choices.jac).source
+        source.threads = 1
+        return source.solve(choices.options, box, choices.method == "auto" and source.is_linear(free_mask(box)))
+    except ShapeMismatch:
+        return INVALID_ARRAYS
+
+
+def solve_in_python(
+    model: Any, limits: np.ndarray, choices: Choices, x: Any, y: Any, params: Any, sigma: Any, cov: Any, stats: Any
+) -> int:
+    """What `solve_in_place` does in compiled code. ``limits`` are the lower and the upper bounds."""
+    count, start = limits.shape[1], params.flatten()
+    if start.size != count or (cov is not None and cov.size != count**2) or (stats is not None and stats.size < 3):
+        return INVALID_ARRAYS
+    try:
+        data = read_data(x, y)
+        data.sigma = None if sigma is None else np.broadcast_to(sigma.reshape(-1), y.size)
+        check_combination(data, choices)
+    except ValueError:
+        return INVALID_ARRAYS
+    solution = _solve(model, data, np.vstack([start, np.where(limits[0] < limits[1], limits, start)]), choices)
+    if isinstance(solution, int):
+        status, numbers = solution, (np.nan, np.nan, 0)
+        if status == INVALID_ARRAYS:
+            return status
+    else:
+        head = solution.head
+        status = INDETERMINATE if head.status == CONVERGED and head.flags & UNDETERMINED else head.status
+        numbers = (head.chi2, head.dof, head.iterations)
+    if stats is not None:
+        stats.flat[:3] = numbers
+    if cov is not None:
+        cov.flat[:] = np.nan
+    if status == CONVERGED and isinstance(solution, Solution):
+        params.flat[:] = solution.params
+        if cov is not None:
+            absolute = choices.has_absolute_errors(sigma is not None)
+            cov.flat[:] = scaled(solution.inverse, 1.0 if absolute else head.variance).reshape(-1)
+    return status
