@@ -107,28 +107,28 @@ def identity(function: Any) -> Any:
     return getattr(function, "__code__", None) or type(function)
 
 
+def _sample(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data) -> Any:
+    """The graph on a few of many points, with their x and shape. None if the model needs them all."""
+    if source.points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors:
+        return None
+    index = sample_indices(source.points, CHECKED_POINTS)[0]
+    rows = tuple(np.array(row.flat[index % row.size], float) for row in (data.x if traced.stacked else (data.x,)))
+    x = rows if traced.stacked else rows[0]
+    try:
+        traced = trace_model(function, x, source.count, None)
+    except Untraceable:
+        return None
+    if traced.recipe != source.program.recipe or traced.shape not in ((), index.shape) or data.original is not None:
+        return None
+    return source_of(traced, index.shape, [None, None, None]), as_argument(x), index.shape
+
+
 def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data, start: Any) -> None:
     """Compare a graph with the real function, the first time that the two meet. Raises `Untraceable`."""
-    program, x, shape = source.program, data.x, data.shape
+    program = source.program
     if identity(function) in program.verified:
         return
-    rows = x if type(x) is tuple else (x,)
-    if source.points > CHECKED_POINTS and traced.predictors and None not in traced.predictors:
-        index = sample_indices(source.points, CHECKED_POINTS)[0]
-        rows = tuple(np.array(row.flat[index % row.size], float) for row in rows)
-        x, shape = rows if type(x) is tuple else rows[0], index.shape
-        if not traced.portable:
-            try:
-                traced = trace_model(function, x, source.count, None)
-            except Untraceable:
-                x = None
-        if x is not None and traced.shape == shape and data.original is None:
-            source, x = source_of(traced, shape, [None, None, None]), as_argument(x)
-        else:
-            x, shape = data.concrete(), data.shape
-    else:
-        x = data.concrete()
-
+    source, x, shape = _sample(function, source, traced, data) or (source, data.concrete(), data.shape)
     start, compared = np.array(start, float), False
     # A second point shows terms that a start of zero hides, and branches that agree only there.
     for params in (start, start * 1.0137 + 0.0291 * (start == 0)):

@@ -1,0 +1,61 @@
+"""Data too large for a block, a 32-bit index or a subsample."""
+
+import _thread
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastfit as ff
+from tests.routes import START, by_scipy, decay
+
+
+def test_over_two_to_the_31_points_in_bounded_memory():
+    points = 2**31 + 1000
+    x, y = np.broadcast_to(2.0, points), np.broadcast_to(6.0, points)
+    ff.fit(lambda x, a: a * x, x[:100_000], y[:100_000], [3], sigma=1)
+    tracemalloc.start()
+    result = ff.fit(lambda x, a: a * x, x, y, [3])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result["a"], result.dof) == (3, points - 1) and peak < 64e6
+
+
+def test_ctrl_c_stops_a_huge_fit():
+    x, y = np.broadcast_to(2.0, 2**40), np.broadcast_to(6.0, 2**40)  # which would take hours
+    ff.fit(lambda x, a: a**x, x[:100_000], y[:100_000], [3])
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        ff.fit(lambda x, a: a**x, x, y, [3])
+    assert ff.fit(lambda x, a: a**x, x[:100_000], y[:100_000], [3])["a"] == pytest.approx(6**0.5)
+
+
+@pytest.mark.parametrize("period", [2, 64, 1000])
+def test_periodic_data_do_not_mislead_a_subsample(period):
+    x = np.arange(128_000.0)
+    y = np.sin(2 * np.pi * x / period + 0.5) + (x % period == 0)
+
+    def wave(x, a, c):
+        return np.exp(a) * np.sin(2 * np.pi * x / period + 0.5) + c
+
+    slope, offset = np.polyfit(wave(x, 0, 0), y, 1)
+    assert_allclose(ff.fit(wave, x, y, (0.3, 1)).params, (np.log(slope), offset), atol=1e-8)
+
+
+def test_late_spike_is_not_missed_by_a_subsample():
+    x = np.arange(200_000.0)
+
+    def spike(x, a, centre, c):
+        return a * np.exp(-(((x - centre) / 3) ** 2)) + c
+
+    y, start = spike(x, 50, 199_990.3, 1) + 0.1 * np.cos(2.4 * x), (30, 199_989, 0)
+    popt = by_scipy(spike, x, y, start, method="trf", jac="cs")[0]
+    assert_allclose(ff.fit(spike, x, y, start).params, popt, atol=1e-6, rtol=0)
+
+
+def test_same_bits_at_any_thread_count():
+    x = np.linspace(0, 4, 300_000)
+    y = np.random.default_rng(0).normal(decay(x, 2.5, 1.3, 0.5), 0.1)
+    assert len({ff.fit(decay, x, y, START, threads=count).params.tobytes() for count in (1, 2, 5)}) == 1
