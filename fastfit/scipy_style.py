@@ -79,6 +79,8 @@ def curve_fit(
         options["bounds"] = bounds
     if sigma is not None:
         options["sigma"] = sigma
+    if type(p0) is np.ndarray and p0.ndim > 1:
+        p0 = p0.ravel()
     if type(ydata) is not np.ndarray or ydata.size == 1:
         ydata = _spread_scalar(f, xdata, ydata, p0, options)
     if (

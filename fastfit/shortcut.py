@@ -31,6 +31,8 @@ from .problem import ROUNDING_SHOWS, Problem
 from .results.result import Result
 
 ARRAY = np.ndarray
+REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
+FIRST = Struct("d").unpack_from
 
 
 def _packed(values: Any, points: int) -> bytes | None:
@@ -39,8 +41,8 @@ def _packed(values: Any, points: int) -> bytes | None:
         return values.tobytes() if values.shape == (points,) else None
     if type(values) is list and len(values) == points and type(values[0]) in (float, int):
         try:
-            return Struct(f"{points}d").pack(*values)
-        except NotNumbers:
+            return Struct(f"{points}d").pack(*values) if type(sum(values)) in REAL else None
+        except (NotNumbers, TypeError, ValueError, OverflowError):
             return None
     usual = type(values) is ARRAY and values.dtype.kind in "iuf" and values.shape == (points,)
     return values.astype(float).tobytes() if usual else None
@@ -66,12 +68,10 @@ class Route:
     def packed(self, start: Any, rest: Any) -> bytes | None:
         """A start, then the bounds and the constants. None unless the start is that many plain numbers."""
         try:
-            return (
-                self.pack(*(start.tolist() if type(start) is ARRAY else start), *rest)
-                if type(start) in (ARRAY, tuple, list)
-                else None
-            )
-        except (NotNumbers, TypeError):
+            if type(start) is ARRAY:
+                return self.pack(*start.tolist(), *rest)
+            return self.pack(*start, *rest) if type(start) in (tuple, list) and type(sum(start)) in REAL else None
+        except (NotNumbers, TypeError, ValueError, OverflowError):
             return None
 
     def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Result | None:
@@ -88,8 +88,8 @@ class Route:
             return None
         if head.flags & UNDETERMINED or head.dof <= 0 or head.rounding > ROUNDING_SHOWS:
             return None
-        if not 1e-250 < head.spread < 1e200:  # the general way looks at the magnitude of y
-            return None
+        if not 1e-120 < head.spread < 1e120 or (sigma and not 1e-60 < FIRST(sigma)[0] < 1e60):
+            return None  # for the general way to judge the magnitude of y
         result = object.__new__(Result)
         fields = result.__dict__
         fields["_solution"], fields["names"] = Solution(head), names

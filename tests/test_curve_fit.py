@@ -24,7 +24,9 @@ class TestAsSciPy(test_minpack.TestCurveFit):
 
     def test_gh4555b(self, monkeypatch):
         """SciPy pins, to 2e-7, the covariance at the iterate where MINPACK stops, which is 1e-6 from the minimum's."""
-        monkeypatch.setattr(test_minpack, "assert_allclose", lambda ours, pinned, _: assert_allclose(ours, pinned, 1e-5))
+        monkeypatch.setattr(
+            test_minpack, "assert_allclose", lambda ours, pinned, _: assert_allclose(ours, pinned, 1e-5)
+        )
         super().test_gh4555b()
 
 
@@ -123,7 +125,7 @@ CALLS = [
     {"bounds": (0, 9), "method": "lm"},
     {"bounds": (-np.inf, np.inf), "method": "lm"},
     {"bounds": (0, np.inf), "p0": None},
-    {"bounds": scipy.optimize.Bounds(0, 9)},
+    {"bounds": scipy.optimize.Bounds([0] * 3, [9] * 3)},
     {"method": "newton"},
     {"method": "trf", "loss": "l7"},
     {"colour": 1},

@@ -23,7 +23,7 @@ def test_quickstart_agrees_with_scipy(route):
     for _ in range(2):
         result = ff.fit(route(decay), x, y, (2, 0.5, 0))
         assert_allclose(result.params, popt, rtol=1e-5)
-        assert_allclose(result.cov, pcov, rtol=1e-4)
+        assert_allclose(result.cov, pcov, rtol=1e-5, atol=1e-9)
         assert (result.names, result.dof, result.success, result.method) == (("a", "b", "c"), 7, True, "lm")
         assert_allclose(result.residuals, y - decay(x, *result.params), atol=1e-14)
         assert result.chi2 == pytest.approx(np.sum(result.residuals**2), rel=1e-9)
@@ -79,7 +79,9 @@ def test_any_units(route, problem, x_decades, y_decades, weighted):
 def test_any_order_of_points(route, problem, seed):
     model, x, y, p0, sigma, _ = problem
     order = np.random.default_rng(seed).permutation(len(x))
-    assert_same_fit(ff.fit(route(model), x[order], y[order], p0, sigma=sigma[order]), ff.fit(model, x, y, p0, sigma=sigma))
+    assert_same_fit(
+        ff.fit(route(model), x[order], y[order], p0, sigma=sigma[order]), ff.fit(model, x, y, p0, sigma=sigma)
+    )
 
 
 @both_ways
@@ -107,7 +109,7 @@ def test_extreme_y_is_right_or_refused(route, decades, given):
         if abs(decades) < 130:
             assert_same_fit(ff.fit(*arguments, sigma=sigma and sigma * unit), expected, units)
         else:
-            with pytest.raises(ValueError, match="flow.*rescale"):
+            with pytest.raises(ValueError, match=r"flow.*rescale"):
                 ff.fit(*arguments, sigma=sigma and sigma * unit)
 
 

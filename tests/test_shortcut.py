@@ -51,7 +51,10 @@ ODD = [
     *({"y": with_value(Y, value)} for value in (np.complex128(1 + 1j), np.timedelta64(1, "s"), 10**400, np.ones(1))),
     *({"p0": (2, 1, value)} for value in (np.nan, np.inf, None, "1", np.complex128(1j), np.ones(1), np.ones(2), True)),
     *({"sigma": value} for value in (0.0, -1.0, np.nan, 1, [0.1], np.ones(29), np.eye(30), np.float32(2))),
-    *({"p0": value} for value in (None, (), (1, 1), (1,) * 4, {"b": 1}, {"d": 1}, [START], (1, -1e3, 1), np.ones((1, 3)))),
+    *(
+        {"p0": value}
+        for value in (None, (), (1, 1), (1,) * 4, {"b": 1}, {"d": 1}, [START], (1, -1e3, 1), np.ones((1, 3)))
+    ),
     *({"y": value} for value in (Y[:-1], Y[:, None], [], 0 * Y, np.ma.masked_less(Y, 0.6), Y > 1, Y * 1e-200)),
     *({"x": value} for value in (X[:-1], X[:, None], [], np.array(1.0), [1.0], None, np.ones(30))),
     *({"bounds": value} for value in ((3, 9), (9, 0), (0, np.nan), (0, [9, 9]), ([0, 0, np.zeros(1)], 9))),
@@ -62,6 +65,7 @@ ODD = [
     {"loss": "poisson", "sigma": 0.1},
     {"loss": "poisson", "y": -Y},
     {"max_iter": 1},
+    {"y": Y * 1e140, "sigma": 1e139, "p0": (2e140, 1, 0)},
     {"weights": X},
     {"sigma": 0.1, "sigma_x": 0.1},
     {"fixed": dict(zip("abc", START, strict=True))},
@@ -69,11 +73,16 @@ ODD = [
 ]
 
 
+def call_with(changes):
+    options = {"model": decay, "x": X, "y": Y, "p0": START} | changes
+    return [options.pop(name) for name in ("model", "x", "y", "p0")], options
+
+
 def outcome(verb, changes):
-    arguments = {"model": decay, "x": X, "y": Y, "p0": START} | changes
+    positional, options = call_with(changes)
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            found = verb(*(arguments.pop(name) for name in ("model", "x", "y", "p0")), **arguments)
+            found = verb(*positional, **options)
         except (ValueError, TypeError, ff.FitError) as error:
             return [], [type(error), str(error)]
     words = [(each.category, str(each.message), each.filename) for each in caught]
@@ -95,8 +104,9 @@ def _models_have_been_seen():
 
 @pytest.mark.parametrize("changes", TAKEN)
 def test_usual_calls_take_it(changes):
-    arguments = {"model": decay, "x": X, "y": Y, "p0": START} | changes
-    assert shortcut.fit(*(arguments.pop(name) for name in ("model", "x", "y", "p0")), arguments) is not None
+    positional, options = call_with(changes)
+    assert shortcut.fit(*positional, options) is not None
+    assert len(outcome(ff.fit, changes)[0]) and len(outcome(by_fitter, changes)[0])
 
 
 @pytest.mark.parametrize("verb", [ff.fit, ff.curve_fit, by_fitter])

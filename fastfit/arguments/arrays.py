@@ -35,12 +35,14 @@ def as_real(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     if kind in "mM" or hasattr(first, "isoformat") or hasattr(first, "total_seconds"):
         span = name if kind == "m" else f"({name} - {name}[0])"
         raise TypeError(f"{name} holds dates or durations; choose a unit, as in {span} / np.timedelta64(1, 's')")
-    if kind == "c" or isinstance(first, complex):
+    if kind == "c" or (kind == "O" and any(isinstance(item, complex | np.complexfloating) for item in value.flat)):
         raise TypeError(f"{name} is complex; fit np.concatenate([{name}.real, {name}.imag]), or abs({name})")
     if kind in "SUT" or any(isinstance(item, str | bytes) for item in value.flat):
         raise TypeError(f"{name} holds text; convert it with np.asarray({name}, dtype=float)")
     try:
         return value.astype(float), mask
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64; rescale it") from None
     except (TypeError, ValueError):
         raise TypeError(f"{name} must hold real numbers, not {type(first).__name__}") from None
 

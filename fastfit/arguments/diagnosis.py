@@ -18,7 +18,7 @@ from .data import check_covariance
 
 OMIT = "; pass nan_policy='omit' to leave out points with NaN, or mask them"
 POSITIVE = "; a standard error must be positive and finite. For counts with empty bins, use loss='poisson'"
-# Of y in units of sigma. The solver sums squares, and resolves 1e-32 of them.
+# Of y, and of y/sigma. The solver sums squares, and resolves 1e-32 of them.
 SMALLEST, LARGEST = 1e-130, 1e130
 
 
@@ -77,17 +77,20 @@ def screen_covariance(data: Data, options: Options) -> None:
 
 def check_magnitude(data: Data) -> None:
     """Refuse a y whose squares would overflow, or underflow so that any start seems to fit."""
-    sigma = data.sigma if data.covariance is None else np.sqrt(abs(data.covariance.diagonal()))
-    if (
-        data.mask is None
-        and SMALLEST < abs(float(data.y[0])) / (1.0 if sigma is None else float(sigma[0]) or 1) < LARGEST
-    ):
+    _check_size(data, None)
+    if data.sigma is not None or data.covariance is not None:
+        _check_size(data, data.sigma if data.covariance is None else np.sqrt(abs(data.covariance.diagonal())))
+
+
+def _check_size(data: Data, sigma: np.ndarray | None) -> None:
+    size = abs(float(data.y[0])) / (1.0 if sigma is None else float(sigma[0]) or 1.0)
+    if data.mask is None and SMALLEST < size < LARGEST:
         return
     largest = 0.0
     for first in range(0, data.y.size, CHUNK):
         part = slice(first, first + CHUNK)
         with np.errstate(all="ignore"):
-            sizes = abs(data.y[part] / (1.0 if sigma is None else sigma[part]))
+            sizes = abs(data.y[part].astype(float) / (1.0 if sigma is None else sigma[part]))
         used = np.isfinite(sizes) if data.mask is None else np.isfinite(sizes) & ~data.mask[part]
         largest = max(largest, float(sizes.max(initial=0, where=used)))
         if largest > SMALLEST:  # overflow further on shows in the first pass

@@ -160,7 +160,7 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
     if given["jac"] is not None and not callable(given["jac"]):
         raise TypeError("jac must be a function jac(x, *params) that returns a (points, parameters) array")
     for name in ("absolute_sigma", "progress"):
-        if given[name] not in (True, False, DEFAULTS[name]):
+        if getattr(given[name], "ndim", 0) or given[name] not in (True, False, DEFAULTS[name]):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")
     return Choices(
         options,

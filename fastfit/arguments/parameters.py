@@ -16,6 +16,10 @@ from .arrays import as_real, is_pandas
 MAX_PARAMETERS = 500
 
 
+class WrongCount(ValueError, TypeError):
+    """The start does not match the model's signature. Under SciPy, calling the model raises `TypeError` for that."""
+
+
 class Signature(NamedTuple):
     names: tuple[str, ...]  # after x
     required: int
@@ -56,7 +60,7 @@ def parameter_names(model: Any, given: int | None) -> tuple[str, ...]:
         numeric = [type(value) in (int, float, np.float64) for value in defaults[max(len(defaults) - len(names), 0) :]]
         given = len(names) if all(numeric) else len(names) - len(numeric) + numeric.index(False)
     elif given < required or (given > len(names) and not rest):
-        raise ValueError(f"p0 has {given} values but the model takes {len(names)}: {', '.join(names)}")
+        raise WrongCount(f"p0 has {given} values but the model takes {len(names)}: {', '.join(names)}")
     if not 0 < given <= MAX_PARAMETERS:
         raise ValueError(f"the model has {given} parameters after x; it needs between 1 and {MAX_PARAMETERS}")
     return names if given == len(names) else (*names, *(f"{rest}{i}" for i in range(given - len(names))))[:given]

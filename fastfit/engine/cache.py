@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from llvmlite.binding import ffi
 from platformdirs import user_cache_path
 
 from ..codegen import machine
@@ -22,8 +23,9 @@ MAX_BYTES = 128 << 20
 
 # LLVM is used by one thread at a time. A fork waits for it, so that no child inherits it half way.
 _lock = threading.RLock()
-if os.name == "posix":
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+# llvmlite has a lock of its own, which a thread also holds to look up or free code. The last listed is taken first.
+for _each in (ffi.lib._lock._lock, _lock) if os.name == "posix" else ():
+    os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each._at_fork_reinit)
 
 
 @cache

@@ -15,6 +15,7 @@ import numpy as np
 
 LOST = 1e3  # roundings, below which an effect is not worth measuring
 USELESS = 0.3  # the relative error at which a slope counts as zero, as that of a jump does
+NOWHERE = (math.inf, -math.inf)
 BLAS_THREADS = 10_000  # points above which a dot product would wake another library's thread pool
 
 
@@ -39,14 +40,23 @@ class Differences:
         self.error = 0.0  # the largest relative error of the latest slopes
         self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
         self._shares = list(self.steps)  # of each parameter in the values, which are rounded in proportion
+        self._taken = [1.0] * len(self.steps)  # the forward steps, and where each is known to be good
+        self._valid = [NOWHERE if j in self.free else (-math.inf, math.inf) for j in range(len(self.steps))]
 
     def fill(self, params: np.ndarray, table: np.ndarray) -> None:
         """Write the slopes above the values, which are the table's last row."""
-        if self.central and any(self._shares):
-            doubtful = self.free
-        else:
-            doubtful = self._forward(params, table)
-            doubtful = self.free if self.central else doubtful
+        doubtful = self.free
+        if not (self.central and any(self._shares)):
+            place = params.tolist()
+            for value, (low, high) in zip(place, self._valid, strict=True):
+                if not low <= value <= high:
+                    self._choose_steps(place)
+                    self._forward(params, table)
+                    wrong = self._review(place, table)
+                    doubtful = self.free if self.central else wrong
+                    break
+            else:
+                return self._forward(params, table)
         if doubtful:
             used = np.isfinite(table[-1]) if self.used is None else np.isfinite(table[-1]) & self.used
             level, self.error = math.sqrt(squares(table[-1, used])), 0.0 if self.central else self.error
@@ -55,27 +65,33 @@ class Differences:
             for j in doubtful:
                 self._refine(params, j, table, used, level, rounding)
 
-    def _forward(self, params: np.ndarray, table: np.ndarray) -> list[int]:
-        """Forward differences. Returns the parameters whose step proved wrong."""
-        call, steps, reach, shares, upper = self.call, self.steps, self.reach, self._shares, self.upper
-        moved, place, taken = list(params), params.tolist(), [1.0] * len(steps)
-        values, slopes, least = table[-1], table[:-1], 4 * self.precision
-        if len(self.free) < len(steps):
+    def _choose_steps(self, place: list[float]) -> None:
+        """Powers of two, which add to a parameter without rounding, and turned back at an upper bound."""
+        steps, taken = self.steps, self._taken
+        for j in self.free:
+            value = place[j]
+            if not steps[j]:
+                steps[j] = self.reach[j] = self.precision**0.5 * (abs(value) or 1.0)
+            taken[j] = step = math.ldexp(0.5, math.frexp(1.5 * steps[j] + 8 * self.precision * abs(value))[1])
+            if step > (above := self.upper[j] - value):
+                below = min(step, value - self.lower[j])
+                taken[j] = -below if below > above else above
+        self._divisors = np.array(taken)[:, None]
+
+    def _forward(self, params: np.ndarray, table: np.ndarray) -> None:
+        call, taken, moved, values, slopes = self.call, self._taken, list(params), table[-1], table[:-1]
+        if len(self.free) < len(taken):
             slopes[:] = values
         for j in self.free:
-            value, kept = place[j], moved[j]
-            if not steps[j]:
-                steps[j] = reach[j] = math.sqrt(self.precision) * (abs(value) or 1.0)
-            ahead = value + steps[j] + least * abs(value)
-            if ahead > upper[j]:
-                behind = max(2 * value - ahead, self.lower[j])
-                ahead = behind if value - behind > upper[j] - value else upper[j]
-            moved[j], taken[j] = np.float64(ahead), ahead - value
+            value = moved[j]
+            moved[j] = value + taken[j]
             table[j] = call(moved)
-            moved[j] = kept
+            moved[j] = value
         slopes -= values
-        slopes /= np.array(taken)[:, None]
+        slopes /= self._divisors
 
+    def _review(self, place: list[float], table: np.ndarray) -> list[int]:
+        """The parameters whose forward step proved wrong. The others keep theirs until they have moved far."""
         rows = table if self.used is None else table[:, self.used]
         *sizes, level = np.sqrt(squares(rows)).tolist()
         if not level < math.inf:
@@ -83,20 +99,25 @@ class Differences:
             *sizes, level = np.sqrt(squares(rows)).tolist()
         signal = math.sqrt(squares(rows[-1] - rows[-1, :1]))
         signal = signal if signal > 1e-12 * level else level
-        shares[:] = [size * value if size < math.inf else 0.0 for size, value in zip(sizes, place, strict=True)]
-        rounding = self.precision * math.hypot(level, *shares)
-        wanted, doubtful, error = math.sqrt(rounding * signal), [], 0.0
+        self._shares = [size * value if size < math.inf else 0.0 for size, value in zip(sizes, place, strict=True)]
+        rounding = self.precision * math.hypot(level, *self._shares)
+        wanted, wrong, self.error = math.sqrt(rounding * signal), [], 0.0
         for j in self.free:
-            step = abs(taken[j])
-            effect = sizes[j] * step
+            value, step = place[j], self._taken[j]
+            effect = sizes[j] * abs(step)
             if signal and LOST * rounding < effect < math.inf:
-                ideal = min(wanted / sizes[j], max(0.01 * abs(place[j]), reach[j]))
-                if 0.01 * step < ideal < 100 * step:
-                    steps[j], error = ideal, max(error, rounding / effect + effect / signal)
+                ideal = min(wanted / sizes[j], max(0.01 * abs(value), self.reach[j]))
+                if 0.01 * ideal < abs(step) < 100 * ideal:
+                    self.steps[j], self.error = ideal, max(self.error, rounding / effect + effect / signal)
+                    # An amplitude that falls tenfold takes as much from the effect of the others.
+                    room = 3 * signal / sizes[j]
+                    low = max(value - room, 0.1 * value if value > 0 else -math.inf, self.lower[j] - step)
+                    high = min(value + room, 0.1 * value if value < 0 else math.inf, self.upper[j] - step)
+                    self._valid[j] = (low, high)
                     continue
-            doubtful.append(j)
-        self.error = error
-        return doubtful
+            self._valid[j] = NOWHERE
+            wrong.append(j)
+        return wrong
 
     def _refine(self, params: np.ndarray, j: int, table: np.ndarray, used: Any, level: float, rounding: float) -> None:
         """The slope of the best parabola, of several with ever better steps."""
@@ -115,12 +136,12 @@ class Differences:
                 effect, bow = (math.sqrt(squares(row[used])) for row in (slope * step, bend * step * step))
                 blur = rounding + self.precision * effect
                 error = min(blur / effect + bow / effect * bow / effect / 6, 1.0) if effect else 1.0
-                if best < 1e-3 and squares((slope - table[j])[used]) > (30 * best * size) ** 2 and step > self.reach[j]:
+                if best < 1e-3 and step > self.reach[j] and squares((slope - table[j])[used]) ** 0.5 > 30 * best * size:
                     break  # an odd function looks straight at any step
                 if error < best:
                     best, size, table[j] = error, effect / step, slope if error < USELESS else 0.0
                     if error < USELESS:
-                        self.reach[j], self.steps[j] = step, step * math.sqrt(blur / max(bow, math.sqrt(blur * effect)))
+                        self.reach[j], self.steps[j] = step, step * math.sqrt(blur / max(bow, blur**0.5 * effect**0.5))
                 lost, bow = effect + bow <= 10 * blur, max(bow, blur)
                 ideal = step * (1e6 if lost else max((3 * blur / bow * effect / bow) ** (1 / 3), 1e-4))
             ideal = max(min(ideal, most), least)

@@ -191,7 +191,9 @@ class PythonSession:
             [j]
             for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))
             # One that is consistent with zero has no sign to speak of.
-            if value * start < 0 and lower <= -value <= upper and not value**2 < 4 * errors[j] * solution.head.variance
+            if value * start < 0
+            and lower <= -value <= upper
+            and not value * value < 4 * errors[j] * solution.head.variance
         ]
         if not turned:
             return

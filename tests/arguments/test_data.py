@@ -81,7 +81,9 @@ FORMS = {
 def test_any_real_array_gives_the_float64_answer(model, points, form, tmp_path):
     x = np.arange(points) % 100.0
     y, sigma = np.round(2 * x + 5 + 3 * np.cos(np.arange(points))), 101 + x % 3
-    result = ff.fit(model, *(FORMS[form](each, tmp_path) for each in (x, y)), (1, 0), sigma=FORMS[form](sigma, tmp_path))
+    result = ff.fit(
+        model, *(FORMS[form](each, tmp_path) for each in (x, y)), (1, 0), sigma=FORMS[form](sigma, tmp_path)
+    )
     assert_allclose(result.params, np.polyfit(x, y, 1, w=1 / sigma), rtol=1e-7)
 
 
@@ -103,8 +105,8 @@ NOT_REAL = {
     "durations": (DAYS - DAYS[0], "np.timedelta64"),
     "date objects": ([datetime.date(2020, 1, day) for day in range(1, 21)], "np.timedelta64"),
     "dates with a zone": (pd.Series(pd.date_range("2020", periods=20, tz="UTC")), "np.timedelta64"),
-    "complex": (STEPS + 0j, r"\.real, .\.imag"),
-    "complex object": (np.array([1.0, np.complex128(1j)] * 10, object), r"\.real, .\.imag"),
+    "complex": (STEPS + 0j, r"\.real, \w+\.imag"),
+    "complex object": (np.array([1.0, np.complex128(1j)] * 10, object), r"\.real, \w+\.imag"),
     "text": (STEPS.astype(str), "dtype=float"),
     "text column": (pd.Series(STEPS.astype(str)), "dtype=float"),
 }

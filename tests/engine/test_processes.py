@@ -54,7 +54,7 @@ def test_fork_during_compilation(tmp_path, monkeypatch):
     child = multiprocessing.get_context("fork").Process(target=fit_a_new_model, daemon=True)
     child.start()
     thread.join()
-    child.join(120)
+    child.join(60)
     assert child.exitcode == 0
 
 
