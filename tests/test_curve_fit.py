@@ -83,7 +83,7 @@ ODD_X = {
     "list of points": (np.column_stack([X, X]).tolist(), lambda x: x.T[0]),
     "bin edges": (np.linspace(0, 4, 31), lambda x: (x[1:] + x[:-1]) / 2),
     "half as long": (X[:15], lambda x: np.concatenate([x, x + 2])),
-    "integers": (np.arange(30, dtype="u1"), lambda x: -(-x) / 8),
+    "integers": (np.arange(30, dtype="u1"), lambda x: (x - 9) / 8 + 1),
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..graph.stand_ins import is_jitted, with_traceable_scalars
 from ..graph.trace import Trace, trace
-from ..graph.tracer import FINAL, CONVERSIONS, Untraceable
+from ..graph.tracer import CONVERSIONS, FINAL, Untraceable
 from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over

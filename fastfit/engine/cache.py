@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from llvmlite.binding import ffi
 from platformdirs import user_cache_path
@@ -24,7 +25,8 @@ MAX_BYTES = 128 << 20
 # LLVM is used by one thread at a time. A fork waits for it, so that no child inherits it half way.
 _lock = threading.RLock()
 # llvmlite has a lock of its own, which a thread also holds to look up or free code. The last listed is taken first.
-for _each in (ffi.lib._lock._lock, _lock) if os.name == "posix" else ():
+_locks: list[Any] = [ffi.lib._lock._lock, _lock]
+for _each in _locks if os.name == "posix" else ():
     os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each._at_fork_reinit)
 
 

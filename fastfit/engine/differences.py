@@ -9,13 +9,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import CFUNCTYPE, c_int64, c_void_p
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-LOST = 1e3  # roundings, below which an effect is not worth measuring
+from ..codegen.machine import LANES, Library
+from ..kernels.difference_rows import AHEAD, ERROR, LOST, LOWER, PRECISION, REACH, ROWS, SHARE, STEP, UPPER, WRONG
+from .cache import load
+from .native import address
+
 USELESS = 0.3  # the relative error at which a slope counts as zero, as that of a jump does
-NOWHERE = (math.inf, -math.inf)
 BLAS_THREADS = 10_000  # points above which a dot product would wake another library's thread pool
 
 
@@ -24,104 +29,81 @@ def squares(rows: np.ndarray) -> Any:
     return np.vecdot(rows, rows) if rows.shape[-1] <= BLAS_THREADS else np.einsum("...i,...i", rows, rows)
 
 
+def new_table(count: int, points: int) -> np.ndarray:
+    """Room for the slopes and then the values, with rows that are padded to whole vectors."""
+    return np.zeros((count + 1, -(-points // LANES) * LANES))[:, :points]
+
+
+@cache
+def _kernel() -> tuple[Any, Library]:
+    def compile_kernel() -> bytes:
+        from ..kernels.build import build
+        from ..kernels.differences import take_differences
+
+        return build([take_differences], 0)
+
+    library = load("differences", compile_kernel)
+    return CFUNCTYPE(c_int64, *[c_void_p] * 6)(library.address("take_differences")), library
+
+
 class Differences:
-    """The steps of one fit. ``precision`` is the relative error of the values; ``used`` selects the points.
+    """The steps of one fit, into one `new_table`. ``precision`` is the relative error of the values.
 
     Forward differences cost one call for each parameter. A parabola costs two and measures its own
     error, so it serves where a forward step proves wrong, and for every parameter if ``central``.
     """
 
-    def __init__(self, call: Callable[..., Any], bounds: Any, used: Any, precision: float, central: bool) -> None:
-        self.call, self.used, self.precision, self.central = call, used, precision, central
-        self.lower, self.upper = bounds
-        self.free = [j for j, (lower, upper) in enumerate(zip(*bounds, strict=True)) if lower < upper]
-        self.steps = [0.0] * len(self.lower)
-        self.reach = list(self.steps)  # steps that are known to be short beside the curvature
-        self.error = 0.0  # the largest relative error of the latest slopes
+    def __init__(
+        self, call: Callable[..., Any], box: np.ndarray, table: np.ndarray, used: Any, precision: float, central: bool
+    ) -> None:
+        self.call, self.table, self.precision, self.central = call, table, precision, central
+        start, self.lower, self.upper = box.tolist()
+        self.free = [(j, upper, table[j]) for j, upper in enumerate(self.upper) if self.lower[j] < upper]
         self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
-        self._shares = list(self.steps)  # of each parameter in the values, which are rounded in proportion
-        self._taken = [1.0] * len(self.steps)  # the forward steps, and where each is known to be good
-        self._valid = [NOWHERE if j in self.free else (-math.inf, math.inf) for j in range(len(self.steps))]
+        self._state = state = np.zeros((ROWS, len(start)))
+        state[LOWER : UPPER + 1], state[PRECISION, 0] = box[1:], precision
+        state[STEP] = state[REACH] = [precision**0.5 * (abs(value) or 1.0) for value in start]
+        self.steps, self.reach, self._ahead, self._shares = state[STEP], state[REACH], state[AHEAD], state[SHARE]
+        self._used = np.zeros(table.strides[0] // 8)
+        self._used[: table.shape[1]] = 1.0 if used is None else used
+        self._kernel, self._state_at = _kernel()[0], address(state)
+        self._arguments = (len(start), address(table), address(self._used), len(self._used))
 
-    def fill(self, params: np.ndarray, table: np.ndarray) -> None:
+    @property
+    def error(self) -> float:
+        """The largest relative error of the latest slopes."""
+        return float(self._state[ERROR, 0])
+
+    def fill(self, params: np.ndarray) -> None:
         """Write the slopes above the values, which are the table's last row."""
-        doubtful = self.free
-        if not (self.central and any(self._shares)):
-            place = params.tolist()
-            for value, (low, high) in zip(place, self._valid, strict=True):
-                if not low <= value <= high:
-                    self._choose_steps(place)
-                    self._forward(params, table)
-                    wrong = self._review(place, table)
-                    doubtful = self.free if self.central else wrong
-                    break
-            else:
-                return self._forward(params, table)
-        if doubtful:
-            used = np.isfinite(table[-1]) if self.used is None else np.isfinite(table[-1]) & self.used
-            level, self.error = math.sqrt(squares(table[-1, used])), 0.0 if self.central else self.error
-            rounding = self.precision * math.hypot(level, *self._shares)
-            self.blur = rounding / level if level else 0.0
-            for j in doubtful:
-                self._refine(params, j, table, used, level, rounding)
-
-    def _choose_steps(self, place: list[float]) -> None:
-        """Powers of two, which add to a parameter without rounding, and turned back at an upper bound."""
-        steps, taken = self.steps, self._taken
-        for j in self.free:
-            value = place[j]
-            if not steps[j]:
-                steps[j] = self.reach[j] = self.precision**0.5 * (abs(value) or 1.0)
-            taken[j] = step = math.ldexp(0.5, math.frexp(1.5 * steps[j] + 8 * self.precision * abs(value))[1])
-            if step > (above := self.upper[j] - value):
-                below = min(step, value - self.lower[j])
-                taken[j] = -below if below > above else above
-        self._divisors = np.array(taken)[:, None]
-
-    def _forward(self, params: np.ndarray, table: np.ndarray) -> None:
-        call, taken, moved, values, slopes = self.call, self._taken, list(params), table[-1], table[:-1]
-        if len(self.free) < len(taken):
-            slopes[:] = values
-        for j in self.free:
-            value = moved[j]
-            moved[j] = value + taken[j]
-            table[j] = call(moved)
-            moved[j] = value
-        slopes -= values
-        slopes /= self._divisors
-
-    def _review(self, place: list[float], table: np.ndarray) -> list[int]:
-        """The parameters whose forward step proved wrong. The others keep theirs until they have moved far."""
-        rows = table if self.used is None else table[:, self.used]
-        *sizes, level = np.sqrt(squares(rows)).tolist()
-        if not level < math.inf:
-            rows = rows[:, np.isfinite(rows[-1])]
-            *sizes, level = np.sqrt(squares(rows)).tolist()
-        signal = math.sqrt(squares(rows[-1] - rows[-1, :1]))
-        signal = signal if signal > 1e-12 * level else level
-        self._shares = [size * value if size < math.inf else 0.0 for size, value in zip(sizes, place, strict=True)]
+        if not (self.central and self._shares.any()):  # the first parabolas too start from what forward steps show
+            call, moved, steps, places = self.call, list(params), self.steps.tolist(), self._ahead
+            for j, upper, row in self.free:
+                value = moved[j]
+                ahead = value + steps[j]
+                if ahead > upper:
+                    behind = max(value - steps[j], self.lower[j])
+                    ahead = np.float64(behind if value - behind > upper - value else upper)
+                moved[j] = places[j] = ahead
+                row[:] = call(moved)
+                moved[j] = value
+            if not self._kernel(self._state_at, address(params), *self._arguments) and not self.central:
+                return
+        table = self.table
+        used = np.isfinite(table[-1]) & (self._used[: table.shape[1]] == 1)
+        level = math.sqrt(squares(table[-1, used]))
         rounding = self.precision * math.hypot(level, *self._shares)
-        wanted, wrong, self.error = math.sqrt(rounding * signal), [], 0.0
-        for j in self.free:
-            value, step = place[j], self._taken[j]
-            effect = sizes[j] * abs(step)
-            if signal and LOST * rounding < effect < math.inf:
-                ideal = min(wanted / sizes[j], max(0.01 * abs(value), self.reach[j]))
-                if 0.01 * ideal < abs(step) < 100 * ideal:
-                    self.steps[j], self.error = ideal, max(self.error, rounding / effect + effect / signal)
-                    # An amplitude that falls tenfold takes as much from the effect of the others.
-                    room = 3 * signal / sizes[j]
-                    low = max(value - room, 0.1 * value if value > 0 else -math.inf, self.lower[j] - step)
-                    high = min(value + room, 0.1 * value if value < 0 else math.inf, self.upper[j] - step)
-                    self._valid[j] = (low, high)
-                    continue
-            self._valid[j] = NOWHERE
-            wrong.append(j)
-        return wrong
+        self.blur = rounding / level if level else 0.0
+        errors = [
+            self._refine(params, j, used, level, rounding)
+            for j, _, _ in self.free
+            if self.central or self._state[WRONG, j]
+        ]
+        self._state[ERROR, 0] = max([0.0 if self.central else self.error, *errors])
 
-    def _refine(self, params: np.ndarray, j: int, table: np.ndarray, used: Any, level: float, rounding: float) -> None:
-        """The slope of the best parabola, of several with ever better steps."""
-        value = abs(float(params[j]))
+    def _refine(self, params: np.ndarray, j: int, used: np.ndarray, level: float, rounding: float) -> float:
+        """Write the slope of the best parabola, of several with ever better steps. Returns its relative error."""
+        table, value = self.table, abs(float(params[j]))
         # A parameter near zero gives no hint of its units, which may be 1 or those of y.
         least, most = 4 * self.precision * value, max(0.01 * max(value, 1.0), 1e-6 * level)
         step = self.reach[j] if self.central else 0.0
@@ -149,7 +131,7 @@ class Differences:
                 break
             step = ideal
         self._shares[j] = size * value if best < USELESS else 0.0
-        self.error = max(self.error, best if best < USELESS or size * most > LOST * rounding else 0.0)
+        return best if best < USELESS or size * most > LOST * rounding else 0.0
 
     def _parabola(
         self, params: np.ndarray, j: int, step: float, values: np.ndarray, used: np.ndarray

@@ -93,15 +93,15 @@ class PythonEvaluator:
     def values(self, params: np.ndarray) -> np.ndarray:
         return self._call(params).copy()
 
-    def session(self, box: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
-        return PythonSession(self, box, used)
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
+        return PythonSession(self, table, box, used)
 
 
 class PythonSession:
     """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
 
-    def __init__(self, model: PythonEvaluator, box: Any, used: np.ndarray | None) -> None:
-        self.model, self.call, self.box, self.used = model, model._call, box, used
+    def __init__(self, model: PythonEvaluator, table: np.ndarray, box: Any, used: np.ndarray | None) -> None:
+        self.model, self.call, self.table, self.box, self.used = model, model._call, table, box, used
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
         self._visited: set[bytes] = set()
@@ -111,14 +111,17 @@ class PythonSession:
         self._visited.add(params.tobytes())
         return self.call(params) if known is None else known
 
-    def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
-        model = self.model
+    def _differ(self, box: np.ndarray, precision: float, central: bool) -> Differences:
+        self.differences = Differences(self.call, box, self.table, self.used, precision, central)
+        return self.differences
+
+    def slopes(self, params: np.ndarray) -> None:
+        if self.differences is not None:
+            return self.differences.fill(params)
+        model, table = self.model, self.table
         if model.jac is None:
-            if self.differences is None:
-                bounds = [[side * math.inf] * len(params) for side in (-1, 1)]
-                self.differences = Differences(self.call, bounds, self.used, model.precision, True)
-            self.differences.fill(params, table)
-            return
+            box = np.array(np.broadcast_arrays(params, -math.inf, math.inf))
+            return self._differ(box, model.precision, True).fill(box[0])
         slopes, shape = call_model(model.jac, model.x, params), table[:-1].T.shape
         if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[1] and shape[1] > 1):
             raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
@@ -128,10 +131,9 @@ class PythonSession:
         model, box = self.model, self.box
         self._known = self.call(box[0])  # which shows its precision
         if model.jac is None:
-            self.differences = Differences(self.call, box[1:].tolist(), self.used, model.precision, False)
-            self.differences.central = model.precision > EPSILON
+            differences = self._differ(box, model.precision, model.precision > EPSILON)
             if options.tolerance == TOLERANCE:  # each further digit costs a call for every parameter
-                spare = len(self._known) - len(self.differences.free)
+                spare = len(self._known) - len(differences.free)
                 options = options._replace(tolerance=min(TOLERANCE * max(spare, 1), ENOUGH))
         solution = run(self._with_errors(options), box)
         if self._is_doubtful(solution):
@@ -166,13 +168,14 @@ class PythonSession:
             done, params = solution.head.iterations, solution.params
             if not self._is_doubtful(solution) or done >= options.max_iterations:
                 break
-            self.differences = Differences(self.call, self.box[1:].tolist(), self.used, precision, True)
-            self._known = self.call(params).copy()
-            self.differences.fill(params, np.tile(self._known, (len(params) + 1, 1)))
-            if precision > self.model.precision and self.differences.blur > 1e-4:
+            box = np.array([params, *self.box[1:]])
+            differences = self._differ(box, precision, True)
+            self.table[-1] = self._known = self.call(params).copy()
+            differences.fill(params)
+            if precision > self.model.precision and differences.blur > 1e-4:
                 break  # under so much rounding, any point would pass for the minimum
             left = options._replace(max_iterations=options.max_iterations - done)
-            solution = run(self._with_errors(left), np.array([params, *self.box[1:]]))
+            solution = run(self._with_errors(left), box)
             solution.head.iterations += done
         return solution
 
@@ -186,14 +189,14 @@ class PythonSession:
 
     def _restore_signs(self, solution: Solution) -> None:
         """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
-        params, errors = solution.params, solution.inverse.diagonal().tolist()
+        params, variance = solution.params, solution.head.variance
         turned = [
             [j]
             for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))
             # One that is consistent with zero has no sign to speak of.
             if value * start < 0
             and lower <= -value <= upper
-            and not value * value < 4 * errors[j] * solution.head.variance
+            and not value * value < 4 * solution.inverse[j, j] * variance
         ]
         if not turned:
             return

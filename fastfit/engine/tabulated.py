@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels.records import MASK, OBSERVED, Job, Request
 from .compiled import CompiledSource
-from .differences import squares
+from .differences import new_table, squares
 from .interpreted import Run
 from .program import table_program
 from .settings import Options
@@ -26,8 +26,8 @@ class Evaluator(Protocol):
 
     def is_linear(self, free: int) -> bool: ...
 
-    def session(self, box: np.ndarray | None, used: np.ndarray | None) -> Session:
-        """For a fit from that box, or for single passes. ``used`` selects the points that count."""
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+        """To fill the table in a fit from that box, or in a single pass. ``used`` selects the points that count."""
 
 
 class Session(Protocol):
@@ -35,7 +35,7 @@ class Session(Protocol):
 
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
-    def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
+    def slopes(self, params: np.ndarray) -> None:
         """Write the derivatives above the values, which are the table's last row."""
 
     def solve(self, options: Options, run: Run) -> Solution:
@@ -45,20 +45,20 @@ class Session(Protocol):
 class KernelEvaluator:
     """A compiled model as an `Evaluator`, and as its own `Session`."""
 
-    def __init__(self, source: CompiledSource, box: Any = None) -> None:
-        self.source, self.box = source.unweighted(), box
+    def __init__(self, source: CompiledSource, table: Any = None, box: Any = None) -> None:
+        self.source, self.table, self.box = source.unweighted(), table, box
 
     def values(self, params: np.ndarray) -> np.ndarray:
         return self.source.table(Options(), params)[FITTED]
 
-    def slopes(self, params: np.ndarray, table: np.ndarray) -> None:
-        table[:-1] = self.source.table(Options(), params, True)[: len(params)]
+    def slopes(self, params: np.ndarray) -> None:
+        self.table[:-1] = self.source.table(Options(), params, True)[: len(params)]
 
     def is_linear(self, free: int) -> bool:
         return self.source.is_linear(free)
 
-    def session(self, box: np.ndarray | None, used: np.ndarray | None) -> Session:
-        return KernelEvaluator(self.source, box)
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+        return KernelEvaluator(self.source, table, box)
 
     def solve(self, options: Options, run: Run) -> Solution:
         return run(options, self.box)
@@ -120,12 +120,12 @@ class TabulatedSource(Source):
         return self.evaluator.source.mirrors() if isinstance(self.evaluator, KernelEvaluator) else 0
 
     def _new_workspace(self, options: Options, box: np.ndarray | None = None) -> Workspace:
-        table = np.zeros((self.count + 1, self.points))
+        table = new_table(self.count, self.points)
         unchecked = [False] * len(table)
         inner = CompiledSource(table_program(self.count), [], [*self._reduced, *table], unchecked, self.points)
         inner.threads = self.threads
         used = None if self.columns[MASK] is None else self._used
-        return Workspace(self.evaluator.session(box, used), table, inner, inner.job(options))  # type: ignore[arg-type]
+        return Workspace(self.evaluator.session(table, box, used), table, inner, inner.job(options))  # type: ignore[arg-type]
 
     def _cost(self, values: np.ndarray) -> float:
         y, sigma, mask = self.columns
@@ -137,7 +137,7 @@ class TabulatedSource(Source):
         session, table = workspace[:2]
         values = table[-1] = session.values(params)
         if worth == math.inf or (worth >= 0 and (self.factor is not None or self._cost(values) <= 1.001 * worth)):
-            session.slopes(params, table)
+            session.slopes(params)
         if self.factor is not None:
             self._whiten(table)
 
@@ -149,7 +149,7 @@ class TabulatedSource(Source):
     def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
         workspace = self._new_workspace(options)
         with np.errstate(all="ignore"):
-            self._fill(workspace, np.asarray(params, float), math.inf if jacobian else -1.0)
+            self._fill(workspace, np.ascontiguousarray(params, float), math.inf if jacobian else -1.0)
         return workspace.inner.tables(options, params, jacobian)
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
