@@ -24,9 +24,8 @@ USELESS = 0.3  # the relative error at which a slope counts as zero, as that of 
 BLAS_THREADS = 10_000  # points above which a dot product would wake another library's thread pool
 
 
-def squares(rows: np.ndarray) -> Any:
-    """The sums of squares along the last axis."""
-    return np.vecdot(rows, rows) if rows.shape[-1] <= BLAS_THREADS else np.einsum("...i,...i", rows, rows)
+def squares(row: np.ndarray) -> float:
+    return row.dot(row) if len(row) <= BLAS_THREADS else np.einsum("i,i", row, row)
 
 
 def new_table(count: int, points: int) -> np.ndarray:
@@ -62,7 +61,7 @@ class Differences:
         self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
         self._state = state = np.zeros((ROWS, len(start)))
         state[LOWER : UPPER + 1], state[PRECISION, 0] = box[1:], precision
-        state[STEP] = state[REACH] = [precision**0.5 * (abs(value) or 1.0) for value in start]
+        state[STEP : REACH + 1] = [math.sqrt(precision) * (abs(value) or 1.0) for value in start]
         self.steps, self.reach, self._ahead, self._shares = state[STEP], state[REACH], state[AHEAD], state[SHARE]
         self._used = np.zeros(table.strides[0] // 8)
         self._used[: table.shape[1]] = 1.0 if used is None else used

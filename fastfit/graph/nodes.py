@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 LEAVES = ("parameter", "constant", "input", "number")
+TRUTHS = ("less", "less_equal", "equal", "not_equal", "logical_and", "logical_or")
+ON_TRUTHS = {"add": "logical_or", "multiply": "logical_and"}  # NumPy's arithmetic on two booleans
 
 
 class Recipe(NamedTuple):
@@ -69,8 +71,11 @@ class Graph:
         for operation, *rest in recipe.steps:
             if operation in LEAVES:
                 built.append(self.leaf(operation, rest[0]))
-            else:
-                built.append(self.apply(operation, *map(operand, rest)))
+                continue
+            operands = [operand(index) for index in rest]
+            if operation in ON_TRUTHS and all(node.operation in TRUTHS for node in operands):
+                operation = ON_TRUTHS[operation]
+            built.append(self.apply(operation, *operands))
         self.output = operand(recipe.output)
 
     def leaf(self, operation: str, value: float) -> Node:

@@ -33,7 +33,10 @@ def _conversion(original: Callable[..., Any]) -> Callable[..., Any]:
     def function(value: Any, dtype: Any = None, **keywords: Any) -> Any:
         traced = type(value) in TRACERS or type(value) is Stack
         if traced and np.dtype(dtype) == np.float64 and keywords.keys() <= {"copy"}:
-            return value.copy() if keywords.get("copy", original is np.array) else value
+            copy = keywords.get("copy", original is np.array)
+            if dtype is not None and type(value) is not Stack:
+                return value.astype(dtype, copy)
+            return value.copy() if copy else value
         return original(value, dtype=dtype, **keywords)
 
     return function

@@ -10,7 +10,10 @@ import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
 from .nodes import Recipe
-from .tracer import Scalar, Stack, Tape, Tracer, Untraceable
+from .operations import OPERATIONS
+from .tracer import MAX_FUNCTIONS, TOO_LONG, Scalar, Stack, Tape, Tracer, Untraceable
+
+COSTLY = frozenset(name for name, operation in OPERATIONS.items() if isinstance(operation.compute, str))
 
 
 class Trace(NamedTuple):
@@ -62,6 +65,8 @@ def trace(
 
 
 def conclude(tape: Tape, value: Tracer, count: int, symbolic: bool, stacked: bool) -> Trace:
+    if len(tape.steps) > MAX_FUNCTIONS and sum(step[0] in COSTLY for step in tape.steps) > MAX_FUNCTIONS:
+        raise Untraceable(TOO_LONG)
     inputs = [array for array, _ in tape.inputs]
     predictors = [predictor for _, predictor in tape.inputs]
     if tape.grid is not None:

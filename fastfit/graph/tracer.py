@@ -11,7 +11,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-MAX_STEPS = 20_000
+from .nodes import ON_TRUTHS, TRUTHS
+
+# Compiling takes several seconds at either limit, and grows faster than the graph.
+MAX_STEPS, MAX_FUNCTIONS = 10_000, 600
 MAX_WHOLE_EXPONENT = 32
 NUMBERS = frozenset({float, int, bool, np.float64})
 
@@ -19,7 +22,7 @@ NUMBERS = frozenset({float, int, bool, np.float64})
 BRANCHES = "it branches on a parameter (if, max, min, and, or)"
 TESTS_TYPE = "it tests the type of a parameter"
 CONVERTS = "it turns a parameter into a Python number"
-TOO_LONG = f"it has more than {MAX_STEPS} operations"
+TOO_LONG = f"it has more than {MAX_STEPS} operations, or {MAX_FUNCTIONS} calls of functions such as exp"
 NEEDS_ARRAY = "it needs a whole array at once"
 CONVERSIONS = (CONVERTS, NEEDS_ARRAY, "tracing it raised TypingError")  # which stand-ins may get past
 FINAL = (BRANCHES, TESTS_TYPE, CONVERTS, TOO_LONG)
@@ -109,13 +112,14 @@ class Tape:
 
     def selection(self, mask: int) -> tuple[str, Any]:
         """The extent of ``x[mask]``. It is the same for masks that are written out twice."""
-        return "selected", self._expression(mask, 4)
+        return "selected", self.expression(mask, 4)
 
-    def _expression(self, index: int, depth: int) -> Any:
+    def expression(self, index: int, depth: int) -> Any:
+        """How a value was computed, as nested tuples, down to the given depth."""
         step = index - self.next + len(self.steps)
         if index < 0 or step < 0 or not depth or self.steps[step][0] in ("input", "number"):
             return ("constant", self.constants[~index]) if index < 0 else index
-        return self.steps[step][0], *(self._expression(operand, depth - 1) for operand in self.steps[step][1:])
+        return self.steps[step][0], *(self.expression(operand, depth - 1) for operand in self.steps[step][1:])
 
     def _broadcast(self, first: Any, second: Any) -> tuple[int, ...]:
         if first[0] == "selected" or second[0] == "selected":
@@ -273,6 +277,9 @@ class Tracer(metaclass=_ByType):
     def astype(self, dtype: Any, copy: bool = True) -> Tracer:
         if np.dtype(dtype) != np.float64:
             self.tape.refuse(f"it converts to {np.dtype(dtype).name}")
+        expression = self.tape.expression(self.index, 1)
+        if type(expression) is tuple and expression[0] in (*TRUTHS, *ON_TRUTHS):
+            return self * 1.0  # it may be a boolean, and those add in their own way
         return self.copy() if copy else self
 
     def clip(self, min: Any = None, max: Any = None) -> Tracer:

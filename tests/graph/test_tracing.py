@@ -337,12 +337,26 @@ def test_too_many_parameters_are_refused():
         ff.fit(accumulated, X, Y, np.ones(501))
 
 
-@pytest.mark.parametrize(("depth", "compiled"), [(1500, True), (25_000, False)])
-def test_deep_graph_needs_no_recursion(depth, compiled):
+@pytest.mark.parametrize(
+    ("step", "depth", "compiled"),
+    [(lambda a: a + 1, 1500, True), (np.negative, 12_000, False), (np.arcsinh, 700, False)],
+)
+def test_deep_graph_needs_no_recursion_and_no_long_wait(step, depth, compiled):
     def deep(x, a):
         for _ in range(depth):
-            a = a + 1
+            a = step(a)
         return a * x
 
-    result = ff.fit(deep, X, (depth + 2) * X, [1])
+    result = ff.fit(deep, X, deep(X, 2), [1.9])
     assert result.compiled == compiled and result["a"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("convert", [lambda mask: mask, lambda mask: mask.astype(float)], ids=["boolean", "float"])
+def test_booleans_add_as_in_numpy(convert):
+    def steps(x, a, b):
+        return a * (convert(x > 1) + convert((x > edge) * (x < 3))) + b
+
+    for edge in (9, 2):  # noqa: B007  (the first hides the difference from the check against the function)
+        result = ff.fit(steps, X, steps(X, 3, 1), (1, 1))
+        assert result.compiled
+        assert_allclose(result.params, (3, 1))

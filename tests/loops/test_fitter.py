@@ -166,6 +166,13 @@ def test_solve_gives_no_wrong_answer_in_extreme_units(model, unit):
     assert status != 0 or np.allclose(params / units, by_scipy(decay, X, Y, START)[0])
 
 
+def test_solve_does_not_take_underflow_for_a_perfect_fit():
+    status, params, _, _ = solved(ff.Fitter(lambda x, a: a * x, [1]), X, 1e-200 * X, [1.0])
+    assert status != 0 or params[0] / 1e-200 == pytest.approx(1)
+    status, params, _, _ = solved(ff.Fitter(lambda x, a: (np.sqrt(a) * x) ** 2, [1]), X, 3e-200 * X**2, [1e-200])
+    assert status != 0 or params[0] / 1e-200 == pytest.approx(3)
+
+
 MISMATCHED = {
     "short x": {"x": X[:9]},
     "short y": {"y": Y[:9]},
