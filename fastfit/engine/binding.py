@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from .tabulated import KernelEvaluator, TabulatedSource
 CHECKED_POINTS = 4096
 COPIED_BYTES = 1 << 20
 SIMPLE: set[Any] = set()  # the functions that have been seen to trace on one symbolic predictor
+CONVERTING: set[Any] = set()  # and those that need stand-ins, which an @njit helper takes long to show
 
 
 class Data:
@@ -62,7 +64,8 @@ def trace_model(
     function: Callable[..., Any], x: Any, count: int, concrete: Callable[[], Any] | None, shape: Any = None
 ) -> Trace:
     """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
-    patched = is_jitted(function)
+    who = identity(function)
+    patched = who in CONVERTING or is_jitted(function)
     function = with_traceable_scalars(function) if patched else function
     symbolic = x is not None
     while True:
@@ -75,6 +78,7 @@ def trace_model(
         except Untraceable as refusal:
             if not patched and str(refusal) in CONVERSIONS:
                 function, patched = with_traceable_scalars(function), True
+                _remember(CONVERTING, who)
             elif symbolic and concrete is not None and str(refusal) not in FINAL:
                 symbolic = False
             else:
@@ -104,7 +108,15 @@ def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool 
 def identity(function: Any) -> Any:
     """What stays the same when a function is made afresh, as a lambda in a loop is."""
     function = getattr(function, "func", function)
-    return getattr(function, "__code__", None) or type(function)
+    if type(function) is FunctionType:
+        return function.__code__
+    return (type(function), function.__code__) if is_jitted(function) else getattr(function, "__code__", type(function))
+
+
+def _remember(known: set[Any], who: Any) -> None:
+    if len(known) > 4096:
+        known.clear()
+    known.add(who)
 
 
 def _sample(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data) -> Any:
@@ -147,10 +159,6 @@ def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, 
             compared |= finite.any()
     if compared:
         program.verified.add(identity(function))
-        if traced.portable and not traced.stacked:
-            if len(SIMPLE) > 4096:
-                SIMPLE.clear()
-            SIMPLE.add(identity(function))
 
 
 def missing_points(data: Data) -> np.ndarray | None:
@@ -175,6 +183,9 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
     except Untraceable as refusal:
         evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
         return Binding(TabulatedSource(evaluator, count, head, data.covariance), None, str(refusal))
+    who = identity(function)
+    if traced.portable and not traced.stacked and who not in CONVERTING and not is_jitted(function):
+        _remember(SIMPLE, who)
     return with_covariance(source, traced, data)
 
 

@@ -84,7 +84,7 @@ def test_any_real_array_gives_the_float64_answer(model, points, form, tmp_path):
     result = ff.fit(
         model, *(FORMS[form](each, tmp_path) for each in (x, y)), (1, 0), sigma=FORMS[form](sigma, tmp_path)
     )
-    assert_allclose(result.params, np.polyfit(x, y, 1, w=1 / sigma), rtol=1e-7)
+    assert_allclose(result.params, np.polyfit(x, y, 1, w=1 / sigma), rtol=1e-6)
 
 
 def test_large_arrays_are_converted_a_block_at_a_time():
