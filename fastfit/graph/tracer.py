@@ -24,7 +24,8 @@ TESTS_TYPE = "it tests the type of a parameter"
 CONVERTS = "it turns a parameter into a Python number"
 TOO_LONG = f"it has more than {MAX_STEPS} operations, or {MAX_FUNCTIONS} calls of functions such as exp"
 NEEDS_ARRAY = "it needs a whole array at once"
-CONVERSIONS = (CONVERTS, NEEDS_ARRAY, "tracing it raised TypingError")  # which stand-ins may get past
+# Stand-ins may get past these. The last three are how an @njit helper fails.
+CONVERSIONS = (CONVERTS, NEEDS_ARRAY, TESTS_TYPE, "it uses .flags", "tracing it raised TypingError")
 FINAL = (BRANCHES, TESTS_TYPE, CONVERTS, TOO_LONG)
 KEEPS = (
     "the model keeps a value that it computed from x or a parameter while it was traced, and uses it in a later "

@@ -66,6 +66,11 @@ def converts(x, a, b, c):
     return decay(np.asarray(x, dtype=float), a, b, c)
 
 
+@numba.njit
+def jitted_root(x):
+    return np.sqrt(x)
+
+
 WITHOUT_DATA = {
     "helper": lambda x, a, b, c: decay(x, a, b, c),
     "partial": functools.partial(scaled, unit=2.0),
@@ -83,6 +88,8 @@ WITHOUT_DATA = {
     "deg2rad": lambda x, a, b, c: a * np.cos(np.deg2rad(20 * x + 10 * b)) + c,
     "erf": lambda x, a, b, c: a * special.erf(x - b) + c,
     "njit": numba.njit(decay),
+    "njit helper": passing(numba.njit(decay)),
+    "njit helper of x": lambda x, a, b, c: decay(jitted_root(x), a, b, c),
     "float": lambda x, a, b, c: decay(x, float(a), np.float64(b), c),
     "math": lambda x, a, b, c: decay(x, math.exp(a), exp(b / 4), c),
     "math in a comprehension": lambda x, *p: decay(x, *(math.sqrt(each) for each in p)),
