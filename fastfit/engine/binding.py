@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..graph.refusals import CONVERSIONS, FINAL
 from ..graph.stand_ins import is_jitted, with_traceable_scalars
 from ..graph.trace import Trace, trace
-from ..graph.tracer import CONVERSIONS, FINAL, Untraceable
+from ..graph.tracer import Untraceable
 from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over

@@ -11,7 +11,8 @@ import numpy as np
 from . import functions  # noqa: F401  (fills the tracer's tables)
 from .nodes import Recipe
 from .operations import OPERATIONS
-from .tracer import MAX_FUNCTIONS, TOO_LONG, Scalar, Stack, Tape, Tracer, Untraceable
+from .refusals import MAX_FUNCTIONS, TOO_LONG
+from .tracer import Scalar, Stack, Tape, Tracer, Untraceable
 
 COSTLY = frozenset(name for name, operation in OPERATIONS.items() if isinstance(operation.compute, str))
 

@@ -12,25 +12,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .nodes import ON_TRUTHS, TRUTHS
+from .refusals import BRANCHES, CONVERTS, KEEPS, MAX_STEPS, NEEDS_ARRAY, TESTS_TYPE, TOO_LONG
 
-# Compiling takes several seconds at either limit, and grows faster than the graph.
-MAX_STEPS, MAX_FUNCTIONS = 10_000, 600
 MAX_WHOLE_EXPONENT = 32
 NUMBERS = frozenset({float, int, bool, np.float64})
-
-# Reasons for a refusal that decide what is tried next.
-BRANCHES = "it branches on a parameter (if, max, min, and, or)"
-TESTS_TYPE = "it tests the type of a parameter"
-CONVERTS = "it turns a parameter into a Python number"
-TOO_LONG = f"it has more than {MAX_STEPS} operations, or {MAX_FUNCTIONS} calls of functions such as exp"
-NEEDS_ARRAY = "it needs a whole array at once"
-# Stand-ins may get past these. The last three are how an @njit helper fails.
-CONVERSIONS = (CONVERTS, NEEDS_ARRAY, TESTS_TYPE, "it uses .flags", "tracing it raised TypingError")
-FINAL = (BRANCHES, TESTS_TYPE, CONVERTS, TOO_LONG)
-KEEPS = (
-    "the model keeps a value that it computed from x or a parameter while it was traced, and uses it in a later "
-    "call; compute that value before the fit, outside the model"
-)
 
 # Filled by `functions`: how to trace a ufunc, or another NumPy function, of a given name.
 UFUNCS: dict[str, Callable[..., Any]] = {}

@@ -15,8 +15,9 @@ from ..arguments.options import Choices
 from ..engine.binding import Binding, Data, source_of, trace_model, verify, with_covariance
 from ..engine.native import address, entry_address, reader_address
 from ..engine.solution import FLOAT
+from ..graph.refusals import FINAL
 from ..graph.trace import Trace
-from ..graph.tracer import FINAL, Untraceable
+from ..graph.tracer import Untraceable
 from ..kernels.records import POISSON, Plan
 
 MAX_PREDICTORS = 16  # that a model is found to unpack
