@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.trace import Trace, trace, with_traceable_scalars
-from ..graph.tracer import FINAL, NEEDS_NUMBER, Untraceable
+from ..graph.refusals import CONVERSIONS, FINAL
+from ..graph.stand_ins import is_jitted, with_traceable_scalars
+from ..graph.trace import Trace, trace
+from ..graph.tracer import Untraceable
+from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over
 from .program import program_for
@@ -21,6 +25,7 @@ from .tabulated import KernelEvaluator, TabulatedSource
 CHECKED_POINTS = 4096
 COPIED_BYTES = 1 << 20
 SIMPLE: set[Any] = set()  # the functions that have been seen to trace on one symbolic predictor
+CONVERTING: set[Any] = set()  # and those that need stand-ins, which an @njit helper takes long to show
 
 
 class Data:
@@ -60,7 +65,8 @@ def trace_model(
     function: Callable[..., Any], x: Any, count: int, concrete: Callable[[], Any] | None, shape: Any = None
 ) -> Trace:
     """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
-    patched = type(function).__module__.startswith("numba.")
+    who = identity(function)
+    patched = who in CONVERTING or is_jitted(function)
     function = with_traceable_scalars(function) if patched else function
     symbolic = x is not None
     while True:
@@ -71,8 +77,9 @@ def trace_model(
             with np.errstate(all="ignore"):
                 return trace(function, concrete(), count, False)
         except Untraceable as refusal:
-            if not patched and str(refusal) in NEEDS_NUMBER:
+            if not patched and str(refusal) in CONVERSIONS:
                 function, patched = with_traceable_scalars(function), True
+                _remember(CONVERTING, who)
             elif symbolic and concrete is not None and str(refusal) not in FINAL:
                 symbolic = False
             else:
@@ -102,31 +109,39 @@ def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool 
 def identity(function: Any) -> Any:
     """What stays the same when a function is made afresh, as a lambda in a loop is."""
     function = getattr(function, "func", function)
-    return getattr(function, "__code__", None) or type(function)
+    if type(function) is FunctionType:
+        return function.__code__
+    return (type(function), function.__code__) if is_jitted(function) else getattr(function, "__code__", type(function))
+
+
+def _remember(known: set[Any], who: Any) -> None:
+    if len(known) > 4096:
+        known.clear()
+    known.add(who)
+
+
+def _sample(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data) -> Any:
+    """The graph on a few of many points, with their x and shape. None if the model needs them all."""
+    if source.points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors:
+        return None
+    index = sample_indices(source.points, CHECKED_POINTS)[0]
+    rows = tuple(np.array(row.flat[index % row.size], float) for row in (data.x if traced.stacked else (data.x,)))
+    x = rows if traced.stacked else rows[0]
+    try:
+        traced = trace_model(function, x, source.count, None)
+    except Untraceable:
+        return None
+    if traced.recipe != source.program.recipe or traced.shape not in ((), index.shape) or data.original is not None:
+        return None
+    return source_of(traced, index.shape, [None, None, None]), as_argument(x), index.shape
 
 
 def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data, start: Any) -> None:
     """Compare a graph with the real function, the first time that the two meet. Raises `Untraceable`."""
-    program, x, shape = source.program, data.x, data.shape
+    program = source.program
     if identity(function) in program.verified:
         return
-    rows = x if type(x) is tuple else (x,)
-    if source.points > CHECKED_POINTS and traced.predictors and None not in traced.predictors:
-        index = sample_indices(source.points, CHECKED_POINTS)[0]
-        rows = tuple(np.array(row.flat[index % row.size], float) for row in rows)
-        x, shape = rows if type(x) is tuple else rows[0], index.shape
-        if not traced.portable:
-            try:
-                traced = trace_model(function, x, source.count, None)
-            except Untraceable:
-                x = None
-        if x is not None and traced.shape == shape and data.original is None:
-            source, x = source_of(traced, shape, [None, None, None]), as_argument(x)
-        else:
-            x, shape = data.concrete(), data.shape
-    else:
-        x = data.concrete()
-
+    source, x, shape = _sample(function, source, traced, data) or (source, data.concrete(), data.shape)
     start, compared = np.array(start, float), False
     # A second point shows terms that a start of zero hides, and branches that agree only there.
     for params in (start, start * 1.0137 + 0.0291 * (start == 0)):
@@ -145,10 +160,6 @@ def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, 
             compared |= finite.any()
     if compared:
         program.verified.add(identity(function))
-        if traced.portable and not traced.stacked:
-            if len(SIMPLE) > 4096:
-                SIMPLE.clear()
-            SIMPLE.add(identity(function))
 
 
 def missing_points(data: Data) -> np.ndarray | None:
@@ -173,6 +184,15 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
     except Untraceable as refusal:
         evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
         return Binding(TabulatedSource(evaluator, count, head, data.covariance), None, str(refusal))
-    if data.covariance is not None:
-        return Binding(TabulatedSource(KernelEvaluator(source), count, head, data.covariance), traced, "")
-    return Binding(source, traced, "")
+    who = identity(function)
+    if traced.portable and not traced.stacked and who not in CONVERTING and not is_jitted(function):
+        _remember(SIMPLE, who)
+    return with_covariance(source, traced, data)
+
+
+def with_covariance(source: CompiledSource, traced: Trace, data: Data) -> Binding:
+    """A compiled model's binding. Under a covariance matrix, each residual needs all the points at once."""
+    if data.covariance is None:
+        return Binding(source, traced, "")
+    head = source.columns[:INPUTS]
+    return Binding(TabulatedSource(KernelEvaluator(source), source.count, head, data.covariance), traced, "")

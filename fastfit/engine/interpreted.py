@@ -4,11 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ..kernels.records import UNDETERMINED
+from ..kernels.status import CONVERGED, MAX_ITERATIONS, STALLED
+from .differences import Differences
 from .settings import EPSILON, Options
+from .solution import FLOAT, Solution
+
+Run = Callable[[Options, np.ndarray], Solution]  # the solver, from a box
+
+TOLERANCE = Options().tolerance
+ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
+# The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
+ROUGHNESS = (EPSILON, 1e-10, 1e-7)
+
+
+class ShapeMismatch(ValueError):
+    """The model's value does not list the points of y."""
 
 
 def fits_shape(value: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
@@ -23,7 +39,7 @@ def spread_over(value: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         try:
             value = np.broadcast_to(value, shape)
         except ValueError:
-            raise ValueError(
+            raise ShapeMismatch(
                 f"the model returns shape {value.shape} but y has shape {shape}; give one y for each value"
             ) from None
     return value.reshape(-1)
@@ -33,7 +49,10 @@ def call_model(function: Callable[..., Any], x: Any, params: Any) -> np.ndarray:
     """The model's value, as an array. It gets its own copy of x, which it is free to change."""
     if type(x) is tuple:
         x = tuple(row.copy() for row in x)
-    value = function(x.copy() if type(x) is np.ndarray else x, *params)
+    return _as_numbers(function(x.copy() if type(x) is np.ndarray else x, *params))
+
+
+def _as_numbers(value: Any) -> np.ndarray:
     value = np.ma.filled(value.astype(float), np.nan) if type(value).__name__ == "MaskedArray" else np.asarray(value)
     if value.dtype.kind == "c":
         raise TypeError("the model returns complex values; fit np.concatenate([f.real, f.imag]) to the same of y")
@@ -46,127 +65,146 @@ def call_model(function: Callable[..., Any], x: Any, params: Any) -> np.ndarray:
 
 
 class PythonEvaluator:
-    """The `Evaluator` of a function that was not compiled.
-
-    A difference step balances rounding against curvature. It is chosen by the parameter's effect on
-    the values, not by its size, which says nothing about a position or a start near zero.
-    """
+    """The `Evaluator` of a function that was not compiled."""
 
     def __init__(
         self, function: Callable[..., Any], x: Any, shape: tuple[int, ...], jac: Callable[..., Any] | None
     ) -> None:
         self.function, self.x, self.shape, self.jac = function, x, shape, jac
         self.precision = EPSILON
-        self.central = False
-        self._box: list[list[float]] | None = None
-        self._steps: dict[int, float] = {}
-        self._first: tuple[np.ndarray, np.ndarray] | None = None
-        self._last: Any = None
+        self._flat = (math.prod(shape),) if type(x) is np.ndarray else None
 
     def is_linear(self, free: int) -> bool:
         return False
 
-    def _call(self, params: np.ndarray) -> np.ndarray:
-        value = call_model(self.function, self.x, params)
+    def _call(self, params: Any) -> np.ndarray:
+        """The values, perhaps in a buffer that the model will use again."""
+        if self._flat is None:
+            value = call_model(self.function, self.x, params)
+        else:
+            value = self.function(self.x.copy(), *params)
+            if type(value) is np.ndarray and value.dtype is FLOAT and value.shape == self._flat:
+                return value
+            value = _as_numbers(value)
         if value.dtype.kind == "f" and value.dtype.itemsize < 8:
             self.precision = float(np.finfo(value.dtype).eps) / 2
-        self._last = params
-        return spread_over(value.astype(float), self.shape)
+        return spread_over(value.astype(float, copy=False), self.shape)
 
     def values(self, params: np.ndarray) -> np.ndarray:
-        if self._first is not None and self._first[0].tobytes() == params.tobytes():
-            return self._first[1]
-        return self._call(params)
+        return self._call(params).copy()
 
-    def prepare(self, options: Options, box: np.ndarray, careful: bool) -> Options | None:
-        if careful and self.jac is not None:
-            return None
-        self._box, self._steps = box.tolist(), {}
-        self._first = (box[0].copy(), self._call(box[0].copy()) if not careful else self.values(box[0].copy()))
-        if careful:  # the values may be rougher than their type shows, as those of an ODE solver are
-            self.precision = max(self.precision, 1e-9)
-        self.central = careful or self.precision > EPSILON
-        if self.jac is not None:
-            return options._replace(value_error=self.precision, slope_error=self.precision)
-        slope_error = self.precision ** (2 / 3 if self.central else 1 / 2)
-        tolerance = 1e-5 if options.tolerance == Options().tolerance else options.tolerance
-        return options._replace(value_error=self.precision, slope_error=slope_error, tolerance=tolerance)
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
+        return PythonSession(self, table, box, used)
 
-    def check(self) -> None:
-        if self._first is not None and self._last.tobytes() != self._first[0].tobytes():
-            params, before = self._first
-            again = self._call(params)
-            if again.tobytes() != before.tobytes() and np.nanmax(abs(again - before)) > 1e-9 * np.nanmax(abs(before)):
-                raise ValueError(
-                    "the model gave different values for the same parameters: it draws random numbers or keeps "
-                    "state. Draw them once, outside the model"
-                )
 
-    def slopes(self, params: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-        if self.jac is not None:
-            out[:] = self._user_slopes(params, out.shape)
-            return
-        finite = values if math.isfinite(values.sum()) else values[np.isfinite(values)]
-        top, bottom = (float(finite.max()), float(finite.min())) if finite.size else (0.0, 0.0)
-        level = max(top, -bottom)
-        signal = top - bottom if top - bottom > 1e-12 * level else level
-        for j, value in enumerate(params.tolist()):
-            lower, upper = (self._box[1][j], self._box[2][j]) if self._box else (-math.inf, math.inf)
-            if lower < upper:
-                self._difference(params, j, (lower, value, upper), values, level, signal, out[j])
+class PythonSession:
+    """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
 
-    def _user_slopes(self, params: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        assert self.jac is not None
-        slopes = call_model(self.jac, self.x, params)
-        if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[0] and shape[0] > 1):
-            raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape[::-1]}")
-        return slopes.reshape(shape[::-1]).T
+    def __init__(self, model: PythonEvaluator, table: np.ndarray, box: Any, used: np.ndarray | None) -> None:
+        self.model, self.call, self.table, self.box, self.used = model, model._call, table, box, used
+        self.differences: Differences | None = None
+        self._known: np.ndarray | None = None  # the values for the next pass
+        self._visited: set[bytes] = set()
 
-    def _difference(
-        self,
-        params: np.ndarray,
-        j: int,
-        span: tuple[float, float, float],
-        values: np.ndarray,
-        level: float,
-        signal: float,
-        out: np.ndarray,
-    ) -> None:
-        lower, value, upper = span
-        order = 1 / 3 if self.central else 1 / 2
-        least = 4 * self.precision * abs(value)
-        step = self._steps.get(j) or self.precision**order * (abs(value) or 1.0)
-        most = max(0.01 * abs(value), step)
-        backward, ideal = False, step
-        for attempt in range(6):
-            step = max(step, least)
-            ahead, behind = min(value + step, upper), max(value - step, lower)
-            if not self.central or backward:
-                ahead, behind = (
-                    (value, behind) if backward or ahead - value < value - behind - least else (ahead, value)
-                )
-            ends = []
-            for place in (ahead, behind):
-                moved = params.copy()
-                moved[j] = place
-                ends.append(values if place == value else self._call(moved))
-            change = np.subtract(ends[0], ends[1], out=out)
-            effect = float(abs(change).max())
-            if not math.isfinite(effect):
-                broken = ~np.isfinite(change)
-                if not backward and value > lower and np.isfinite(values[broken]).any():
-                    backward = True  # the step left the model's domain
-                    continue
-                change[broken] = 0.0
-                effect = float(abs(change).max())
-            rounding = self.precision * (level + effect * abs(value) / step)
-            wanted = rounding**order * (signal or effect) ** (1 - order)
-            ideal = step * wanted / effect if effect else step * 1e6
-            if effect < 100 * rounding or not effect:  # lost in rounding, as for a start of 1e-17
-                most = max(most, min(ideal, 1e6 * step)) if attempt < 4 and abs(value) < 1e-3 else most
-            ideal = max(min(ideal, most), least)
-            if step / 100 < ideal < step * 100:
+    def values(self, params: np.ndarray) -> np.ndarray:
+        known, self._known = self._known, None
+        self._visited.add(params.tobytes())
+        return self.call(params) if known is None else known
+
+    def _differ(self, box: np.ndarray, precision: float, central: bool) -> Differences:
+        self.differences = Differences(self.call, box, self.table, self.used, precision, central)
+        return self.differences
+
+    def slopes(self, params: np.ndarray) -> None:
+        if self.differences is not None:
+            return self.differences.fill(params)
+        model, table = self.model, self.table
+        if model.jac is None:
+            box = np.array(np.broadcast_arrays(params, -math.inf, math.inf))
+            return self._differ(box, model.precision, True).fill(box[0])
+        slopes, shape = call_model(model.jac, model.x, params), table[:-1].T.shape
+        if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[1] and shape[1] > 1):
+            raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
+        table[:-1] = slopes.reshape(shape).T
+
+    def solve(self, options: Options, run: Run) -> Solution:
+        model, box = self.model, self.box
+        self._known = self.call(box[0])  # which shows its precision
+        if model.jac is None:
+            differences = self._differ(box, model.precision, model.precision > EPSILON)
+            if options.tolerance == TOLERANCE:  # each further digit costs a call for every parameter
+                spare = len(self._known) - len(differences.free)
+                options = options._replace(tolerance=min(TOLERANCE * max(spare, 1), ENOUGH))
+        solution = run(self._with_errors(options), box)
+        if self._is_doubtful(solution):
+            self._check_repeatable(solution.params)
+            solution = solution if model.jac else self._go_on_carefully(solution, options, run)
+        if options.with_errors and solution.head.status == CONVERGED and not (options.ridge or options.lasso):
+            self._restore_signs(solution)
+        return solution
+
+    def _with_errors(self, options: Options) -> Options:
+        differences = self.differences
+        precision = self.model.precision if differences is None else differences.precision
+        error = precision if differences is None else precision**0.5
+        if differences is not None and differences.error:  # in whole powers of two, since settings are cached
+            error = min(2.0 ** math.ceil(math.log2(differences.error)), 10 * error)
+        return options._replace(value_error=precision, slope_error=error)
+
+    def _is_doubtful(self, solution: Solution) -> bool:
+        head = solution.head
+        if head.status != CONVERGED or self.differences is None:
+            return head.status in (STALLED, MAX_ITERATIONS)
+        if self.differences.central:
+            return self.differences.error > 1e-3
+        # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
+        if head.flags & UNDETERMINED or solution.params.tobytes() in self._visited:
+            return True
+        return self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
+
+    def _go_on_carefully(self, solution: Solution, options: Options, run: Run) -> Solution:
+        """Continue with central differences, for ever rougher values."""
+        for precision in sorted({max(each, self.model.precision) for each in ROUGHNESS}):
+            done, params = solution.head.iterations, solution.params
+            if not self._is_doubtful(solution) or done >= options.max_iterations:
                 break
-            step = ideal
-        self._steps[j] = ideal if effect else 0.0
-        out /= (ahead - behind) or 1.0
+            box = np.array([params, *self.box[1:]])
+            differences = self._differ(box, precision, True)
+            self.table[-1] = self._known = self.call(params).copy()
+            differences.fill(params)
+            if precision > self.model.precision and differences.blur > 1e-4:
+                break  # under so much rounding, any point would pass for the minimum
+            left = options._replace(max_iterations=options.max_iterations - done)
+            solution = run(self._with_errors(left), box)
+            solution.head.iterations += done
+        return solution
+
+    def _check_repeatable(self, params: np.ndarray) -> None:
+        first, second = (np.nan_to_num(self.call(params)) for _ in range(2))
+        if abs(second - first).max() > 1e-9 * abs(first).max():
+            raise ValueError(
+                "the model gave different values for the same parameters: it draws random numbers or keeps "
+                "state. Draw them once, outside the model"
+            )
+
+    def _restore_signs(self, solution: Solution) -> None:
+        """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
+        params, variance = solution.params, solution.head.variance
+        turned = [
+            [j]
+            for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))
+            # One that is consistent with zero has no sign to speak of.
+            if value * start < 0
+            and lower <= -value <= upper
+            and not value * value < 4 * solution.inverse[j, j] * variance
+        ]
+        if not turned:
+            return
+        values = self.call(params).copy()
+        for group in [[j for (j,) in turned]] + turned * (len(turned) > 1):
+            signs = np.ones(len(params))
+            signs[group] = -1
+            with suppress(ArithmeticError, ValueError):
+                if (params * self.box[0])[group[0]] < 0 and np.array_equal(self.call(params * signs), values, True):
+                    params *= signs
+                    solution.inverse[:] *= np.outer(signs, signs)
