@@ -6,8 +6,9 @@ left is an ordinary residual, of variance σy² + Σ(σx ∂f/∂x)², so the so
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from ..graph.derivatives import gradient
 from ..graph.nodes import Node
@@ -17,6 +18,8 @@ from .machine import LANES
 from .model import BlockRoutine
 
 MOST_SLIDES = 60
+# Where another part of the curve may be nearer, slides start from this many places on each side, out to REACH σx.
+RESTARTS, REACH = 3, 4.5
 
 
 def _dot(first: Sequence[Lanes], second: Sequence[Lanes]) -> Lanes:
@@ -26,57 +29,120 @@ def _dot(first: Sequence[Lanes], second: Sequence[Lanes]) -> Lanes:
     return total
 
 
+class _Foot(NamedTuple):
+    """A place on the curve, seen from a point. All is in units of the point's errors."""
+
+    shifts: list[Lanes]
+    residual: Lanes
+    tilts: list[Lanes]  # of the curve
+    fitted: Lanes
+    others: list[Lanes]
+
+    @property
+    def square(self) -> Lanes:
+        """Of the distance."""
+        return self.residual.fma(self.residual, _dot(self.shifts, self.shifts))
+
+    @property
+    def offset(self) -> Lanes:
+        """The residual from the tangent, at the point's own x."""
+        return self.residual + _dot(self.tilts, self.shifts)
+
+
+class _Points:
+    """One vector of points."""
+
+    def __init__(self, routine: BlockRoutine, nodes: list[Node], point: int, columns: dict[int, int]) -> None:
+        """``nodes`` are the value and its tangents. ``columns`` has each uncertain input and that of its errors."""
+        self.routine, self.nodes, self.point = routine, nodes, point
+        self.weight, self.observed = routine.weight(point), routine.column(OBSERVED, point)
+        self.places = {index: routine.column(INPUTS + index, point) for index in columns}
+        self.errors = [routine.column(INPUTS + index, point) for index in columns.values()]
+        self.zero = routine.number(0)
+
+    def foot(self, shifts: list[Lanes], others: Sequence[Node] = ()) -> _Foot:
+        pairs = zip(self.places.items(), shifts, self.errors, strict=True)
+        moved = {index: shift.fma(error, x) for (index, x), shift, error in pairs}
+        fitted, *rest = self.routine.evaluate([*self.nodes, *others], self.point, moved)
+        tilts = [tangent * error * self.weight for tangent, error in zip(rest, self.errors, strict=False)]
+        return _Foot(shifts, (self.observed - fitted) * self.weight, tilts, fitted, rest[len(tilts) :])
+
+    def leave_unless(self, wanted: Lanes, block: object) -> None:
+        builder = self.routine.builder
+        with builder.if_then(builder.not_(wanted.any())):
+            builder.branch(block)
+
+    def slide(self, start: list[Lanes], wanted: Lanes) -> tuple[list[Lanes], Lanes]:
+        """The shifts to a locally nearest place, and the square of its distance: infinite unless ``wanted``."""
+        zero = self.zero
+        best, direction = [Variable(shift) for shift in start], [Variable(zero) for _ in start]
+        cost, pace, going = Variable(zero + math.inf), Variable(zero + 1), Variable(wanted.select(1, 0))
+        # A shift smaller than the rounding of x changes nothing.
+        pairs = zip(self.places.values(), self.errors, strict=True)
+        grains = [(error > 0).select(4e-16 * x / error, 0) for x, error in pairs]
+        least = _dot(grains, grains) + 1e-18
+        with self.routine.loop(INTEGER(MOST_SLIDES)):
+            old, active = [each.get() for each in direction], going.get().differs(0)
+            foot = self.foot([step.fma(pace.get(), base.get()) for step, base in zip(old, best, strict=True)])
+            pull = foot.offset / (_dot(foot.tilts, foot.tilts) + 1)
+            new = [tilt * pull - shift for tilt, shift in zip(foot.tilts, foot.shifts, strict=True)]
+            # Gauss-Newton steps, with their length corrected by the secant rule, and cut back if they fail.
+            better = active & (foot.square <= cost.get() * (1 + 1e-10) + 1e-20)
+            secant = pace.get() * _dot(old, old) / (_dot(old, old) - _dot(old, new))
+            secant = (secant > 0).select((secant < 10).select(secant, 10), 1)
+            pace.set(better.select(secant, active.select(0.25 * pace.get(), pace.get())))
+            _update(better, [cost, *best, *direction], [foot.square, *foot.shifts, *new])
+            steps = [each.get() * pace.get() for each in direction]
+            going.set((_dot(steps, steps) > least).select(going.get(), 0))
+            self.leave_unless(going.get().differs(0), self.routine.after)
+        return [each.get() for each in best], cost.get()
+
+    def is_doubtful(self, shifts: list[Lanes], square: Lanes) -> Lanes:
+        """Whether a nearer place may exist: this one is far, or the curve bends within the same distance."""
+        foot = self.foot(shifts)
+        opposite = self.foot([-shift for shift in shifts])
+        turn = [a - b for a, b in zip(foot.tilts, opposite.tilts, strict=True)]
+        straight = _dot(turn, turn) <= 0.25 * (_dot(foot.tilts, foot.tilts) + 1)
+        return self.weight.differs(0) & ~(straight & (square <= 9))
+
+    def nearest(self) -> list[Lanes]:
+        """The shifts to the nearest of the places that slides from several starts reach."""
+        routine, zero, axes = self.routine, self.zero, len(self.errors)
+        shifts, square = self.slide([zero] * axes, self.weight.differs(0))
+        doubtful, best, lowest = self.is_doubtful(shifts, square), [Variable(each) for each in shifts], Variable(square)
+        reach = (square < REACH * REACH).select(square.intrinsic("sqrt"), REACH)
+        turn = Variable(zero)
+        with routine.loop(INTEGER(2 * RESTARTS * axes)):
+            self.leave_unless(doubtful, routine.after)
+            axis = ((turn.get() + 0.5) / (2 * RESTARTS)).intrinsic("floor")
+            shift = ((turn.get() + 0.5) / RESTARTS - 2 * axis - 1) * reach
+            shifts, square = self.slide([axis.equals(k).select(shift, 0) for k in range(axes)], doubtful)
+            _update(square < lowest.get() * (1 - 1e-9), [lowest, *best], [square, *shifts])
+            turn.set(turn.get() + 1)
+        return [each.get() for each in best]
+
+
+def _update(chosen: Lanes, variables: list[Variable], values: list[Lanes]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.set(chosen.select(value, variable.get()))
+
+
 def orthogonal_kernel(value: Node, slopes: Sequence[Node], first_error: int, *uncertain: int) -> bytes:
     """The inputs ``uncertain`` have their errors in the inputs from ``first_error`` on."""
     tangents = gradient(value, [value.graph.leaf("input", index) for index in uncertain])
     routine = BlockRoutine([value, *slopes, *tangents])
-    builder = routine.builder
+    columns = {index: first_error + k for k, index in enumerate(uncertain)}
     with routine.loop(routine.size, LANES) as point:
-        weight, observed = routine.weight(point), routine.column(OBSERVED, point)
-        places = [routine.column(INPUTS + index, point) for index in uncertain]
-        errors = [routine.column(INPUTS + first_error + k, point) for k in range(len(uncertain))]
-
-        def linearise(shifts: list[Lanes], others: Sequence[Node]) -> tuple[Any, ...]:
-            """At shifts in units of σx: the residual, the curve's tilts in those units, and other nodes."""
-            moved = {
-                index: shift.fma(error, x)
-                for index, shift, error, x in zip(uncertain, shifts, errors, places, strict=True)
-            }
-            fitted, *rest = routine.evaluate([value, *tangents, *others], point, moved)
-            tilts = [tangent * error * weight for tangent, error in zip(rest, errors, strict=False)]
-            return (observed - fitted) * weight, tilts, fitted, rest[len(tilts) :]
-
-        zero = routine.number(0)
-        best, direction = [Variable(zero) for _ in uncertain], [Variable(zero) for _ in uncertain]
-        cost, pace, going = Variable(routine.number(float("inf"))), Variable(zero + 1), Variable(zero + 1)
-        # A shift smaller than the rounding of x changes nothing.
-        grains = [(error > 0).select(4e-16 * x / error, 0) for x, error in zip(places, errors, strict=True)]
-        least = _dot(grains, grains) + 1e-18
-        with routine.loop(INTEGER(MOST_SLIDES)):
-            done, old = routine.after, [each.get() for each in direction]
-            shifts = [step.fma(pace.get(), base.get()) for step, base in zip(old, best, strict=True)]
-            residual, tilts, _, _ = linearise(shifts, [])
-            distance = residual.fma(residual, _dot(shifts, shifts))
-            pull = (residual + _dot(tilts, shifts)) / (_dot(tilts, tilts) + 1)
-            new = [tilt * pull - shift for tilt, shift in zip(tilts, shifts, strict=True)]
-            # Gauss-Newton steps, with their length corrected by the secant rule, and cut back if they fail.
-            better = going.get().differs(0) & (distance <= cost.get() * (1 + 1e-10) + 1e-20)
-            secant = pace.get() * _dot(old, old) / (_dot(old, old) - _dot(old, new))
-            secant = (secant > 0).select((secant < 10).select(secant, 10), 1)
-            pace.set(better.select(secant, going.get().differs(0).select(0.25 * pace.get(), pace.get())))
-            cost.set(better.select(distance, cost.get()))
-            for variables, values in ((best, shifts), (direction, new)):
-                for variable, fresh in zip(variables, values, strict=True):
-                    variable.set(better.select(fresh, variable.get()))
-            steps = [each.get() * pace.get() for each in direction]
-            going.set((weight.differs(0) & (_dot(steps, steps) > least)).select(going.get(), 0))
-            with builder.if_then(builder.not_(going.get().differs(0).any())):
-                builder.branch(done)
-
-        shifts = [each.get().fma(pace.get(), base.get()) for each, base in zip(direction, best, strict=True)]
-        residual, tilts, fitted, columns = linearise(shifts, slopes)
-        shrink = 1 / (_dot(tilts, tilts) + 1).intrinsic("sqrt")
-        routine.write_weighted(0, point, columns, weight.differs(0).select(weight * shrink, 0))
-        routine.write(len(slopes), point, weight.differs(0).select((residual + _dot(tilts, shifts)) * shrink, 0))
-        routine.write(len(slopes) + 1, point, fitted)
+        points = _Points(routine, [value, *tangents], point, columns)
+        foot, used = points.foot(points.nearest(), slopes), points.weight.differs(0)
+        shrink = 1 / (_dot(foot.tilts, foot.tilts) + 1).intrinsic("sqrt")
+        residual = foot.offset * shrink
+        # At a corner or an end of the curve, the tangent passes nearer than the curve does.
+        smooth = foot.square <= residual * residual * (1 + 1e-9) + 1e-9
+        distance = foot.square.intrinsic("sqrt")
+        residual = smooth.select(residual, (foot.residual < 0).select(-distance, distance))
+        shrink = smooth.select(shrink, abs(foot.residual) / distance)
+        routine.write_weighted(0, point, foot.others, used.select(points.weight * shrink, 0))
+        routine.write(len(slopes), point, used.select(residual, 0))
+        routine.write(len(slopes) + 1, point, foot.fitted)
     return routine.finish()

@@ -17,13 +17,15 @@ from ..engine.compiled import CompiledSource
 from ..errors import FitWarning
 from ..fitting import deliver, minimise
 from ..kernels.records import POISSON
-from ..kernels.status import NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
+from ..kernels.status import CONVERGED, INVALID_DATA, NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
 from ..problem import Problem, pose
 from ..results.result import Result
-from .sampling import REFINING, Sampler, trials_needed
+from .sampling import Sampler, refit, trials_needed
 from .threshold import SCALES, estimate_noise, stands_out
 
+# The points on which trials are scored, with a threshold and without.
 SCORED_POINTS, TRIMMED_POINTS = 4096, 1024
+MOST_REFITS = 30
 
 
 class Consensus(NamedTuple):
@@ -47,7 +49,8 @@ def ransac(
     """Fit the points that agree with each other, when many or most are outliers.
 
     Minimal samples are fitted and scored by the truncated square of all the residuals, and each new
-    best is refined. The result is a fit to the inliers, and its errors are conditional on them.
+    best is refined. The result is a fit to the points within the threshold of that very fit, and
+    its errors are conditional on them.
 
     Parameters
     ----------
@@ -60,6 +63,7 @@ def ransac(
     confidence : float
         The chance wanted that some sample held only inliers.
     max_trials : int
+        The most samples to draw. A `FitWarning` says if they did not give that confidence.
 
     Returns
     -------
@@ -85,10 +89,10 @@ def ransac(
         raise ValueError(f"confidence must be below 1, not {confidence}")
     find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     problem = pose(model, x, y, p0, options)
-    if problem.data.covariance is not None or problem.options.loss == POISSON or not problem.free.any():
-        raise ValueError(
-            "ransac needs a free parameter and a residual for each point: no covariance matrix or 'poisson'"
-        )
+    if problem.data.covariance is not None:
+        raise ValueError("ransac judges single points, which a covariance matrix mixes; give sigma for each point")
+    if problem.options.loss == POISSON:
+        raise ValueError("ransac judges residuals, not counts; in place of loss='poisson' give sigma=np.sqrt(y + 1)")
     conditioned = problem.source.count > 2 and isinstance(problem.source, CompiledSource) and has_better_basis(problem)
     penalised = problem.options.ridge or problem.options.lasso or problem.choices.validated
     result = deliver(in_chebyshev_basis(problem, find) if conditioned and not penalised else find(problem))
@@ -107,36 +111,68 @@ def _failure(problem: Problem, params: np.ndarray, threshold: float | None, tria
     return Result(problem, solution, _consensus=Consensus(nothing, threshold or math.nan, trials, ()))
 
 
+def _best_within(sampler: Sampler, threshold: float, confidence: float, limit: int) -> np.ndarray | None:
+    """The parameters with the best consensus, unless chance could have given it."""
+    best, free = sampler.search(limit, confidence, threshold, least=0 if sampler.problem.linear else 64), sampler.minimal
+    if best is None:
+        return None
+    if best.inliers >= max(0.25 * sampler.points, min(free + 2, sampler.points)):
+        return best.params
+    sizes = sampler.sizes(best.params)
+    return best.params if stands_out(sizes, threshold, max(float(np.median(sizes)), 3 * threshold), free) else None
+
+
+def _fit_inliers(problem: Problem, threshold: float) -> tuple[Result, np.ndarray]:
+    """Fit the points within the threshold, until the fit has the same ones within it. Returns the others too."""
+    source, box = problem.source, problem.box
+    outliers = source.beyond(problem.options, box[0], threshold)
+    for remaining in reversed(range(MOST_REFITS)):
+        problem.source = source.with_data(mask=outliers)
+        problem.source.progress = source.progress
+        result = minimise(problem) if problem.choices.validated else solve_plainly(problem, near=True)
+        params = result._solution.params
+        unmoved = all(map(_same, params.tolist(), box[0].tolist()))
+        if unmoved or result._solution.head.status != CONVERGED or not remaining:
+            break
+        beyond = source.beyond(problem.options, params, threshold)
+        if np.array_equal(beyond, outliers) or np.count_nonzero(~beyond) < result._solution.head.used / 2:
+            break
+        box[0], outliers = params, beyond
+    return result, outliers
+
+
+def _same(first: float, second: float) -> bool:
+    return abs(first - second) <= 1e-14 * abs(first)
+
+
 def _find(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
     if problem.missing:
         from ..search.starts import robust_start
 
         problem.box[0], problem.missing = robust_start(problem), ()
-    sampler, given = Sampler(problem, SCORED_POINTS if threshold else TRIMMED_POINTS), threshold is not None
-    free, source, params, doubts = sampler.minimal, problem.source, None, []
-    if sampler.points > free and threshold:
-        best = sampler.search(limit, confidence, threshold, least=0 if problem.linear else 64)
-        params = best and best.params
-        if best and (best.inliers < 0.25 * sampler.points or best.inliers < min(free + 2, sampler.points)):
-            sizes = sampler.sizes(best.params)
-            params = params if stands_out(sizes, threshold, max(float(np.median(sizes)), 3 * threshold), free) else None
-    elif sampler.points > free and (cluster := estimate_noise(sampler, limit, confidence)):
-        params, threshold = cluster.params, SCALES * cluster.scale
+    given = threshold is not None
+    sampler, params = Sampler(problem, SCORED_POINTS if given else TRIMMED_POINTS), None
+    if not sampler.minimal:
+        raise ValueError("ransac needs a free parameter; all are fixed")
+    if sampler.points > sampler.minimal:
+        if threshold is not None:
+            params = _best_within(sampler, threshold, confidence, limit)
+        elif cluster := estimate_noise(sampler, limit, confidence):
+            params, threshold = cluster.params, SCALES * cluster.scale
     if params is None or threshold is None:
         return _failure(problem, problem.box[0], threshold, sampler.drawn)
+    if sampler.points < sampler.total:
+        whole = refit(problem.source, problem, params, threshold, tolerance=0.1)
+        if whole.head.status == INVALID_DATA:
+            return _failure(problem, params, threshold, sampler.drawn)
+        params = whole.params
 
     problem.box[0] = params
-    if sampler.points < sampler.total:
-        refining = REFINING._replace(scale=threshold, tolerance=0.1, omit_nan=problem.options.omit_nan)
-        problem.box[0] = source.solve(refining, problem.box).params
-    outliers = source.beyond(problem.options, problem.box[0], threshold)
-    problem.source = source.with_data(mask=outliers)
-    problem.source.progress = source.progress
-    result = minimise(problem) if problem.choices.validated else solve_plainly(problem, near=True)
-    head = result._solution.head
-    if sampler.usable < trials_needed(
-        head.used * sampler.points / sampler.total, sampler.points, free, confidence
-    ) and (sampler.drawn >= limit or not given):
+    result, outliers = _fit_inliers(problem, threshold)
+    head, doubts = result._solution.head, []
+    cut_short = sampler.drawn >= limit or not given
+    inliers = head.used * sampler.points / sampler.total
+    if cut_short and sampler.usable < trials_needed(inliers, sampler.points, sampler.minimal, confidence):
         doubts.append(f"{sampler.drawn} trials did not reach a confidence of {confidence}; raise max_trials")
     # Normal errors cut at 2.5 standard deviations have a root mean square of 0.955.
     if given and head.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(head.chi2 / head.dof):

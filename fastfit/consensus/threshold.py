@@ -43,7 +43,7 @@ def _grow(sampler: Sampler, best: Best, crowded: bool) -> Cluster:
     ``crowded`` expects outliers close around the inliers, and so lets the scale grow more warily.
     """
     params, free = best.params, sampler.minimal
-    table = sampler.source.table(sampler.options, params)
+    table = sampler.source.table(sampler.problem.options, params)
     floor = 1e-13 * float(np.nanquantile(abs(table[FITTED] * table[WEIGHT]), 0.9)) + 1e-140
     sizes, count = np.sort(sampler.sizes(params)), best.inliers
     scale = max(sizes[count - 1] / (1.5 if crowded else 0.6745), floor)
@@ -70,11 +70,13 @@ def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster |
     compiled = sampler.problem.traced is not None
     # Few points have many local minima, and trials on them cost little.
     least = min(50_000 // points, 800) if compiled else 32
-    best = sampler.search(max(min(limit // 2, 3000 if compiled else 300), 1), confidence, rank=half, least=least)
+    # Clean data need none of these trials, so by default they take only part of the limit.
+    most = max(20_000, limit // 5) if compiled else max(1000, limit // 100)
+    best = sampler.search(max(min(limit // 2, most // 5), 1), confidence, rank=half, least=least)
     cluster = best and _grow(sampler, best, False)
     if quarter < free + 3 or sampler.drawn >= limit:
         return cluster
-    best = sampler.search(min(limit - sampler.drawn, 20_000 if compiled else 1000), confidence, rank=quarter)
+    best = sampler.search(min(limit - sampler.drawn, most), confidence, rank=quarter)
     tight = best and _grow(sampler, best, True)
     if tight is None or cluster is None:
         return cluster or tight

@@ -2,7 +2,7 @@
 
 An M-estimator alternates them with estimates of the scale. Least absolute deviations follows the
 minimum of a smoothed |r| as the smoothing goes to zero, as an interior-point method follows its
-central path. A last pass takes the unweighted curvature and the moments of ψ for the errors.
+central path. Counts whose fitted means press against zero follow such a path too. A last pass takes the unweighted curvature and the moments of ψ for the errors.
 """
 
 import math
@@ -13,10 +13,11 @@ from .records import ABSOLUTE, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, QR, SOFT_L1
 from .solver import advance, ask_again, finish, review, search
 from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 
-STARTING, SURVEYING, MINIMISING, FOLLOWING = range(4)
+STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
 NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 HUBER_TUNING = 1.345
 NARROWING = 0.1  # of the smoothing of |r|, from one minimisation to the next
+FIRST_LIFT, LAST_LIFT = 1e-2, 2e-8  # of zero counts
 
 
 @kernel
@@ -160,7 +161,7 @@ def set_out(solver: Solver) -> int:
     solver.stage = MINIMISING
     forget_scales(solver)
     if settings.loss == POISSON:
-        request.loss, solver.variance_cap = POISSON, 1.0
+        request.loss, request.bend, solver.variance_cap = POISSON, 0.0, 1.0
     elif settings.scale:
         request.loss, solver.scale = first_loss(solver), settings.scale
         minimise_at_scale(solver, 0.0)
@@ -196,12 +197,52 @@ def adapt_curvature(solver: Solver) -> None:
 
 
 @kernel
+def lift_zeros(solver: Solver, lift: float) -> int:
+    """Minimise with that in place of each zero count."""
+    last = lift <= LAST_LIFT
+    minimise_at(solver, lift, solver.settings.tolerance if last else 0.1)
+    solver.variance_cap, solver.lenient, solver.settled = 1.0 if last else lift, 0, 0
+    return RUNNING
+
+
+@kernel
+def advance_counts(solver: Solver) -> int:
+    """Fisher scoring, unless the best fit has a mean of zero somewhere, as one with no background has.
+
+    The weight 1/mean then grows without limit and stops all progress. A small count in place of each
+    zero is a logarithmic barrier, whose minimum can be followed to the edge as the count shrinks.
+    """
+    lift = solver.request.bend
+    if lift == 0.0:
+        if solver.fresh.cost == math.inf and not solver.anchoring:
+            solver.stage = PRESSING
+        settled, status = solver.settled, advance(solver)
+        slow = status == RUNNING and (solver.triangular or solver.iterations > (12 if solver.stage == PRESSING else 40))
+        if not (slow or status == STALLED) or settled or solver.settings.method or solver.data_square == 0.0:
+            return status
+        solver.stage = MINIMISING
+        return lift_zeros(solver, FIRST_LIFT)
+    status = review(solver)
+    if status == NOT_FINITE and solver.stage == FOLLOWING:
+        solver.stage = MINIMISING
+        return ask_again(solver)
+    status = search(solver, status)
+    if lift > LAST_LIFT and (status == CONVERGED or status == STALLED):
+        lift_zeros(solver, NARROWING * lift)
+        extrapolate(solver, NARROWING)
+        return RUNNING
+    if status == CONVERGED:  # one more pass, on the true counts
+        status, solver.settled = lift_zeros(solver, 0.0), 1
+    return status
+
+
+@kernel
 def advance_robustly(solver: Solver) -> int:
     settings = solver.settings
     if solver.stage == STARTING:
         return set_out(solver)
     if settings.loss == POISSON:
-        return advance(solver)
+        return advance_counts(solver)
     if solver.request.kind == MEDIAN:
         return take_median(solver)
     status = review(solver)

@@ -19,6 +19,7 @@ from .primitives import (
     claim,
     copy_bytes,
     fewer,
+    larger,
     load,
     local,
     matrix_at,
@@ -45,9 +46,9 @@ from .records import (
     Vector,
 )
 from .state import copy
-from .status import CONVERGED
+from .status import CONVERGED, INVALID_DATA
 
-GLANCE = 128  # points scored between two decisions to give up
+GLANCE = 64  # the fewest points scored before a decision to give up
 SETTINGS_SIZE = ctypes.sizeof(Settings)
 new_settings = local(Settings)
 
@@ -76,9 +77,8 @@ def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector) -> Non
         chosen[i] = point
         for k in range(INPUTS + job.inputs):
             if job.columns[k].data:
-                vector_at(minimal.columns[k].data, minimal.points)[i] = vector_at(job.columns[k].data, job.points)[
-                    point
-                ]
+                column = vector_at(job.columns[k].data, job.points)
+                vector_at(minimal.columns[k].data, minimal.points)[i] = column[point]
 
 
 @kernel
@@ -90,7 +90,7 @@ def truncated_score(trials: Trials, block: Block, bound: float, report: Vector) 
     job, residuals, first = trials.job, block.rows[trials.job.count], 0
     costs, inliers, inverse = spread(0.0), spread(0.0), 1.0 / trials.threshold
     while first < job.points:
-        size = fewer(GLANCE, job.points - first)
+        size = fewer(fewer(GLANCE + first, block.capacity), job.points - first)
         load_block(block, job, 0, first, size, 0)
         call(trials.values, block)
         for i in range(0, block.size, LANES):
@@ -119,28 +119,33 @@ def score(trials: Trials, block: Block, sizes: Vector, params: Vector, bound: fl
 
 
 @kernel
+def refit(trials: Trials, whole: Job, start: Vector, threshold: float, steps: int) -> int:
+    """Minimise the truncated square, into the job's outcome."""
+    whole.settings.scale, whole.settings.max_iterations = threshold, steps
+    copy(start, vector_at(whole.box, whole.count), whole.count)
+    return call(trials.solver, whole, 0, 1)
+
+
+@kernel
 def refine(trials: Trials, whole: Job, block: Block, sizes: Vector, report: Vector) -> None:
-    """Refit on the inliers, for as long as that lowers the score."""
-    count = whole.count
+    """Refit on the inliers, for as long as that lowers the score. Invalid data make the usable trials NaN."""
+    count, steps, trimming = whole.count, trials.refining.max_iterations, trials.threshold == 0.0
     best, fitted = vector_at(report.address + 8 * FOUND, count), params_of(outcome_at(whole.outcomes), count)
     report[SCORE] = score(trials, block, sizes, best, math.inf, report)
-    for attempt in range(8):
-        inliers, threshold = report[INLIERS], trials.threshold > 0.0
-        # A wider band first draws in the inliers that a noisy sample's curve just misses.
-        whole.settings.scale = sizes[0] * (2.0 if threshold and attempt == 0 else 1.0)
-        if not whole.settings.scale > 0.0:
-            return
-        copy(fitted if threshold and attempt == 1 else best, vector_at(whole.box, count), count)
-        call(trials.solver, whole, 0, 1)
+    for attempt in range(8 if trimming else 2):
+        inliers, edge, widened = report[INLIERS], sizes[0], not trimming and attempt == 0
+        if widened:  # a wider band first draws in the inliers that a noisy sample's curve just misses
+            refit(trials, whole, best, 2.0 * edge, 1 if whole.linear else steps)
+        if refit(trials, whole, fitted if widened else best, larger(edge, 1e-140), steps) == INVALID_DATA:
+            report[USABLE] = math.nan
         refined = score(trials, block, sizes, fitted, math.inf, report)
-        if refined < report[SCORE]:
+        improved = refined < report[SCORE]
+        if improved:
             report[SCORE] = refined
             copy(fitted, best, count)
         else:
             report[INLIERS] = inliers
-            if attempt or not threshold:
-                return
-        if threshold and attempt:
+        if improved != trimming:  # trimming goes on while it gains; a threshold has a second try if it did not
             return
 
 

@@ -13,10 +13,9 @@ from ..engine.tabulated import TabulatedSource
 from ..kernels.records import OBSERVED, SIGMA, UNDETERMINED
 from ..kernels.status import CONVERGED
 from ..problem import Problem
+from .domain import OUT_OF_DOMAIN
 from .sample import smoothness
 
-# What a model may raise for parameters that its author never had in mind.
-OUT_OF_DOMAIN = (ValueError, ArithmeticError, RuntimeError, IndexError)
 ROUNDS, POLISHED = 3, 3
 
 
