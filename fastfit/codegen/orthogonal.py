@@ -17,7 +17,7 @@ from .lanes import INTEGER, Lanes, Variable
 from .machine import LANES
 from .model import BlockRoutine
 
-MOST_SLIDES = 60
+MOST_SLIDES = 100
 # Where another part of the curve may be nearer, slides start from this many places on each side, out to REACH σx.
 RESTARTS, REACH = 3, 4.5
 
@@ -89,7 +89,9 @@ class _Points:
             # Gauss-Newton steps, with their length corrected by the secant rule, and cut back if they fail.
             better = active & (foot.square <= cost.get() * (1 + 1e-10) + 1e-20)
             secant = pace.get() * _dot(old, old) / (_dot(old, old) - _dot(old, new))
-            secant = (secant > 0).select((secant < 10).select(secant, 10), 1)
+            secant = (secant > 0).select(secant, 1)
+            most = (pace.get() < 0.1).select(pace.get(), 10)  # a slide toward the end of a curve must stay cautious
+            secant = (secant < most).select(secant, most)
             pace.set(better.select(secant, active.select(0.25 * pace.get(), pace.get())))
             _update(better, [cost, *best, *direction], [foot.square, *foot.shifts, *new])
             steps = [each.get() * pace.get() for each in direction]

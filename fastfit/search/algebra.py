@@ -84,8 +84,8 @@ class Evaluation:
             elif unknown[0] & unknown[1]:
                 # The same parameter on both sides: as a square in a product, and as half of a sum.
                 node, target = operands[1], np.sqrt(abs(target)) if node.operation == "multiply" else 0.5 * target
-            else:
-                side = int(unknown[1] != 0)
+            else:  # the side with fewer unknowns is solved for, and the other takes values of its own
+                side = int(0 < unknown[1].bit_count() <= (unknown[0].bit_count() or unknown[1].bit_count()))
                 node, target = operands[side], inverse[side](target, self.value(operands[1 - side]))
         if node.operation == "parameter" and not self.known & node.parameters:
             self.assign(node.value, target)

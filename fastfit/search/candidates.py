@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..graph.nodes import Node
 from .algebra import Evaluation
+from .magnitudes import magnitudes
 from .roles import PERIODIC, SHIFTS, Meeting, Structure
 from .sample import FOCI, Sample
 
@@ -55,12 +57,21 @@ class Drawer:
     def _signed(self, values: Any, positive: float = 0.5) -> np.ndarray:
         return np.where(self._chance(positive), values, -values)
 
+    @cached_property
+    def _magnitudes(self) -> np.ndarray:
+        sample = self.sample
+        return magnitudes(sample.source.program.nodes, self.box, sample.constants, sample.inputs, sample.y)
+
     def _settle(self, index: int, values: Any) -> Any:
+        """Values within the bounds. Where none is wanted (None or NaN), one of the size that the formula asks for."""
         lower, upper = self.bounds[index]
         if lower == upper:
             return lower
-        if values is None:
-            values = self._signed(self._between(0.2, 5.0), 0.85)
+        if values is None or math.isnan(np.sum(values)):
+            sizes = np.where(self._chance(0.75), self._magnitudes[index], 1.0)
+            sizes *= self._between(np.where(self._chance(0.6), 0.2, 0.01), np.where(self._chance(0.8), 5.0, 50.0))
+            sizes = self._signed(sizes, 0.85)
+            values = sizes if values is None else np.where(np.isnan(values), sizes, values)
         if index in self.structure.reversals:
             values = abs(values) * (-1 if upper <= 0 or self.base[index] < 0 else 1)
         if lower > -math.inf or upper < math.inf:
@@ -80,27 +91,54 @@ class Drawer:
         if operation == "power" and not scalar_first:
             steep = self._between(0.3, 10.0) / _Extent(np.log(abs(other))).span
             return self._signed(np.where(self._chance(0.75), self._between(0.15, 6.0), steep), 0.7)
-        factor = abs(math.prod(self.graph.value(constant) ** power for constant, power in meeting.factors))
-        if operation in SHIFTS:
-            if meeting.use in PERIODIC and meeting.other.parameters:
-                return (self.rng.random(self.size) - 0.5) * (2 * math.pi / factor)
+        if operation in SHIFTS and not (meeting.use in PERIODIC and meeting.other.parameters):
             return self._position(meeting, other) * (-1 if operation == "add" else 1)
-        extent = _Extent(1 / other if operation == "divide" and scalar_first else other)
-        if operation not in ("multiply", "divide", "power"):
+        if operation == "power":
+            return np.exp(self._rate(meeting, _Extent(other)))
+        factor, pending = self._factor(meeting)
+        if meeting.is_swept and operation in SHIFTS:
+            return self._frequency(meeting, _Extent(factor))
+        if operation in SHIFTS:
+            return (self.rng.random(self.size) - 0.5) * (2 * math.pi / factor)
+        if operation not in ("multiply", "divide"):
+            extent = _Extent(other)
             return self._between(extent.fine, 2 * extent.size)
-        if meeting.use in PERIODIC:
-            rate = 2 * math.pi * self.sample.cycles(self.residuals, meeting.other, self.size, self.rng) / extent.span
-        else:
-            rate = self._signed(
-                1 / self._between(extent.fine, 3 * np.where(self._chance(0.7), extent.span, extent.size))
-            )
-            beside = meeting.beside
-            if beside is not None and not beside.parameters & ~self.graph.known and meeting.use != "exp":
-                level = np.abs(self.graph.value(beside))
-                level = self._between(1e-3 * level.mean(axis=0), level.max(axis=0)) if beside.varies else level
-                rate = rate * np.where(level > 0, level, 1.0) ** meeting.root
-        rate = rate / factor
-        return np.exp(rate) if operation == "power" else rate if scalar_first or operation == "multiply" else 1 / rate
+        # What the scalar, or its reciprocal, multiplies by the time that the product is used.
+        lever = (1 / other if operation == "divide" and scalar_first else other) * factor
+        extent = _Extent(lever if meeting.exponent > 0 else 1 / lever)
+        rate = self._frequency(meeting, extent) if meeting.use in PERIODIC else self._rate(meeting, extent)
+        if pending:  # a later parameter of the same product can set its size
+            rate = np.where(self._chance(0.6), np.nan, rate)
+        return rate if (scalar_first or operation == "multiply") == (meeting.exponent > 0) else 1 / rate
+
+    def _factor(self, meeting: Meeting) -> tuple[Any, bool]:
+        """The product of the factors that have values by now, and whether one waits for a nonlinear parameter."""
+        product, pending = 1.0, False
+        for node, power in meeting.factors:
+            if unknown := node.parameters & ~self.graph.known:
+                pending |= not unknown & (self.structure.linear | meeting.scalar.parameters)
+            else:
+                value = self.graph.value(node)
+                product = product * np.power(value if node.varies and abs(power) == 1 else abs(value), power)
+        return product, pending
+
+    def _frequency(self, meeting: Meeting, extent: _Extent) -> Any:
+        """In a sum of several, as in a chirp or a plane wave, each has its own sign and shows in no spectrum."""
+        cycles = self.sample.cycles(self.residuals, meeting.other, self.size, self.rng)
+        if meeting.is_swept or (meeting.beside is not None and meeting.beside.varies):
+            few = self._between(0.5, 1.5 * math.sqrt(self.sample.points))
+            cycles = self._signed(np.where(self._chance(0.6), few, cycles), 0.65)
+        return 2 * math.pi * cycles / extent.span
+
+    def _rate(self, meeting: Meeting, extent: _Extent) -> Any:
+        """That which brings the product to about 1 somewhere, or to the size of what it is added to."""
+        longest = 3 * np.where(self._chance(0.7), extent.span, extent.size)
+        rate, beside = self._signed(1 / self._between(extent.fine, longest)), meeting.beside
+        if beside is None or beside.parameters & ~self.graph.known or meeting.use == "exp":
+            return rate
+        level = np.abs(self.graph.value(beside))
+        level = self._between(1e-3 * level.mean(axis=0), level.max(axis=0)) if beside.varies else level
+        return rate * np.where(level > 0, level, 1.0) ** (1 / abs(meeting.exponent))
 
     def _position(self, meeting: Meeting, other: np.ndarray) -> np.ndarray:
         """Where the sum passes through zero: at a point of interest, or somewhere outside the data."""

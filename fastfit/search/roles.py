@@ -24,13 +24,21 @@ def bits(mask: int, count: int) -> np.ndarray:
     return np.array([mask >> index & 1 for index in range(count)], bool)
 
 
+Factors = tuple[tuple[Node, float], ...]  # nodes that multiply a result on its way on, with their powers
+
+
 class Meeting(NamedTuple):
     scalar: Node  # holds parameters, and is the same at every point
     other: Node  # varies with x
-    factors: tuple[tuple[Node, float], ...]  # constants that multiply the result on its way on, with their powers
+    factors: Factors
     use: str  # the operation that then receives it; "pole" if that is singular at zero
-    beside: Node | None  # what it is then added to
-    root: float  # 1/2 if it is squared before that
+    beside: Node | None  # what it is added to before that
+    exponent: float  # to which it is raised before that sum
+
+    @property
+    def is_swept(self) -> bool:
+        """Whether a sum in a sine is multiplied by x once more, as in ``(frequency + rate*x) * x``."""
+        return self.use in PERIODIC and bool(self.other.parameters) and any(node.varies for node, _ in self.factors)
 
 
 class Structure(NamedTuple):
@@ -45,26 +53,31 @@ class Structure(NamedTuple):
     amplitudes: int  # linear parameters that multiply a curved part
 
 
-def _follow(
-    node: Node, users: dict[Node, list[Node]]
-) -> tuple[tuple[tuple[Node, float], ...], str, Node | None, float]:
+def _follow(node: Node, users: dict[Node, list[Node]]) -> tuple[Factors, str, Node | None, float]:
     """The last four fields of a `Meeting`, from the way that its result takes."""
-    factors, beside, root, use = [], None, 1.0, ""
+    inner: list[tuple[Node, float]] = []
+    outer: list[tuple[Node, float]] = []  # those that come after a sum
+    beside, exponent, use, shifted = None, 1.0, "", node.operation in SHIFTS
     while users[node] and not use:
         user = users[node][0]
-        other = next((operand for operand in user.operands if operand is not node), None)
+        operation, other = user.operation, next((operand for operand in user.operands if operand is not node), None)
         second = len(user.operands) > 1 and user.operands[1] is node
-        if other is not None and not other.varies and user.operation in ("multiply", "" if second else "divide"):
-            factors += [] if other.parameters else [(other, root if user.operation == "multiply" else -root)]
-        elif user.operation in ("add", "subtract"):
+        inverts = operation == "divide" and second
+        if other is not None and operation in ("multiply", "divide") and not (inverts and (shifted or beside)):
+            exponent *= -1 if inverts else 1
+            power = (1 if operation == "multiply" or inverts else -1) / exponent
+            (outer if beside else inner).append((other, power))
+        elif operation in ("add", "subtract"):
             beside = beside or other
-        elif user.operation == "square" and root == 1 and beside is None:
-            root = 0.5
-        elif user.operation != "negative":
-            pole = user.operation in ("log", "sqrt", "divide" if second else "power")
-            use = "pole" if pole and root == 1 else user.operation
+        elif (operation == "square" or (operation == "multiply" and other is None)) and beside is None:
+            exponent *= 2
+        elif operation != "negative":
+            pole = operation in ("log", "sqrt", "divide" if second else "power")
+            use = "pole" if pole and exponent == 1 else operation
         node = user
-    return tuple(factors), use, beside, root
+    # Only a function sets a size for a whole sum, and a part of the model's value need not be near 1.
+    factors = inner + outer if use in (*PERIODIC, "exp") else inner if use or beside else []
+    return tuple(factors), use, beside, exponent
 
 
 def _summands(output: Node) -> list[Node]:
@@ -96,6 +109,8 @@ def structure_of(program: Program, free: int) -> Structure:
                     frequencies |= scalar.parameters
                     divisors = [each.operands[1] for each in (node, scalar) if each.operation == "divide"]
                     periods |= sum(divisor.parameters for divisor in divisors if not divisor.varies)
+                elif meeting.is_swept:
+                    frequencies |= scalar.parameters
                 elif users[node] and users[node][0].operation in PERIODIC and scalar.operation == "parameter":
                     phases |= scalar.parameters if len(users[scalar]) == 1 and node.operation in SHIFTS[:2] else 0
     summands = _summands(nodes[-1])

@@ -16,11 +16,14 @@ from ..kernels.status import CONVERGED
 from .candidates import Drawer
 from .roles import Structure, bits, structure_of
 from .sample import Sample, smoothness
+from .suspicion import is_significant
 
 SCREENING = Options(tolerance=0.3, max_iterations=3, with_errors=False)
 POLISHING = Options(tolerance=1e-2, max_iterations=30, with_errors=False)
 FINISHING = Options(tolerance=1e-4, max_iterations=400)
 POLISHED, FINISHED = 24, 4
+WORK = 4_000_000_000  # on one sample, in the rough nanoseconds of `Program.effort`
+FULL_ROUNDS = 20_000  # the passes that the work must allow for rounds of full size
 
 
 def costs_of(outcomes: np.ndarray) -> np.ndarray:
@@ -81,7 +84,10 @@ class Search:
         self.drawer = Drawer(sample, self.structure, box, self.rng)
         self.found: list[Solution] = []
         self.residuals, self.rounds = sample.deviations, 0
-        self.screening, self.polishing, self.finishing = SCREENING, POLISHING, FINISHING
+        self.passes_left = WORK / ((sample.points + 50) * self.source.program.effort)
+        self.share = min(self.passes_left / FULL_ROUNDS, 1.0)
+        self.screening, self.polishing = SCREENING, POLISHING
+        self.finishing = FINISHING._replace(max_iterations=self._reduced(FINISHING.max_iterations, 50))
         self.noise = 0.0
         if robust and sample.points > 2:
             # One scale for all candidates, from neighbouring points, makes their costs comparable.
@@ -89,8 +95,17 @@ class Search:
             self.noise = max(3 * jumps[len(jumps) // 4], 1e-3 * jumps[3 * len(jumps) // 4], 1e-100)
             self.screening = SCREENING._replace(loss=SOFT_L1, scale=self.noise, max_iterations=4)
             self.polishing = POLISHING._replace(loss=CAUCHY, scale=self.noise, max_iterations=50)
-            self.finishing = FINISHING._replace(loss=CAUCHY, scale=self.noise)
+            self.finishing = self.finishing._replace(loss=CAUCHY, scale=self.noise)
         self.floor = 1e-26 * float(np.sum(sample.weighted(sample.y) ** 2)) if not robust else 0.0
+
+    def _reduced(self, number: int, least: int) -> int:
+        """A large model gets smaller rounds."""
+        return max(int(number * self.share), least)
+
+    def _solve(self, options: Options, starts: np.ndarray) -> np.ndarray:
+        outcomes = self.source.solve_rows(options, self._boxes(starts))
+        self.passes_left -= int(outcomes["iterations"].sum())
+        return outcomes
 
     def _boxes(self, starts: np.ndarray) -> np.ndarray:
         boxes = np.empty((len(starts), 3, self.count))
@@ -101,20 +116,14 @@ class Search:
         """Take starts through all the stages. Returns whether the best fit is now a better one."""
         screened = screen(self.source, self.structure, self._boxes(starts), self.screening)
         order = np.argsort(costs_of(screened), kind="stable")
+        self.passes_left -= 2 * len(starts)
         # The very best are often alike, so half of those polished come from further down.
-        chosen = np.append(order[: POLISHED // 2], order[POLISHED // 2 : len(order) // 3 : max(len(order) // 36, 1)])
-        polished = self.source.solve_rows(self.polishing, self._boxes(screened["params"][chosen]))
-        costs = costs_of(polished)
-        distinct: list[int] = []
-        before = self.found[0].head.cost if self.found else math.inf
-        ranked = np.argsort(costs + 10 * self._blur(costs.min()) * self._oddness(polished["params"]), kind="stable")
-        for index in ranked[np.isfinite(costs[ranked])].tolist():
-            if len(distinct) < FINISHED and not (
-                distinct and abs(costs[index] - costs[distinct[-1]]) <= 100 * self._blur(costs[index])
-            ):
-                distinct.append(index)
-        if distinct:
-            finished = self.source.solve_rows(self.finishing, self._boxes(polished["params"][distinct]))
+        half, third = self._reduced(POLISHED // 2, 1), len(order) // 3
+        chosen = np.append(order[:half], order[half : third : max(third // half, 1)])
+        polished = self._solve(self.polishing, screened["params"][chosen])
+        costs, before = costs_of(polished), self.found[0].head.cost if self.found else math.inf
+        if distinct := self._distinct(polished["params"], costs):
+            finished = self._solve(self.finishing, polished["params"][distinct])
             self.found += [Solution.of_row(row) for row in finished if row["cost"] < math.inf]
         blur = self._blur(min(before, costs.min()))
         self.found.sort(key=lambda solution: self._rank(solution, blur))
@@ -125,6 +134,15 @@ class Search:
         if self.noise:
             self.residuals = np.clip(self.residuals, -2 * self.noise, 2 * self.noise)
         return True
+
+    def _distinct(self, params: np.ndarray, costs: np.ndarray) -> list[int]:
+        """The best few that are not the same fit."""
+        ranked = np.argsort(costs + 10 * self._blur(costs.min()) * self._oddness(params), kind="stable")
+        distinct: list[int] = []
+        for index in ranked[np.isfinite(costs[ranked])].tolist():
+            if not distinct or abs(costs[index] - costs[distinct[-1]]) > 100 * self._blur(costs[index]):
+                distinct.append(index)
+        return distinct[: self._reduced(FINISHED, 1)]
 
     def _blur(self, cost: float) -> float:
         """Costs that differ by this little belong to equivalent fits."""
@@ -154,9 +172,8 @@ class Search:
             kept[:, number // 2 :] = self.rng.random((self.count, number - number // 2)) < 0.6
             if len(groups) > 1:  # draw one part of the sum afresh
                 members = np.array([bits(group, self.count) for group in groups]).T
-                kept[:, number // 4 : 7 * number // 8] = ~members[
-                    :, self.rng.integers(0, len(groups), 7 * number // 8 - number // 4)
-                ]
+                first, stop = number // 4, 7 * number // 8
+                kept[:, first:stop] = ~members[:, self.rng.integers(0, len(groups), stop - first)]
         starts = self.drawer.draw(base, kept, self.residuals)
         if self.rounds == 0:
             starts[0] = self.box[0]
@@ -175,14 +192,14 @@ class Search:
             return False
         clear = best.params**2 > 25 * head.variance * best.inverse.diagonal()
         amplitudes = bits(self.structure.amplitudes, self.count)
-        explains = self.noise > 0 or head.spread - head.chi2 > 30 * head.variance
+        explains = self.noise > 0 or is_significant(head)
         return bool(explains and clear[amplitudes].all())
 
     def run(self, patience: int, most: int) -> bool:
         """Rounds until the fit convinces, or ``patience`` of them in a row bring nothing. Returns whether it does."""
         nonlinear = int(np.count_nonzero(self.free & ~self.linear))
-        number, idle = min(128 * max(nonlinear, 1), 1024), 0
-        while self.rounds < most and idle < patience:
+        number, idle = self._reduced(min(128 * max(nonlinear, 1), 1024), 32), 0
+        while self.rounds < most and idle < patience and self.passes_left > 0:
             improved = self.next_round(number)
             idle = 0 if improved else idle + 1
             # A sum of several curved parts has many minima that look good.
@@ -192,9 +209,8 @@ class Search:
 
     def naturally(self, params: np.ndarray) -> np.ndarray:
         missing = np.flatnonzero(~self.given).tolist()
-        return naturally(self.source, self.structure, self._boxes(params[None]), self.screening, self.box[0], missing)[
-            0
-        ]
+        boxes = self._boxes(params[None])
+        return naturally(self.source, self.structure, boxes, self.screening, self.box[0], missing)[0]
 
     def rival(self) -> tuple[Solution, float] | None:
         """A clearly different fit that is nearly as good, and how much worse it is in variances."""

@@ -13,7 +13,7 @@ from ..graph.nodes import Node, ancestors
 from ..kernels.records import INPUTS, MASK, OBSERVED, SIGMA
 
 FOCI = 3  # points of interest that a candidate has, each for another position
-LONGEST_SPECTRUM = 1 << 20
+LONGEST_SPECTRUM = 1 << 22  # which resolves half a million periods
 
 
 def _extremes(y: np.ndarray, stretches: int) -> np.ndarray:
@@ -22,14 +22,21 @@ def _extremes(y: np.ndarray, stretches: int) -> np.ndarray:
     if length > 1 << 18:  # a pass of NumPy over more would cost as much as the fit
         return np.empty(0, int)
     rows = y[: length * stretches].reshape(stretches, length)
-    return (np.array([rows.argmax(axis=1), rows.argmin(axis=1)]) + length * np.arange(stretches)).ravel()
+    places = np.array([rows.argmax(axis=1), rows.argmin(axis=1)]) + length * np.arange(stretches)
+    # The flanks of the very highest and lowest, at all distances, give such a peak its width.
+    order = np.argsort(y[places], axis=1)
+    tops = np.append(places[0, order[0, -3:]], places[1, order[1, :3]])
+    distances = np.geomspace(1, length + 1, 12).astype(int)
+    return np.append(places, np.clip(tops[:, None] + np.append(distances, -distances), 0, len(y) - 1))
 
 
 class Sample:
     """At most about ``size`` usable points of a source, as a source of their own."""
 
-    def __init__(self, whole: CompiledSource, size: int, with_extremes: bool = False) -> None:
+    def __init__(self, whole: CompiledSource, size: int, with_extremes: bool = False, full_band: bool = False) -> None:
+        """``full_band`` looks for all the frequencies that the whole can resolve, which takes a long transform."""
         self.is_whole = whole.points <= size
+        self.band = 0.5 * whole.points if full_band and not self.is_whole else 0.0
         index = np.arange(whole.points) if self.is_whole else sample_indices(whole.points, size)[0]
         if with_extremes and not self.is_whole:
             index = np.union1d(index, _extremes(whole.columns[OBSERVED], size // 8))
@@ -87,7 +94,7 @@ class Sample:
         """Numbers of periods across the data: peaks of the residuals' spectrum, and any up to the Nyquist limit."""
         axis = next(each.value for each in ancestors([node]) if each.operation == "input")
         if axis not in self._peaks or self._peaks[axis][0] is not residuals:
-            self._peaks[axis] = (residuals, *_spectral_peaks(self.inputs[axis], residuals))
+            self._peaks[axis] = (residuals, *_spectral_peaks(self.inputs[axis], residuals, self.band))
         _, peaks, limit = self._peaks[axis]
         way, place = rng.random((2, number))
         near = peaks[(len(peaks) * rng.random(number) ** 3).astype(int)] + 0.3 * (place - 0.5)
@@ -96,8 +103,11 @@ class Sample:
         return np.where(way < 0.5, near, np.where(way < 0.6, 0.5 * near, anywhere))
 
 
-def _spectral_peaks(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, float]:
-    """The highest peaks of the periodogram, in periods across x, and the number of periods that can be resolved."""
+def _spectral_peaks(x: np.ndarray, values: np.ndarray, band: float) -> tuple[np.ndarray, float]:
+    """The highest peaks of the periodogram, in periods across x, and the number of periods that can be resolved.
+
+    A scattered sample has no aliases of its own, so it resolves the ``band`` of the data that it came from.
+    """
     steps = np.diff(np.sort(x))
     steps = steps[steps > 0]
     if not len(steps):
@@ -107,6 +117,8 @@ def _spectral_peaks(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, floa
     multiples = steps / steps.min()
     on_grid = abs(multiples - np.rint(multiples)).max() < 0.01
     limit = min(0.5 * span / steps.min() if on_grid else 0.5 * span / np.median(steps), 16.0 * len(x))
+    if not (on_grid and limit < len(x)):
+        limit = min(max(limit, band), LONGEST_SPECTRUM / 8 - 1)
     size = min(1 << int(np.ceil(np.log2(24 * limit + 64))), LONGEST_SPECTRUM)
     cells = np.rint((x - x.min()) * (size / 4 / span)).astype(int)
     power = abs(np.fft.rfft(np.bincount(cells, np.nan_to_num(values - values.mean()), size)))[: int(4 * limit) + 2]

@@ -8,14 +8,18 @@ import numpy as np
 
 from ..direct import solve_plainly
 from ..engine.compiled import CompiledSource
+from ..engine.settings import Options
+from ..engine.source import RESIDUAL, free_mask
 from ..engine.tabulated import KernelEvaluator, TabulatedSource
 from ..kernels.records import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
 from ..problem import Problem
 from ..results.result import Result
 from .blind import blind_starts
+from .roles import structure_of
 from .rounds import Search
-from .sample import Sample
+from .sample import Sample, smoothness
+from .suspicion import SIGNIFICANT, is_significant
 
 SAMPLE_SIZES = (192, 1024, 8192)
 
@@ -42,7 +46,8 @@ def explore(problem: Problem, whole: CompiledSource, robust: bool, missing: tupl
     search = None
     for level, size in enumerate(SAMPLE_SIZES):
         size = max(size, 12 * whole.count)
-        sample = Sample(whole, size if whole.points > 1.5 * size else whole.points, with_extremes=level > 0)
+        size = size if whole.points > 1.5 * size else whole.points
+        sample = Sample(whole, size, with_extremes=level > 0, full_band=level > 1)
         if sample.points < max(int(problem.free.sum()), 2):
             continue
         if problem.options.loss == POISSON:
@@ -116,35 +121,49 @@ def fit_by_search(problem: Problem) -> Result:
     return Result(problem, result._solution, ("the start was found by a search", *result._notes))
 
 
-def rescue(problem: Problem, failed: Result) -> Result:
+def _leaves_only_noise(problem: Problem, result: Result) -> bool:
+    """Whether a sample of the residuals shows no pattern and no peak, so that a search has nothing to find."""
+    whole = compiled_source(problem)
+    if whole is None:
+        residuals = result.normalized_residuals.ravel()
+    elif structure_of(whole.program, free_mask(problem.box)).frequencies and not is_significant(result._solution.head):
+        return False  # a fast wave looks like noise
+    else:
+        residuals = Sample(whole, SAMPLE_SIZES[1], with_extremes=True).source.table(Options(), result.params)[RESIDUAL]
+    sizes = abs(residuals)
+    return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < 8 * np.nanmedian(sizes)
+
+
+def _is_curable(problem: Problem, first: Result) -> bool:
+    choices, status = problem.choices, first._solution.head.status
+    if choices.method not in ("auto", "lm"):
+        return False
+    if _is_sound(first):  # it explains little, as a penalty may well intend
+        return not (problem.options.ridge or problem.options.lasso or _leaves_only_noise(problem, first))
+    if status == MAX_ITERATIONS:
+        return not choices.limited
+    return status in (CONVERGED, STALLED) or (status == NOT_FINITE and not problem.start_given)
+
+
+def _is_preferable(problem: Problem, found: Result, first: Result) -> bool:
+    new, old = found._solution.head, first._solution.head
+    estimated = old.scale > 0 and not problem.options.scale
+    before, after = (old.scale**2, new.scale**2) if estimated else (old.cost, new.cost)
+    if new.status != CONVERGED or not before < math.inf:
+        return bool(new.status == CONVERGED)
+    if _is_sound(first):  # the caller's minimum stands, unless the other is beyond doubt
+        return bool((before - after) * new.dof > SIGNIFICANT * after)
+    slack = 1e-3 * before / max(old.used, 1)
+    return bool(after < before - slack or (after <= before + slack and (_is_sound(found) or old.status != CONVERGED)))
+
+
+def rescue(problem: Problem, first: Result) -> Result:
     """A better result than the one from the given start, if a search finds one."""
-    head, choices = failed._solution.head, problem.choices
-    curable = (
-        (CONVERGED, STALLED, MAX_ITERATIONS)
-        if problem.start_given
-        else (CONVERGED, STALLED, MAX_ITERATIONS, NOT_FINITE)
-    )
-    if (
-        head.status not in curable
-        or choices.method not in ("auto", "lm")
-        or (head.status == MAX_ITERATIONS and choices.limited)
-    ):
-        return failed
-    found = _best_fit(problem, tuple(range(len(problem.names))))
-    if found is None or found._solution.head.status != CONVERGED:
-        return failed
-    new, old = found._solution.head, head
-    before, after = (
-        (old.scale**2, new.scale**2) if old.scale > 0 and not problem.options.scale else (old.cost, new.cost)
-    )
-    slack = 1e-3 * before / max(old.used, 1) if before < math.inf else 0.0
-    if (
-        after < before - slack
-        or not before >= 0
-        or (after <= before + slack and (_is_sound(found) or old.status != CONVERGED))
-    ):
-        cause = "left parameters without effect" if old.status == CONVERGED else "did not converge"
-        return Result(
-            problem, found._solution, (f"the fit from p0 {cause}, so the start was found by a search", *found._notes)
-        )
-    return failed
+    found = _best_fit(problem, tuple(range(len(problem.names)))) if _is_curable(problem, first) else None
+    if found is None or not _is_preferable(problem, found, first):
+        return first
+    cause = "did not converge"
+    if first.success:
+        cause = "explained almost nothing" if _is_sound(first) else "left parameters without effect"
+    note = f"the fit from p0 {cause}, so the start was found by a search"
+    return Result(problem, found._solution, (note, *found._notes))

@@ -13,4 +13,6 @@ def is_significant(head: Any) -> bool:
 
 def explains_little(head: Any) -> bool:
     """Whether R² is below a tenth, or below a half and no more than chance would give."""
-    return head.squares > 0.5 * head.spread > 0 and (head.squares > 0.9 * head.spread or not is_significant(head))
+    if not head.squares > 0.5 * head.spread > 0 or head.scale > 0:  # under a robust loss, outliers make it so
+        return False
+    return head.squares > 0.9 * head.spread or not is_significant(head)
