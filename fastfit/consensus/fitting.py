@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -113,7 +114,10 @@ def _failure(problem: Problem, params: np.ndarray, threshold: float | None, tria
 
 def _best_within(sampler: Sampler, threshold: float, confidence: float, limit: int) -> np.ndarray | None:
     """The parameters with the best consensus, unless chance could have given it."""
-    best, free = sampler.search(limit, confidence, threshold, least=0 if sampler.problem.linear else 64), sampler.minimal
+    best, free = (
+        sampler.search(limit, confidence, threshold, least=0 if sampler.problem.linear else 64),
+        sampler.minimal,
+    )
     if best is None:
         return None
     if best.inliers >= max(0.25 * sampler.points, min(free + 2, sampler.points)):
@@ -135,7 +139,11 @@ def _fit_inliers(problem: Problem, threshold: float) -> tuple[Result, np.ndarray
         if unmoved or result._solution.head.status != CONVERGED or not remaining:
             break
         beyond = source.beyond(problem.options, params, threshold)
-        if np.array_equal(beyond, outliers) or np.count_nonzero(~beyond) < result._solution.head.used / 2:
+        # A strong penalty pulls the fit away from the consensus, which must not follow it.
+        if (
+            np.array_equal(beyond, outliers)
+            or source.points - np.count_nonzero(beyond) < result._solution.head.used / 2
+        ):
             break
         box[0], outliers = params, beyond
     return result, outliers
@@ -146,10 +154,27 @@ def _same(first: float, second: float) -> bool:
 
 
 def _find(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
-    if problem.missing:
-        from ..search.starts import robust_start
+    """The consensus from the given start; or from a search, if there is no start or it leads to none."""
+    if problem.linear:
+        return _find_from_start(problem, threshold, confidence, limit)
+    first = None
+    if not problem.missing:
+        attempt = copy.copy(problem)
+        attempt.box = problem.box.copy()
+        first = _find_from_start(attempt, threshold, confidence, limit)
+        if first.success and not first.undetermined:
+            return first
+    from ..search.starts import robust_start
 
-        problem.box[0], problem.missing = robust_start(problem), ()
+    problem.box[0], problem.missing = robust_start(problem), ()
+    result = _find_from_start(problem, threshold, confidence, limit)
+    if first is not None and not result.success:
+        return first
+    result.__dict__["_notes"] = (f"{'p0 led to no sound fit, so ' if first else ''}the start was found by a search",)
+    return result
+
+
+def _find_from_start(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
     given = threshold is not None
     sampler, params = Sampler(problem, SCORED_POINTS if given else TRIMMED_POINTS), None
     if not sampler.minimal:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from contextlib import suppress
 from ctypes import addressof
 from functools import lru_cache, partial
@@ -71,7 +72,7 @@ class Sampler:
 
     def __init__(self, problem: Problem, size: int) -> None:
         source, self.problem = problem.source, problem
-        self.minimal = int(np.count_nonzero(problem.free))
+        self.minimal = sum(map(operator.lt, *problem.box[1:].tolist()))
         self.drawn, self.usable = 0, 0.0
         self.used = None
         if source.columns[MASK] is not None or problem.options.omit_nan:

@@ -16,7 +16,7 @@ from ..problem import Problem
 from .domain import OUT_OF_DOMAIN
 from .sample import smoothness
 
-ROUNDS, POLISHED = 3, 3
+ROUNDS, POLISHED = 4, 3
 
 
 class _Model:
@@ -126,11 +126,13 @@ def blind_starts(problem: Problem, missing: tuple[int, ...], robust: bool) -> li
         candidates = _draw(problem, model.y, 40 * len(missing) if len(missing) < 8 else 320, rng)
         if turn == 0:
             model.find_linear(candidates[:12])
+        base = min(found, key=lambda pair: pair[0])[1] if turn and found else problem.box[0]
         kept = np.ones(candidates.shape, bool)
         kept[:, missing] = rng.random((len(candidates), len(missing))) < (0.3 if turn and found else 0)
-        candidates = np.where(
-            kept, min(found, key=lambda pair: pair[0])[1] if turn and found else problem.box[0], candidates
-        )
+        candidates = np.where(kept, base, candidates)
+        if turn and found:  # short moves toward them find an edge that no derivative leads to
+            share = 0.3 * 1e-3 ** rng.random((len(candidates[::2]), 1))
+            candidates[::2] = base + share * (candidates[::2] - base)
         costs = np.array([model.screen(params) for params in candidates])
         if any(polish(candidates[index]) for index in np.argsort(costs)[:POLISHED] if costs[index] < math.inf):
             break

@@ -11,8 +11,8 @@ import numpy as np
 from ..graph.nodes import Node
 from .algebra import Evaluation
 from .magnitudes import magnitudes
-from .roles import PERIODIC, SHIFTS, Meeting, Structure
-from .sample import FOCI, Sample
+from .roles import PERIODIC, SHIFTS, Meeting, Structure, bits
+from .sample import Sample
 
 
 class Drawer:
@@ -21,13 +21,19 @@ class Drawer:
     def __init__(self, sample: Sample, structure: Structure, box: np.ndarray, rng: np.random.Generator) -> None:
         self.sample, self.structure, self.box, self.rng = sample, structure, box, rng
         self.bounds = box[1:].T.tolist()
+        self.nonlinear = ~bits(structure.linear, box.shape[1]) & (box[1] < box[2])
+        self.foci = max(len(structure.groups), 3)  # points of interest that a candidate has, each for another position
 
     def draw(self, base: np.ndarray, kept: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """``(candidates, count)``. Positions and frequencies lean toward what the residuals show."""
         sample, structure = self.sample, self.structure
         self.base, self.kept, self.size, self.residuals = base, kept, kept.shape[1], residuals
         self.positions: dict[Node, int] = {}
-        points = sample.probes(residuals, self.size, self.rng)
+        # Many parts drawn one by one are never all right, so some candidates are a row of parts of one width.
+        many = len(structure.groups) > 2
+        self.regular = self._chance(0.5) & ~kept[self.nonlinear].any(axis=0) if many else np.zeros(self.size, bool)
+        self.common = self.rng.random(self.size) if many else None
+        points = sample.probes(residuals, self.foci, self.regular, self.rng)
         self.graph = graph = Evaluation(
             sample.constants, [row if row is None else row[points] for row in sample.inputs], self._settle
         )
@@ -134,6 +140,9 @@ class Drawer:
         """That which brings the product to about 1 somewhere, or to the size of what it is added to."""
         longest = 3 * np.where(self._chance(0.7), extent.span, extent.size)
         rate, beside = self._signed(1 / self._between(extent.fine, longest)), meeting.beside
+        if self.common is not None and meeting.other.parameters:
+            width = extent.span / self.foci * 0.03**self.common
+            rate = np.where(self.regular, np.copysign(1 / width, rate), rate)
         if beside is None or beside.parameters & ~self.graph.known or meeting.use == "exp":
             return rate
         level = np.abs(self.graph.value(beside))
@@ -143,12 +152,12 @@ class Drawer:
     def _position(self, meeting: Meeting, other: np.ndarray) -> np.ndarray:
         """Where the sum passes through zero: at a point of interest, or somewhere outside the data."""
         turn = self.positions[meeting.other] = self.positions.get(meeting.other, -1) + 1
-        here, neighbour = other[turn % FOCI], other[turn % FOCI + FOCI]
+        here, neighbour = other[turn % self.foci], other[turn % self.foci + self.foci]
         extent = _Extent(other)
         inside = here + (neighbour - here) * (self.rng.random(self.size) - 0.5)
         distance = self._between(extent.fine, 5 * np.where(self._chance(0.5), extent.span, extent.size))
         outside = np.where(self._chance(0.6), extent.low - distance, extent.high + distance)
-        return np.where(self._chance(0.2 if meeting.use == "pole" else 0.8), inside, outside)
+        return np.where(self._chance(0.2 if meeting.use == "pole" else 0.8) | self.regular, inside, outside)
 
     def _match_height(self, term: Node, y: np.ndarray) -> None:
         """Give a part of the model that has no linear amplitude the size of the data, if its parameters can."""

@@ -96,6 +96,9 @@ class Search:
             self.screening = SCREENING._replace(loss=SOFT_L1, scale=self.noise, max_iterations=4)
             self.polishing = POLISHING._replace(loss=CAUCHY, scale=self.noise, max_iterations=50)
             self.finishing = self.finishing._replace(loss=CAUCHY, scale=self.noise)
+            if self.structure.frequencies:  # outliers would fill the spectrum
+                edge = 2 * np.median(abs(self.residuals))
+                self.residuals = np.clip(self.residuals, -edge, edge)
         self.floor = 1e-26 * float(np.sum(sample.weighted(sample.y) ** 2)) if not robust else 0.0
 
     def _reduced(self, number: int, least: int) -> int:

@@ -12,22 +12,28 @@ from ..engine.subsample import sample_indices
 from ..graph.nodes import Node, ancestors
 from ..kernels.records import INPUTS, MASK, OBSERVED, SIGMA
 
-FOCI = 3  # points of interest that a candidate has, each for another position
+BIN = 16  # points whose mean shows a peak that single ones do not
 LONGEST_SPECTRUM = 1 << 22  # which resolves half a million periods
 
 
-def _extremes(y: np.ndarray, stretches: int) -> np.ndarray:
+def _extremes(whole: CompiledSource, stretches: int) -> np.ndarray:
     """The highest and the lowest point of each stretch, among which are the tops of the narrowest peaks."""
-    length = len(y) // stretches
-    if length > 1 << 18:  # a pass of NumPy over more would cost as much as the fit
+    y, mask, length = whole.columns[OBSERVED], whole.columns[MASK], whole.points // stretches
+    if whole.points > 1 << 25:  # passes of NumPy over more would cost as much as the fit
         return np.empty(0, int)
+    if mask is not None or np.isnan(y.max()):
+        unusable = np.isnan(y) if mask is None else np.isnan(y) | mask
+        y = np.where(unusable, y[unusable.argmin()], y)
     rows = y[: length * stretches].reshape(stretches, length)
     places = np.array([rows.argmax(axis=1), rows.argmin(axis=1)]) + length * np.arange(stretches)
     # The flanks of the very highest and lowest, at all distances, give such a peak its width.
     order = np.argsort(y[places], axis=1)
     tops = np.append(places[0, order[0, -3:]], places[1, order[1, :3]])
     distances = np.geomspace(1, length + 1, 12).astype(int)
-    return np.append(places, np.clip(tops[:, None] + np.append(distances, -distances), 0, len(y) - 1))
+    flanks = np.clip(tops[:, None] + np.append(distances, -distances), 0, len(y) - 1)
+    sums = np.einsum("ij->i", y[: len(y) // BIN * BIN].reshape(-1, BIN), dtype=float)
+    bins = np.argpartition(sums, (3, -4))[np.arange(-4, 4)]
+    return np.concatenate([places, flanks, BIN * bins[:, None] + np.arange(BIN)], axis=None)
 
 
 class Sample:
@@ -39,7 +45,7 @@ class Sample:
         self.band = 0.5 * whole.points if full_band and not self.is_whole else 0.0
         index = np.arange(whole.points) if self.is_whole else sample_indices(whole.points, size)[0]
         if with_extremes and not self.is_whole:
-            index = np.union1d(index, _extremes(whole.columns[OBSERVED], size // 8))
+            index = np.union1d(index, _extremes(whole, size // 8))
         columns = whole.take(index).columns[: INPUTS + len(whole.checked)]
         self.checked = [k for k, checked in enumerate(whole.checked, INPUTS) if checked]
         usable = np.isfinite(sum(columns[k] for k in (OBSERVED, *self.checked)))
@@ -79,15 +85,19 @@ class Sample:
             marks |= {row.argmin(), row.argmax(), np.where(row == 0, np.inf, abs(row)).argmin()}
         return np.array(sorted(marks))
 
-    def probes(self, residuals: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
-        """A column of points for each candidate: its foci, their neighbours, and the landmarks."""
+    def probes(self, residuals: np.ndarray, foci: int, spread: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A column of points for each candidate: its foci, their neighbours, and the landmarks.
+
+        Foci lean toward large residuals. Where ``spread`` is set, each lies in a share of them of its own.
+        """
         squares = np.nan_to_num(residuals / (abs(residuals).max() or 1.0)) ** 2
         running = np.cumsum(squares + 0.5 * squares.mean() + 1e-300)
-        foci = np.searchsorted(running, np.arange(0.5, 1024) * (running[-1] / 1024))[
-            rng.integers(0, 1024, (FOCI, number))
-        ]
-        points = np.empty((2 * FOCI + len(self._landmarks), number), int)
-        points[:FOCI], points[FOCI : 2 * FOCI], points[2 * FOCI :] = foci, abs(foci - 1), self._landmarks[:, None]
+        shares = rng.integers(0, 1024, (foci, len(spread)))
+        if spread.any():
+            shares = np.where(spread, (1024 * np.arange(foci)[:, None] + 256 + shares // 2) // foci, shares)
+        chosen = np.searchsorted(running, np.arange(0.5, 1024) * (running[-1] / 1024))[shares]
+        points = np.empty((2 * foci + len(self._landmarks), len(spread)), int)
+        points[:foci], points[foci : 2 * foci], points[2 * foci :] = chosen, abs(chosen - 1), self._landmarks[:, None]
         return np.minimum(points, self.points - 1, out=points)
 
     def cycles(self, residuals: np.ndarray, node: Node, number: int, rng: np.random.Generator) -> np.ndarray:

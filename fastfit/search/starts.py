@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..problem import Problem
 from ..results.result import Result
 from .blind import blind_starts
 from .roles import structure_of
-from .rounds import Search
+from .rounds import WORK, Search
 from .sample import Sample, smoothness
 from .suspicion import SIGNIFICANT, is_significant
 
@@ -34,14 +35,24 @@ def compiled_source(problem: Problem) -> CompiledSource | None:
     return source.in_memory()
 
 
-def as_least_squares(sample: Sample) -> None:
-    """Counts as weighted data. Half a count more keeps the fitted means positive."""
+def as_least_squares(sample: Sample, lift: float) -> None:
+    """Counts as weighted data, raised by ``lift``."""
     columns = sample.source.columns
-    sample.y = columns[OBSERVED] = np.maximum(sample.y, 0) + 0.5
-    columns[SIGMA] = np.sqrt(sample.y + 0.5)
+    sample.y = columns[OBSERVED] = np.maximum(sample.y, 0) + lift
+    columns[SIGMA] = np.sqrt(sample.y + 1 - lift)
 
 
-def explore(problem: Problem, whole: CompiledSource, robust: bool, missing: tuple[int, ...]) -> Search | None:
+def _holds_elsewhere(whole: CompiledSource, search: Search) -> bool:
+    """Whether a wave shows in other points too. A sample with runs of neighbours has faint aliases."""
+    if not search.structure.frequencies:
+        return True
+    box = np.array([search.found[0].params, *search.box[1:]])
+    return is_significant(Sample(whole, 4001).source.solve(Options(max_iterations=0), box).head)
+
+
+def explore(
+    problem: Problem, whole: CompiledSource, robust: bool, missing: tuple[int, ...], lift: float
+) -> Search | None:
     """Search on larger and larger samples, until a fit convinces or more points bring nothing."""
     search = None
     for level, size in enumerate(SAMPLE_SIZES):
@@ -51,44 +62,62 @@ def explore(problem: Problem, whole: CompiledSource, robust: bool, missing: tupl
         if sample.points < max(int(problem.free.sum()), 2):
             continue
         if problem.options.loss == POISSON:
-            as_least_squares(sample)
+            as_least_squares(sample, lift)
         earlier, search = search, Search(sample, problem.box, missing, robust, problem.choices.seed)
         if earlier is not None and earlier.found:
             search.improve(np.array([solution.params for solution in earlier.found]))
             search.rounds = 1
         parts = max(len(search.structure.groups), 1)
-        patience = (2 + parts if sample.is_whole or level == 1 else 1) if level < 2 else 1
-        if search.run(patience, (4 + 4 * parts) if level < 2 else 3) or sample.is_whole:
+        patience = 2 + parts if level == 1 or (level == 0 and sample.is_whole) else 1
+        convinced = search.run(patience, (4 + 4 * parts) if level < 2 else 2 + parts)
+        if sample.is_whole or (convinced and (level == 0 or _holds_elsewhere(whole, search))):
             break
     return search if search is not None and search.found else None
 
 
-def _starts(problem: Problem, robust: bool, missing: tuple[int, ...]) -> tuple[list[np.ndarray], tuple[str, ...]]:
+def _contenders(problem: Problem, search: Search) -> list[np.ndarray]:
+    """The best fit, and those so nearly as good that they may overtake it on all the data or under the true loss."""
+    best, *others = search.found[:3]
+    if (search.sample.is_whole and problem.options.loss == SQUARED) or search.passes_left <= 0:
+        return [best.params]
+    low, high = best.head.cost * (1 + 1e-5), best.head.cost * (1 + 9 / search.sample.points)
+    return [best.params, *(other.params for other in others if low < other.head.cost < high)]
+
+
+def _notes(problem: Problem, search: Search, robust: bool) -> tuple[str, ...]:
+    if search.passes_left <= 0 and not search.is_convincing():
+        return ("it reached its limit of work, so a better fit may exist: give p0",)
+    if not search.sample.is_whole or robust or not (rival := search.rival()):
+        return ()
+    values = ", ".join(f"{name}={value:.4g}" for name, value in zip(problem.names, rival[0].params, strict=True))
+    return (f"a different solution fits about as well (Δχ² = {rival[1]:.2g}): {values}",)
+
+
+def _starts(
+    problem: Problem, robust: bool, missing: tuple[int, ...], lift: float = 0.0
+) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Starts, the best first, and anything to say about them."""
     whole = compiled_source(problem)
     with np.errstate(all="ignore"):
         if whole is None:
             return blind_starts(problem, missing, robust), ()
-        search = explore(problem, whole, robust, missing)
+        search = explore(problem, whole, robust, missing, lift)
         if search is None:
             return [], ()
-        notes: tuple[str, ...] = ()
-        if search.sample.is_whole and not robust and (rival := search.rival()):
-            values = ", ".join(
-                f"{name}={value:.4g}" for name, value in zip(problem.names, rival[0].params, strict=True)
-            )
-            notes = (f"a different solution fits about as well (Δχ² = {rival[1]:.2g}): {values}",)
-        best = search.found[0].head
-        # On a sample, fits that are nearly as good may change places on all the data.
-        margin = (
-            0 if search.sample.is_whole and problem.options.loss == SQUARED else 9 * best.cost / search.sample.points
-        )
-        close = [each for each in search.found[1:3] if best.cost * (1 + 1e-5) < each.head.cost < best.cost + margin]
-        return [search.naturally(each.params) for each in (search.found[0], *close)], notes
+        return [search.naturally(params) for params in _contenders(problem, search)], _notes(problem, search, robust)
+
+
+def _prefer_positive(problem: Problem) -> None:
+    """The middle of two bounds stands in for a missing start, but its sign is no guess of the caller's."""
+    for index in problem.missing:
+        if problem.box[0, index] < 0 < problem.box[2, index]:
+            problem.box[0, index] = 0.5 * problem.box[2, index]
 
 
 def robust_start(problem: Problem) -> np.ndarray:
-    return (_starts(problem, True, problem.missing)[0] or [problem.box[0]])[0]
+    """A start despite outliers: for the parameters that have none, or else for all."""
+    _prefer_positive(problem)
+    return (_starts(problem, True, problem.missing or tuple(range(len(problem.names))))[0] or [problem.box[0]])[0]
 
 
 def _is_sound(result: Result) -> bool:
@@ -96,15 +125,19 @@ def _is_sound(result: Result) -> bool:
     return head.status == CONVERGED and not head.flags & UNDETERMINED
 
 
-def _best_fit(problem: Problem, missing: tuple[int, ...]) -> Result | None:
-    starts, notes = _starts(problem, problem.options.loss not in (SQUARED, POISSON), missing)
-    given, results = problem.box, []
-    if problem.options.loss == POISSON:
+def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> Result | None:
+    starts, notes = _starts(problem, problem.options.loss not in (SQUARED, POISSON), missing, lift)
+    given, attempt, results = problem.box, copy.copy(problem), []
+    if isinstance(source := problem.source, CompiledSource) and not (problem.choices.limited or problem.options.method):
+        affordable = max(WORK // (source.points * source.program.effort), 200)
+        attempt.options = problem.options._replace(max_iterations=min(problem.options.max_iterations, affordable))
+    if lift:
         starts += [np.clip(abs(start), *given[1:]) for start in starts[:1] if (start < 0).any()]
     for start in starts:
-        problem.box = np.array([start, *given[1:]])
-        results.append(solve_plainly(problem, near=True))
-    problem.box = given
+        attempt.box = np.array([start, *given[1:]])
+        results.append(solve_plainly(attempt, near=True))
+    if problem.options.loss == POISSON and not lift and not any(map(_is_sound, results)):
+        return _best_fit(problem, missing, 0.5)  # half a count more keeps the means of the start positive
 
     def rank(result: Result) -> tuple[bool, float]:
         head = result._solution.head
@@ -115,6 +148,7 @@ def _best_fit(problem: Problem, missing: tuple[int, ...]) -> Result | None:
 
 
 def fit_by_search(problem: Problem) -> Result:
+    _prefer_positive(problem)
     result = _best_fit(problem, problem.missing)
     if result is None or result._solution.head.status == NOT_FINITE:
         return solve_plainly(problem)  # whose status names what is wrong with the data or the model
