@@ -29,6 +29,7 @@ TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
 THREADS_PAY = 1_000_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
 MINIMAL = Options(tolerance=1e-3, max_iterations=25)
+ONE_STEP = MINIMAL._replace(tolerance=2.0)  # which solves a linear sample, with no second pass to check
 REFINING = Options(loss=TRUNCATED, scale=1.0, tolerance=0.01, max_iterations=30, with_errors=False)
 
 
@@ -130,7 +131,8 @@ class Sampler:
 
     def _run_compiled(self, source: CompiledSource, current: Round, threaded: bool) -> None:
         problem, (number, piece, starts, bound, threshold, rank, reports) = self.problem, current
-        job, refining = source.job(MINIMAL, None, problem.linear, address(problem.box)), prepare(REFINING)
+        job = source.job(ONE_STEP if problem.linear else MINIMAL, None, problem.linear, address(problem.box))
+        refining = prepare(REFINING)
         values = source.program.kernel("values") if source.variant == "full" else job.model
         kernels = (addressof(job), refining.address, values, entry_address("solve_rows"))
         numbers = (self.minimal, problem.choices.seed, self.drawn, rank, threshold, bound)

@@ -1,0 +1,114 @@
+"""Counts."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import optimize, special
+
+import fastfit as ff
+from fastfit.models import decay, gaussian, line, polynomial
+
+X = np.arange(20.0)
+
+
+def constant(x, c):
+    return c
+
+
+def deviance(counts, means):
+    return 2 * special.kl_div(counts, means).sum(axis=-1)
+
+
+@pytest.mark.parametrize("start", [None, (0, 0, 0)])
+def test_a_log_linear_model_matches_the_glm(start):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 200))
+    y = rng.poisson(np.exp(0.3 + 0.8 * x[0] - 0.5 * x[1]))
+    peer = sm.GLM(y, sm.add_constant(x.T), sm.families.Poisson()).fit(tol=1e-13)
+    result = ff.fit(lambda x, a, b, c: np.exp(a + b * x[0] + c * x[1]), x, y, start, loss="poisson")
+    np.testing.assert_allclose(result.params, peer.params, rtol=1e-7)
+    np.testing.assert_allclose(result.stderr, peer.bse, rtol=1e-6)
+    assert (result.chi2, result.aic) == pytest.approx((peer.pearson_chi2, peer.aic), rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The Identity link")
+def test_a_line_matches_the_glm_with_the_identity_link():
+    y = np.random.default_rng(1).poisson(3 + 0.5 * X)
+    peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(sm.families.links.Identity())).fit(tol=1e-14)
+    result = ff.fit(line, X, y, loss="poisson")
+    np.testing.assert_allclose([result.params, result.stderr], [peer.params, peer.bse], rtol=1e-6)
+
+
+def test_a_constant_is_the_sample_mean():
+    y = np.random.default_rng(0).poisson(0.4, 20)
+    result = ff.fit(constant, X, y, loss="poisson")
+    assert (result["c"], result.stderr[0]) == pytest.approx((y.mean(), np.sqrt(y.mean() / 20)))
+
+
+@pytest.mark.parametrize("start", [None, [1.0]])
+def test_no_counts_do_not_give_an_error_of_zero(start):
+    with pytest.warns(ff.FitWarning, match="do not determine c"):
+        result = ff.fit(constant, X, 0 * X, start, loss="poisson")
+    assert result["c"] == pytest.approx(0, abs=1e-9) and result.stderr[0] == np.inf
+
+
+def test_a_line_that_must_end_at_zero_has_its_closed_form():
+    y = np.array([9, 6, 7, 4, 2, 3, 1, 0, 1, *[0] * 11])
+    slope = y.sum() / (19 - X).sum()
+    np.testing.assert_allclose(ff.fit(line, X, y, loss="poisson").params, [19 * slope, -slope], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "true"),
+    [(line, (6, -0.31)), (polynomial(2), (5, -1, 0.052)), (decay, (20, 0.4, 0)), (gaussian, (8, 10, 2, 0))],
+)
+def test_means_that_reach_zero_give_the_constrained_optimum(model, true):
+    rows = np.random.default_rng(0).poisson(model(X, *true), (12, 20))
+    batch = ff.fit_many(model, X, rows, np.add(true, 0.01), loss="poisson")
+    for y, params in zip(rows, batch.params, strict=True):
+        peer = optimize.minimize(
+            lambda p, y: deviance(y, np.maximum(model(X, *p), 1e-12)),
+            np.add(true, 0.01),
+            (y,),
+            "SLSQP",
+            constraints={"type": "ineq", "fun": lambda p: model(X, *p)},
+            tol=1e-10,
+        )
+        for found in (params, ff.fit(model, X, y, loss="poisson").params):
+            assert deviance(y, model(X, *found)) <= peer.fun + 1e-4
+
+
+def test_a_peak_with_empty_tails_has_the_moments_of_its_counts():
+    x = np.arange(200.0)
+    y = np.random.default_rng(0).poisson(gaussian(x, 9, 30, 2.5, 0))
+    result = ff.fit(gaussian, x, y, fixed={"offset": 0}, loss="poisson")
+    events = np.repeat(x, y)
+    assert (result["center"], result["width"]) == pytest.approx((events.mean(), events.std()), rel=1e-6)
+
+
+@pytest.mark.parametrize("background", [2.0, 0.2])
+def test_spots_reach_the_cramer_rao_bound(background):
+    def spot(x, height, x0, y0, level):
+        return height * np.exp(-((x[0] - x0) ** 2 + (x[1] - y0) ** 2) / (2 * 1.1**2)) + level
+
+    grid, true = tuple(np.indices((7, 7), float)), np.array([60, 3.2, 2.9, background])
+    means = spot(grid, *true)
+    slopes = np.array([spot(grid, *(true + 1e-30j * row)).imag.ravel() * 1e30 for row in np.eye(4)])
+    bound = np.sqrt(np.linalg.inv(slopes / means.ravel() @ slopes.T).diagonal())[1:3]
+    images = np.random.default_rng(0).poisson(means, (4000, 7, 7))
+    batch = ff.fit_many(spot, grid, images, (50, 3, 3, 1), axis=(-2, -1), loss="poisson")
+    np.testing.assert_allclose(batch.params[:, 1:3].std(axis=0), bound, rtol=0.05)
+    np.testing.assert_allclose(np.median(batch.stderr[:, 1:3], axis=0), bound, rtol=0.05)
+
+
+def test_solve_agrees_with_fit():
+    y, params = np.random.default_rng(0).poisson(decay(X, 20, 0.3, 1)).astype(float), np.array([10, 0.5, 2])
+    assert ff.Fitter(decay, params, loss="poisson").solve(X, y, params) == 0
+    np.testing.assert_allclose(params, ff.fit(decay, X, y, loss="poisson").params, rtol=1e-6)
+
+
+def test_sigma_and_negative_counts_are_refused():
+    with pytest.raises(ValueError, match="leave out sigma"):
+        ff.fit(line, X, X, sigma=1.0, loss="poisson")
+    with pytest.raises(ValueError, match=r"y\[0\].*not negative"):
+        ff.fit(line, X, X - 1, loss="poisson")
