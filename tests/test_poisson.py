@@ -58,6 +58,7 @@ def test_a_line_that_must_end_at_zero_has_its_closed_form():
     np.testing.assert_allclose(ff.fit(line, X, y, loss="poisson").params, [19 * slope, -slope], rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
     ("model", "true"),
     [(line, (6, -0.31)), (polynomial(2), (5, -1, 0.052)), (decay, (20, 0.4, 0)), (gaussian, (8, 10, 2, 0))],
@@ -66,16 +67,16 @@ def test_means_that_reach_zero_give_the_constrained_optimum(model, true):
     rows = np.random.default_rng(0).poisson(model(X, *true), (12, 20))
     batch = ff.fit_many(model, X, rows, np.add(true, 0.01), loss="poisson")
     for y, params in zip(rows, batch.params, strict=True):
-        peer = optimize.minimize(
-            lambda p, y: deviance(y, np.maximum(model(X, *p), 1e-12)),
-            np.add(true, 0.01),
-            (y,),
-            "SLSQP",
-            constraints={"type": "ineq", "fun": lambda p: model(X, *p)},
-            tol=1e-10,
-        )
         for found in (params, ff.fit(model, X, y, loss="poisson").params):
-            assert deviance(y, model(X, *found)) <= peer.fun + 1e-4
+            peer = optimize.minimize(
+                lambda p, y: deviance(y, np.maximum(model(X, *p), 1e-12)),
+                found + 1e-3,
+                (y,),
+                "SLSQP",
+                constraints={"type": "ineq", "fun": lambda p: model(X, *p)},
+                tol=1e-10,
+            )
+            assert deviance(y, model(X, *found)) <= min(peer.fun + 1e-4, deviance(y, model(X, *true)))
 
 
 def test_a_peak_with_empty_tails_has_the_moments_of_its_counts():

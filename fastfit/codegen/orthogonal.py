@@ -99,20 +99,20 @@ class _Points:
             self.leave_unless(going.get().differs(0), self.routine.after)
         return [each.get() for each in best], cost.get()
 
-    def is_doubtful(self, shifts: list[Lanes], square: Lanes) -> Lanes:
+    def is_doubtful(self, shifts: list[Lanes], reach: Lanes) -> Lanes:
         """Whether a nearer place may exist: this one is far, or the curve bends within the same distance."""
-        foot = self.foot(shifts)
-        opposite = self.foot([-shift for shift in shifts])
-        turn = [a - b for a, b in zip(foot.tilts, opposite.tilts, strict=True)]
-        straight = _dot(turn, turn) <= 0.25 * (_dot(foot.tilts, foot.tilts) + 1)
-        return self.weight.differs(0) & ~(straight & (square <= 9))
+        tilts, plain = self.foot(shifts).tilts, reach <= 3
+        for side in (reach, -reach):
+            turn = [a - b for a, b in zip(tilts, self.foot([side] * len(shifts)).tilts, strict=True)]
+            plain &= _dot(turn, turn) <= 0.25 * (_dot(tilts, tilts) + 1)
+        return self.weight.differs(0) & ~plain
 
     def nearest(self) -> list[Lanes]:
         """The shifts to the nearest of the places that slides from several starts reach."""
         routine, zero, axes = self.routine, self.zero, len(self.errors)
         shifts, square = self.slide([zero] * axes, self.weight.differs(0))
-        doubtful, best, lowest = self.is_doubtful(shifts, square), [Variable(each) for each in shifts], Variable(square)
         reach = (square < REACH * REACH).select(square.intrinsic("sqrt"), REACH)
+        doubtful, best, lowest = self.is_doubtful(shifts, reach), [Variable(each) for each in shifts], Variable(square)
         turn = Variable(zero)
         with routine.loop(INTEGER(2 * RESTARTS * axes)):
             self.leave_unless(doubtful, routine.after)

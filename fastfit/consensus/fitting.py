@@ -199,8 +199,8 @@ def _find_from_start(problem: Problem, threshold: float | None, confidence: floa
     inliers = head.used * sampler.points / sampler.total
     if cut_short and sampler.usable < trials_needed(inliers, sampler.points, sampler.minimal, confidence):
         doubts.append(f"{sampler.drawn} trials did not reach a confidence of {confidence}; raise max_trials")
-    # Normal errors cut at 2.5 standard deviations have a root mean square of 0.955.
-    if given and head.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(head.chi2 / head.dof):
+    # Normal errors cut at 2.5 standard deviations have a root mean square of 0.955. Chance can raise it.
+    if given and head.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(head.chi2) / (math.sqrt(head.dof) + 1):
         doubts.append(
             f"the threshold {threshold:g} is under 2.5 noise scales: it cuts off good points, and the errors shrink"
         )
