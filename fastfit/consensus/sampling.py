@@ -7,7 +7,7 @@ import operator
 from contextlib import suppress
 from ctypes import addressof
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 

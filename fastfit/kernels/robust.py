@@ -2,7 +2,8 @@
 
 An M-estimator alternates them with estimates of the scale. Least absolute deviations follows the
 minimum of a smoothed |r| as the smoothing goes to zero, as an interior-point method follows its
-central path. Counts whose fitted means press against zero follow such a path too. A last pass takes the unweighted curvature and the moments of ψ for the errors.
+central path. Counts whose fitted means press against zero follow such a path too.
+A last pass takes the unweighted curvature and the moments of ψ for the errors.
 """
 
 import math
