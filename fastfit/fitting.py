@@ -14,6 +14,7 @@ from .kernels.records import UNDETERMINED
 from .kernels.status import CONVERGED, MAX_ITERATIONS
 from .problem import Problem, pose
 from .results.result import Result
+from .search.suspicion import explains_little
 
 
 def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: Any) -> Result:
@@ -91,7 +92,7 @@ def minimise(problem: Problem) -> Result:
         return solve_linear(problem)
     result = solve_plainly(problem)
     head = result._solution.head
-    if head.status != CONVERGED or head.flags & UNDETERMINED:
+    if head.status != CONVERGED or head.flags & UNDETERMINED or explains_little(head):
         from .search.starts import rescue
 
         return rescue(problem, result)

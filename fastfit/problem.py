@@ -48,7 +48,10 @@ class Problem:
         self.source, self.traced, self.reason = binding
         self.linear = choices.method == "auto" and self.source.is_linear(parameters.free)
         if self.linear and self.missing and self.options.loss != POISSON:
-            box[0, self.missing], self.missing = np.clip(0.0, box[1, self.missing], box[2, self.missing]), ()
+            _, lower, upper = box.tolist()
+            for index in self.missing:
+                box[0, index] = min(max(0.0, lower[index]), upper[index])
+            self.missing = ()
         if choices.threads or choices.progress or self.source.points > LONG_WAIT:
             self.source.threads, self.source.progress = choices.threads, choices.progress
 

@@ -29,6 +29,7 @@ from .graph.tracer import Tape, Untraceable
 from .kernels.records import POISSON, UNDETERMINED
 from .problem import ROUNDING_SHOWS, Problem
 from .results.result import Result
+from .search.suspicion import explains_little
 
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
@@ -87,6 +88,8 @@ class Route:
         if self.kernel(self.address, points, x, y, sigma, numbers, addressof(head)):
             return None
         if head.flags & UNDETERMINED or head.dof <= 0 or head.rounding > ROUNDING_SHOWS:
+            return None
+        if not self.linear and explains_little(head):
             return None
         if not 1e-120 < head.spread < 1e120 or (sigma and not 1e-60 < FIRST(sigma)[0] < 1e60):
             return None  # for the general way to judge the magnitude of y

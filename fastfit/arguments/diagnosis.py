@@ -22,7 +22,7 @@ POSITIVE = "; a standard error must be positive and finite. For counts with empt
 SMALLEST, LARGEST = 1e-130, 1e130
 
 
-def _rules(data: Data, options: Options) -> Iterator[tuple[str, Any, Callable[[Any], Any], str]]:
+def rules_for(data: Data, options: Options) -> Iterator[tuple[str, Any, Callable[[Any], Any], str]]:
     unusable = np.isinf if options.omit_nan else lambda values: ~np.isfinite(values)
     mend = "; remove or mask infinite values" if options.omit_nan else OMIT
     yield "y", data.y, unusable, mend
@@ -37,7 +37,7 @@ def _rules(data: Data, options: Options) -> Iterator[tuple[str, Any, Callable[[A
 
 def check_values(data: Data, options: Options) -> None:
     """Raise for the first point that is in use and is not valid."""
-    for name, array, is_bad, mend in _rules(data, options):
+    for name, array, is_bad, mend in rules_for(data, options):
         if array is None or not array.size:
             continue
         aligned = array.size == data.y.size

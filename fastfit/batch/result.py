@@ -19,7 +19,6 @@ from ..kernels.records import AT_BOUND, INPUTS, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, SKIPPED, Status
 from ..problem import adapt
 from ..results import statistics
-from ..results.analysis import ONE_SIGMA
 from ..results.curve import Curve
 from ..results.record import Record, frozen
 from ..results.result import Result
@@ -28,20 +27,7 @@ from .problem import BatchProblem
 from .solving import describe_trouble
 
 CANCELLING = 1e16  # the variance inflation at which a sum of powers loses half of its digits
-NOT_ALONE = "one row of a global fit cannot be refitted alone; use its covariance"
 NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
-
-
-class GlobalRow(Result):
-    """One row of a global fit. A refit of it alone would let the shared parameters go their own way."""
-
-    def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
-        if method in ("profile", "bootstrap"):
-            raise ValueError(NOT_ALONE)
-        return super().interval(level, method, **options)
-
-    def contour(self, *arguments: Any, **keywords: Any) -> Any:
-        raise ValueError(NOT_ALONE)
 
 
 class BatchResult(Record):
@@ -94,7 +80,7 @@ class BatchResult(Record):
         notes = (f"one row of a global fit that shares {', '.join(problem.shared)}",) if problem.shared else ()
         if self._cancelling(outcome):
             return minimise(problem.row(index))
-        return (GlobalRow if problem.shared else Result)(problem.row(index), Solution.of_row(outcome), notes)
+        return Result(problem.row(index), Solution.of_row(outcome), notes, _shared=bool(problem.shared))
 
     def _cancelling(self, outcomes: Any) -> Any:
         """Which rows are polynomials whose plain powers cancel, so that only a fit of its own gives a true curve."""

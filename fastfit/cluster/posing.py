@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arguments.arrays import describe_places
 from ..arguments.data import read_data
-from ..arguments.diagnosis import _rules
+from ..arguments.diagnosis import rules_for
 from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import Choices, read_options
 from ..arguments.parameters import read_parameters
@@ -96,7 +96,7 @@ def _explain(data: Data, places: list[int | None], options: Options, first: int,
     chunk = Data(rows if type(data.x) is tuple else rows[0], y, y.shape, False)
     chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :]
     used = ~mask & ~np.isnan(y) if options.omit_nan else ~mask
-    for name, values, is_bad, mend in _rules(chunk, options):
+    for name, values, is_bad, mend in rules_for(chunk, options):
         if values is not None and (bad := is_bad(values) & used).any():
             place = describe_places(name, bad, values, first).replace(" in all", " in its chunk")
             raise ValueError(place + (", counting along the flattened array" if len(data.shape) > 1 else "") + mend)

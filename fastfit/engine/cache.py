@@ -19,6 +19,7 @@ from llvmlite.binding import ffi
 from platformdirs import user_cache_path
 
 from ..codegen import machine
+from .threads import pool
 
 MAX_BYTES = 128 << 20
 
@@ -87,9 +88,16 @@ def _prune(folder: Path) -> None:
 def load(key: object, compile_code: Callable[[], bytes]) -> machine.Library:
     """The library that ``repr(key)`` identifies, compiled now unless it is on disk."""
     name = hashlib.sha256(_compiler_digest() + repr(key).encode()).hexdigest()
+
+    def fetch() -> bytes:
+        with _lock:
+            code = _read(name)
+            if code is None:
+                code = compile_code()
+                _write(name, code)
+            return code
+
+    # Ctrl-C reaches only the main thread. Inside the compiler it would leave LLVM's objects half owned.
+    code = _read(name) or pool().submit(fetch).result()
     with _lock:
-        code = _read(name)
-        if code is None:
-            code = compile_code()
-            _write(name, code)
         return machine.Library(code)

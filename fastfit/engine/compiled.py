@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from array import array
 from collections.abc import Callable, Iterator
 from ctypes import addressof, memset
@@ -47,13 +46,14 @@ class CompiledSource(Source):
         self.points = points
 
     def with_columns(self, columns: list[Any], points: int) -> Self:
-        other = copy.copy(self)
+        other = object.__new__(type(self))  # `copy.copy`, in a fifth of the time
+        other.__dict__.update(self.__dict__)
         other.columns, other.points, other.progress = columns, points, False
         return other
 
     def with_model(self, program: Program, constants: list[float]) -> Self:
         """Another graph of the same inputs and number of parameters."""
-        other = copy.copy(self)
+        other = self.with_columns(self.columns, self.points)
         other.program, other.constants = program, constants
         return other
 

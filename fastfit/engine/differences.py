@@ -9,16 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from ctypes import CFUNCTYPE, c_int64, c_void_p
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ..codegen.machine import LANES, Library
+from ..codegen.machine import LANES
 from ..kernels.difference_rows import AHEAD, ERROR, LOST, LOWER, PRECISION, REACH, ROWS, SHARE, STEP, UPPER, WRONG
-from .cache import load
-from .native import address
+from .native import address, entry
 
 USELESS = 0.3  # the relative error at which a slope counts as zero, as that of a jump does
 BLAS_THREADS = 10_000  # points above which a dot product would wake another library's thread pool
@@ -31,18 +28,6 @@ def squares(row: np.ndarray) -> float:
 def new_table(count: int, points: int) -> np.ndarray:
     """Room for the slopes and then the values, with rows that are padded to whole vectors."""
     return np.zeros((count + 1, -(-points // LANES) * LANES))[:, :points]
-
-
-@cache
-def _kernel() -> tuple[Any, Library]:
-    def compile_kernel() -> bytes:
-        from ..kernels.build import build
-        from ..kernels.differences import take_differences
-
-        return build([take_differences], 0)
-
-    library = load("differences", compile_kernel)
-    return CFUNCTYPE(c_int64, *[c_void_p] * 6)(library.address("take_differences")), library
 
 
 class Differences:
@@ -65,7 +50,7 @@ class Differences:
         self.steps, self.reach, self._ahead, self._shares = state[STEP], state[REACH], state[AHEAD], state[SHARE]
         self._used = np.zeros(table.strides[0] // 8)
         self._used[: table.shape[1]] = 1.0 if used is None else used
-        self._kernel, self._state_at = _kernel()[0], address(state)
+        self._kernel, self._state_at = entry("take_differences"), address(state)
         self._arguments = (len(start), address(table), address(self._used), len(self._used))
 
     @property

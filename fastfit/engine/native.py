@@ -31,6 +31,7 @@ UNITS = {
     "in_place": {"in_place.solve_in_place": 3},
     "lockstep": {"lockstep.solve_in_lockstep": 2},
     "trials": {"trials.run_trials": 2, "passes.mark_pieces": 5},
+    "differences": {"differences.take_differences": 6},
     "descent": {"descent.descend": 1},
     "groups": {"groups.reduce_groups": 7},
 }

@@ -18,14 +18,14 @@ def available() -> int:
 
 
 @cache
-def _pool() -> Any:
+def pool() -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(MAX_THREADS, "fastfit")
 
 
 if os.name == "posix":
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=pool.cache_clear)  # a child has none of its parent's threads
 
 
 def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Callable[[], Any] | None = None) -> None:
@@ -41,7 +41,7 @@ def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Cal
     futures = []
     try:
         for _ in range(helpers):
-            futures.append(_pool().submit(work))
+            futures.append(pool().submit(work))
         if watch is None:
             work()
             # Emptying the queue abandons the pieces under way, so they must end first.

@@ -95,7 +95,7 @@ def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) 
         wide.weights = vector_at(group.points[columns].address + 8 * first, wide.size)
         call(model, wide)
         if job.settings.loss == POISSON:
-            cost += score_counts(wide)[0]
+            cost += score_counts(wide, 0.0)[0]
             scale_rows(wide)
         call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
         first += wide.size

@@ -62,8 +62,11 @@ def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
 
 
 @kernel
-def score_counts(block: Block) -> tuple[Floats, Floats, Floats]:
-    """Fisher scoring: the residuals become Pearson's. Returns the deviance, Σ(y - f)² and the negative counts."""
+def score_counts(block: Block, lift: float) -> tuple[Floats, Floats, Floats]:
+    """Fisher scoring: the residuals become Pearson's. Returns the deviance, Σ(y - f)² and the negative counts.
+
+    A ``lift`` stands in for each zero count, and asks for the observed curvature in place of the expected.
+    """
     factors = block.rows[block.rows.height - 1]
     residuals, counts = block.rows[block.rows.height - 2], source(block, OBSERVED)
     cost, negative, squares = spread(0.0), spread(0.0), spread(0.0)
@@ -74,15 +77,19 @@ def score_counts(block: Block) -> tuple[Floats, Floats, Floats]:
             where(used, load(counts, i), 1.0),
             load(residuals, i),
         )
+        if lift:
+            added = where(count == 0.0, lift, 0.0)
+            mean, count = fma(added, 1e-6, mean), count + added  # a tail that underflows must not feel it
+            residual = count - mean
         inverse = where(mean > 1e-290, 1.0 / mean, 0.0)
         excess = residual * inverse
         deviance = count * log_of_one_plus(where(excess > 2.0**-53 - 1.0, excess, 2.0**-53 - 1.0)) - residual
         cost += where(mean > 1e-290, deviance, where(mean >= 0.0, where(count > 0.0, math.inf, 0.0), math.inf))
         negative += where(count < 0.0, 1.0, 0.0)
         squares = fma(residual, residual, squares)
-        factor = root(inverse)
+        factor = root(count) * inverse if lift else root(inverse)
         store(factors, i, factor)
-        store(residuals, i, residual * factor)
+        store(residuals, i, residual / root(count) if lift else residual * factor)
     return cost + cost, squares, negative
 
 
@@ -99,7 +106,7 @@ def scale_rows(block: Block) -> None:
 def reweigh(block: Block, request: Request, sums: Sums) -> None:
     """Apply the request's loss to a filled block. The row of the model's values makes way for the factors."""
     if request.loss == POISSON:
-        deviance, squares, negative = score_counts(block)
+        deviance, squares, negative = score_counts(block, request.bend)
         sums.cost += total(deviance)
         sums.influence += total(squares)
         sums.invalid += total(negative)

@@ -104,6 +104,8 @@ def anchor(solver: Solver) -> int:
         solver.used, solver.spread, solver.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
         solver.data_square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
         solver.initial = objective
+        if solver.data_square < 1e-270 and fresh.mean != 0.0:  # any fit would look perfect
+            return INVALID_DATA
         if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:
             return TOO_FEW_POINTS if fresh.invalid == 0.0 else INVALID_DATA
     if fresh.invalid > 0.0:
@@ -205,7 +207,7 @@ def has_converged(solver: Solver) -> bool:
     """
     gain, variance, settings = solver.gain, unit_variance(solver), solver.settings
     slope_noise = 10.0 * settings.slope_error * settings.slope_error * solver.free / solver.weakest
-    if gain <= solver.noise + slope_noise * variance:
+    if gain <= 4.0 * solver.noise + slope_noise * variance:
         return True
     if solver.job.linear and solver.request.loss == SQUARED and settings.method == LEVENBERG_MARQUARDT:
         # The step is exact but for rounding, unless it changes which bounds hold.

@@ -39,7 +39,7 @@ _MESSAGES = {
     Status.STALLED: "stalled: no step lowers the cost, though this is not a minimum; give a better start",
     Status.DIVERGED: "diverged: the cost grew without limit; lower learning_rate, or use method='lm'",
     Status.NOT_FINITE: "the model is not finite at the start",
-    Status.INVALID_DATA: "the data hold NaN or infinity, a sigma that is not positive, or a negative count",
+    Status.INVALID_DATA: "the data hold NaN, infinity, a sigma that is not positive or a negative count, or underflow",
     Status.TOO_FEW_POINTS: "there are fewer points than free parameters",
     Status.INVALID_START: "the start is not finite, or lies outside the bounds",
     Status.SKIPPED: "not fitted, as `where` asked",

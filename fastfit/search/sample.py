@@ -25,7 +25,8 @@ def _extremes(whole: CompiledSource, stretches: int) -> np.ndarray:
         unusable = np.isnan(y) if mask is None else np.isnan(y) | mask
         y = np.where(unusable, y[unusable.argmin()], y)
     rows = y[: length * stretches].reshape(stretches, length)
-    places = np.array([rows.argmax(axis=1), rows.argmin(axis=1)]) + length * np.arange(stretches)
+    places = np.transpose([(row.argmax(), row.argmin()) for row in rows])  # NumPy copies a read-only whole
+    places += length * np.arange(stretches)
     # The flanks of the very highest and lowest, at all distances, give such a peak its width.
     order = np.argsort(y[places], axis=1)
     tops = np.append(places[0, order[0, -3:]], places[1, order[1, :3]])
