@@ -18,7 +18,7 @@ import numpy as np
 from .arguments.data import read_data
 from .arguments.options import USUAL, Choices, read_options
 from .arguments.parameters import Parameters, parameter_names, read_parameters
-from .engine.binding import SIMPLE, Binding, identity, source_of
+from .engine.binding import SIMPLE, Binding, identity, source_of, trace_model
 from .engine.compiled import SAMPLES_PAY, THREADS_PAY, CompiledSource
 from .engine.native import entry
 from .engine.program import program_for
@@ -27,6 +27,7 @@ from .graph.nodes import Recipe
 from .graph.trace import Trace, run
 from .graph.tracer import Tape, Untraceable
 from .kernels.records import POISSON, UNDETERMINED
+from .models import Linear
 from .problem import ROUNDING_SHOWS, Problem
 from .results.result import Result
 from .search.suspicion import explains_little
@@ -50,9 +51,9 @@ def _packed(values: Any, points: int) -> bytes | None:
 
 
 class Route:
-    """A graph and the options, ready for one predictor and any numbers."""
+    """A graph and the options, ready for any numbers. x is one predictor, or a matrix of ``width`` columns."""
 
-    def __init__(self, recipe: Recipe, constants: int, choices: Choices, free: int) -> None:
+    def __init__(self, recipe: Recipe, constants: int, choices: Choices, free: int, width: int = 0) -> None:
         program, count = program_for(recipe), recipe.parameters
         self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
         self.linear = choices.method == "auto" and program.is_linear(free)
@@ -62,8 +63,9 @@ class Route:
         self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
         self.unbounded = [-math.inf] * count + [math.inf] * count
-        columns = [np.empty(1), np.empty(1), None, np.empty(1)]  # y, sigma, no mask, and x
-        self.job = CompiledSource(program, [], columns, [True], 1).job(choices.options, None, self.linear)
+        self.width, inputs = width, width or 1
+        columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
+        self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(choices.options, None, self.linear)
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
 
     def packed(self, start: Any, rest: Any) -> bytes | None:
@@ -78,7 +80,10 @@ class Route:
     def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Result | None:
         """``numbers`` are the packed box and constants."""
         points = len(y) if type(y) is list or (type(y) is ARRAY and y.ndim == 1) else 0
-        if not 0 < points <= self.most_points or not (x := _packed(x, points)) or not (y := _packed(y, points)):
+        if not 0 < points <= self.most_points:
+            return None
+        x = x.tobytes("F") if self.width and len(x) == points else None if self.width else _packed(x, points)
+        if not x or not (y := _packed(y, points)):
             return None
         if sigma is not None:
             sigma = _packed([sigma], 1) * points if type(sigma) is float else _packed(sigma, points)  # type: ignore[operator]
@@ -101,11 +106,17 @@ class Route:
         return result
 
     def pose(self, model: Any, names: Any, x: bytes, y: bytes, sigma: bytes | None, numbers: bytes) -> Problem:
-        data = read_data(np.frombuffer(x), np.frombuffer(y), None if sigma is None else np.frombuffer(sigma))
+        inputs = tuple(np.frombuffer(x).reshape(self.width or 1, -1))
+        data = read_data(
+            inputs if self.width else inputs[0], np.frombuffer(y), None if sigma is None else np.frombuffer(sigma)
+        )
         box, constants = np.split(np.frombuffer(numbers).copy(), [3 * len(names)])
         box = box.reshape(3, -1)
         start, lower, upper = box.tolist()
-        traced = Trace(self.recipe, constants.tolist(), [data.x], [0], data.shape, True, False, False, True)
+        places: list[Any] = list(range(len(inputs)))
+        traced = Trace(
+            self.recipe, constants.tolist(), list(inputs), places, data.shape, True, self.width > 0, False, True
+        )
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
         return Problem(model, data, Parameters(names, (start, lower, upper), (), self.free), box, self.choices, binding)
 
@@ -115,7 +126,27 @@ def _route(count: int, steps: Any, output: int, constants: int, choices: Choices
     return Route(Recipe(count, steps, output), constants, choices or USUAL, free)
 
 
+@lru_cache(maxsize=64)
+def _regression_route(intercept: bool, width: int) -> tuple[Route, Any, tuple[str, ...], bytes | None]:
+    model = Linear(intercept).fastfit_adapt(np.empty((1, width)))[0]
+    names = parameter_names(model, None)
+    recipe = trace_model(model, tuple(np.empty((width, 1))), len(names), None).recipe
+    route = Route(recipe, 0, USUAL, (1 << len(names)) - 1, width)
+    return route, model, names, route.packed([0.0] * len(names), route.unbounded)
+
+
+def _regress(model: Linear, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result | None:
+    """`models.linear` captures nothing, so it need not be traced again."""
+    plain = type(x) is ARRAY and x.dtype is FLOAT and x.ndim == 2 and 0 < x.shape[1] <= 64
+    if not plain or p0 is not None or len(keywords) > ("sigma" in keywords):
+        return None
+    route, adapted, names, numbers = _regression_route(model.has_intercept, x.shape[1])
+    return route.fit(adapted, names, x, y, keywords.get("sigma"), numbers) if numbers else None
+
+
 def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result | None:
+    if type(model) is Linear:
+        return _regress(model, x, y, p0, keywords)
     who = identity(model)
     if who not in SIMPLE or type(x) not in (ARRAY, list) or type(y) not in (ARRAY, list):
         return None

@@ -134,3 +134,17 @@ def test_same_code_with_another_graph_is_traced_anew():
 
     for function in (np.sin, np.sin, np.cos, np.cumsum, np.sin, lambda x: x / len(x), np.sin):
         assert_allclose(ff.fit(model_of(function), X, 2 * function(X) + 3, (1, 1)).params, (2, 3))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("points", "columns"), [(20, 2), (5, 1), (300, 9)])
+def test_a_regression_is_the_same_by_either_way(intercept, points, columns):
+    rng = np.random.default_rng(0)
+    design, y, sigma = rng.normal(size=(points, 2 * columns))[:, ::2], rng.normal(size=points), 1 + rng.random(points)
+    quick, general = (ff.fit(ff.models.linear(intercept), design, y, sigma=sigma, **more) for more in ({}, {"seed": 0}))
+    assert "_unposed" in vars(quick) and "_unposed" not in vars(general)
+    assert quick.to_dict() == general.to_dict()
+    np.testing.assert_array_equal(quick.residuals, general.residuals)
+    np.testing.assert_array_equal(quick.predict(design[:3]), general.predict(design[:3]))
+    with pytest.raises(ValueError, match="shape"):
+        ff.fit(ff.models.linear(intercept), design, y[1:])

@@ -96,7 +96,9 @@ def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers
     job = new_job()
     copy_job(original, job, 0)
     job.points, job.box, job.constants, job.outcomes = points, numbers, numbers + 24 * job.count, outcome
-    job.columns[OBSERVED].data, job.columns[SIGMA].data, job.columns[INPUTS].data = y, sigma, x
+    job.columns[OBSERVED].data, job.columns[SIGMA].data = y, sigma
+    for k in range(job.inputs):
+        job.columns[INPUTS + k].data = x + 8 * points * k
     status = solve_rows(job, 0, 1)
     release(job.columns.address)
     return status
