@@ -51,6 +51,13 @@ def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
         assert quantiles.median(lambda: np.array_split(values.copy(), 7), size) == np.median(values)
 
 
+@pytest.mark.parametrize("period", [2, 6, 12, 24])
+def test_median_in_bounded_memory_ends_on_periodic_values(monkeypatch, period):
+    monkeypatch.setattr(quantiles, "KEPT", 500)
+    values = np.arange(12_000) % period + np.linspace(0, 0.1, 12_000)
+    assert quantiles.median(lambda: np.array_split(values.copy(), 7), len(values)) == np.median(values)
+
+
 @pytest.mark.parametrize("dtype", ["?", "u1", ">i2", "u4", "i8", ">u8", "f2", ">f4", "f4", ">f8", "g"])
 @pytest.mark.parametrize("step", [1, 3, -1])
 def test_large_arrays_of_any_type_and_stride_give_the_float64_answer(dtype, step):
