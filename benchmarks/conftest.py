@@ -1,10 +1,12 @@
 """The ``race`` fixture: fastfit and its peers, timed in turn on the same work."""
 
+import time
 import timeit
 
 import pytest
 
 ROUNDS, BURST = 7, 0.02  # seconds of calls that are timed together
+SETTLING = 0.1  # seconds for which the BLAS threads of the previous runner may go on spinning
 
 
 class Race:
@@ -24,6 +26,7 @@ class Race:
         for turn in range(ROUNDS):
             for name, run in runners.items():
                 if turn < 2 or first[name] < 0.3:
+                    time.sleep(SETTLING if first[name] > 5e-4 else 0)
                     best[name] = min(best[name], timeit.timeit(run, number=calls[name]) / calls[name])
         self.benchmark.pedantic(ours, rounds=3, iterations=calls["fastfit"])
         self.benchmark.extra_info.update(

@@ -115,7 +115,7 @@ def check_covariance(data: Data) -> None:
     if not np.isfinite(matrix).all():
         raise ValueError(describe_places("sigma", ~np.isfinite(data.covariance), data.covariance))
     sizes = np.sqrt(abs(matrix.diagonal()))
-    if (abs(matrix - matrix.T) > 1e-6 * np.outer(sizes, sizes)).any():
+    if (matrix != matrix.T).any() and (abs(matrix - matrix.T) > 1e-6 * np.outer(sizes, sizes)).any():
         raise ValueError("sigma as a covariance matrix must be symmetric")
 
 

@@ -12,6 +12,8 @@ from . import vector_math
 from .lanes import INTEGER, Lanes, Routine, load
 from .machine import LANES
 
+LONG_CHAINS = ("exp", "expm1", "log", "log1p", "power", "sin", "cos", "tanh", "arctan", "arctan2", "erf", "erfc")
+
 
 class BlockRoutine(Routine):
     """``run(block)``, which evaluates nodes of a graph at the block's points.
@@ -41,7 +43,6 @@ class BlockRoutine(Routine):
         # What is the same at every point is computed once, before the loop, on one lane.
         single: dict[Node, Lanes] = {}
         width = LANES if across else 1
-        widen = [lane % width for lane in range(LANES)]
         for node in self._nodes:
             if node.operation == "number":
                 single[node] = self.number(node.value, width)
@@ -51,11 +52,22 @@ class BlockRoutine(Routine):
                 single[node] = load(self.builder, self.pointer(constants, node.value), 1).shuffle([0] * width)
             elif not node.varies:
                 single[node] = self._apply(node, single)
-        self._common = {node: value.shuffle(widen) for node, value in single.items()}
         for node in self._nodes:
             if node.varies and node.operation == "divide" and node.operands[1] in single:
-                divisor = node.operands[1]
-                self._common[divisor].derived["inverse"] = self._inverse(single[divisor]).shuffle(widen)
+                self._inverse(single[node.operands[1]])
+        self._single = single
+        self.use_width(LANES)
+
+    def use_width(self, width: int) -> None:
+        """Work on that many points at a time from here on."""
+
+        def widened(value: Lanes) -> Lanes:
+            return value.shuffle([lane % value.width for lane in range(width)])
+
+        self._width, self._common = width, {node: widened(value) for node, value in self._single.items()}
+        for node, value in self._single.items():
+            if "inverse" in value.derived:
+                self._common[node].derived["inverse"] = widened(value.derived["inverse"])
 
     @staticmethod
     def _inverse(value: Lanes) -> Lanes:
@@ -78,11 +90,11 @@ class BlockRoutine(Routine):
 
     def column(self, column: int, point: Any) -> Lanes:
         if column not in self._addresses:
-            return load(self.builder, self.pointer(self.integer(self._sources, column), point))
-        return load(self.builder, self.pointer(self._addresses[column], point))
+            return load(self.builder, self.pointer(self.integer(self._sources, column), point), self._width)
+        return load(self.builder, self.pointer(self._addresses[column], point), self._width)
 
     def weight(self, point: Any) -> Lanes:
-        return load(self.builder, self.pointer(self._weights, point))
+        return load(self.builder, self.pointer(self._weights, point), self._width)
 
     def evaluate(self, outputs: Sequence[Node], point: Any, moved: dict[int, Lanes] | None = None) -> list[Lanes]:
         """The outputs at one vector of points, with the inputs in ``moved`` replaced."""
@@ -109,9 +121,17 @@ def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool =
     """Fill a block's rows. With no ``slopes``, the Jacobian's rows are left as they are."""
     outputs = [value, *slopes]
     routine = BlockRoutine(outputs, across=across)
-    with routine.loop(routine.size, LANES) as point:
-        fitted, *columns = routine.evaluate(outputs, point)
-        residual = routine.column(OBSERVED, point) - fitted
-        routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))
-        routine.write(count + 1, point, fitted)
+    builder, done = routine.builder, INTEGER(0)
+    calls = sum(node.varies and node.operation in LONG_CHAINS for node in ancestors([value]))
+    # A lone function is one long chain of dependent steps. Two vectors side by side fill its waits.
+    for width in (2 * LANES, LANES) if 0 < calls <= 2 else (LANES,):
+        routine.use_width(width)
+        span = builder.and_(builder.sub(routine.size, done), INTEGER(-width))
+        with routine.loop(span, width) as offset:
+            point = builder.add(done, offset)
+            fitted, *columns = routine.evaluate(outputs, point)
+            residual = routine.column(OBSERVED, point) - fitted
+            routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))
+            routine.write(count + 1, point, fitted)
+        done = builder.add(done, span)
     return routine.finish()

@@ -129,12 +129,15 @@ def power(x: Lanes, y: Lanes) -> Lanes:
     high = _log_limits(size, high)
     product, product_low = _product(y, high)
     result = exp(product, (abs(product) < 1000).select(y.fma(low, product_low), 0))
-    whole = floor(y).equals(y)
-    odd = whole & floor(y * 0.5).differs(y * 0.5)
-    result = (size.equals(1) & y.equals(y)).select(1, result)
-    result = odd.select(result.intrinsic("copysign", x), result)
-    result = (~whole & (x < 0) & (x > -math.inf)).select(math.nan, result)
-    return (y.equals(0) | x.equals(1)).select(1, result)
+    settled = Variable(result)
+    with x.builder.if_then((~((x > 0) & (x < math.inf) & (abs(y) < math.inf))).any(), likely=False):
+        whole = floor(y).equals(y)
+        odd = whole & floor(y * 0.5).differs(y * 0.5)
+        result = (size.equals(1) & y.equals(y)).select(1, result)
+        result = odd.select(result.intrinsic("copysign", x), result)
+        result = (~whole & (x < 0) & (x > -math.inf)).select(math.nan, result)
+        settled.set((y.equals(0) | x.equals(1)).select(1, result))
+    return settled.get()
 
 
 def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
@@ -180,6 +183,32 @@ def arctan(x: Lanes) -> Lanes:
     z = r * r
     small = (r * z).fma(polynomial(z, coefficients.ARCTAN), eighths * HALF_PI[1])
     return eighths.fma(HALF_PI[0], r + small).intrinsic("copysign", x)
+
+
+def atan2(y: Lanes, x: Lanes) -> Lanes:
+    rise, run = abs(y), abs(x)
+    angle = arctan(rise.equals(run).select(rise.differs(0).select(1, 0), rise / run))
+    behind = x.bits() < 0
+    return behind.select((2 * HALF_PI[0] - angle) + 2 * HALF_PI[1], angle).intrinsic("copysign", y)
+
+
+def asin(x: Lanes) -> Lanes:
+    return arctan(x / sqrt((1 - x) * (1 + x)))
+
+
+def acos(x: Lanes) -> Lanes:
+    return 2 * arctan(sqrt((1 - x) / (1 + x)))
+
+
+def asinh(x: Lanes) -> Lanes:
+    size, huge = abs(x), abs(x) > 1e9
+    excess = size + size * size / (1 + sqrt(size.fma(size, 1)))
+    return (log1p(huge.select(size - 1, excess)) + huge.select(LN2[0], 0)).intrinsic("copysign", x)
+
+
+def atanh(x: Lanes) -> Lanes:
+    size = abs(x)
+    return (0.5 * log1p(2 * size / (1 - size))).intrinsic("copysign", x)
 
 
 def _erfcx_of_size(x: Lanes) -> Lanes:

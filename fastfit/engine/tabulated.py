@@ -86,8 +86,10 @@ class TabulatedSource(Source):
         self._used = slice(None) if mask is None else ~mask
         self.factor = None
         if self.covariance is not None:
+            from scipy.linalg import cholesky  # NumPy's would wake a second pool of BLAS threads
+
             try:
-                self.factor = np.linalg.cholesky(self.covariance[self._used][:, self._used])
+                self.factor = cholesky(self.covariance[self._used][:, self._used], lower=True, check_finite=False)
             except np.linalg.LinAlgError:
                 raise ValueError("sigma as a covariance matrix must be positive definite") from None
             whitened = np.array(columns[OBSERVED], float)

@@ -41,6 +41,10 @@ TURNS = np.concatenate([sample(-10, 10, (-300, 300)), sample(-1e12, 1e12), np.ar
         (np.log1p, mp.log1p, sample(-1, 3, (-20, 0)), 4),
         (np.tanh, mp.tanh, sample(-3, 3, (-20, 3)), 4),
         (np.arctan, mp.atan, sample(-3, 3, (-20, 20)), 4),
+        (np.arcsin, mp.asin, sample(-1, 1, (-20, 0)), 4),
+        (np.arccos, mp.acos, sample(-1, 1, (-20, 0)), 4),
+        (np.arcsinh, mp.asinh, sample(-3, 3, (-20, 300)), 4),
+        (np.arctanh, mp.atanh, sample(-1, 1, (-20, 0)), 4),
         (scipy.special.erf, mp.erf, sample(-7, 7, (-20, 1)), 4),
         (scipy.special.erfc, mp.erfc, sample(-7, 26), 6),
         (scipy.special.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), sample(-20, 100), 6),
@@ -59,7 +63,14 @@ def test_power_is_within_two_ulp_even_for_huge_results():
     assert worst_ulps(compiled(np.power, base, exponent), mp.power, base, exponent) <= 2
 
 
-def test_power_has_the_special_values_of_c():
-    base, exponent = (grid.ravel() for grid in np.meshgrid(SPECIAL, SPECIAL))
+def test_arctan2_is_accurate_in_every_quadrant():
+    y = sample(-3, 3, (-20, 20))
+    x = np.random.default_rng(2).permutation(y)
+    assert worst_ulps(compiled(np.arctan2, y, x), mp.atan2, y, x) <= 4
+
+
+@pytest.mark.parametrize("function", [np.power, np.arctan2])
+def test_two_operands_have_the_special_values_of_c(function):
+    first, second = (grid.ravel() for grid in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(compiled(np.power, base, exponent), np.power(base, exponent), rtol=1e-15)
+        np.testing.assert_allclose(compiled(function, first, second), function(first, second), rtol=1e-15)
