@@ -48,12 +48,9 @@ def assemble(module: Any, level: int) -> bytes:
     tuning.loop_unrolling = level > 2
     passes = llvm.create_pass_builder(_target(), tuning)
     passes.getModulePassManager().run(module, passes)
-    # The loader reserves one stretch of memory, which keeps all offsets short. It counts calls to the
-    # C library in that only if they go through the global offset table.
-    module.link_in(parse('!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'))
-    for function in module.functions:
-        if function.is_declaration and not function.name.startswith("llvm."):
-            function.add_function_attribute("nonlazybind")
+    # The loader reserves one stretch of memory, but does not count its table of calls to the C library.
+    # Any writable data makes it reserve a page, in which that table then has room.
+    module.link_in(parse("@room = global i64 0"))
     return bytes(_target().emit_object(module))
 
 
