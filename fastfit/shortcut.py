@@ -161,6 +161,8 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
         parameters = read_parameters(model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
         names, (p0, lower, upper), missing, free = parameters
         limits = lower + upper
+        if ARRAY in map(type, limits):  # older NumPy lets an array of one number pass for it
+            return None
         if keywords:
             choices = None if "sigma_x" in keywords else read_options(keywords, model, names)
             if choices is None or choices.validated or choices.progress or choices.jac:

@@ -68,13 +68,21 @@ def has_run_away(solver: Solver, j: int) -> bool:
 
 
 @kernel
+def is_idle(solver: Solver, j: int) -> bool:
+    """Whether the data are constant and a parameter's share in them is lost in rounding. A χ² of 0 would hide that."""
+    share, rounding = solver.squares[j] * solver.params[j] * solver.params[j], 100.0 * solver.noise
+    curved = not solver.job.linear and solver.held[j] != BLOCKED
+    return curved and solver.spread <= rounding and 0.0 < share <= rounding
+
+
+@kernel
 def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
     """Flag each dependent parameter, and every other that can make up for a change in it."""
     count, shares = solver.count, solver.step
     flags = flags_of(outcome, count)
     least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
     for j in range(count):
-        if has_run_away(solver, j):
+        if has_run_away(solver, j) or is_idle(solver, j):
             flags[j] |= UNDETERMINED
         elif solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
             flags[j] |= UNDETERMINED  # with no counts at all, the curvature claims an error of zero
