@@ -18,7 +18,8 @@ SECTIONS = {
     "test_batch": "Batches",
     "test_linear": "Linear fits",
     "test_robust": "Robust fits",
-    "test_costs": "Waiting and memory",
+    "test_large": "Large data",
+    "test_costs": "Starting up",
 }
 
 
@@ -85,8 +86,8 @@ def write(results):
     ]
     for module, title in SECTIONS.items():
         parts += [f"## {title}\n", races(sections[module])]
-    costs = [pair for record in sections["test_costs"] for pair in record.get("costs", {}).items()]
-    parts.append(table(["Cost", "Measured"], costs))
+        if costs := [pair for record in sections[module] for pair in record.get("costs", {}).items()]:
+            parts.append(table(["Cost", "Measured"], costs))
     for scores in (record["accuracy"] for record in sections["test_costs"] if "accuracy" in record):
         labels = ["Runs with 6 or more correct digits, of 54", "Mean correct digits, of the 11 certified"]
         labels += ["Runs with standard errors to 5 digits, of 54", "Problems solved with no start, of 27"]

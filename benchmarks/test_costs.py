@@ -1,4 +1,4 @@
-"""Waiting and memory: the first fit on a machine, a new process, a new model, and large data."""
+"""The wait for the first fit on a machine, a new process and a new model; and the accuracy that it buys."""
 
 import os
 import subprocess
@@ -25,19 +25,6 @@ start = time.perf_counter()
 ff.fit(lambda x, a, t, w, p: a * np.exp(-x / t) * np.cos(w * x + p), x, np.exp(-x / 4) * np.cos(x), (1, 3, 1, 0.1))
 print(time.perf_counter() - start)
 """
-MEMORY = """
-import resource
-import fastfit as ff
-x = np.linspace(0, 5, 100_000_000)
-y = np.multiply(x, -1.0)
-np.exp(y, out=y)
-y[::2] += 0.1
-y[::3] -= 0.07
-ff.fit(ff.models.decay, x[::100], y[::100], (2, 2, 0), loss={0!r})
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-ff.fit(ff.models.decay, x, y, (2, 2, 0), loss={0!r})
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-"""
 
 
 def run(code, cache):
@@ -62,16 +49,6 @@ def test_compiling(benchmark, tmp_path):
         "The first fit ever on a machine": f"{first:.1f} s",
         "Compiling a new model of 4 parameters": f"{1000 * model:.0f} ms",
     }
-
-
-@pytest.mark.parametrize("loss", ["squared", "huber"])
-def test_memory(benchmark, tmp_path, loss):
-    script = SCRIPT.format("fastfit") + MEMORY.format(loss)
-    run(script.replace("100_000_000", "10_000_000"), tmp_path)  # so that the compiler's memory hides nothing
-    kilobytes = benchmark.pedantic(run, (script, tmp_path), rounds=1)
-    assert kilobytes < 64 * 1024
-    label = f'Peak memory of a fit of 100,000,000 points above that of 1,000,000, `loss="{loss}"`'
-    benchmark.extra_info["costs"] = {label: f"{kilobytes / 1024:.0f} MB"}
 
 
 @needs_data

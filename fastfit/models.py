@@ -103,6 +103,7 @@ class _Family:
     def __init__(self, name: str, parameters: tuple[str, ...], has_intercept: bool) -> None:
         self.__name__, self.has_intercept = name, has_intercept
         self.fastfit_signature = Signature(parameters, len(parameters), None)
+        self.fastfit_traces: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
         return f"fastfit.models.{self.__name__}"

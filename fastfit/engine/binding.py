@@ -86,6 +86,23 @@ def trace_model(
                 raise
 
 
+def _trace_on(function: Any, data: Data, count: int) -> Trace:
+    """A built-in family of models captures nothing, so its first graph serves for any plain columns."""
+    stacked = type(data.x) is tuple
+    if not hasattr(function, "fastfit_traces") or data.x is None:
+        return trace_model(function, data.x, count, data.concrete)
+    rows, known = list(data.x) if stacked else [data.x], function.fastfit_traces
+    if any(row.shape != data.y.shape for row in rows):
+        return trace_model(function, data.x, count, data.concrete)
+    if (key := (stacked, len(rows))) not in known:
+        traced = trace_model(function, data.x, count, data.concrete)
+        if not traced.portable:
+            return traced
+        known[key] = traced._replace(inputs=[])
+    first = known[key]
+    return Trace(first.recipe, first.constants, rows, first.predictors, data.y.shape, True, stacked, False, True)
+
+
 def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool = False) -> CompiledSource:
     """The traced model on the points of a y of the given shape. ``own`` copies captured arrays."""
     points, inputs = math.prod(shape), []
@@ -178,7 +195,7 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
     """``start`` holds parameters at which the function may be called."""
     count, head = len(start), [data.y, data.sigma, data.mask]
     try:
-        traced = trace_model(function, data.x, count, data.concrete)
+        traced = _trace_on(function, data, count)
         source = source_of(traced, data.shape, head, data.copied)
         verify(function, source, traced, data, start)
     except Untraceable as refusal:
