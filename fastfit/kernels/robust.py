@@ -17,7 +17,7 @@ from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
 NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 HUBER_TUNING = 1.345
-NARROWING = 0.1  # of the smoothing of |r|, from one minimisation to the next
+NARROWING = 0.3  # of the smoothing of |r|, from one minimisation to the next
 FIRST_LIFT, LAST_LIFT = 1e-2, 2e-8  # of zero counts
 
 
