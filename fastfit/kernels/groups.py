@@ -1,9 +1,9 @@
 """One pass that reduces each group of points, however they are interleaved, to a triangle of its own."""
 
-from .blocks import load_block, open_block, padded
+from .blocks import padded
 from .build import kernel
-from .passes import absorb, new_block
-from .primitives import allocate, call, claim, fewer, integers_at, matrix_at, release, vector_at
+from .passes import absorb, new_block, new_cursor, open_walk, walk
+from .primitives import allocate, call, integers_at, matrix_at, release, vector_at
 from .records import Block, Integers, Job, Matrix, Queue, Vector
 
 ENOUGH = 192  # points that a group collects before it is worth a round of reflections
@@ -43,9 +43,9 @@ def reduce_groups(job: Job, params: int, labels: int, reader: int, groups: int, 
 
     ``labels`` is the address of a byte for each point, and ``reader`` converts bytes.
     """
-    block, side = new_block(), job.count + 1
-    open_block(block, job, job.points)
-    block.params, stride = params, ENOUGH + block.capacity + 8
+    block, cursor, side = new_block(), new_cursor(), job.count + 1
+    open_walk(cursor, block, job, params)
+    stride = ENOUGH + block.capacity + 8
     memory = allocate(8 * (groups * side * stride + 2 * block.capacity + groups + 8))
     waiting = matrix_at((memory + 63) & -64, groups * side, stride)
     converted = waiting.address + 8 * waiting.height * stride
@@ -53,17 +53,10 @@ def reduce_groups(job: Job, params: int, labels: int, reader: int, groups: int, 
     filled = integers_at(places.address + 8 * block.capacity, groups)
     for group in range(groups):
         filled[group] = 0
-    piece = claim(queue)
-    while piece < queue.stop:
-        first, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
-        while first < stop:
-            size = fewer(block.capacity, stop - first)
-            load_block(block, job, 0, first, size, 0)
-            call(job.model, block)
-            call(reader, labels + first, 1, size, converted)
-            deal(block, vector_at(converted, size), waiting, filled, places)
-            first += size
-            settle(waiting, filled, results + 8 * side * side * groups * piece, ENOUGH if first < stop else 1)
-        piece = claim(queue)
+    while walk(cursor, block, job, queue, 0):
+        call(reader, labels + cursor.first, 1, cursor.size, converted)
+        deal(block, vector_at(converted, cursor.size), waiting, filled, places)
+        more = cursor.first + cursor.size < cursor.stop
+        settle(waiting, filled, results + 8 * side * side * groups * cursor.piece, ENOUGH if more else 1)
     release(memory)
     release(block.memory)

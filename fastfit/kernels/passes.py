@@ -26,10 +26,10 @@ from .primitives import (
     vector_at,
     where,
 )
-from .records import GRAM, QR, SQUARED, Block, Job, Matrix, Queue, Request, Sums, Vector
+from .records import GRAM, QR, SQUARED, Block, Cursor, Job, Matrix, Queue, Request, Sums, Vector
 
 SUMS_SIZE = ctypes.sizeof(Sums)
-new_block, sums_at = local(Block), record_at(Sums)
+new_block, new_cursor, sums_at = local(Block), local(Cursor), record_at(Sums)
 
 
 @kernel
@@ -166,22 +166,36 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
 
 
 @kernel
+def open_walk(cursor: Cursor, block: Block, job: Job, params: int) -> None:
+    open_block(block, job, job.points)
+    block.params = params
+    cursor.first = cursor.size = cursor.stop = 0
+
+
+@kernel
+def walk(cursor: Cursor, block: Block, job: Job, queue: Queue, start: int) -> bool:
+    """Evaluate the model on the next block of the queue's points, counted from ``start``. False if none is left."""
+    cursor.first += cursor.size
+    if cursor.first == cursor.stop:
+        cursor.piece = claim(queue)
+        if cursor.piece >= queue.stop:
+            return False
+        cursor.first, cursor.stop = cursor.piece * queue.piece, fewer((cursor.piece + 1) * queue.piece, queue.total)
+    cursor.size = fewer(block.capacity, cursor.stop - cursor.first)
+    load_block(block, job, 0, start + cursor.first, cursor.size, 0)
+    call(job.model, block)
+    return True
+
+
+@kernel
 def mark_pieces(job: Job, request: Request, params: int, queue: Queue, marks: int) -> None:
     """Set a byte for each point of the queue's pieces: 1 if it is omitted, or its residual passes the bend."""
-    block = new_block()
-    open_block(block, job, job.points)
-    block.params, piece = params, claim(queue)
-    while piece < queue.stop:
-        first, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
-        while first < stop:
-            size = fewer(block.capacity, stop - first)
-            load_block(block, job, 0, first, size, 0)
-            call(job.model, block)
-            for i in range(0, size, LANES):
-                inside = magnitude(load(block.rows[job.count], i)) <= request.bend
-                store_bytes(marks + first + i, where(inside, load(block.weights, i), 0.0) == 0.0)
-            first += size
-        piece = claim(queue)
+    block, cursor = new_block(), new_cursor()
+    open_walk(cursor, block, job, params)
+    while walk(cursor, block, job, queue, 0):
+        for i in range(0, cursor.size, LANES):
+            inside = magnitude(load(block.rows[job.count], i)) <= request.bend
+            store_bytes(marks + cursor.first + i, where(inside, load(block.weights, i), 0.0) == 0.0)
     release(block.memory)
 
 
@@ -204,18 +218,10 @@ def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
 @kernel
 def tabulate(job: Job, params: int, start: int, queue: Queue, address: int, height: int) -> None:
     """Write the last ``height`` of a block's rows, and then the weights, for the queue's points after ``start``."""
-    block, table = new_block(), matrix_at(address, height + 1, queue.total)
-    open_block(block, job, job.points)
-    block.params, piece = params, claim(queue)
-    while piece < queue.stop:
-        first, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
-        while first < stop:
-            size = fewer(block.capacity, stop - first)
-            load_block(block, job, 0, start + first, size, 0)
-            call(job.model, block)
-            for j in range(height + 1):
-                values = block.rows[job.count + 2 - height + j] if j < height else block.weights
-                copy_bytes(values.address, table[j].address + 8 * first, 8 * size)
-            first += size
-        piece = claim(queue)
+    block, cursor, table = new_block(), new_cursor(), matrix_at(address, height + 1, queue.total)
+    open_walk(cursor, block, job, params)
+    while walk(cursor, block, job, queue, start):
+        for j in range(height + 1):
+            values = block.rows[job.count + 2 - height + j] if j < height else block.weights
+            copy_bytes(values.address, table[j].address + 8 * cursor.first, 8 * cursor.size)
     release(block.memory)

@@ -113,6 +113,15 @@ class Queue(Record):
     total: int
 
 
+class Cursor(Record):
+    """One thread's place in a queue of points: a block of them, and the piece that it belongs to."""
+
+    first: int
+    size: int
+    piece: int
+    stop: int  # of the piece
+
+
 class Job(Record):
     """A model, its data, and one or more starts."""
 
