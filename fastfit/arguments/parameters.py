@@ -125,6 +125,11 @@ def feasible_start(lower: Any, upper: Any) -> Any:
     return start if start.ndim else float(start)
 
 
+def has_usable_start(boxes: np.ndarray) -> Any:
+    start, lower, upper = np.moveaxis(boxes, -2, 0)
+    return ((lower <= start) & (start <= upper) & np.isfinite(start)).all(axis=-1)
+
+
 class Parameters(NamedTuple):
     names: tuple[str, ...]
     rows: tuple[list[Any], list[Any], list[Any]]  # start, lower, upper

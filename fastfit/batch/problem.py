@@ -13,7 +13,7 @@ from ..arguments.data import read_data
 from ..arguments.diagnosis import check_values
 from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import read_options
-from ..arguments.parameters import Parameters, read_parameters
+from ..arguments.parameters import Parameters, has_usable_start, read_parameters
 from ..engine.binding import COPIED_BYTES, Binding, Data
 from ..engine.compiled import CompiledSource
 from ..kernels.records import INPUTS
@@ -320,8 +320,3 @@ class BatchProblem:
         bare = self.hollow()
         bare.y, bare.labels, bare.coordinates = None, self.labels, self.coordinates
         return bare
-
-
-def has_usable_start(boxes: np.ndarray) -> Any:
-    start, lower, upper = np.moveaxis(boxes, -2, 0)
-    return ((lower <= start) & (start <= upper) & np.isfinite(start)).all(axis=-1)

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ..arguments.options import one_of
+from ..arguments.parameters import has_usable_start
 from ..engine.native import address
 from ..engine.settings import Options
 from ..engine.solution import outcome_dtype, sums_words, symmetric, systems_of
 from ..engine.source import Source
 from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
 from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, SKIPPED, STALLED
-from .problem import BatchProblem, has_usable_start
+from .problem import BatchProblem
 from .solving import solve_batch, unfitted
 
 FITTED = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost

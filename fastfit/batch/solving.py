@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments.parameters import has_usable_start
 from ..direct import has_better_basis
 from ..engine.solution import outcome_dtype
 from ..engine.source import progress_bar
 from ..fitting import minimise
 from ..kernels.records import UNDETERMINED
 from ..kernels.status import CONVERGED, INVALID_DATA, INVALID_START, MAX_ITERATIONS, SKIPPED, STALLED, Status
-from .problem import BatchProblem, has_usable_start
+from .problem import BatchProblem
 
 LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are spread over the threads
 FEW_ROWS = 24  # with no start, up to this many are each searched

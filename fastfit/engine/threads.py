@@ -28,6 +28,13 @@ if os.name == "posix":
     os.register_at_fork(after_in_child=pool.cache_clear)  # a child has none of its parent's threads
 
 
+def _join(futures: list[Any]) -> None:
+    """Wait for the work that has begun, and cancel the rest."""
+    for future in futures:
+        if not future.cancel():
+            future.result()
+
+
 def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Callable[[], Any] | None = None) -> None:
     """Run ``work``, which claims pieces of the queue until none is left, on several threads.
 
@@ -44,10 +51,7 @@ def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Cal
             futures.append(pool().submit(work))
         if watch is None:
             work()
-            # Emptying the queue abandons the pieces under way, so they must end first.
-            for future in futures:
-                if not future.cancel():
-                    future.result()
+            _join(futures)  # emptying the queue abandons the pieces under way, so they must end first
             return
         from concurrent.futures import wait
 
@@ -55,6 +59,4 @@ def drain(queue: Queue, work: Callable[[], Any], threads: int | None, watch: Cal
             watch()
     finally:
         queue.stop = 0
-        for future in futures:
-            if not future.cancel():
-                future.result()
+        _join(futures)

@@ -162,7 +162,6 @@ where = primitive(FLOATS)(_on_lanes(lanes.Lanes.select))
 fma = primitive(FLOATS)(_on_lanes(lanes.Lanes.fma))
 magnitude = primitive(FLOATS)(_on_lanes(abs))
 root = primitive(FLOATS)(_on_lanes(vector_math.sqrt))
-logarithm = primitive(FLOATS)(_on_lanes(vector_math.log))
 log_of_one_plus = primitive(FLOATS)(_on_lanes(vector_math.log1p))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_magnitude, screen
 from ..arguments.options import Choices
+from ..arguments.parameters import has_usable_start
 from ..engine.binding import Data, bind
 from ..engine.interpreted import ShapeMismatch
 from ..engine.solution import Solution
@@ -21,7 +22,7 @@ from ..results.statistics import scaled
 
 def _solve(model: Any, data: Data, box: np.ndarray, choices: Choices) -> Solution | int:
     """The solution, or the status that says why there was no fit."""
-    if not (np.isfinite(box[0]) & (box[1] <= box[0]) & (box[0] <= box[2])).all():
+    if not has_usable_start(box):
         return INVALID_START
     try:
         screen(data, choices.options)

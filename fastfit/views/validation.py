@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .canvas import new_figure
+from .canvas import CURVE, OUTLIER, new_figure
 
 if TYPE_CHECKING:
     from ..selection.comparison import Comparison
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 LISTED_FOLDS = 12
 SCORES = ("train_rmse", "test_rmse", "train_r2", "test_r2")
-TRAIN, TEST, FAINT = "#0072B2", "#D55E00", "0.45"
+TRAIN, TEST, FAINT = CURVE, OUTLIER, "0.45"
 
 
 class Report(NamedTuple):
