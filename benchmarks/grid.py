@@ -1,0 +1,56 @@
+"""Every kind of call against its peer, over sizes and models: ``python -m benchmarks.grid [pattern]``.
+
+The suites time a few rows with care. This times them all briefly, on other models, to find what is slow.
+"""
+
+import functools
+import re
+import sys
+import timeit
+import warnings
+from itertools import product
+
+import numpy as np
+
+from benchmarks.grid_work import LINEAR_WORK, MODELS, NONLINEAR_WORK, Design, Points
+
+SIZES = (10, 1000, 100_000, 10_000_000)
+COLUMNS = (2, 10, 49)
+
+
+def seconds(run):
+    run()
+    first = timeit.timeit(run, number=1)
+    calls = max(1, min(200, int(0.004 / first)))
+    return min([first, *(each / calls for each in timeit.repeat(run, number=calls, repeat=4 * (first < 0.1)))])
+
+
+def cells(sizes=SIZES):
+    """The label of each cell, with a function that gives fastfit's call and the peer's."""
+    groups = [(Points, MODELS, NONLINEAR_WORK), (Design, COLUMNS, LINEAR_WORK)]
+    for (kind, models, works), points in product(groups, sizes):
+        for model in models:
+            data = functools.cache(functools.partial(kind, model, points))
+            count = kind.parameters(model)
+            for name, (work, most) in works.items():
+                if 2 * count <= points and points * count <= most:
+                    yield (name, f"{model} columns" if kind is Design else model, points), work, data
+
+
+def measure(pattern="", sizes=SIZES):
+    """For each cell whose label matches: the label, fastfit's time and the peer's. A failed fit takes NaN."""
+    for label, work, data in cells(sizes):
+        if re.search(pattern, "{} | {} | {} points".format(*label)) and (calls := work(data())):
+            times = []
+            for run in calls:
+                with warnings.catch_warnings(action="ignore"):
+                    try:
+                        times.append(seconds(run))
+                    except RuntimeError:
+                        times.append(np.nan)
+            yield label, *times
+
+
+if __name__ == "__main__":
+    for label, ours, theirs in measure(*sys.argv[1:]):
+        print(f"{theirs / ours:8.2f}x {1e6 * ours:10.0f} µs {1e6 * theirs:10.0f} µs ", *label, sep=" | ", flush=True)

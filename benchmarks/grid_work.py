@@ -1,0 +1,319 @@
+"""The grid's models, and each kind of work as a pair of calls: fastfit's, and the fastest peer's."""
+
+import numpy as np
+import pandas as pd
+import skimage.measure
+import statsmodels.api as sm
+from scipy.optimize import curve_fit, least_squares
+from scipy.special import erfc, voigt_profile, xlogy
+from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, LinearRegression, RANSACRegressor, Ridge, RidgeCV
+from sklearn.model_selection import cross_validate
+
+import fastfit as ff
+from benchmarks.problems import contaminated, regression
+
+NOISE = 0.05
+
+
+def lines(x, *p):
+    return sum(p[k] / (1 + ((x - p[k + 1]) / p[k + 2]) ** 2) for k in range(0, 48, 3)) + p[48] + p[49] * x
+
+
+def harmonics(x, w, c, *p):
+    return c + sum(p[k] * np.sin((k // 2 + 1) * w * x + p[k + 1]) for k in range(0, len(p), 2))
+
+
+def tailed_peak(x, a, mu, s, rate, c):
+    return a * np.exp(rate * (mu - x + 0.5 * rate * s * s)) * erfc((mu + rate * s * s - x) / (s * 2**0.5)) + c
+
+
+def accumulated(x, a, k, c):
+    """A running sum, which cannot be compiled."""
+    return np.cumsum(a * np.exp(-k * x)) * (10 / len(x)) + c
+
+
+MODELS = {
+    "Arrhenius": (lambda x, a, e: a * np.exp(-e / x) + 1, (4, 2)),
+    "Langmuir": (lambda x, q, k: q * k * x / (1 + k * x) + 1, (3, 0.6)),
+    "stretched": (lambda x, a, tau, beta: a * np.exp(-((x / tau) ** beta)) + 1, (4, 3, 0.7)),
+    "Gompertz": (lambda x, a, b, k, c: a * np.exp(-b * np.exp(-k * x)) + c, (4, 5, 0.6, 1)),
+    "Voigt": (lambda x, a, mu, s, g, c: a * voigt_profile(x - mu, s, g) + c, (12, 5, 0.8, 0.5, 1)),
+    "tailed peak": (tailed_peak, (4, 3, 0.8, 0.5, 1)),
+    "harmonics": (harmonics, (1.1, 5, *np.c_[1.5 / np.arange(1, 6), np.linspace(0.5, 2, 5)].ravel())),
+    "16 lines": (lines, (*np.c_[np.full(16, 2), np.linspace(0.5, 9.5, 16), np.full(16, 0.15)].ravel(), 1, 0.1)),
+    "uncompiled": (accumulated, (2, 0.4, 1)),
+}
+
+
+class Points:
+    def __init__(self, name, points):
+        self.f, true = MODELS[name]
+        self.rng, self.x = np.random.default_rng(points), np.linspace(0.2, 10, points)
+        self.clean = self.f(self.x, *true)
+        self.y, self.sigma = self.clean + self.rng.normal(0, NOISE, points), np.full(points, NOISE)
+        self.p0 = tuple((np.array(true) * (1.1 if len(true) < 9 else 1.004)).tolist())
+        self.compiles = name != "uncompiled"
+
+    @staticmethod
+    def parameters(name):
+        return len(MODELS[name][1])
+
+
+class Design:
+    def __init__(self, columns, points):
+        self.x, self.y = regression(points, columns, heavy_tails=True)
+        self.with_constant = sm.add_constant(self.x)
+
+    @staticmethod
+    def parameters(columns):
+        return columns + 1
+
+
+def alike(d, x, y, verb=ff.fit, **options):
+    """Both libraries on the very same arguments."""
+    return lambda: verb(d.f, x, y, d.p0, **options), lambda: curve_fit(d.f, x, y, d.p0, **options)
+
+
+def plain(d, **options):
+    return lambda: ff.fit(d.f, d.x, d.y, d.p0, **options), lambda: curve_fit(d.f, d.x, d.y, d.p0)
+
+
+def with_nan(d):
+    return alike(d, d.x, np.where(np.arange(len(d.y)) == 3, np.nan, d.y), nan_policy="omit")
+
+
+def masked(d):
+    keep = np.arange(len(d.y)) != 3
+    y = np.ma.array(d.y, mask=~keep)
+    return lambda: ff.fit(d.f, d.x, y, d.p0), lambda: curve_fit(d.f, d.x[keep], d.y[keep], d.p0)
+
+
+def predictors(d):
+    def model(x, *p):
+        return d.f(x[0], *p) * x[1]
+
+    x = (d.x, np.ones(len(d.x)))
+    return lambda: ff.fit(model, x, d.y, d.p0), lambda: curve_fit(model, x, d.y, d.p0)
+
+
+def correlated(d):
+    places = np.arange(len(d.x))
+    return alike(d, d.x, d.y, sigma=NOISE**2 * 0.3 ** abs(places - places[:, None]))
+
+
+def fixed(d):
+    name, value = ff.fit(d.f, d.x, d.y, d.p0).names[0], d.p0[0] / 1.004
+    return (
+        lambda: ff.fit(d.f, d.x, d.y, d.p0, fixed={name: value}),
+        lambda: curve_fit(lambda x, *p: d.f(x, value, *p), d.x, d.y, d.p0[1:]),
+    )
+
+
+def from_ones(d):
+    return len(d.p0) < 9 and (lambda: ff.curve_fit(d.f, d.x, d.y), lambda: curve_fit(d.f, d.x, d.y))
+
+
+def biweight(z):
+    rest = np.maximum(1 - z, 0)
+    return np.array([(1 - rest**3) / 3, rest**2, -2 * rest])
+
+
+def robust(loss, rho, bend):
+    def work(d):
+        y = contaminated(d.y, 0.05)
+        return (
+            lambda: ff.fit(d.f, d.x, y, d.p0, loss=loss),
+            lambda: least_squares(lambda p: d.f(d.x, *p) - y, d.p0, loss=rho, f_scale=bend * NOISE),
+        )
+
+    return work
+
+
+def counts(d):
+    y = d.rng.poisson(d.clean).astype(float)
+
+    def deviances(p):
+        mean = np.maximum(d.f(d.x, *p), 1e-9)
+        return np.sign(y - mean) * np.sqrt(abs(xlogy(y, y / mean) - y + mean))
+
+    return len(y) > 10 and (
+        lambda: ff.fit(d.f, d.x, y, d.p0, loss="poisson"),
+        lambda: least_squares(deviances, d.p0, method="lm"),
+    )
+
+
+def descent(method):
+    """No peer has these methods. One written in NumPy would call the model at least once a step."""
+
+    def work(d):
+        def ours():
+            try:
+                return ff.fit(d.f, d.x, d.y, d.p0, method=method, max_iter=100)
+            except ff.FitError as error:
+                return error.result
+
+        steps = ours().iterations
+        return d.compiles and (ours, lambda: [d.y - d.f(d.x, *d.p0) for _ in range(steps * len(d.p0))])
+
+    return work
+
+
+def prepared(d):
+    fitter = ff.Fitter(d.f, d.p0)
+    return lambda: fitter.fit(d.x, d.y), plain(d)[1]
+
+
+def in_place(d):
+    fitter = ff.Fitter(d.f, d.p0)
+    return lambda: fitter.solve(d.x, d.y, np.array(d.p0)), plain(d)[1]
+
+
+def batch(rows, loss="squared"):
+    def work(d):
+        table = d.clean + d.rng.normal(0, NOISE, (rows, len(d.x)))
+        theirs = {} if loss == "squared" else {"loss": loss, "f_scale": NOISE, "method": "trf"}
+        return (
+            lambda: ff.fit_many(d.f, d.x, table, d.p0, loss=loss),
+            lambda: [curve_fit(d.f, d.x, row, d.p0, **theirs) for row in table],
+        )
+
+    return work
+
+
+def consensus(d):
+    class Curve:
+        def __init__(self, params):
+            self.params = params
+
+        @classmethod
+        def from_estimate(cls, x, y):
+            return cls(least_squares(lambda p: d.f(x, *p) - y, d.p0, method="lm", max_nfev=100).x)
+
+        def residuals(self, x, y):
+            return d.f(x, *self.params) - y
+
+    y, limits = contaminated(d.y, 0.2), {"stop_probability": 0.999, "max_trials": 1000, "rng": 0}
+    return (d.compiles and len(d.p0) < 9) and (
+        lambda: ff.ransac(d.f, d.x, y, d.p0, threshold=3 * NOISE),
+        lambda: skimage.measure.ransac((d.x, y), Curve, len(d.p0), 3 * NOISE, **limits),
+    )
+
+
+def _test_errors(d, folds, of):
+    labels = np.random.default_rng(0).permutation(len(d.x)) % of
+    for test in (labels == fold for fold in range(folds)):
+        params = curve_fit(d.f, d.x[~test], d.y[~test], d.p0)[0]
+        residuals = d.y - d.f(d.x, *params)
+        yield [np.sqrt(np.mean(residuals[part] ** 2)) for part in (test, ~test)]
+
+
+def compared(d):
+    models = {"first": ff.Fitter(d.f, d.p0), "second": ff.Fitter(d.f, d.p0, bounds=(-50, 50))}
+    return lambda: ff.compare(models, d.x, d.y), lambda: [(plain(d)[1](), *_test_errors(d, 5, 5)) for _ in models]
+
+
+def reported(d):
+    def ours():
+        result = ff.fit(d.f, d.x, d.y, d.p0)
+        return result.params, result.stderr, result.residuals, result.predict(d.x)
+
+    def theirs():
+        params, covariance = curve_fit(d.f, d.x, d.y, d.p0)
+        return params, np.sqrt(covariance.diagonal()), d.y - d.f(d.x, *params), d.f(d.x, *params)
+
+    return ours, theirs
+
+
+def scipy_loss(loss):
+    return lambda d: alike(d, d.x, contaminated(d.y, 0.05), ff.curve_fit, loss=loss, f_scale=0.1, method="trf")
+
+
+# With each kind of work, the most points × parameters that it is timed on: the peer's patience sets that.
+HUGE, LARGE, MEDIUM, SMALL = 3e7, 5e6, 5e5, 5e4
+NONLINEAR_WORK = {
+    "`fit`": (plain, HUGE),
+    "`fit`, then errors, residuals and curve": (reported, HUGE),
+    "Lists": (lambda d: alike(d, d.x.tolist(), d.y.tolist()), MEDIUM),
+    "Series": (lambda d: alike(d, pd.Series(d.x), pd.Series(d.y)), HUGE),
+    "float32": (lambda d: alike(d, d.x.astype("f4"), d.y.astype("f4")), HUGE),
+    "Columns of a table": (lambda d: alike(d, *np.column_stack([d.x, d.y]).T), MEDIUM),
+    "A masked array": (masked, HUGE),
+    '`nan_policy="omit"`': (with_nan, HUGE),
+    "Two predictors": (predictors, MEDIUM),
+    "`sigma` for each point": (lambda d: alike(d, d.x, d.y, sigma=d.sigma), HUGE),
+    "`sigma` as a covariance matrix": (correlated, SMALL),
+    "`bounds`": (lambda d: alike(d, d.x, d.y, bounds=(0, 50)), MEDIUM),
+    "`fixed`": (fixed, MEDIUM),
+    '`loss="huber"`': (robust("huber", "huber", 1.345), HUGE),
+    '`loss="soft_l1"`': (robust("soft_l1", "soft_l1", 1.287), MEDIUM),
+    '`loss="cauchy"`': (robust("cauchy", "cauchy", 2.385), MEDIUM),
+    '`loss="tukey"`': (robust("tukey", biweight, 4.685), MEDIUM),
+    '`loss="absolute"`': (robust("absolute", "soft_l1", 0.01), MEDIUM),
+    '`loss="poisson"`': (counts, HUGE),
+    '`method="gauss-newton"`': (lambda d: plain(d, method="gauss-newton"), HUGE),
+    '`method="gradient-descent"`': (descent("gradient-descent"), MEDIUM),
+    '`method="adam"`': (descent("adam"), SMALL),
+    '`method="rmsprop"`': (descent("rmsprop"), SMALL),
+    "`curve_fit`": (lambda d: alike(d, d.x, d.y, ff.curve_fit), LARGE),
+    "`curve_fit` on Series": (lambda d: alike(d, pd.Series(d.x), pd.Series(d.y), ff.curve_fit), MEDIUM),
+    "`curve_fit` with no `p0`": (from_ones, MEDIUM),
+    "`curve_fit`, `full_output`": (lambda d: alike(d, d.x, d.y, ff.curve_fit, full_output=True), MEDIUM),
+    '`curve_fit`, `loss="soft_l1"`': (scipy_loss("soft_l1"), MEDIUM),
+    '`curve_fit`, `loss="arctan"`': (scipy_loss("arctan"), MEDIUM),
+    "`Fitter.fit`": (prepared, LARGE),
+    "`Fitter.solve`": (in_place, LARGE),
+    "`fit_many`, 3 rows": (batch(3), MEDIUM),
+    "`fit_many`, 100 rows": (batch(100), SMALL),
+    '`fit_many`, 10 rows, `loss="huber"`': (batch(10, "huber"), SMALL),
+    "`ransac`": (consensus, MEDIUM),
+    "`cross_validate`": (
+        lambda d: (lambda: ff.cross_validate(d.f, d.x, d.y, d.p0), lambda: [*_test_errors(d, 5, 5)]),
+        MEDIUM,
+    ),
+    "`holdout`": (lambda d: (lambda: ff.holdout(d.f, d.x, d.y, d.p0), lambda: [*_test_errors(d, 1, 3)]), MEDIUM),
+    "`compare`": (compared, MEDIUM),
+}
+
+
+def regress(peer, **options):
+    return lambda d: (lambda: ff.fit(ff.models.linear(), d.x, d.y, **options), lambda: peer(d))
+
+
+def normal_equations(d):
+    inverse = np.linalg.inv(d.with_constant.T @ d.with_constant)
+    return inverse @ (d.with_constant.T @ d.y), inverse
+
+
+def framed(d):
+    frame, y = pd.DataFrame(d.x).add_prefix("x"), pd.Series(d.y)
+    return lambda: ff.fit(ff.models.linear(), frame, y), lambda: LinearRegression().fit(frame, y)
+
+
+def lasso(d):
+    return regress(lambda d: Lasso(0.05).fit(d.x, d.y), lasso=0.1 * len(d.y))(d)
+
+
+def linear_consensus(d):
+    y, limits = contaminated(d.y, 0.1), {"stop_probability": 0.999, "max_trials": 10_000, "random_state": 0}
+    return d.x.shape[1] < 20 and (
+        lambda: ff.ransac(ff.models.linear(), d.x, y, threshold=4),
+        lambda: RANSACRegressor(residual_threshold=4, **limits).fit(d.x, y),
+    )
+
+
+def linear_validation(d):
+    return lambda: ff.cross_validate(ff.models.linear(), d.x, d.y), lambda: cross_validate(LinearRegression(), d.x, d.y)
+
+
+LINEAR_WORK = {
+    "Linear": (regress(normal_equations), HUGE),
+    "Linear, on a DataFrame": (framed, HUGE),
+    "Ridge": (regress(lambda d: Ridge(1.0).fit(d.x, d.y), ridge=1.0), HUGE),
+    "Lasso": (lasso, HUGE),
+    '`ridge="cv"`': (regress(lambda d: RidgeCV(np.geomspace(1e-3, 1e3, 50)).fit(d.x, d.y), ridge="cv"), LARGE),
+    '`lasso="cv"`': (regress(lambda d: LassoCV().fit(d.x, d.y), lasso="cv"), LARGE),
+    "Linear, Huber": (regress(lambda d: HuberRegressor().fit(d.x, d.y), loss="huber"), LARGE),
+    "Linear, absolute": (regress(lambda d: sm.QuantReg(d.y, d.with_constant).fit(), loss="absolute"), LARGE),
+    "Linear, `ransac`": (linear_consensus, LARGE),
+    "Linear, `cross_validate`": (linear_validation, LARGE),
+}
