@@ -12,6 +12,7 @@ from ..engine.solution import FLOAT
 from .arrays import as_real, check_indexes, describe_places, is_pandas
 
 MAX_COVARIANCE_POINTS = 20_000
+BAND = 64  # columns of a matrix that are compared with its rows at a time, within the cache
 
 
 def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
@@ -110,13 +111,15 @@ def _read_sigma(data: Data, sigma: Any) -> None:
 
 def check_covariance(data: Data) -> None:
     assert data.covariance is not None
-    used = slice(None) if data.mask is None else ~data.mask
-    matrix = data.covariance[used][:, used]
+    matrix = data.covariance if data.mask is None else data.covariance[np.ix_(~data.mask, ~data.mask)]
     if not np.isfinite(matrix).all():
         raise ValueError(describe_places("sigma", ~np.isfinite(data.covariance), data.covariance))
     sizes = np.sqrt(abs(matrix.diagonal()))
-    if (matrix != matrix.T).any() and (abs(matrix - matrix.T) > 1e-6 * np.outer(sizes, sizes)).any():
-        raise ValueError("sigma as a covariance matrix must be symmetric")
+    for first in range(0, len(matrix), BAND):
+        band = slice(first, first + BAND)
+        above, below = matrix[first:, band], matrix[band, first:].T
+        if (above != below).any() and (abs(above - below) > 1e-6 * np.outer(sizes[first:], sizes[band])).any():
+            raise ValueError("sigma as a covariance matrix must be symmetric")
 
 
 def _read_sigma_x(data: Data, sigma_x: Any) -> None:

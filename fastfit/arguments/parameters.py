@@ -14,6 +14,7 @@ import numpy as np
 from .arrays import as_real, is_pandas
 
 MAX_PARAMETERS = 500
+PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
 
 class WrongCount(ValueError, TypeError):
@@ -57,7 +58,7 @@ def parameter_names(model: Any, given: int | None) -> tuple[str, ...]:
             raise ValueError(f"the model takes *{rest}, so the number of parameters is unknown; give p0 as a sequence")
         # A trailing default that is not a number is a setting, as in f(x, a, table=table).
         defaults = getattr(model, "__defaults__", None) or ()
-        numeric = [type(value) in (int, float, np.float64) for value in defaults[max(len(defaults) - len(names), 0) :]]
+        numeric = [type(value) in PLAIN_NUMBERS for value in defaults[max(len(defaults) - len(names), 0) :]]
         given = len(names) if all(numeric) else len(names) - len(numeric) + numeric.index(False)
     elif given < required or (given > len(names) and not rest):
         raise WrongCount(f"p0 has {given} values but the model takes {len(names)}: {', '.join(names)}")
@@ -162,6 +163,10 @@ def _complaint(name: str, value: float, lower: float, upper: float) -> str:
 
 
 def read_parameters(model: Any, p0: Any, bounds: Any, fixed: Any) -> Parameters:
+    if type(p0) in (tuple, list) and bounds is fixed is None and PLAIN_NUMBERS.issuperset(map(type, p0)):
+        count = len(p0)
+        rows = [*map(float, p0)], [-math.inf] * count, [math.inf] * count
+        return Parameters(parameter_names(model, count), rows, (), (1 << count) - 1)
     if type(p0) not in (tuple, list) and p0 is not None and not isinstance(p0, Mapping):
         labelled = is_pandas(p0) and p0.ndim == 1 and all(isinstance(label, str) for label in p0.index)
         p0 = p0.to_dict() if labelled else np.atleast_1d(as_real(p0, "p0")[0])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.refusals import CONVERSIONS, FINAL
+from ..graph.refusals import CONVERSIONS
 from ..graph.stand_ins import is_jitted, with_traceable_scalars
 from ..graph.trace import Trace, trace
 from ..graph.tracer import Untraceable
@@ -80,7 +80,7 @@ def trace_model(
             if not patched and str(refusal) in CONVERSIONS:
                 function, patched = with_traceable_scalars(function), True
                 _remember(CONVERTING, who)
-            elif symbolic and concrete is not None and str(refusal) not in FINAL:
+            elif symbolic and concrete is not None and not refusal.final:
                 symbolic = False
             else:
                 raise
@@ -181,6 +181,8 @@ def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, 
 
 def missing_points(data: Data) -> np.ndarray | None:
     """The points at which x is not finite, where x has an axis that runs along y."""
+    if type(data.x) is np.ndarray and np.count_nonzero(np.isfinite(data.x)) == data.x.size:
+        return None
     missing = np.zeros(data.y.size, bool)
     for row in () if data.x is None else data.x if type(data.x) is tuple else (data.x,):
         if row.size == missing.size:

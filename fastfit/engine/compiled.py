@@ -164,11 +164,8 @@ class CompiledSource(Source):
         return outcomes
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        self.reduce_job(self.job(options), request, params, sums)
-
-    def reduce_job(self, job: Job, request: Request, params: np.ndarray, sums: int) -> None:
         """A pass in pieces. Their size, and the order of their sum, depend on the problem alone."""
-        points, effort, kernel = self.points, self.program.effort, entry("reduce_pieces")
+        job, points, effort, kernel = self.job(options), self.points, self.program.effort, entry("reduce_pieces")
         if points * effort <= THREADS_PAY:
             queue = Queue(0, 1, points, points)
             kernel(addressof(job), addressof(request), address(params), addressof(queue), sums)

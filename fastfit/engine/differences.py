@@ -9,12 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import addressof
 from typing import Any
 
 import numpy as np
 
 from ..codegen.machine import LANES
-from ..kernels.difference_rows import AHEAD, ERROR, LOST, LOWER, PRECISION, REACH, ROWS, SHARE, STEP, UPPER, WRONG
+from ..kernels.difference_rows import AHEAD, LOST, REACH, SHARE, STEP, WRONG
+from ..kernels.records import Steps
 from .native import address, entry
 
 USELESS = 0.3  # the relative error at which a slope counts as zero, as that of a jump does
@@ -44,24 +46,25 @@ class Differences:
         start, self.lower, self.upper = box.tolist()
         self.free = [(j, upper, table[j]) for j, upper in enumerate(self.upper) if self.lower[j] < upper]
         self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
-        self._state = state = np.zeros((ROWS, len(start)))
-        state[LOWER : UPPER + 1], state[PRECISION, 0] = box[1:], precision
-        state[STEP : REACH + 1] = [math.sqrt(precision) * (abs(value) or 1.0) for value in start]
+        count, size, root = len(start), table.strides[0] // 8, math.sqrt(precision)
+        steps, zeros = [root * (abs(value) or 1.0) for value in start], [0.0] * (3 * count)
+        self._state = state = np.array(self.lower + self.upper + steps + steps + zeros).reshape(-1, count)
         self.steps, self.reach, self._ahead, self._shares = state[STEP], state[REACH], state[AHEAD], state[SHARE]
-        self._used = np.zeros(table.strides[0] // 8)
+        self._used = np.zeros(size)
         self._used[: table.shape[1]] = 1.0 if used is None else used
-        self._kernel, self._state_at = entry("take_differences"), address(state)
-        self._arguments = (len(start), address(table), address(self._used), len(self._used))
+        views = (address(state), len(state), count), (address(table), count + 1, size)
+        self.record = Steps(*views, address(self._used), precision)
+        self._kernel, self._address = entry("take_differences"), addressof(self.record)
 
     @property
     def error(self) -> float:
         """The largest relative error of the latest slopes."""
-        return float(self._state[ERROR, 0])
+        return self.record.error
 
     def fill(self, params: np.ndarray) -> None:
         """Write the slopes above the values, which are the table's last row."""
         if not (self.central and self._shares.any()):  # the first parabolas too start from what forward steps show
-            call, moved, steps, places = self.call, list(params), self.steps.tolist(), self._ahead
+            call, moved, steps, places = self.call, [*params.flat], self.steps.tolist(), self._ahead
             for j, upper, row in self.free:
                 value = moved[j]
                 ahead = value + steps[j]
@@ -69,9 +72,9 @@ class Differences:
                     behind = max(value - steps[j], self.lower[j])
                     ahead = np.float64(behind if value - behind > upper - value else upper)
                 moved[j] = places[j] = ahead
-                row[:] = call(moved)
+                row[...] = call(moved)
                 moved[j] = value
-            if not self._kernel(self._state_at, address(params), *self._arguments) and not self.central:
+            if not self._kernel(self._address, address(params)) and not self.central:
                 return
         table = self.table
         used = np.isfinite(table[-1]) & (self._used[: table.shape[1]] == 1)
@@ -83,7 +86,7 @@ class Differences:
             for j, _, _ in self.free
             if self.central or self._state[WRONG, j]
         ]
-        self._state[ERROR, 0] = max([0.0 if self.central else self.error, *errors])
+        self.record.error = max([0.0 if self.central else self.error, *errors])
 
     def _refine(self, params: np.ndarray, j: int, used: np.ndarray, level: float, rounding: float) -> float:
         """Write the slope of the best parabola, of several with ever better steps. Returns its relative error."""

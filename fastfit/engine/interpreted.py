@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,18 @@ def _as_numbers(value: Any) -> np.ndarray:
     return value
 
 
+@lru_cache(maxsize=256)
+def _for_differences(options: Options, spare: int) -> Options:
+    """Each further digit costs a call for every parameter, so the default asks for fewer if there are spare points."""
+    tolerance = min(TOLERANCE * max(spare, 1), ENOUGH)
+    return options._replace(tolerance=tolerance) if options.tolerance == TOLERANCE else options
+
+
+@lru_cache(maxsize=256)
+def _with_precision(options: Options, value_error: float, slope_error: float) -> Options:
+    return options._replace(value_error=value_error, slope_error=slope_error)
+
+
 class PythonEvaluator:
     """The `Evaluator` of a function that was not compiled."""
 
@@ -109,7 +123,7 @@ class PythonSession:
     def values(self, params: np.ndarray) -> np.ndarray:
         known, self._known = self._known, None
         self._visited.add(params.tobytes())
-        return self.call(params) if known is None else known
+        return self.call(params.flat) if known is None else known
 
     def _differ(self, box: np.ndarray, precision: float, central: bool) -> Differences:
         self.differences = Differences(self.call, box, self.table, self.used, precision, central)
@@ -129,12 +143,10 @@ class PythonSession:
 
     def solve(self, options: Options, run: Run) -> Solution:
         model, box = self.model, self.box
-        self._known = self.call(box[0])  # which shows its precision
+        self._known = self.call(box[0].flat)  # which shows its precision
         if model.jac is None:
             differences = self._differ(box, model.precision, model.precision > EPSILON)
-            if options.tolerance == TOLERANCE:  # each further digit costs a call for every parameter
-                spare = len(self._known) - len(differences.free)
-                options = options._replace(tolerance=min(TOLERANCE * max(spare, 1), ENOUGH))
+            options = _for_differences(options, min(len(self._known) - len(differences.free), 1000))
         solution = run(self._with_errors(options), box)
         if self._is_doubtful(solution):
             self._check_repeatable(solution.params)
@@ -149,7 +161,7 @@ class PythonSession:
         error = precision if differences is None else precision**0.5
         if differences is not None and differences.error:  # in whole powers of two, since settings are cached
             error = min(2.0 ** math.ceil(math.log2(differences.error)), 10 * error)
-        return options._replace(value_error=precision, slope_error=error)
+        return _with_precision(options, precision, error)
 
     def _is_doubtful(self, solution: Solution) -> bool:
         head = solution.head
@@ -190,6 +202,8 @@ class PythonSession:
     def _restore_signs(self, solution: Solution) -> None:
         """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
         params, variance = solution.params, solution.head.variance
+        if min(map(operator.mul, params.tolist(), self.box[0].tolist())) >= 0:
+            return
         turned = [
             [j]
             for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))

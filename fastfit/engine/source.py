@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import addressof, c_double
 from typing import Any, Self
 
@@ -16,11 +16,12 @@ from ..kernels.status import RUNNING
 from .native import address, entry
 from .quantiles import median
 from .settings import Options, prepare
-from .solution import Solution, outcome_dtype, sums_words
+from .solution import FLOAT, Solution, outcome_dtype, sums_words
 
 CHUNK = 1 << 17  # points that Python handles at a time
 # The last rows of a table.
 RESIDUAL, FITTED, WEIGHT = -3, -2, -1
+NO_BAR = nullcontext(lambda done: None)
 
 
 def free_mask(box: np.ndarray) -> int:
@@ -39,16 +40,34 @@ def replace_data(columns: list[Any], observed: np.ndarray | None, mask: np.ndarr
     return columns
 
 
-@contextmanager
-def progress_bar(wanted: bool | None, **style: Any) -> Iterator[Callable[[int], Any]]:
+def progress_bar(wanted: bool | None, **style: Any) -> AbstractContextManager[Callable[[int], Any]]:
     """A function that shows how much is done. Unless asked for, a bar needs a terminal and a long wait."""
-    if wanted is False:
-        yield lambda done: None
-        return
+    return NO_BAR if wanted is False else _bar(wanted, style)
+
+
+@contextmanager
+def _bar(wanted: bool | None, style: dict[str, Any]) -> Iterator[Callable[[int], Any]]:
     from tqdm.auto import tqdm
 
     with tqdm(disable=False if wanted else None, delay=0 if wanted else 2, leave=bool(wanted), **style) as bar:
         yield lambda done: bar.update(done - bar.n)
+
+
+def drive(job: Job, progress: bool | None, answer: Callable[[Solver, int, np.ndarray], int]) -> Solution:
+    """Run the solver from Python. ``answer`` gets it, its address and its trial point, and returns its next status."""
+    count, solver = job.count, Solver()
+    solution, state = Solution.blank(count), addressof(solver)
+    job.outcomes = addressof(solution.head)
+    status = entry("open_fit")(state, addressof(job))
+    try:
+        trial = np.ndarray(count, FLOAT, (c_double * count).from_address(solver.trial.address))  # type: ignore[call-overload]
+        with progress_bar(progress, unit=" steps") as show:
+            while status == RUNNING:
+                status = answer(solver, state, trial)
+                show(solver.iterations)
+    finally:
+        entry("close_fit")(state, status)
+    return solution
 
 
 class Source(ABC):
@@ -119,27 +138,19 @@ class Source(ABC):
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""
-        count, settings, solver, solution = self.count, prepare(options), Solver(), Solution.blank(self.count)
-        job = Job(settings=settings.address, mirrors=self.mirrors(), count=count, linear=linear, box=address(box))
-        state, proceed = addressof(solver), entry("proceed")
-        entry("open_solver")(state, addressof(job))
-        try:
-            request = Request.from_address(solver.request)  # type: ignore[arg-type]
-            trial = np.frombuffer(memoryview((c_double * count).from_address(solver.trial.address)))
-            status = entry("start")(state, 0)
-            with progress_bar(self.progress, unit=" steps") as show:
-                while status == RUNNING:
-                    if request.kind == MEDIAN:
-                        solver.median = self.median(options, trial.copy())
-                    else:
-                        worth = math.inf if solver.anchoring or options.loss or options.method else solver.objective
-                        self.reduce(options, request, trial.copy(), solver.fresh, worth)  # type: ignore[arg-type]
-                    status = proceed(state)
-                    show(solver.iterations)
-            entry("conclude")(state, status, 0, addressof(solution.head))
-        finally:
-            entry("close_solver")(state)
-        return solution
+
+        def answer(solver: Any, state: int, trial: np.ndarray) -> int:
+            request = Request.from_address(solver.request)
+            if request.kind == MEDIAN:
+                solver.median = self.median(options, trial.copy())
+            else:
+                worth = math.inf if solver.anchoring or options.loss or options.method else solver.objective
+                self.reduce(options, request, trial.copy(), solver.fresh, worth)
+            return int(entry("proceed")(state))
+
+        settings = prepare(options)
+        job = Job(settings.address, mirrors=self.mirrors(), count=self.count, linear=linear, box=address(box))
+        return drive(job, self.progress, answer)
 
     def solve_rows(self, options: Options, boxes: np.ndarray, linear: bool = False) -> np.ndarray:
         """A fit of the same data from each box, as a structured array of outcomes."""

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from ..kernels.records import MASK, OBSERVED, Job, Request
+from ..kernels.records import MASK, OBSERVED, Request, Solver
 from .compiled import CompiledSource
-from .differences import new_table, squares
+from .differences import new_table
 from .interpreted import Run
+from .native import address, entry
 from .program import table_program
 from .settings import Options
 from .solution import Solution
-from .source import FITTED, Source, replace_data
+from .source import FITTED, Source, drive, replace_data
 
 
 class Evaluator(Protocol):
@@ -36,7 +36,7 @@ class Session(Protocol):
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
     def slopes(self, params: np.ndarray) -> None:
-        """Write the derivatives above the values, which are the table's last row."""
+        """Write the derivatives above the latest values, which are the table's last row."""
 
     def solve(self, options: Options, run: Run) -> Solution:
         """Run the solver from a box, with options that say how precise the numbers are, as often as needed."""
@@ -49,10 +49,11 @@ class KernelEvaluator:
         self.source, self.table, self.box = source.unweighted(), table, box
 
     def values(self, params: np.ndarray) -> np.ndarray:
-        return self.source.table(Options(), params)[FITTED]
+        self._latest = self.source.table(Options(), params, self.table is not None)
+        return self._latest[FITTED]
 
     def slopes(self, params: np.ndarray) -> None:
-        self.table[:-1] = self.source.table(Options(), params, True)[: len(params)]
+        self.table[:-1] = self._latest[: len(params)]
 
     def is_linear(self, free: int) -> bool:
         return self.source.is_linear(free)
@@ -64,17 +65,8 @@ class KernelEvaluator:
         return run(options, self.box)
 
 
-class Workspace(NamedTuple):
-    session: Session
-    table: np.ndarray
-    inner: CompiledSource  # which reduces the table
-    job: Job
-
-
 class TabulatedSource(Source):
     """For plain Python models, and for correlated errors, where each residual mixes all the points."""
-
-    _workspace: Workspace | None = None  # of the fit under way
 
     def __init__(self, evaluator: Evaluator, count: int, columns: list[Any], covariance: Any = None) -> None:
         self.evaluator, self.count, self.covariance = evaluator, count, covariance
@@ -83,26 +75,26 @@ class TabulatedSource(Source):
     def _hold(self, columns: list[Any]) -> None:
         self.columns, self.points = columns, len(columns[OBSERVED])
         mask = columns[MASK]
-        self._used = slice(None) if mask is None else ~mask
-        self.factor = None
+        self._used, self._reduced, self.factor = None if mask is None else ~mask, columns, None
         if self.covariance is not None:
-            from scipy.linalg import cholesky  # NumPy's would wake a second pool of BLAS threads
+            from scipy.linalg.lapack import dpotrf  # NumPy's would wake a second pool of BLAS threads
 
-            try:
-                self.factor = cholesky(self.covariance[self._used][:, self._used], lower=True, check_finite=False)
-            except np.linalg.LinAlgError:
-                raise ValueError("sigma as a covariance matrix must be positive definite") from None
-            whitened = np.array(columns[OBSERVED], float)
-            self._whiten(whitened)
-            columns = [whitened, None, mask]
-        self._reduced = columns
+            matrix = self.covariance if mask is None else self.covariance[np.ix_(self._used, self._used)]
+            upper, failure = dpotrf(matrix.T, clean=False)
+            if failure:
+                raise ValueError("sigma as a covariance matrix must be positive definite")
+            self.factor = upper.T  # in its lower triangle
+            self._reduced = [self.whiten(np.array(columns[OBSERVED], float)), None, mask]
 
-    def _whiten(self, rows: np.ndarray) -> None:
-        if self.factor is not None:
-            from scipy.linalg import solve_triangular
-
-            used = rows[..., self._used].T
-            rows[..., self._used] = solve_triangular(self.factor, used, lower=True, check_finite=False).T
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """Make the errors of the points in use independent, in place."""
+        assert self.factor is not None
+        part = rows if self._used is None else np.ascontiguousarray(rows[..., self._used])
+        layout = (len(part), part.strides[0] // 8) if part.ndim > 1 else (1, len(part))
+        entry("substitute_rows")(address(self.factor), len(self.factor), address(part), *layout)
+        if self._used is not None:
+            rows[..., self._used] = part
+        return rows
 
     def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
         other = copy.copy(self)
@@ -113,7 +105,7 @@ class TabulatedSource(Source):
         return type(self)(self.evaluator, self.count, [self.columns[OBSERVED], None, None])
 
     def fingerprint(self, options: Options) -> float:
-        return self._new_workspace(options).inner.fingerprint(options)
+        return self._reducer(new_table(self.count, self.points)).fingerprint(options)
 
     def is_linear(self, free: int) -> bool:
         return self.evaluator.is_linear(free)
@@ -121,42 +113,51 @@ class TabulatedSource(Source):
     def mirrors(self) -> int:
         return self.evaluator.source.mirrors() if isinstance(self.evaluator, KernelEvaluator) else 0
 
-    def _new_workspace(self, options: Options, box: np.ndarray | None = None) -> Workspace:
-        table = new_table(self.count, self.points)
+    def _reducer(self, table: np.ndarray) -> CompiledSource:
         unchecked = [False] * len(table)
-        inner = CompiledSource(table_program(self.count), [], [*self._reduced, *table], unchecked, self.points)
-        inner.threads = self.threads
-        used = None if self.columns[MASK] is None else self._used
-        return Workspace(self.evaluator.session(table, box, used), table, inner, inner.job(options))  # type: ignore[arg-type]
+        reducer = CompiledSource(table_program(self.count), [], [*self._reduced, *table], unchecked, self.points)
+        reducer.threads = self.threads
+        return reducer
 
-    def _cost(self, values: np.ndarray) -> float:
-        y, sigma, mask = self.columns
-        residuals = y - values if sigma is None else (y - values) / sigma
-        cost = squares(residuals if mask is None else residuals[self._used])
-        return cost if cost == cost else squares(residuals[self._used][~np.isnan(y[self._used])])
-
-    def _fill(self, workspace: Workspace, params: np.ndarray, worth: float) -> None:
-        session, table = workspace[:2]
-        values = table[-1] = session.values(params)
-        if worth == math.inf or (worth >= 0 and (self.factor is not None or self._cost(values) <= 1.001 * worth)):
-            session.slopes(params)
+    def _filled(self, params: np.ndarray, jacobian: bool) -> CompiledSource:
+        table, params = new_table(self.count, self.points), np.ascontiguousarray(params, float)
+        session = self.evaluator.session(table, None, self._used)
+        with np.errstate(all="ignore"):
+            table[-1] = session.values(params)
+            if jacobian:
+                session.slopes(params)
         if self.factor is not None:
-            self._whiten(table)
+            self.whiten(table if jacobian else table[-1])
+        return self._reducer(table)
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        workspace = self._workspace or self._new_workspace(options)
-        self._fill(workspace, params, worth)
-        workspace.inner.reduce_job(workspace.job, request, params, sums)
+        self._filled(params, True).reduce(options, request, params, sums, worth)
 
     def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
-        workspace = self._new_workspace(options)
-        with np.errstate(all="ignore"):
-            self._fill(workspace, np.ascontiguousarray(params, float), math.inf if jacobian else -1.0)
-        return workspace.inner.tables(options, params, jacobian)
+        return self._filled(params, jacobian).tables(options, params, jacobian)
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        private = object.__new__(type(self))  # with a workspace of its own, so that threads can share `self`
-        workspace = self._new_workspace(options, box)
-        private.__dict__ = self.__dict__ | {"_workspace": workspace}
+        table = new_table(self.count, self.points)
+        session, reducer, values = self.evaluator.session(table, box, self._used), self._reducer(table), table[-1]
+        needs_slopes, serve, correlated = entry("needs_slopes"), entry("serve_afresh"), self.factor is not None
+
+        def run(options: Options, box: np.ndarray) -> Solution:
+            valued = sloped = b""  # the parameters that the table's rows are for; the solver may ask twice
+
+            def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
+                nonlocal valued, sloped
+                if (point := trial.tobytes()) != valued:
+                    values[...], valued = session.values(trial), point
+                if point != sloped and (correlated or needs_slopes(state)):
+                    session.slopes(trial)
+                    sloped = point
+                    if correlated:
+                        self.whiten(table)
+                return serve(state)
+
+            job = reducer.job(options, None, linear, address(box))
+            job.mirrors = self.mirrors()
+            return drive(job, self.progress, answer)
+
         with np.errstate(all="ignore"):
-            return workspace.session.solve(options, lambda options, box: Source.solve(private, options, box, linear))
+            return session.solve(options, run)

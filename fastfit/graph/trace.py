@@ -40,7 +40,7 @@ def run(function: Callable[..., Any], tape: Tape, x: Any, count: int) -> Tracer:
         value = tape.lift(function(x, *parameters))
     except Exception as error:
         # A fault of the model's own comes up again, untouched, when it is called with numbers.
-        raise Untraceable(tape.refusal or f"tracing it raised {type(error).__name__}") from None
+        raise Untraceable(tape.refusal or f"tracing it raised {type(error).__name__}", tape.final) from None
     finally:
         tape.open = False
     if tape.refusal or (value.extent and value.extent[0] == "selected"):

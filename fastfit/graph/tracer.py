@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .nodes import ON_TRUTHS, TRUTHS
-from .refusals import BRANCHES, CONVERTS, KEEPS, MAX_STEPS, NEEDS_ARRAY, TESTS_TYPE, TOO_LONG
+from .nodes import LEAVES, ON_TRUTHS, TRUTHS
+from .refusals import BRANCHES, CONVERTS, FINAL, KEEPS, MAX_STEPS, NEEDS_ARRAY, TESTS_TYPE, TOO_LONG
 
 MAX_WHOLE_EXPONENT = 32
 NUMBERS = frozenset({float, int, bool, np.float64})
@@ -26,11 +26,15 @@ UNARY: dict[np.ufunc, str] = {}  # those that are one primitive of one operand
 class Untraceable(Exception):
     """The model does something that a graph cannot hold."""
 
+    def __init__(self, reason: str, final: bool = False) -> None:
+        super().__init__(reason)
+        self.final = final or reason in FINAL  # whether it would do so with any other x too
+
 
 class Tape:
     """The record of one call of a model."""
 
-    __slots__ = ("constants", "flattened", "grid", "inputs", "next", "open", "refusal", "saw_size", "steps")
+    __slots__ = ("constants", "final", "flattened", "grid", "inputs", "next", "open", "refusal", "saw_size", "steps")
 
     def __init__(self, parameters: int) -> None:
         self.next = parameters
@@ -39,7 +43,7 @@ class Tape:
         self.inputs: list[tuple[Any, int | None]] = []  # each array, and which predictor it is, if any
         self.grid: tuple[int, ...] | None = None  # the shape that unequal arrays were broadcast to
         self.refusal: str | None = None
-        self.saw_size = self.flattened = False
+        self.saw_size = self.flattened = self.final = False
         self.open = True
 
     def refuse(self, reason: str) -> NoReturn:
@@ -48,6 +52,17 @@ class Tape:
             raise TypeError(KEEPS)
         self.refusal = self.refusal or reason
         raise Untraceable(reason)
+
+    def refuse_call(self, name: str, operand: Tracer) -> NoReturn:
+        """A real x lets NumPy compute any function of x alone, but not one of a parameter."""
+        count, pending, seen = self.next - len(self.steps), [operand.index], set()
+        while pending and not self.final and not self.refusal:
+            index = pending.pop()
+            self.final = 0 <= index < count
+            if index >= count and index not in seen and self.steps[index - count][0] not in LEAVES:
+                seen.add(index)
+                pending += self.steps[index - count][1:]
+        self.refuse(f"it calls {name}")
 
     def record(self, step: tuple[Any, ...], shape: Any) -> Tracer:
         self.steps.append(step)
@@ -225,7 +240,7 @@ class Tracer(metaclass=_ByType):
             return self.tape.record((UNARY[ufunc], self.index), self.extent)
         rule = UFUNCS.get(ufunc.__name__)
         if rule is None or method != "__call__" or (keywords and list(keywords) != ["out"]):
-            self.tape.refuse(f"it calls {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
+            self.tape.refuse_call(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), self)
         result = rule(self.tape, *inputs)
         if keywords and type(keywords["out"][0]) is Field:
             return keywords["out"][0].become(result)
@@ -235,7 +250,7 @@ class Tracer(metaclass=_ByType):
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function.__name__ not in FUNCTIONS:
-            self.tape.refuse(f"it calls {function.__name__}")
+            self.tape.refuse_call(function.__name__, self)
         return FUNCTIONS[function.__name__](self.tape, *args, **keywords)
 
     @property

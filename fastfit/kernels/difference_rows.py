@@ -3,6 +3,4 @@
 # AHEAD is where each parameter was moved to. REACH is a step known to be short beside the curvature.
 # SHARE is the parameter's share in the values, which are rounded in proportion.
 LOWER, UPPER, STEP, REACH, AHEAD, SHARE, WRONG = range(7)
-# These hold one number each: the relative errors of the values, and of the worst good slope.
-PRECISION, ERROR, ROWS = range(7, 10)
 LOST = 1e3  # roundings, below which an effect is not worth measuring

@@ -3,10 +3,28 @@
 import math
 
 from ..codegen.machine import LANES
+from .blocks import open_block
 from .build import kernel
-from .difference_rows import AHEAD, ERROR, LOST, LOWER, PRECISION, REACH, ROWS, SHARE, STEP, UPPER, WRONG
-from .primitives import fma, larger, load, matrix_at, smaller, spread, store, total, vector_at, where
-from .records import Matrix, Vector
+from .difference_rows import AHEAD, LOST, LOWER, REACH, SHARE, STEP, UPPER, WRONG
+from .passes import new_block, reduce_points
+from .primitives import fma, larger, load, local, release, smaller, spread, store, total, vector_at, where
+from .records import GRADIENT, MEDIAN, Request, Solver, Steps, Vector
+
+new_request = local(Request)
+
+
+@kernel
+def needs_slopes(solver: Solver) -> int:
+    """Whether the pass that is asked for needs a true Jacobian. The job's columns hold the trial's values."""
+    asked, job = solver.request, solver.job
+    if asked.kind == MEDIAN or solver.anchoring or solver.settings.method:
+        return asked.kind != MEDIAN
+    block, request = new_block(), new_request()
+    request.kind, request.loss, request.bend, request.survey, request.weigh = GRADIENT, asked.loss, asked.bend, 0, 0
+    open_block(block, job, job.points)
+    reduce_points(block, job, 0, request, 0, job.points, solver.fresh)
+    release(block.memory)
+    return solver.fresh.cost <= 1.001 * solver.objective
 
 
 @kernel
@@ -20,14 +38,13 @@ def distance(row: Vector, origin: float, values: Vector, used: Vector) -> float:
 
 
 @kernel
-def judge_steps(state: Matrix, params: Vector, level: float, signal: float) -> int:
+def judge_steps(steps: Steps, params: Vector, level: float, signal: float) -> int:
     """Choose the next steps, and count those that proved wrong. The shares come in as the slopes' sizes."""
-    squares = level * level
+    state, squares = steps.state, level * level
     for j in range(params.size):
         share = state[SHARE, j] * params[j]
         squares += share * share if abs(share) < math.inf else 0.0
-    rounding, wrong = state[PRECISION, 0] * math.sqrt(squares), 0
-    state[ERROR, 0] = 0.0
+    rounding, wrong, steps.error = steps.precision * math.sqrt(squares), 0, 0.0
     for j in range(params.size):
         size, step = state[SHARE, j], abs(state[AHEAD, j] - params[j])
         effect = size * step
@@ -35,7 +52,7 @@ def judge_steps(state: Matrix, params: Vector, level: float, signal: float) -> i
         state[SHARE, j], state[WRONG, j] = size * params[j] if size < math.inf else 0.0, 0.0
         if LOST * rounding < effect < math.inf and 0.01 * ideal < step < 100.0 * ideal:
             state[STEP, j] = ideal
-            state[ERROR, 0] = larger(state[ERROR, 0], rounding / effect + effect / signal)
+            steps.error = larger(steps.error, rounding / effect + effect / signal)
         elif state[LOWER, j] < state[UPPER, j]:
             state[WRONG, j] = 1.0
             wrong += 1
@@ -43,11 +60,10 @@ def judge_steps(state: Matrix, params: Vector, level: float, signal: float) -> i
 
 
 @kernel
-def take_differences(state_at: int, params_at: int, count: int, table_at: int, used_at: int, size: int) -> int:
+def take_differences(steps: Steps, params_at: int) -> int:
     """Turn each row of moved values into a slope. The table's last row has the values at the parameters."""
-    state, params = matrix_at(state_at, ROWS, count), vector_at(params_at, count)
-    table, used = matrix_at(table_at, count + 1, size), vector_at(used_at, size)
-    values = table[count]
+    state, table, count, size = steps.state, steps.table, steps.state.stride, steps.table.stride
+    params, values, used = vector_at(params_at, count), table[count], vector_at(steps.used, size)
     for j in range(count):
         row, free, scale = table[j], state[LOWER, j] < state[UPPER, j], 1.0 / (state[AHEAD, j] - params[j])
         for i in range(0, size, LANES):
@@ -57,4 +73,4 @@ def take_differences(state_at: int, params_at: int, count: int, table_at: int, u
     while first < size - 1 and used[first] + 0.0 * values[first] != 1.0:
         first += 1
     level, signal = distance(values, 0.0, values, used), distance(values, values[first], values, used)
-    return judge_steps(state, params, level, signal if signal > 1e-12 * level else level)
+    return judge_steps(steps, params, level, signal if signal > 1e-12 * level else level)

@@ -35,20 +35,51 @@ def is_skipped(job: Job, row: int) -> bool:
 
 
 @kernel
+def serve(solver: Solver, block: Block, row: int) -> int:
+    """Answer the solver's request from the data, and let it proceed."""
+    if solver.request.kind == MEDIAN:
+        call(solver.settings.median_hook, solver, block, row)
+    else:
+        reduce_points(block, solver.job, row, solver.request, 0, solver.job.points, solver.fresh)
+    return proceed(solver)
+
+
+@kernel
+def serve_afresh(solver: Solver) -> int:
+    """The same for a caller who rewrites the job's columns between passes."""
+    block = new_block()
+    open_block(block, solver.job, solver.job.points)
+    block.params = solver.trial.address
+    status = serve(solver, block, 0)
+    release(block.memory)
+    return status
+
+
+@kernel
+def open_fit(solver: Solver, job: Job) -> int:
+    """Begin a fit that Python drives."""
+    open_solver(solver, job)
+    return start(solver, 0)
+
+
+@kernel
+def close_fit(solver: Solver, status: int) -> None:
+    if status != RUNNING:
+        conclude(solver, status, 0, outcome_at(solver.job.outcomes))
+    close_solver(solver)
+
+
+@kernel
 def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
     """``progress`` is 0, or the address of the state to resume from."""
-    job, request = solver.job, solver.request
+    job = solver.job
     block.resident, block.params = 0, solver.trial.address
     status = start(solver, row)
     status = SKIPPED if is_skipped(job, row) else status
     if progress and status == RUNNING:
         resume(solver, progress)
     while status == RUNNING:
-        if request.kind == MEDIAN:
-            call(solver.settings.median_hook, solver, block, row)
-        else:
-            reduce_points(block, job, row, request, 0, job.points, solver.fresh)
-        status = proceed(solver)
+        status = serve(solver, block, row)
         if solver.iterations > 16 and job.queue.address != 0 and job.queue.stop == 0:
             status = SKIPPED
     conclude(solver, status, row, outcome_at(job.outcomes + row * job.outcome_stride))

@@ -307,6 +307,16 @@ class Solver(Record):
     variance: float  # the factor that a robust loss puts on the covariance
 
 
+class Steps(Record):
+    """The finite differences of one fit."""
+
+    state: Matrix  # with the rows of `difference_rows`
+    table: Matrix  # a row of moved values for each parameter, and then the values
+    used: int  # address of a 1.0 for each point that counts
+    precision: float  # the relative error of the values
+    error: float  # and of the worst good slope
+
+
 class Lockstep(Record):
     """One fit in each lane. A row of these matrices is one vector, but for `points`."""
 

@@ -15,7 +15,6 @@ from ..arguments.options import Choices
 from ..engine.binding import Binding, Data, source_of, trace_model, verify, with_covariance
 from ..engine.native import address, entry_address, reader_address
 from ..engine.solution import FLOAT
-from ..graph.refusals import FINAL
 from ..graph.trace import Trace
 from ..graph.tracer import Untraceable
 from ..kernels.records import POISSON, Plan
@@ -42,7 +41,7 @@ def _trace_alone(model: Callable[..., Any], count: int) -> tuple[Trace, int]:
             return traced, predictors
         except Untraceable as refusal:
             reason = reason or str(refusal)
-            if str(refusal) in FINAL:
+            if refusal.final:
                 break
     raise Untraceable(reason)
 

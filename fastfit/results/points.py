@@ -137,11 +137,8 @@ class Points:
 
     def spread(self) -> float:
         """The χ² of the best constant, under a covariance matrix."""
-        from scipy.linalg import solve_triangular
-
         self.check()
         data = self.problem.data
-        used = slice(None) if data.mask is None else ~data.mask
-        pair = np.stack([data.y[used], np.ones_like(data.y[used])], axis=1)
-        y, ones = solve_triangular(self.problem.source.factor, pair, lower=True).T  # type: ignore[attr-defined]
+        pair = self.problem.source.whiten(np.array([data.y, np.ones(data.y.size)]))  # type: ignore[attr-defined]
+        y, ones = pair if data.mask is None else pair[:, ~data.mask]
         return float(np.sum((y - ones * (y @ ones) / (ones @ ones)) ** 2))
