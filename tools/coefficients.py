@@ -4,6 +4,8 @@ from pathlib import Path
 
 import mpmath as mp
 
+from fastfit.codegen.special_math import POLE
+
 mp.mp.dps = 60
 TINY = mp.mpf(10) ** -12
 
@@ -42,9 +44,29 @@ TABLES = {
     "ERFCX": ("(1 + 2x) exp(x²) erfc(x) in (x - 4)/(x + 4), for x ≥ 0", scaled_erfc, (-1, 1 - TINY), 25),
 }
 
-lines = ['"""Chebyshev approximations in ascending powers, written by ``tools/coefficients.py``."""']
-for name, (meaning, function, interval, terms) in TABLES.items():
+
+def faddeeva_series(terms, samples=512):
+    """The Taylor coefficients, from the values on the unit circle."""
+    pole, points = mp.mpf(POLE), [mp.expjpi((2 * k + 1) / mp.mpf(samples)) for k in range(samples)]
+
+    def rest(point):
+        u = (point + 1) / (2 * pole)
+        z = 1j * (1 / u - pole)
+        return (mp.exp(-z * z) * mp.erfc(-1j * z) - (u + pole * u * u) / mp.sqrt(mp.pi)) / u**3
+
+    values = [rest(point) for point in points]
+    return [mp.fdot(values, [point**-n for point in points]).real / samples for n in range(terms)]
+
+
+SERIES = {
+    name: (meaning, mp.chebyfit(function, interval, terms, asc=True))
+    for name, (meaning, function, interval, terms) in TABLES.items()
+}
+SERIES["FADDEEVA"] = ("(w(z) - (u + L u²)/√π)/u³ in 2Lu - 1, with u = 1/(L - iz), for Im z ≥ 0", faddeeva_series(40))
+
+lines = ['"""Polynomial approximations in ascending powers, written by ``tools/coefficients.py``."""']
+for name, (meaning, series) in SERIES.items():
     lines += ["", f"# {meaning}", f"{name} = ("]
-    lines += [f"    {float(c)!r}," for c in mp.chebyfit(function, interval, terms, asc=True)]
+    lines += [f"    {float(c)!r}," for c in series]
     lines += [")"]
 (Path(__file__).parents[1] / "fastfit/codegen/coefficients.py").write_text("\n".join(lines) + "\n", "utf-8")

@@ -40,7 +40,7 @@ class Lanes:
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder = builder
         self.value = value
-        self.derived: dict[str, Any] = {}  # work shared between functions of this value, as by sin and cos
+        self.derived: dict[Any, Any] = {}  # work shared between functions of this value, as by sin and cos
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")

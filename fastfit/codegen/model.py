@@ -8,11 +8,25 @@ from typing import Any
 from ..graph.nodes import Node, ancestors
 from ..graph.operations import OPERATIONS
 from ..kernels.records import INPUTS, OBSERVED, Block
-from . import vector_math
+from . import special_math, vector_math
 from .lanes import INTEGER, Lanes, Routine, load
 from .machine import LANES
 
-LONG_CHAINS = ("exp", "expm1", "log", "log1p", "power", "sin", "cos", "tanh", "arctan", "arctan2", "erf", "erfc")
+LONG_CHAINS = (
+    "wofz_real",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "power",
+    "sin",
+    "cos",
+    "tanh",
+    "arctan",
+    "arctan2",
+    "erf",
+    "erfc",
+)
 
 
 class BlockRoutine(Routine):
@@ -84,8 +98,9 @@ class BlockRoutine(Routine):
         compute = OPERATIONS[node.operation].compute
         if not isinstance(compute, str):
             return compute(*operands)
-        if hasattr(vector_math, compute):
-            return getattr(vector_math, compute)(*operands)
+        for module in (vector_math, special_math):
+            if hasattr(module, compute):
+                return getattr(module, compute)(*operands)
         return operands[0].each(compute, *operands[1:])
 
     def column(self, column: int, point: Any) -> Lanes:

@@ -30,7 +30,7 @@ def polynomial(x: Lanes, ascending: Sequence[float]) -> Lanes:
     return halves[1].fma(x, halves[0])
 
 
-def _clamp(x: Lanes, low: float, high: float) -> Lanes:
+def clamp(x: Lanes, low: float, high: float) -> Lanes:
     x = (x < low).select(low, x)
     return (x > high).select(high, x)
 
@@ -49,17 +49,17 @@ def _exp_parts(x: Lanes, low_part: Lanes | None = None) -> tuple[Lanes, Lanes, L
 
 
 def exp(x: Lanes, low_part: Lanes | None = None) -> Lanes:
-    excess, first, second = _exp_parts(_clamp(x, -746, 710), low_part)
+    excess, first, second = _exp_parts(clamp(x, -746, 710), low_part)
     return excess.fma(first, first) * second
 
 
 def expm1(x: Lanes) -> Lanes:
-    excess, first, second = _exp_parts(_clamp(x, -40, 710))
+    excess, first, second = _exp_parts(clamp(x, -40, 710))
     return excess.fma(first, first - 1 / second) * second
 
 
 def tanh(x: Lanes) -> Lanes:
-    rise = expm1(2 * _clamp(abs(x), 0, 20))
+    rise = expm1(2 * clamp(abs(x), 0, 20))
     return (rise / (rise + 2)).intrinsic("copysign", x)
 
 
@@ -99,7 +99,7 @@ def _ordered_sum(large: Lanes, small: Lanes) -> tuple[Lanes, Lanes]:
     return total, small - (total - large)
 
 
-def _product(a: Lanes, b: Lanes | float) -> tuple[Lanes, Lanes]:
+def exact_product(a: Lanes, b: Lanes | float) -> tuple[Lanes, Lanes]:
     product = a * b
     return product, a.fma(b, -product)
 
@@ -110,12 +110,12 @@ def _long_log(x: Lanes) -> tuple[Lanes, Lanes]:
     inverse = 1 / (f + 2)
     s = f * inverse
     s_low = (-s).fma(f, s.fma(-2, f)) * inverse
-    z, z_low = _product(s, s)
-    cube, cube_low = _product(z, s)
-    third, third_low = _product(cube, 2 / 3)
+    z, z_low = exact_product(s, s)
+    cube, cube_low = exact_product(z, s)
+    third, third_low = exact_product(cube, 2 / 3)
     third_low = z_low.fma(s, cube_low).fma(2 / 3, cube.fma(3.700743415417188e-17, third_low))
     rest = (cube * z).fma(polynomial(z, coefficients.LOG), s_low.fma(z.fma(z, z).fma(2, 2), third_low))
-    whole, whole_low = _product(exponent, LN2[0])
+    whole, whole_low = exact_product(exponent, LN2[0])
     high, first = _ordered_sum(whole, s + s)
     high, second = _ordered_sum(high, third)
     high, low = _ordered_sum(high, exponent.fma(LN2[1], whole_low) + first + second + rest)
@@ -127,7 +127,7 @@ def power(x: Lanes, y: Lanes) -> Lanes:
     high, low = _long_log(size)
     x.derived.setdefault("log", _log_limits(x, high))
     high = _log_limits(size, high)
-    product, product_low = _product(y, high)
+    product, product_low = exact_product(y, high)
     result = exp(product, (abs(product) < 1000).select(y.fma(low, product_low), 0))
     settled = Variable(result)
     with x.builder.if_then((~((x > 0) & (x < math.inf) & (abs(y) < math.inf))).any(), likely=False):
@@ -146,7 +146,7 @@ def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
     shifted = x.fma(2 / math.pi, ROUNDER)
     turns = shifted - ROUNDER
     r = turns.fma(-HALF_PI[0], x)
-    second, second_low = _product(turns, -HALF_PI[1])
+    second, second_low = exact_product(turns, -HALF_PI[1])
     rough, low = _ordered_sum(r, second)
     low = turns.fma(-HALF_PI[2], low + second_low)
     z = rough * rough
@@ -211,29 +211,12 @@ def atanh(x: Lanes) -> Lanes:
     return (0.5 * log1p(2 * size / (1 - size))).intrinsic("copysign", x)
 
 
-def _erfcx_of_size(x: Lanes) -> Lanes:
-    size = abs(x)
-    return polynomial(1 - 8 / (size + 4), coefficients.ERFCX) / size.fma(2, 1)
-
-
-def _exp_square(x: Lanes, sign: float) -> Lanes:
-    size = _clamp(x, -30, 30)
-    return exp(*_product(size * sign, size))
-
-
-def erfcx(x: Lanes) -> Lanes:
-    positive = _erfcx_of_size(x)
-    return (x < 0).select(_exp_square(x, 1).fma(2, -positive), positive)
-
-
-def erfc(x: Lanes) -> Lanes:
-    tail = _erfcx_of_size(x) * _exp_square(x, -1)
-    return (x < 0).select(2 - tail, tail)
-
-
-def erf(x: Lanes) -> Lanes:
-    far = (1 - erfc(abs(x))).intrinsic("copysign", x)
-    return (abs(x) < 1).select(x.fma(polynomial(x * x, coefficients.ERF), x), far)
+def hypot(x: Lanes, y: Lanes) -> Lanes:
+    """Powers of two keep the squares in range, and change no digit."""
+    size = abs(x) + abs(y)
+    scale = (size > 2.0**500).select(2.0**-600, (size < 2.0**-500).select(2.0**600, 1))
+    a, b = x * scale, y * scale
+    return (abs(x).equals(math.inf) | abs(y).equals(math.inf)).select(math.inf, sqrt(a.fma(a, b * b)) / scale)
 
 
 def sqrt(x: Lanes) -> Lanes:

@@ -60,7 +60,7 @@ def drive(job: Job, progress: bool | None, answer: Callable[[Solver, int, np.nda
     job.outcomes = addressof(solution.head)
     status = entry("open_fit")(state, addressof(job))
     try:
-        trial = np.ndarray(count, FLOAT, (c_double * count).from_address(solver.trial.address))  # type: ignore[call-overload]
+        trial = np.ndarray(count, FLOAT, (c_double * count).from_address(solver.trial.address))  # type: ignore[arg-type]
         with progress_bar(progress, unit=" steps") as show:
             while status == RUNNING:
                 status = answer(solver, state, trial)

@@ -79,7 +79,7 @@ class TabulatedSource(Source):
         if self.covariance is not None:
             from scipy.linalg.lapack import dpotrf  # NumPy's would wake a second pool of BLAS threads
 
-            matrix = self.covariance if mask is None else self.covariance[np.ix_(self._used, self._used)]
+            matrix = self.covariance if mask is None else self.covariance[np.ix_(~mask, ~mask)]
             upper, failure = dpotrf(matrix.T, clean=False)
             if failure:
                 raise ValueError("sigma as a covariance matrix must be positive definite")

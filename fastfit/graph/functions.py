@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from . import complex_values
 from .operations import OPERATIONS
-from .tracer import FUNCTIONS, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
+from .tracer import COMPLEX, FUNCTIONS, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
 
 
 def _primitive(name: str) -> Callable[..., Tracer]:
@@ -29,7 +30,7 @@ def _formula(function: Callable[..., Any]) -> Callable[..., Tracer]:
 def _power(tape: Tape, base: Any, exponent: Any) -> Tracer:
     if type(base) in TRACERS:
         return base**exponent
-    if np.ndim(base) == 0 and 0 < base < math.inf:
+    if np.ndim(base) == 0 and not np.iscomplexobj(base) and 0 < base < math.inf:
         return tape.apply("exp", exponent * math.log(base))
     return tape.apply("power", base, exponent)
 
@@ -43,6 +44,12 @@ def _sinc(x: Any) -> Any:
     square = angle**2
     # The series keeps the derivative from cancelling near zero.
     return np.where(square < 1e-4, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), np.sin(angle) / angle)
+
+
+def _voigt(x: Any, sigma: Any, gamma: Any) -> Any:
+    """With no Gaussian width it is the Lorentzian, which a very small one gives to every digit."""
+    width = math.sqrt(2) * np.where(sigma == 0, 1e-9 * gamma, sigma)
+    return x.tape.apply("wofz_real", x / width, gamma / width) / (math.sqrt(math.pi) * width)
 
 
 FORMULAS: dict[str, Callable[..., Any]] = {
@@ -82,12 +89,16 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "expit": lambda a: 1 / (1 + np.exp(-a)),
     "logit": lambda a: np.log(a / (1 - a)),
     "ndtr": lambda a: 0.5 * a.tape.apply("erfc", a * -math.sqrt(0.5)),
+    "voigt_profile": _voigt,
+    "wofz": lambda a: complex_values.apply(a.tape, "wofz", a),
+    "lgamma": lambda a: a.tape.apply("gammaln", a),
     "xlogy": lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
 }
 UFUNCS.update({name: _primitive(name) for name in OPERATIONS})
 UFUNCS.update({name: _formula(function) for name, function in FORMULAS.items()})
 UFUNCS.update(power=_power, float_power=_power)
 UNARY.update({getattr(np, name): name for name in OPERATIONS if getattr(getattr(np, name, None), "nin", 0) == 1})
+COMPLEX.update(dict.fromkeys(complex_values.COMPLEX_TYPES, complex_values.apply))
 complete_methods()
 
 
@@ -98,7 +109,9 @@ def _clip(tape: Tape, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any 
     return a
 
 
-def _full_like(tape: Tape, a: Tracer, fill_value: Any, dtype: Any = None) -> Tracer:
+def _full_like(tape: Tape, a: Tracer, fill_value: Any, dtype: Any = None) -> Any:
+    if dtype is not None and np.dtype(dtype) == np.complex128:
+        return _full_like(tape, a, 0.0) + complex(fill_value)
     if dtype is not None and np.dtype(dtype) != np.float64:
         tape.refuse(f"it makes an array of {np.dtype(dtype).name}")
     filled = tape.lift(fill_value)

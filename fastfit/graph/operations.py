@@ -15,7 +15,7 @@ TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 
 
 class Operation(NamedTuple):
-    # A function of the operands' lanes, or the name of one in `vector_math` or else in the C library.
+    # A function of the operands' lanes, or the name of one in `codegen` or else in the C library.
     compute: Callable[..., Any] | str
     # From the result and the operands, the derivative by each operand. None: piecewise constant.
     partials: Callable[..., tuple[Any, ...]] | None
@@ -74,6 +74,11 @@ OPERATIONS: dict[str, Operation] = {
     "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,)),
     "j0": Operation("j0", lambda f, a: ((-1, a.then("j1")),)),
     "j1": Operation("j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),)),
+    "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),)),
+    "gammaln": Operation("lgamma", lambda f, a: (a.then("log_gamma_slope"),)),
+    # The Faddeeva function of a + ib. Its derivatives obey the Cauchy-Riemann equations.
+    "wofz_real": Operation("wofz_real", lambda f, a, b: (a.then("wofz_slope_real", b), -a.then("wofz_slope_imag", b))),
+    "wofz_imag": Operation("wofz_imag", lambda f, a, b: (a.then("wofz_slope_imag", b), a.then("wofz_slope_real", b))),
     # At a kink the derivative is that of one side: zero would strand a parameter that starts there.
     "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),)),
     "maximum": Operation(
@@ -95,7 +100,10 @@ OPERATIONS: dict[str, Operation] = {
     "not_equal": _truth(lambda a, b: a.differs(b)),
     "logical_and": _truth(lambda a, b: a.differs(0) & b.differs(0)),
     "logical_or": _truth(lambda a, b: a.differs(0) | b.differs(0)),
-    # These two appear only in derived graphs.
+    # These appear only in derived graphs.
+    "log_gamma_slope": Operation("digamma", None),
+    "wofz_slope_real": Operation("wofz_slope_real", None),
+    "wofz_slope_imag": Operation("wofz_slope_imag", None),
     "finite_part": Operation(lambda a: (abs(a) < math.inf).select(a, 0), None),
     "fused_multiply_add": Operation(lambda a, b, c: a.fma(b, c), None),
 }

@@ -21,6 +21,7 @@ NUMBERS = frozenset({float, int, bool, np.float64})
 UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 UNARY: dict[np.ufunc, str] = {}  # those that are one primitive of one operand
+COMPLEX: dict[type, Callable[..., Any]] = {}  # by the type of a complex operand, how to trace an operation on it
 
 
 class Untraceable(Exception):
@@ -104,6 +105,9 @@ class Tape:
         return self.view(-len(self.constants), ())
 
     def apply(self, operation: str, *values: Any) -> Tracer:
+        for value in values:
+            if rule := COMPLEX.get(value.dtype.type if type(value) is np.ndarray else type(value)):
+                return rule(self, operation, *values)  # type: ignore[no-any-return]
         operands = [self.lift(value) for value in values]
         shape: Any = ()
         for operand in operands:
@@ -222,7 +226,7 @@ class Tracer(metaclass=_ByType):
 
     def __pow__(self, exponent: Any) -> Tracer:
         tape = self.tape
-        if type(exponent) not in NUMBERS and not issubclass(type(exponent), np.number):
+        if type(exponent) not in NUMBERS and not issubclass(type(exponent), np.integer | np.floating):
             return tape.apply("power", self, exponent)
         if exponent == 2 or exponent == 0.5:
             return tape.record(("square" if exponent == 2 else "sqrt", self.index), self.extent)

@@ -34,6 +34,8 @@ def _function(operation: str) -> Callable[..., Any]:
         return getattr(np, operation)
     import scipy.special
 
+    if operation.startswith("wofz_"):
+        return lambda a, b: getattr(scipy.special.wofz(a + 1j * b), operation.removeprefix("wofz_"))
     return getattr(scipy.special, operation)
 
 

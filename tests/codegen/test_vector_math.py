@@ -69,8 +69,38 @@ def test_arctan2_is_accurate_in_every_quadrant():
     assert worst_ulps(compiled(np.arctan2, y, x), mp.atan2, y, x) <= 4
 
 
-@pytest.mark.parametrize("function", [np.power, np.arctan2])
+@pytest.mark.parametrize("function", [np.power, np.arctan2, np.hypot])
 def test_two_operands_have_the_special_values_of_c(function):
     first, second = (grid.ravel() for grid in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(compiled(function, first, second), function(first, second), rtol=1e-15)
+
+
+def test_hypot_neither_overflows_nor_underflows():
+    x = sample(-3, 3, (-320, 307))
+    y = x * np.random.default_rng(2).normal(size=len(x))
+    assert worst_ulps(compiled(np.hypot, x, y), mp.hypot, x, y) <= 2
+
+
+def test_faddeeva_and_its_derivative_are_accurate_in_the_whole_plane():
+    rng = np.random.default_rng(3)
+    far = 10 ** rng.uniform(-8, 9, 300) * np.exp(1j * rng.uniform(0, np.pi, 300))
+    z = np.concatenate([rng.uniform(-9, 9, 600) + 1j * np.append(rng.uniform(-2, 6, 400), np.zeros(200)), far])
+    with mp.workdps(60):
+        exact = [(point, mp.exp(-point * point) * mp.erfc(-1j * point)) for point in map(mp.mpc, z)]
+        exact = np.array([(w, 2j / mp.sqrt(mp.pi) - 2 * point * w) for point, w in exact], complex).T
+
+    def part(name):
+        traced = trace_model(lambda x, a: getattr(scipy.special.wofz(x[0] + a + 1j * x[1]), name), columns, 1, None)
+        return source_of(traced, z.shape, [None] * 3).table(Options(), np.zeros(1), True)[[FITTED, 0]]
+
+    columns = (z.real, z.imag)
+    errors = abs((part("real") + 1j * part("imag")) / exact - 1)
+    assert errors[0].max() < 1e-14 and errors[1].max() < 2e-13
+
+
+@pytest.mark.parametrize(("sigma", "gamma"), [(1, 0.5), (0, 2), (1e-7, 1), (3, 0), (1e-200, 1e-201)])
+def test_voigt_profile_has_its_limits(sigma, gamma):
+    columns = np.broadcast_arrays(np.linspace(-30, 30, 201) * (sigma + gamma), float(sigma), float(gamma))
+    expected = scipy.special.voigt_profile(*columns)
+    np.testing.assert_allclose(compiled(scipy.special.voigt_profile, *columns), expected, rtol=1e-11)

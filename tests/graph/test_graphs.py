@@ -24,6 +24,7 @@ SMOOTH = "exp expm1 sin cos tan sinh cosh tanh arctan arcsinh erf erfc".split() 
 UNARY = [
     *(f"m.{name}({{}})" for name in SMOOTH),
     *(f"m.{name}(1.5 + {{}}**2)" for name in ("log", "log1p", "log10", "sqrt", "cbrt", "arccosh")),
+    *(f"m.{name}(2.3*m.sin({{}}) + 0.1)" for name in ("gamma", "gammaln")),
     *(f"m.{name}(m.sin({{}})/2)" for name in ("arcsin", "arccos", "arctanh")),
     *("-{}", "abs({})", "{}**2", "{}**3", "(1 + {}**2)**-2", "2.5**{}", "m.j0({})", "m.j1({})", "m.expit({})"),
 ]
@@ -31,10 +32,14 @@ BINARY = [
     *("{} + {}", "{} - {}", "{} * {}", "{} / (0.5 + {}**2)", "(0.5 + {}**2)**{}", "m.hypot({}, 2 + {}**2)"),
     *("m.arctan2({}, 1 + {}**2)", "m.maximum({}, 0.013 + {})", "m.minimum({}, 0.013 + {})", "m.where(x < a, {}, {})"),
 ]
-NUMPY = SimpleNamespace(**vars(np), **{name: getattr(special, name) for name in ("erf", "erfc", "j0", "j1", "expit")})
+NUMPY = SimpleNamespace(
+    **vars(np), **{name: getattr(special, name) for name in ("erf", "erfc", "j0", "j1", "expit", "gamma", "gammaln")}
+)
 EXACT = SimpleNamespace(
     **vars(mpmath),
     **{"arc" + name: getattr(mpmath, "a" + name) for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    gammaln=lambda x: mpmath.log(abs(mpmath.gamma(x))),
+    angle=mpmath.arg,
     maximum=max,
     minimum=min,
     expit=mpmath.sigmoid,
@@ -80,6 +85,21 @@ def test_random_graph_has_exact_derivatives(text):
         values, moved = (function_of(text)(X, *PARAMS * factor) for factor in (1, 1 + 1e-9))
         assume(np.all(abs(values - moved) < 1e-5) and np.all(abs(values) < 1e4))
     check_against_mpmath(text)
+
+
+COMPLEX_UNARY = [
+    *(f"m.{name}({{}})" for name in ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh", "conj")),
+    *("-{}", "{}**2", "{}**-3", "{}**0.5", "{}**1.7", "{}**c", "2.5**{}", "(0.1 + c)**{}", "1j*{}", "1/{}", "{}/2j"),
+    *("abs({}) + 0.3j", "m.angle({}) + 1j*x", "{}.real*(0.2 + 1j)", "{}.imag - 1j*a"),
+]
+COMPLEX_BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{}**{}", "m.where(x < a, {}, {})"]
+
+
+@pytest.mark.parametrize("form", COMPLEX_UNARY + COMPLEX_BINARY)
+def test_complex_operation_has_its_derivative(form):
+    pairs = [("(a*x + 1j*b)", "(c - 0.5j*x)"), ("(1j*a*x)", "(b*2j)"), ("(b + 1j*c)", "x"), ("(x + 0.4j)", "(1 - 1j)")]
+    total = " + ".join(f"({form.format(*pair)})" for pair in pairs)
+    check_against_mpmath(f"(({total})*(0.6 + 0.8j)).real")
 
 
 def symmetries(text):

@@ -71,7 +71,18 @@ def jitted_root(x):
     return np.sqrt(x)
 
 
+def circuit(x, a, b, c):
+    total = alias = np.zeros_like(x, dtype=complex)
+    total += a / (1 + (1j * x * b) ** 0.9)
+    total -= np.complex128(1j) * c * np.exp(-1j * np.angle(total, deg=True) / 100)
+    return np.abs(alias)
+
+
 WITHOUT_DATA = {
+    "complex": circuit,
+    "wofz": lambda x, a, b, c: a * np.real(special.wofz((x - b + 1j * c) / np.sqrt(2))),
+    "Voigt": lambda x, a, b, c: 9 * a * special.voigt_profile(x, b, c),
+    "gamma": lambda x, a, b, c: a * x**b * np.exp(-x) / math.gamma(b) + c * special.gammaln(b + x),
     "helper": lambda x, a, b, c: decay(x, a, b, c),
     "partial": functools.partial(scaled, unit=2.0),
     "method": Instrument().response,
@@ -153,7 +164,8 @@ PLAIN = {
     "normalised": (lambda x, a, b, c: a * np.exp(-b * x) / np.exp(-b * x).mean() + c, "mean"),
     "convolution": (lambda x, a, b, c: np.convolve(decay(x, a, b, c), [0.2, 0.6, 0.2], "same"), "convolve"),
     "interp": (lambda x, a, b, c: a * np.interp(x - b, [-9, 0, 9], [9, 0, 3]) + c, "interp"),
-    "wofz": (lambda x, a, b, c: a * special.wofz(x - b + 1j * c).real, "complex"),
+    "complex error function": (lambda x, a, b, c: a * special.erf(x - b + 1j * c).real, "complex"),
+    "Bessel": (lambda x, a, b, c: a * special.k0(b * x) + c, "k0"),
     "other density": (lambda x, a, b, c: a * stats.gamma.pdf(x, 1 + b, scale=c), ""),
     "assigned buffer": (Buffered().assigns, ""),
     "accumulated buffer": (Buffered().accumulates, "buffer"),

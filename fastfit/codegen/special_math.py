@@ -1,0 +1,114 @@
+"""Special functions on whole vectors."""
+
+from __future__ import annotations
+
+import math
+
+from . import coefficients
+from .lanes import Lanes, Variable
+from .vector_math import clamp, cos, exact_product, exp, log, polynomial, rint, sin
+
+Pair = tuple[Lanes, Lanes]  # a complex number
+POLE = 5.25  # of the rational approximation to the Faddeeva function, at -i times this
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+
+
+def _erfcx_of_size(x: Lanes) -> Lanes:
+    size = abs(x)
+    return polynomial(1 - 8 / (size + 4), coefficients.ERFCX) / size.fma(2, 1)
+
+
+def _exp_square(x: Lanes, sign: float) -> Lanes:
+    size = clamp(x, -30, 30)
+    return exp(*exact_product(size * sign, size))
+
+
+def erfcx(x: Lanes) -> Lanes:
+    positive = _erfcx_of_size(x)
+    return (x < 0).select(_exp_square(x, 1).fma(2, -positive), positive)
+
+
+def erfc(x: Lanes) -> Lanes:
+    tail = _erfcx_of_size(x) * _exp_square(x, -1)
+    return (x < 0).select(2 - tail, tail)
+
+
+def erf(x: Lanes) -> Lanes:
+    far = (1 - erfc(abs(x))).intrinsic("copysign", x)
+    return (abs(x) < 1).select(x.fma(polynomial(x * x, coefficients.ERF), x), far)
+
+
+def _times(z: Pair, w: Pair) -> Pair:
+    return z[0].fma(w[0], -(z[1] * w[1])), z[0].fma(w[1], z[1] * w[0])
+
+
+def _at_complex_point(ascending: tuple[float, ...], z: Pair) -> Pair:
+    """A real polynomial, by division by the real quadratic that has z as a root (Knuth, TAOCP 4.6.4)."""
+    twice, norm = z[0] + z[0], -z[0].fma(z[0], z[1] * z[1])
+    linear, constant = z[0].like(ascending[-1]), z[0].like(ascending[-2])
+    for term in ascending[-3::-1]:
+        linear, constant = twice.fma(linear, constant), norm.fma(linear, term)
+    return z[0].fma(linear, constant), z[1] * linear
+
+
+def _upper_faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
+    """w and w' for y ≥ 0, by Weideman's rational series (1994), in u = 1/(L - iz).
+
+    With the terms in u and u² taken out of the series, w' = 2i/√π - 2zw does not cancel far from the centre.
+    """
+    height, edge = y + POLE, 1 / math.sqrt(math.pi)
+    inverse = 1 / height.fma(height, x * x)
+    u = (height * inverse, x * inverse)
+    square = _times(u, u)
+    series = _at_complex_point(coefficients.FADDEEVA, (u[0].fma(2 * POLE, -1), u[1] * (2 * POLE)))
+    tail = _times(series, u)
+    value = _times(square, (tail[0] + POLE * edge, tail[1]))
+    slope = _times(square, (tail[0].fma(POLE, POLE * POLE * edge - series[0]), tail[1].fma(POLE, -series[1])))
+    real = u[0].fma(edge, value[0])
+    return [(real < 0).select(0, real), u[1].fma(edge, value[1]), slope[1] * -2, slope[0] * 2]
+
+
+def faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
+    """The real and imaginary parts of w(z) = exp(-z²) erfc(-iz), and then of w'(z). The error is relative to |w|."""
+    if (key := ("faddeeva", y)) not in x.derived:
+        below = y < 0
+        parts = _upper_faddeeva(below.select(-x, x), abs(y))
+        results = [Variable(part) for part in parts]
+        with x.builder.if_then((y <= 0).any(), likely=False):  # w(z) = 2 exp(-z²) - w(-z)
+            size, angle = exp((y - x) * (y + x)), x * y * -2
+            bell = (size * cos(angle) * 2, size * sin(angle) * 2)
+            rise = _times((x * -2, y * -2), bell)
+            mirrored = (bell[0] - parts[0], bell[1] - parts[1], rise[0] + parts[2], rise[1] + parts[3])
+            parts[0] = y.equals(0).select(size, parts[0])
+            for result, part, other in zip(results, parts, mirrored, strict=True):
+                result.set(below.select(other, part))
+        x.derived[key] = [result.get() for result in results]
+    return list(x.derived[key])
+
+
+def wofz_real(x: Lanes, y: Lanes) -> Lanes:
+    return faddeeva(x, y)[0]
+
+
+def wofz_imag(x: Lanes, y: Lanes) -> Lanes:
+    return faddeeva(x, y)[1]
+
+
+def wofz_slope_real(x: Lanes, y: Lanes) -> Lanes:
+    return faddeeva(x, y)[2]
+
+
+def wofz_slope_imag(x: Lanes, y: Lanes) -> Lanes:
+    return faddeeva(x, y)[3]
+
+
+def digamma(x: Lanes) -> Lanes:
+    """By reflection, ten steps of the recurrence, and the asymptotic series."""
+    reflected = x < 0.5
+    start, angle = reflected.select(1 - x, x), (x - rint(x)) * math.pi
+    total = reflected.select(-math.pi * cos(angle) / sin(angle), 0)
+    for step in range(10):
+        total = total - 1 / (start + step)
+    inverse = 1 / (start + 10)
+    series = polynomial(inverse * inverse, [number / (2 * k + 2) for k, number in enumerate(BERNOULLI)])
+    return total + log(start + 10) - inverse * inverse.fma(series, 0.5)

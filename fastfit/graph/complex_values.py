@@ -1,0 +1,216 @@
+"""Complex values inside a real model, as in an impedance or a Voigt profile: each is a pair of real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .tracer import MAX_WHOLE_EXPONENT, NUMBERS, TRACERS, Tape, Untraceable
+
+# The real and the imaginary part: tracers, arrays or numbers. A part that is the number 0 costs nothing.
+Pair = tuple[Any, Any]
+
+
+def _is_zero(part: Any) -> bool:
+    return type(part) in NUMBERS and part == 0
+
+
+def _sum(a: Any, b: Any) -> Any:
+    return b if _is_zero(a) else a if _is_zero(b) else a + b
+
+
+def _difference(a: Any, b: Any) -> Any:
+    return a if _is_zero(b) else -b if _is_zero(a) else a - b
+
+
+def _product(a: Any, b: Any) -> Any:
+    if _is_zero(a) or _is_zero(b):
+        return 0.0
+    return b if type(a) is float and a == 1 else a * b
+
+
+def _quotient(a: Any, b: Any) -> Any:
+    return 0.0 if _is_zero(a) else a / b
+
+
+def _multiply(z: Pair, w: Pair) -> Pair:
+    (a, b), (c, d) = z, w
+    return _difference(_product(a, c), _product(b, d)), _sum(_product(a, d), _product(b, c))
+
+
+def _divide(z: Pair, w: Pair) -> Pair:
+    c, d = w
+    if _is_zero(d):
+        return _quotient(z[0], c), _quotient(z[1], c)
+    (a, b), size = ((z[1], -z[0]), d) if _is_zero(c) else (_multiply(z, (c, -d)), c**2 + d**2)
+    return _quotient(a, size), _quotient(b, size)
+
+
+def _size(z: Pair) -> Any:
+    return abs(z[1]) if _is_zero(z[0]) else np.hypot(*z)
+
+
+def _angle(z: Pair) -> Any:
+    return np.arctan2(z[1], z[0])
+
+
+def _polar(size: Any, angle: Any) -> Pair:
+    return _product(size, np.cos(angle)), _product(size, np.sin(angle))
+
+
+def _exp(z: Pair) -> Pair:
+    return _polar(1.0 if _is_zero(z[0]) else np.exp(z[0]), z[1])
+
+
+def _log(z: Pair) -> Pair:
+    return np.log(_size(z)), _angle(z)
+
+
+def _sqrt(z: Pair) -> Pair:
+    """The larger part comes from a sum, which cannot cancel."""
+    a, b = z
+    large = np.sqrt(0.5 * _sum(_size(z), abs(a)))
+    small = np.where(large == 0, 0.0, 0.5 * b / large)
+    return np.where(a < 0, abs(small), large), np.where(a < 0, np.where(b < 0, -large, large), small)
+
+
+def _power(z: Pair, w: Pair) -> Pair:
+    exponent = w[0]
+    if not _is_zero(w[1]):
+        return _exp(_multiply(w, _log(z)))
+    if type(exponent) in NUMBERS and exponent == 0.5:
+        return _sqrt(z)
+    if type(exponent) not in NUMBERS or not 0 < abs(exponent) <= MAX_WHOLE_EXPONENT or exponent % 1:
+        return _polar(_size(z) ** exponent, exponent * _angle(z))
+    if exponent < 0:
+        return _divide((1.0, 0.0), _power(z, (-exponent, 0.0)))
+    if exponent == 1:
+        return z
+    half = _power(z, (exponent // 2, 0.0))
+    return _multiply(_multiply(half, half), z) if exponent % 2 else _multiply(half, half)
+
+
+def _tanh(z: Pair) -> Pair:
+    steep, sine, cosine = np.tanh(z[0]), np.sin(z[1]), np.cos(z[1])
+    return _divide((steep * cosine, sine), (cosine, steep * sine))
+
+
+def _faddeeva(z: Pair) -> Pair:
+    tape = _tape_of(z)
+    return tape.apply("wofz_real", *z), tape.apply("wofz_imag", *z)
+
+
+# By NumPy's names. Those that give a pair are complex.
+RULES: dict[str, Callable[..., Any]] = {
+    "add": lambda z, w: (_sum(z[0], w[0]), _sum(z[1], w[1])),
+    "subtract": lambda z, w: (_difference(z[0], w[0]), _difference(z[1], w[1])),
+    "multiply": _multiply,
+    "divide": _divide,
+    "power": _power,
+    "negative": lambda z: (-z[0], -z[1]),
+    "conjugate": lambda z: (z[0], -z[1]),
+    "square": lambda z: _multiply(z, z),
+    "reciprocal": lambda z: _divide((1.0, 0.0), z),
+    "sqrt": _sqrt,
+    "exp": _exp,
+    "log": _log,
+    "sin": lambda z: (np.sin(z[0]) * np.cosh(z[1]), np.cos(z[0]) * np.sinh(z[1])),
+    "cos": lambda z: (np.cos(z[0]) * np.cosh(z[1]), -np.sin(z[0]) * np.sinh(z[1])),
+    "sinh": lambda z: (np.sinh(z[0]) * np.cos(z[1]), np.cosh(z[0]) * np.sin(z[1])),
+    "cosh": lambda z: (np.cosh(z[0]) * np.cos(z[1]), np.sinh(z[0]) * np.sin(z[1])),
+    "tanh": _tanh,
+    "wofz": _faddeeva,
+    "where": lambda test, z, w: (np.where(test[0], z[0], w[0]), np.where(test[0], z[1], w[1])),
+    "absolute": _size,
+    "angle": _angle,
+    "real": lambda z: z[0],
+    "imag": lambda z: z[1],
+}
+
+
+def _tape_of(parts: Any) -> Tape:
+    for part in parts:
+        if type(part) in TRACERS:
+            return part.tape
+    raise Untraceable("it computes with a complex value that is zero")
+
+
+def _pair(value: Any) -> Pair:
+    if type(value) is ComplexValue:
+        return value.parts
+    if type(value) in TRACERS or type(value) in NUMBERS:
+        return value, 0.0
+    value = value if type(value) is complex else np.asanyarray(value)[()]
+    return value.real, value.imag if np.iscomplexobj(value) else 0.0
+
+
+def apply(tape: Tape, operation: str, *values: Any) -> Any:
+    """An operation of which an operand is complex."""
+    if operation not in RULES:
+        tape.refuse(f"it calls {operation} on a complex value")
+    pairs = [_pair(value) for value in values]
+    extent = next((part.extent for pair in pairs for part in pair if type(part) in TRACERS and part.extent), ())
+    result = RULES[operation](*pairs)
+
+    def own(part: Any) -> Any:
+        """A new tracer, since the model may change an operand in place."""
+        part = tape.lift(part)
+        return tape.view(part.index, part.extent or extent)
+
+    if type(result) is not tuple:
+        return own(result)
+    parts = [part.copy() if type(part) in TRACERS else part for part in result]
+    if not any(type(part) in TRACERS and (part.extent or not extent) for part in parts):
+        parts[0] = own(parts[0])
+    return ComplexValue(tape, (parts[0], parts[1]))
+
+
+def _method(operation: str, reflected: bool = False) -> Callable[..., Any]:
+    if reflected:
+        return lambda self, other: apply(self.tape, operation, other, self)
+    return lambda self, *other: apply(self.tape, operation, self, *other)
+
+
+def _in_place(operation: str) -> Callable[..., Any]:
+    def method(self: ComplexValue, other: Any) -> Any:
+        result = apply(self.tape, operation, self, other)
+        if not any(type(part) in TRACERS and part.extent for part in self.parts):
+            return result
+        self.parts = result.parts
+        return self
+
+    return method
+
+
+class ComplexValue:
+    """A complex value in the model. At least one of its parts is a tracer."""
+
+    __array_priority__ = __pandas_priority__ = 5000
+
+    def __init__(self, tape: Tape, parts: Pair) -> None:
+        self.tape, self.parts = tape, parts
+
+    __add__, __radd__, __iadd__ = _method("add"), _method("add", True), _in_place("add")
+    __sub__, __rsub__, __isub__ = _method("subtract"), _method("subtract", True), _in_place("subtract")
+    __mul__, __rmul__, __imul__ = _method("multiply"), _method("multiply", True), _in_place("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _method("divide"), _method("divide", True), _in_place("divide")
+    __pow__, __rpow__, __ipow__ = _method("power"), _method("power", True), _in_place("power")
+    __neg__, __abs__ = _method("negative"), _method("absolute")
+    __eq__, __ne__, __bool__ = _method("equal"), _method("not_equal"), _method("bool")
+    conj = conjugate = _method("conjugate")
+    real, imag = property(_method("real")), property(_method("imag"))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if method != "__call__" or keywords:
+            self.tape.refuse(f"it calls {ufunc.__name__} with options, on a complex value")
+        return apply(self.tape, ufunc.__name__, *inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if function is np.angle and (keywords.get("deg") or any(args[1:])):
+            return np.degrees(np.angle(args[0]))
+        return apply(self.tape, function.__name__, *(args[:1] if function is np.angle else args))
+
+
+COMPLEX_TYPES = frozenset({complex, np.complex128, ComplexValue})
