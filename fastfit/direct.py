@@ -11,7 +11,7 @@ import numpy as np
 
 from .codegen.machine import LANES
 from .engine.binding import trace_model
-from .engine.compiled import SAMPLES_PAY, CompiledSource
+from .engine.compiled import MANY_POINTS, CompiledSource
 from .engine.program import program_for
 from .engine.settings import EPSILON
 from .engine.solution import Solution
@@ -29,7 +29,7 @@ def solve_linear(problem: Problem) -> Result:
     source, options = problem.source, problem.options
     plain = hasattr(source, "with_model") and not (options.ridge or options.lasso)
     polynomial = plain and has_better_basis(problem)
-    if polynomial and source.points > SAMPLES_PAY and source.count > 2:
+    if polynomial and source.points > MANY_POINTS and source.count > 2:
         return in_chebyshev_basis(problem, solve_plainly)
     result = solve_plainly(problem)
     head = result._solution.head

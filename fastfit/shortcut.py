@@ -19,10 +19,11 @@ from .arguments.data import read_data
 from .arguments.options import USUAL, Choices, read_options
 from .arguments.parameters import Parameters, parameter_names, read_parameters
 from .engine.binding import SIMPLE, Binding, identity, source_of, trace_model
-from .engine.compiled import SAMPLES_PAY, THREADS_PAY, CompiledSource
+from .engine.compiled import MANY_POINTS, THREADS_PAY, CompiledSource
 from .engine.native import entry
 from .engine.program import program_for
 from .engine.solution import FLOAT, Solution, outcome_type
+from .engine.subsample import SAMPLES_PAY, allow_samples
 from .graph.nodes import Recipe
 from .graph.trace import Trace, run
 from .graph.tracer import Tape, Untraceable
@@ -57,7 +58,7 @@ class Route:
         program, count = program_for(recipe), recipe.parameters
         self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
         self.linear = choices.method == "auto" and program.is_linear(free)
-        self.most_points = min(SAMPLES_PAY, THREADS_PAY // program.effort)
+        self.most_points = min(MANY_POINTS, THREADS_PAY // program.effort)
         self.takes_sigma = choices.options.loss != POISSON
         self.needs_start = not (self.linear and self.takes_sigma)
         self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))
@@ -89,6 +90,8 @@ class Route:
             sigma = _packed([sigma], 1) * points if type(sigma) is float else _packed(sigma, points)  # type: ignore[operator]
             if not (sigma and self.takes_sigma):
                 return None
+        if points >= SAMPLES_PAY:
+            allow_samples(self.job)
         head = self.outcome()
         if self.kernel(self.address, points, x, y, sigma, numbers, addressof(head)):
             return None

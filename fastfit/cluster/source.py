@@ -25,7 +25,7 @@ from ..engine.program import Program
 from ..engine.settings import Options
 from ..engine.solution import Solution, sums_words
 from ..engine.source import Source, replace_data
-from ..engine.subsample import sample_indices, solve_from_samples, wants_samples
+from ..engine.subsample import sample_indices, solve_from_samples
 from ..kernels.records import MASK, OBSERVED, SIGMA, TRUNCATED, Request, Sums
 from .median import median
 
@@ -170,7 +170,7 @@ class DaskSource(Source):
         if options.loss == TRUNCATED:
             raise ValueError(NO_RANSAC)
         source: Any = self  # it has as much of a `CompiledSource` as a start from samples needs
-        if wants_samples(source, options) and not (linear and not options.loss):
+        if options.loss or not linear:
             return solve_from_samples(source, options, box, linear)
         return self.solve_whole(options, box, linear)
 

@@ -99,11 +99,12 @@ class Lanes:
 
     def each(self, name: str, *others: Lanes) -> Lanes:
         """Call a function of the C library on one lane after another."""
-        result = self.value
-        for lane in map(INTEGER, range(self.width)):
-            operands = [self.builder.extract_element(item.value, lane) for item in (self, *others)]
-            result = self.builder.insert_element(result, call(self.builder, name, DOUBLE, operands), lane)
-        return self.wrap(result)
+        builder, result = self.builder, Variable(self)
+        with loop(builder, INTEGER(self.width)) as (lane, _):
+            operands = [builder.extract_element(item.value, lane) for item in (self, *others)]
+            value = call(builder, name, DOUBLE, operands)
+            result.set(self.wrap(builder.insert_element(result.get().value, value, lane)))
+        return result.get()
 
     def shuffle(self, lanes: Sequence[int]) -> Lanes:
         order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
@@ -137,6 +138,23 @@ def spread(builder: Any, scalar: Any) -> Lanes:
     """One run-time number in every lane."""
     single = builder.insert_element(ir.Constant(ir.VectorType(DOUBLE, 1), None), scalar, INTEGER(0))
     return Lanes(builder, single).shuffle([0] * LANES)
+
+
+@contextmanager
+def loop(builder: Any, stop: Any, step: int = 1) -> Iterator[tuple[Any, Any]]:
+    """``for index in range(0, stop, step)``. It yields the index, and the block that follows the loop."""
+    before = builder.block
+    head, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(head)
+    builder.position_at_end(head)
+    index = builder.phi(INTEGER)
+    index.add_incoming(INTEGER(0), before)
+    builder.cbranch(builder.icmp_signed("<", index, stop), body, after)
+    builder.position_at_end(body)
+    yield index, after
+    index.add_incoming(builder.add(index, INTEGER(step)), builder.block)
+    builder.branch(head)
+    builder.position_at_end(after)
 
 
 class Variable:
@@ -177,20 +195,8 @@ class Routine:
     @contextmanager
     def loop(self, stop: Any, step: int = 1) -> Iterator[Any]:
         """``for index in range(0, stop, step)``. The body may branch to ``self.after`` to leave early."""
-        builder = self.builder
-        before = builder.block
-        head, body, after = (builder.append_basic_block() for _ in range(3))
-        builder.branch(head)
-        builder.position_at_end(head)
-        index = builder.phi(INTEGER)
-        index.add_incoming(INTEGER(0), before)
-        builder.cbranch(builder.icmp_signed("<", index, stop), body, after)
-        builder.position_at_end(body)
-        self.after = after
-        yield index
-        index.add_incoming(builder.add(index, INTEGER(step)), builder.block)
-        builder.branch(head)
-        builder.position_at_end(after)
+        with loop(self.builder, stop, step) as (index, self.after):
+            yield index
 
     def finish(self) -> bytes:
         self.builder.ret(INTEGER(0))

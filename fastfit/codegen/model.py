@@ -12,22 +12,6 @@ from . import special_math, vector_math
 from .lanes import INTEGER, Lanes, Routine, load
 from .machine import LANES
 
-LONG_CHAINS = (
-    "wofz_real",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "power",
-    "sin",
-    "cos",
-    "tanh",
-    "arctan",
-    "arctan2",
-    "erf",
-    "erfc",
-)
-
 
 class BlockRoutine(Routine):
     """``run(block)``, which evaluates nodes of a graph at the block's points.
@@ -137,9 +121,9 @@ def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool =
     outputs = [value, *slopes]
     routine = BlockRoutine(outputs, across=across)
     builder, done = routine.builder, INTEGER(0)
-    calls = sum(node.varies and node.operation in LONG_CHAINS for node in ancestors([value]))
-    # A lone function is one long chain of dependent steps. Two vectors side by side fill its waits.
-    for width in (2 * LANES, LANES) if 0 < calls <= 2 else (LANES,):
+    calls = sum(node.varies and OPERATIONS[node.operation].effort > 0 for node in ancestors([value]) if node.operands)
+    # A function is one long chain of dependent steps. If there are few, several vectors side by side fill the waits.
+    for width in (4 * LANES, LANES) if 0 < calls <= 3 else (2 * LANES, LANES) if 0 < calls <= 6 else (LANES,):
         routine.use_width(width)
         span = builder.and_(builder.sub(routine.size, done), INTEGER(-width))
         with routine.loop(span, width) as offset:

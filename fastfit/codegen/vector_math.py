@@ -15,6 +15,8 @@ from .lanes import Lanes, Variable
 ROUNDER = 1.5 * 2.0**52
 SIGN = -(2**63)
 LN2 = (math.log(2), 2.3190468138462996e-17)
+SHORT_LN2 = (0.6931471805598903, 5.497923018708371e-14)  # the first times any exponent is exact
+SMALLEST_NORMAL = 2.0**-1022
 HALF_PI = (math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33)
 
 
@@ -35,16 +37,20 @@ def clamp(x: Lanes, low: float, high: float) -> Lanes:
     return (x > high).select(high, x)
 
 
-def _exp_parts(x: Lanes, low_part: Lanes | None = None) -> tuple[Lanes, Lanes, Lanes]:
-    """``(m, a, b)`` with ``exp(x) = (1 + m) a b``. Two powers of two reach subnormals and infinity."""
-    shifted = x.fma(1 / LN2[0], ROUNDER + 2046)
-    turns = shifted - (ROUNDER + 2046)
+def _reduce(x: Lanes, bias: int, low_part: Lanes | None = None) -> tuple[Lanes, Lanes]:
+    """``(m, k + bias)`` with ``exp(x) = (1 + m) 2**k``. The second is in the low bits of an integer."""
+    shifted = x.fma(1 / LN2[0], ROUNDER + bias)
+    turns = shifted - (ROUNDER + bias)
     r = turns.fma(-LN2[1], turns.fma(-LN2[0], x))
     if low_part is not None:
         r = r + low_part
-    exponent = shifted.bits()
+    return polynomial(r, coefficients.EXP).fma(r * r, r), shifted.bits()
+
+
+def _exp_parts(x: Lanes, low_part: Lanes | None = None) -> tuple[Lanes, Lanes, Lanes]:
+    """``(m, a, b)`` with ``exp(x) = (1 + m) a b``. Two powers of two reach subnormals and infinity."""
+    excess, exponent = _reduce(x, 2046, low_part)
     half = exponent >> 1
-    excess = polynomial(r, coefficients.EXP).fma(r * r, r)
     return excess, (half << 52).floats(), ((exponent - half) << 52).floats()
 
 
@@ -64,11 +70,10 @@ def tanh(x: Lanes) -> Lanes:
 
 
 def _split(x: Lanes) -> tuple[Lanes, Lanes]:
-    """``(k, f)`` with ``x = 2**k (1 + f)`` and ``1 + f`` between √½ and √2, for positive finite x."""
-    subnormal = x < 2.0**-1022
+    """``(k, f)`` with ``x = 2**k (1 + f)`` and ``1 + f`` between √½ and √2, for positive normal x."""
     root_half = 0x3FE6A09E667F3BCD
-    shifted = subnormal.select(x * 2.0**54, x).bits() + ((1023 << 52) - root_half)
-    exponent = ((shifted >> 52) | (1075 << 52)).floats() - subnormal.select(2**52 + 1077, 2**52 + 1023)
+    shifted = x.bits() + ((1023 << 52) - root_half)
+    exponent = ((shifted >> 52) | (1075 << 52)).floats() - (2**52 + 1023)
     return exponent, ((shifted & (2**52 - 1)) + root_half).floats() - 1
 
 
@@ -76,14 +81,18 @@ def _log_limits(x: Lanes, regular: Lanes) -> Lanes:
     return (x > 0).select((x < math.inf).select(regular, x), x.equals(0).select(-math.inf, math.nan))
 
 
+def _log_series(z: Lanes) -> Lanes:
+    """log((1 + s)/(1 - s))/s - 2, of z = s²."""
+    return polynomial(z, (2 / 3, *coefficients.LOG)) * z
+
+
 def log(x: Lanes) -> Lanes:
     if "log" not in x.derived:
-        exponent, f = _split(x)
-        s = f / (f + 2)
-        z = s * s
-        tail = polynomial(z, (2 / 3, *coefficients.LOG)) * z
-        # log(1 + f) = 2s + s tail, and 2s = f - s f keeps the leading term exact.
-        small = s.fma(tail - f, exponent * LN2[1])
+        subnormal = x < SMALLEST_NORMAL
+        exponent, f = _split(subnormal.select(x * 2.0**54, x))
+        exponent, s = subnormal.select(exponent - 54, exponent), f / (f + 2)
+        # log(1 + f) = 2s + s series, and 2s = f - s f keeps the leading term exact.
+        small = s.fma(_log_series(s * s) - f, exponent * LN2[1])
         x.derived["log"] = _log_limits(x, exponent.fma(LN2[0], f + small))
     return x.derived["log"]
 
@@ -104,39 +113,42 @@ def exact_product(a: Lanes, b: Lanes | float) -> tuple[Lanes, Lanes]:
     return product, a.fma(b, -product)
 
 
-def _long_log(x: Lanes) -> tuple[Lanes, Lanes]:
-    """log(x) as a sum of two floats, good to about 2⁻⁶³, which a large exponent needs."""
+def _long_log(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """log(x) as a sum of two floats, for positive normal x; and the one term that is no better than a float."""
     exponent, f = _split(x)
-    inverse = 1 / (f + 2)
-    s = f * inverse
-    s_low = (-s).fma(f, s.fma(-2, f)) * inverse
-    z, z_low = exact_product(s, s)
-    cube, cube_low = exact_product(z, s)
-    third, third_low = exact_product(cube, 2 / 3)
-    third_low = z_low.fma(s, cube_low).fma(2 / 3, cube.fma(3.700743415417188e-17, third_low))
-    rest = (cube * z).fma(polynomial(z, coefficients.LOG), s_low.fma(z.fma(z, z).fma(2, 2), third_low))
-    whole, whole_low = exact_product(exponent, LN2[0])
-    high, first = _ordered_sum(whole, s + s)
-    high, second = _ordered_sum(high, third)
-    high, low = _ordered_sum(high, exponent.fma(LN2[1], whole_low) + first + second + rest)
-    return high, low
+    inverse = 2 / (f + 2)
+    twice = f * inverse
+    s = twice * 0.5
+    whole, tail = exponent * SHORT_LN2[0], s * _log_series(s * s)
+    high, low = _ordered_sum(whole, twice)
+    lost = (-s).fma(f, f - twice) * inverse.fma(s * s, inverse)  # in rounding s, carried through the series
+    return *_ordered_sum(high, tail + exponent.fma(SHORT_LN2[1], low + lost)), tail
 
 
 def power(x: Lanes, y: Lanes) -> Lanes:
     size = abs(x)
-    high, low = _long_log(size)
-    x.derived.setdefault("log", _log_limits(x, high))
-    high = _log_limits(size, high)
+    high, low, tail = _long_log(size)
     product, product_low = exact_product(y, high)
-    result = exp(product, (abs(product) < 1000).select(y.fma(low, product_low), 0))
-    settled = Variable(result)
-    with x.builder.if_then((~((x > 0) & (x < math.inf) & (abs(y) < math.inf))).any(), likely=False):
-        whole = floor(y).equals(y)
-        odd = whole & floor(y * 0.5).differs(y * 0.5)
-        result = (size.equals(1) & y.equals(y)).select(1, result)
-        result = odd.select(result.intrinsic("copysign", x), result)
-        result = (~whole & (x < 0) & (x > -math.inf)).select(math.nan, result)
-        settled.set((y.equals(0) | x.equals(1)).select(1, result))
+    excess, exponent = _reduce(product, 1023, y.fma(low, product_low))
+    scale = (exponent << 52).floats()
+    result = excess.fma(scale, scale)
+    precise = (abs(product) < 700) & (abs(y * tail) < 0.1) & (size < math.inf)
+    settled, logarithm = Variable(result), Variable(high)
+    with x.builder.if_then((~(precise & (x >= SMALLEST_NORMAL))).any(), likely=False):
+        # Bases that are zero or negative come in runs, as before an onset. The rest are rare, and go to the C library.
+        undefined = floor(y).differs(y) & (x < 0) & (x > -math.inf)
+        extreme = (x.bits().equals(0) | x.equals(math.inf)) & (abs(y) > 0)
+        odd = floor(y * 0.5).differs(y * 0.5)
+        result = extreme.select(
+            ((y > 0) ^ (x > 0)).select(0, math.inf), odd.select(result.intrinsic("copysign", x), result)
+        )
+        settled.set(undefined.select(math.nan, result))
+        logarithm.set(_log_limits(x, high))
+        rare = ~(undefined | extreme | (precise & (size >= SMALLEST_NORMAL)))
+        with x.builder.if_then(rare.any(), likely=False):
+            settled.set(rare.select(x.each("pow", y), settled.get()))
+            logarithm.set(rare.select(x.each("log"), logarithm.get()))
+    x.derived.setdefault("log", logarithm.get())
     return settled.get()
 
 

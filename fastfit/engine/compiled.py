@@ -17,7 +17,7 @@ from .program import Program
 from .settings import Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
 from .source import CHUNK, Source, replace_data
-from .subsample import solve_from_samples, wants_samples
+from .subsample import SAMPLES_PAY, allow_samples, solve_from_samples
 from .threads import drain
 
 ABSENT = (0, 0, 0, 0, 0)
@@ -25,7 +25,7 @@ ABSENT = (0, 0, 0, 0, 0)
 THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one thread
 SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
-SAMPLES_PAY = 20_000  # points, below which a start from subsamples does not
+MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
@@ -108,16 +108,20 @@ class CompiledSource(Source):
         return job
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        if self.points > SAMPLES_PAY and wants_samples(self, options):
+        if self.points * self.program.effort > THREADS_PAY:
             return solve_from_samples(self, options, box, linear)
-        return self.solve_whole(options, box, linear)
+        return self._solve_at_once(options, box, linear, self.points >= SAMPLES_PAY)
 
     def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
+        """Without a start from samples."""
         if self.points * self.program.effort > THREADS_PAY:
             return super().solve(options, box, linear)
+        return self._solve_at_once(options, box, linear, False)
+
+    def _solve_at_once(self, options: Options, box: np.ndarray, linear: bool, sampled: bool) -> Solution:
         solution = Solution.blank(self.count)
         job = self.job(options, None, linear, address(box), addressof(solution.head))
-        entry("solve_rows")(addressof(job), 0, 1)
+        entry("solve_rows")(addressof(allow_samples(job) if sampled else job), 0, 1)
         return solution
 
     def solve_rows(
@@ -143,6 +147,8 @@ class CompiledSource(Source):
         addresses = [0 if item is None else address(item) for item in (skip, systems)]
         strides = (boxes.strides[0], outcomes.strides[0])
         job = self.job(options, None, linear, address(boxes), address(outcomes), *strides, *addresses)
+        if batch and self.points >= SAMPLES_PAY:
+            allow_samples(job)
         effort = (self.points + 50) * self.program.effort * min(options.max_iterations + 1, 6)
         plain = options.loss in (SQUARED, POISSON) and not (options.method or options.ridge or options.lasso)
         small = count <= 8 and self.points <= 128 and self.variant == "full"

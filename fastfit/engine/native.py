@@ -25,6 +25,12 @@ UNITS = {
         "drive.close_fit": 2,
     },
     "passes": {"passes.reduce_pieces": 5, "passes.merge": 5},
+    "samples": {
+        "samples.solve_sampled": 2,
+        "samples.sample_size": 3,
+        "samples.judge_samples": 3,
+        "samples.bears_out": 4,
+    },
     "tabulate": {"passes.tabulate": 6, "passes.tabulate_rows": 4},
     "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
     "in_place": {"in_place.solve_in_place": 3},

@@ -11,6 +11,7 @@ from ..codegen.machine import Library
 from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
+from ..graph.operations import OPERATIONS
 from ..graph.symmetry import magnitudes, sign_symmetries
 from .cache import load
 
@@ -22,7 +23,8 @@ class Program:
         self.recipe = recipe
         self.count = recipe.parameters
         # Nanoseconds for a point, roughly. It sizes the pieces of work, and must not depend on the machine.
-        self.effort = 2 + len(recipe.steps) // 2 + self.count**2 // 8
+        functions = sum(OPERATIONS[step[0]].effort for step in recipe.steps if step[0] in OPERATIONS)
+        self.effort = 1 + len(recipe.steps) // 2 + functions + self.count**2 // 8
         self.verified: set[Any] = set()  # the code objects that were found to agree with it
         self._libraries: list[Library] = []
         self._addresses: dict[Any, int] = {}

@@ -19,6 +19,8 @@ class Operation(NamedTuple):
     compute: Callable[..., Any] | str
     # From the result and the operands, the derivative by each operand. None: piecewise constant.
     partials: Callable[..., tuple[Any, ...]] | None
+    # What a function adds to the work on a point, in units of about two multiplications with their derivatives.
+    effort: int = 0
 
 
 def _power(result: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
@@ -51,34 +53,38 @@ OPERATIONS: dict[str, Operation] = {
     "divide": Operation(lambda a, b: a / b, lambda f, a, b: (1 / b, (-1, 1 / b, f))),
     "negative": Operation(lambda a: -a, lambda f, a: (-1,)),
     "square": Operation(lambda a: a * a, lambda f, a: ((2, a),)),
-    "power": Operation("power", _power),
+    "power": Operation("power", _power, 6),
     "sqrt": Operation("sqrt", lambda f, a: ((0.5, 1 / f),)),
-    "cbrt": Operation("cbrt", lambda f, a: ((1 / 3, 1 / (f * f)),)),
+    "cbrt": Operation("cbrt", lambda f, a: ((1 / 3, 1 / (f * f)),), 40),
     "hypot": Operation("hypot", lambda f, a, b: (a / f, b / f)),
-    "exp": Operation("exp", lambda f, a: (f,)),
-    "expm1": Operation("expm1", lambda f, a: (a.then("exp"),)),
-    "log": Operation("log", lambda f, a: (1 / a,)),
-    "log1p": Operation("log1p", lambda f, a: (1 / (1 + a),)),
-    "sin": Operation("sin", lambda f, a: (a.then("cos"),)),
-    "cos": Operation("cos", lambda f, a: ((-1, a.then("sin")),)),
-    "tanh": Operation("tanh", lambda f, a: ((1 - f) * (1 + f),)),
-    "arcsin": Operation("asin", lambda f, a: (1 / ((1 - a) * (1 + a)).then("sqrt"),)),
-    "arccos": Operation("acos", lambda f, a: (-1 / ((1 - a) * (1 + a)).then("sqrt"),)),
-    "arctan": Operation("arctan", lambda f, a: (1 / (1 + a * a),)),
-    "arctan2": Operation("atan2", lambda f, a, b: (b / (a * a + b * b), -a / (a * a + b * b))),
-    "arcsinh": Operation("asinh", lambda f, a: (1 / (a * a + 1).then("sqrt"),)),
-    "arccosh": Operation("acosh", lambda f, a: (1 / ((a - 1) * (a + 1)).then("sqrt"),)),
-    "arctanh": Operation("atanh", lambda f, a: (1 / ((1 - a) * (1 + a)),)),
-    "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),)),
-    "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),)),
-    "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,)),
-    "j0": Operation("j0", lambda f, a: ((-1, a.then("j1")),)),
-    "j1": Operation("j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),)),
-    "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),)),
-    "gammaln": Operation("lgamma", lambda f, a: (a.then("log_gamma_slope"),)),
+    "exp": Operation("exp", lambda f, a: (f,), 2),
+    "expm1": Operation("expm1", lambda f, a: (a.then("exp"),), 2),
+    "log": Operation("log", lambda f, a: (1 / a,), 3),
+    "log1p": Operation("log1p", lambda f, a: (1 / (1 + a),), 4),
+    "sin": Operation("sin", lambda f, a: (a.then("cos"),), 4),
+    "cos": Operation("cos", lambda f, a: ((-1, a.then("sin")),), 4),
+    "tanh": Operation("tanh", lambda f, a: ((1 - f) * (1 + f),), 3),
+    "arcsin": Operation("asin", lambda f, a: (1 / ((1 - a) * (1 + a)).then("sqrt"),), 5),
+    "arccos": Operation("acos", lambda f, a: (-1 / ((1 - a) * (1 + a)).then("sqrt"),), 5),
+    "arctan": Operation("arctan", lambda f, a: (1 / (1 + a * a),), 4),
+    "arctan2": Operation("atan2", lambda f, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), 5),
+    "arcsinh": Operation("asinh", lambda f, a: (1 / (a * a + 1).then("sqrt"),), 6),
+    "arccosh": Operation("acosh", lambda f, a: (1 / ((a - 1) * (a + 1)).then("sqrt"),), 40),
+    "arctanh": Operation("atanh", lambda f, a: (1 / ((1 - a) * (1 + a)),), 5),
+    "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),), 8),
+    "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),), 7),
+    "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,), 6),
+    "j0": Operation("j0", lambda f, a: ((-1, a.then("j1")),), 200),
+    "j1": Operation("j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200),
+    "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),), 150),
+    "gammaln": Operation("lgamma", lambda f, a: (a.then("log_gamma_slope"),), 80),
     # The Faddeeva function of a + ib. Its derivatives obey the Cauchy-Riemann equations.
-    "wofz_real": Operation("wofz_real", lambda f, a, b: (a.then("wofz_slope_real", b), -a.then("wofz_slope_imag", b))),
-    "wofz_imag": Operation("wofz_imag", lambda f, a, b: (a.then("wofz_slope_imag", b), a.then("wofz_slope_real", b))),
+    "wofz_real": Operation(
+        "wofz_real", lambda f, a, b: (a.then("wofz_slope_real", b), -a.then("wofz_slope_imag", b)), 16
+    ),
+    "wofz_imag": Operation(
+        "wofz_imag", lambda f, a, b: (a.then("wofz_slope_imag", b), a.then("wofz_slope_real", b)), 16
+    ),
     # At a kink the derivative is that of one side: zero would strand a parameter that starts there.
     "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),)),
     "maximum": Operation(
@@ -91,7 +97,7 @@ OPERATIONS: dict[str, Operation] = {
         lambda test, a, b: test.differs(0).select(a, b),
         lambda f, test, a, b: (None, *_choice(test.then("not_equal", 0))),
     ),
-    "remainder": Operation(_remainder, lambda f, a, b: (1, ((f - a) / b).then("rint"))),
+    "remainder": Operation(_remainder, lambda f, a, b: (1, ((f - a) / b).then("rint")), 40),
     "floor": Operation("floor", None),
     "rint": Operation("rint", None),
     "less": _truth(lambda a, b: a < b),

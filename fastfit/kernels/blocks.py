@@ -13,6 +13,7 @@ from .primitives import (
     fold_bits,
     integers_at,
     lane_numbers,
+    larger,
     load,
     matrix_at,
     spread,
@@ -99,12 +100,13 @@ def screen(block: Block, job: Job, count: int) -> float:
     weights, probe = block.weights, spread(0.0)
     for k in range(INPUTS + job.inputs):
         if job.columns[k].checked:
-            values = source(block, k)
+            values, other = source(block, k), spread(0.0)
             for i in range(0, block.size, LANES):
-                probe = where(load(values, i) * 0.0 == 0.0, probe, 1.0)
+                probe, other = other, fma(load(values, i), 0.0, probe)
+            probe += other
     if job.columns[SIGMA].data != 0:
         for i in range(0, block.size, LANES):
-            probe = where(load(weights, i) * 0.0 == 0.0, where(load(weights, i) < 0.0, 1.0, probe), 1.0)
+            probe += where(load(weights, i) < 0.0, math.nan, load(weights, i) * 0.0)
     if total(probe) == 0.0:
         return 0.0
 
@@ -147,18 +149,19 @@ def pool_moments(sums: Sums, weight: float, mean: float, squares: float) -> None
 
 @kernel
 def survey(block: Block, sums: Sums) -> None:
-    """Take the weighted moments of y."""
-    observed, weights = source(block, OBSERVED), block.weights
-    mass, moment, squares = spread(0.0), spread(0.0), spread(0.0)
-    for i in range(0, block.size, LANES):
-        weight = load(weights, i)
-        mass = fma(weight, weight, mass)
-        moment = fma(weight * weight, where(weight != 0.0, load(observed, i), 0.0), moment)
-    mean = total(moment) / total(mass)
-    for i in range(0, block.size, LANES):
-        deviation = where(load(weights, i) != 0.0, (load(observed, i) - mean) * load(weights, i), 0.0)
-        squares = fma(deviation, deviation, squares)
-    pool_moments(sums, total(mass), mean, total(squares))
+    """Take the weighted moments of y, about the mean so far; and again about their own, if that lost digits."""
+    observed, weights, center = source(block, OBSERVED), block.weights, sums.mean
+    for last in range(2):
+        mass, moment, squares = spread(0.0), spread(0.0), spread(0.0)
+        for i in range(0, block.size, LANES):
+            weight = load(weights, i)
+            deviation = where(weight != 0.0, (load(observed, i) - center) * weight, 0.0)
+            mass, moment, squares = mass + weight * weight, moment + weight * deviation, squares + deviation * deviation
+        shift = total(moment) / total(mass)
+        scatter = total(squares) - shift * total(moment)
+        center += shift
+        if last or scatter > 1e-4 * total(squares) or sums.spread > 1e-2 * total(squares):
+            return pool_moments(sums, total(mass), center, larger(scatter, 0.0))
 
 
 @kernel

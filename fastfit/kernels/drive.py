@@ -95,7 +95,10 @@ def solve_rows(job: Job, first: int, stop: int) -> int:
     open_solver(solver, job)
     open_block(block, job, job.points)
     for row in range(first, stop):
-        status = solve_row(solver, block, row, 0)
+        if job.sampler and call(job.sampler, job, row):
+            status = outcome_at(job.outcomes + row * job.outcome_stride).status
+        else:
+            status = solve_row(solver, block, row, 0)
     release(block.memory)
     close_solver(solver)
     return status

@@ -56,7 +56,7 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
         value, fixed = item(spans[PARAMS], j)[0], limits[1, j] == limits[2, j]
         box[0, j], box[1, j], box[2, j] = value, value if fixed else limits[1, j], value if fixed else limits[2, j]
 
-    status, outcome = call(plan.solver, job, 0, 1), outcome_at(job.outcomes)
+    status, outcome = call(job.solver, job, 0, 1), outcome_at(job.outcomes)
     status = INDETERMINATE if status == CONVERGED and outcome.flags & UNDETERMINED else status
     if status == CONVERGED:
         for j in range(count):

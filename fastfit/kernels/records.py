@@ -19,6 +19,8 @@ OBSERVED, SIGMA, MASK, INPUTS = range(4)
 RAW_SCORE, SCORE, INLIERS, USABLE, FOUND = range(5)
 # The bits of a parameter's flag in an outcome.
 UNDETERMINED, AT_BOUND = 1, 2
+# The fits of samples that give a large fit its start.
+SMALLEST_SAMPLE, SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 256, 0.05, 200
 
 
 class _Indexed(ctypes.Structure):
@@ -142,6 +144,8 @@ class Job(Record):
     skip: int  # address of a float for each row, not 0 to leave it out; or 0
     systems: int  # address for each row's last `Sums`; or 0
     queue: Queue  # of rows; or 0. Emptying it abandons the fits under way
+    sampler: int  # address of `solve_sampled`; or 0
+    solver: int  # and of `solve_rows`, for it to call
 
 
 class Span(Record):
@@ -156,7 +160,6 @@ class Plan(Record):
     """A job that lacks only its data and its start. Its first inputs are the predictors."""
 
     entry: int  # address of `solve_in_place`
-    solver: int  # and of `solve_rows`
     job: Job
     predictors: int
     reader: int  # for float64 with any stride

@@ -15,6 +15,7 @@ from ..arguments.options import Choices
 from ..engine.binding import Binding, Data, source_of, trace_model, verify, with_covariance
 from ..engine.native import address, entry_address, reader_address
 from ..engine.solution import FLOAT
+from ..engine.subsample import allow_samples
 from ..graph.trace import Trace
 from ..graph.tracer import Untraceable
 from ..kernels.records import POISSON, Plan
@@ -68,11 +69,10 @@ class Prepared:
         self.box, self.predictors = box, len(traced.predictors) - traced.predictors.count(None)
         source = source_of(traced, traced.inputs[0].shape, [np.zeros(traced.inputs[0].size), None, None])
         self.linear = choices.method == "auto" and source.is_linear(free)
-        self.job = source.job(choices.options, None, self.linear, address(box))
+        self.job = allow_samples(source.job(choices.options, None, self.linear, address(box)))
         self.job.points = 0 if traced.portable else source.points
         self.record = Plan(
             entry=entry_address("solve_in_place"),
-            solver=entry_address("solve_rows"),
             job=addressof(self.job),
             predictors=self.predictors,
             reader=reader_address(FLOAT),

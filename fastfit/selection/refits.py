@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..engine.compiled import SAMPLES_PAY, CompiledSource
+from ..engine.compiled import MANY_POINTS, CompiledSource
 from ..engine.settings import Options
 from ..engine.source import FITTED, Source
 from ..kernels.records import SIGMA, SQUARED
@@ -46,7 +46,7 @@ class Refits:
 
     def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
         source, linear = self.problem.source, self.problem.linear
-        if isinstance(source, CompiledSource) and source.points <= SAMPLES_PAY:
+        if isinstance(source, CompiledSource) and source.points <= MANY_POINTS:
             for part, masks in self._masks(BATCH_POINTS // source.points):
                 yield source.with_data(mask=masks).solve_rows(options, boxes[part], linear)
         else:  # one at a time, so that threads share each pass

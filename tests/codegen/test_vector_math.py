@@ -63,6 +63,19 @@ def test_power_is_within_two_ulp_even_for_huge_results():
     assert worst_ulps(compiled(np.power, base, exponent), mp.power, base, exponent) <= 2
 
 
+@pytest.mark.parametrize("largest", [3, 40, 3000])
+def test_power_is_within_two_ulp_for_usual_operands(largest):
+    base = np.append(sample(0.6, 1.5), np.geomspace(1e-3, 1e3, 1500)) ** min(1, 40 / largest)
+    exponent = np.random.default_rng(2).uniform(-largest, largest, len(base))
+    assert worst_ulps(compiled(np.power, base, exponent), mp.power, base, exponent) <= 2
+
+
+def test_logarithm_that_is_shared_with_a_power_keeps_its_limits():
+    with np.errstate(all="ignore"):
+        found = compiled(lambda x: np.where(x**0.3 == 7, 0, np.log(x)), SPECIAL)
+        np.testing.assert_allclose(found, np.log(SPECIAL), rtol=1e-15)
+
+
 def test_arctan2_is_accurate_in_every_quadrant():
     y = sample(-3, 3, (-20, 20))
     x = np.random.default_rng(2).permutation(y)

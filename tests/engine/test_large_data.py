@@ -44,8 +44,9 @@ def test_periodic_data_do_not_mislead_a_subsample(period):
     assert_allclose(ff.fit(wave, x, y, (0.3, 1)).params, (np.log(slope), offset), atol=1e-8)
 
 
-def test_late_spike_is_not_missed_by_a_subsample():
-    x = np.arange(200_000.0)
+@pytest.mark.parametrize("points", [8000, 200_000])
+def test_late_spike_is_not_missed_by_a_subsample(points):
+    x = np.arange(200_000.0 - points, 200_000.0)
 
     def spike(x, a, centre, c):
         return a * np.exp(-(((x - centre) / 3) ** 2)) + c
@@ -53,6 +54,32 @@ def test_late_spike_is_not_missed_by_a_subsample():
     y, start = spike(x, 50, 199_990.3, 1) + 0.1 * np.cos(2.4 * x), (30, 199_989, 0)
     popt = by_scipy(spike, x, y, start, method="trf", jac="cs")[0]
     assert_allclose(ff.fit(spike, x, y, start).params, popt, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_start_from_samples_saves_steps_and_keeps_the_answer(loss):
+    x, sigma = np.linspace(0, 4, 9000, dtype="f4")[::-1], np.linspace(0.05, 0.2, 9000)
+    rows = np.ma.masked_greater(np.random.default_rng(0).normal(decay(x, 2.5, 1.3, 0.5), sigma, (3, 9000)), 3.2)
+    rows.data[rows.mask] = np.nan
+    start, options = (9, 0.1, -3), {"sigma": sigma, "loss": loss}
+    batch = ff.fit_many(decay, x, rows, start, where=[True, False, True], **options)
+    assert batch.status[1] == ff.Status.SKIPPED
+    for row in (0, 2):
+        whole = ff.fit(decay, x, rows[row], start, max_iter=49, **options)  # too few steps for samples to be tried
+        used, params = ~rows.mask[row], np.array(start, float)
+        ff.Fitter(decay, loss=loss).solve(x[used].astype(float), rows.data[row, used], params, sigma[used])
+        for sampled in (ff.fit(decay, x, rows[row], start, **options), batch[row]):
+            assert sampled.iterations < whole.iterations
+            assert_allclose([sampled.params, params], [whole.params] * 2, rtol=1e-8)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_spread_of_y_survives_an_offset_and_wild_points_of_no_weight(offset):
+    x = np.linspace(0, 4, 3000)
+    y, sigma = offset + np.cos(2.4 * np.arange(3000)) + x, np.ones(3000)
+    y[:300], sigma[:300] = 1e13, 1e20
+    result = ff.fit(ff.models.line, x, y, sigma=sigma)
+    assert 1 - result.r2 == pytest.approx(result.chi2 / (2700 * np.var(y[300:] - offset)), rel=1e-7)
 
 
 def test_same_bits_at_any_thread_count():

@@ -1,0 +1,120 @@
+"""A start for a large fit, from fits of two small samples.
+
+It saves about half the passes over the data. It must not change the answer, so it is used only
+if both samples reach the same well-determined minimum, and kept only if all the data agree.
+"""
+
+import ctypes
+
+from .build import kernel
+from .covariance import OUTCOME_SIZE, covariance_of, params_of
+from .drive import copy_job, is_skipped, new_job, outcome_at
+from .primitives import call, copy_bytes, fewer, larger, local, release, smaller, vector_at
+from .records import (
+    ABSOLUTE,
+    INPUTS,
+    LEVENBERG_MARQUARDT,
+    SAMPLE_ITERATIONS,
+    SAMPLE_TOLERANCE,
+    SMALLEST_SAMPLE,
+    SQUARED,
+    TRUNCATED,
+    UNDETERMINED,
+    Job,
+    Outcome,
+    Settings,
+)
+from .status import CONVERGED
+
+SETTINGS_SIZE = ctypes.sizeof(Settings)
+new_settings = local(Settings)
+
+
+@kernel
+def sample_size(settings: Settings, count: int, points: int) -> int:
+    """The points in each sample, or 0 if samples would not pay."""
+    size = int(larger(larger(1.0 * fewer(points >> 7, 4096), 1.0 * SMALLEST_SAMPLE), 32.0 * count))
+    plain = settings.method == LEVENBERG_MARQUARDT and settings.loss != TRUNCATED and settings.max_iterations >= 50
+    return size if plain and settings.ridge + settings.lasso == 0.0 and points >= 24 * size else 0
+
+
+@kernel
+def is_convex(job: Job) -> bool:
+    return job.linear != 0 and (job.settings.loss == SQUARED or job.settings.loss == ABSOLUTE)
+
+
+@kernel
+def agree(first: Outcome, second: Outcome, count: int, j: int, a: float, b: float) -> bool:
+    """Whether two values of a parameter are within five standard errors of the samples' difference, or rounding."""
+    variance = covariance_of(first, count)[j, j] * first.variance + covariance_of(second, count)[j, j] * second.variance
+    return (a - b) * (a - b) <= 25.0 * variance + 1e-20 * a * a
+
+
+@kernel
+def judge_samples(job: Job, first: Outcome, second: Outcome) -> int:
+    """Whether the two fits give a start, which is then written to the job's box."""
+    count, alike = job.count, True
+    if first.status != CONVERGED or second.status != CONVERGED or (first.flags | second.flags) & UNDETERMINED:
+        return 0
+    for j in range(count):
+        a, b = params_of(first, count)[j], params_of(second, count)[j]
+        one, other = covariance_of(first, count)[j, j], covariance_of(second, count)[j, j]
+        alike &= abs(one - other) <= smaller(one, other) and agree(first, second, count, j, a, b)
+        vector_at(job.box, count)[j] = 0.5 * (a + b)
+    return alike or is_convex(job)
+
+
+@kernel
+def bears_out(job: Job, first: Outcome, second: Outcome, whole: Outcome) -> int:
+    """Whether the fit of all the data, from the job's start, is what the samples promised."""
+    count, typical = job.count, (first.cost + second.cost) / (first.used + second.used)
+    expected = job.settings.loss != SQUARED or whole.cost <= 1.5 * typical * whole.used + 1e-24 * whole.spread
+    for j in range(count):
+        expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.box, count)[j])
+    return is_convex(job) or (expected and whole.status == CONVERGED)
+
+
+@kernel
+def draw(job: Job, row: int, sample: Job, room: int) -> None:
+    """Give the sample two rows, each with a point from each of equal stretches, at places that no period can match."""
+    size = sample.points
+    for k in range(INPUTS + job.inputs):
+        column, target, state = job.columns[k], vector_at(room + 16 * size * k, 2 * size), 1
+        for i in range(2 * size if column.data else 0):
+            state = state * 6364136223846793005 + 1442695040888963407  # Knuth's generator for MMIX
+            place = (i - size * (i >= size) + (state >> 40 & (2**24 - 1)) * 2.0**-24) * (job.points / size)
+            address = column.data + row * column.row_stride + int(place) * column.stride
+            if column.reader:
+                call(column.reader, address, column.stride, 1, target.address + 8 * i)
+            else:
+                target[i] = vector_at(address, 1)[0]
+        column = sample.columns[k]
+        column.data, column.stride, column.row_stride = target.address if column.data else 0, 8, 8 * size
+        column.reader = 0
+
+
+@kernel
+def solve_sampled(job: Job, row: int) -> int:
+    """Fit one row from samples. Returns whether its outcome is written; if not, it must be fitted from its start."""
+    count, size = job.count, sample_size(job.settings, job.count, job.points)
+    if size == 0 or is_skipped(job, row):
+        return 0
+    sample, near, rough, stride = new_job(), new_job(), new_settings(), OUTCOME_SIZE + 8 * count * (2 + count)
+    near.box = copy_job(job, near, 24 * count)
+    sample.outcomes = copy_job(job, sample, 2 * stride + 16 * size * (INPUTS + job.inputs))
+    copy_bytes(job.box + row * job.box_stride, near.box, 24 * count)
+    copy_bytes(job.settings.address, rough.address, SETTINGS_SIZE)
+    rough.tolerance, rough.max_iterations = larger(rough.tolerance, SAMPLE_TOLERANCE), SAMPLE_ITERATIONS
+    rough.with_errors, sample.settings, sample.points, sample.outcome_stride = 1, rough, size, stride
+    sample.box, sample.box_stride, sample.skip, sample.systems = near.box, 0, 0, 0
+    near.box_stride = near.sampler = sample.sampler = 0
+    draw(job, row, sample, sample.outcomes + 2 * stride)
+    call(job.solver, sample, 0, 2)
+    first, second = outcome_at(sample.outcomes), outcome_at(sample.outcomes + stride)
+    done = judge_samples(near, first, second)
+    if done:
+        call(job.solver, near, row, row + 1)
+        done = bears_out(near, first, second, outcome_at(job.outcomes + row * job.outcome_stride))
+    release(sample.columns.address)
+    release(near.columns.address)
+    return done
