@@ -143,7 +143,7 @@ def pool_moments(sums: Sums, weight: float, mean: float, squares: float) -> None
     if weight > 0.0:
         share, shift = weight / (sums.weight + weight), mean - sums.mean
         sums.spread += squares + shift * shift * share * sums.weight
-        sums.mean += shift * share
+        sums.mean = sums.mean + shift * share if share < 0.5 else mean - shift * (sums.weight / (sums.weight + weight))
         sums.weight += weight
 
 
