@@ -48,9 +48,8 @@ class Problem:
         self.source, self.traced, self.reason = binding
         self.linear = choices.method == "auto" and self.source.is_linear(parameters.free)
         if self.linear and self.missing and self.options.loss != POISSON:
-            _, lower, upper = box.tolist()
-            for index in self.missing:
-                box[0, index] = min(max(0.0, lower[index]), upper[index])
+            missing = slice(None) if len(self.missing) == len(self.names) else list(self.missing)
+            box[0, missing] = np.minimum(np.maximum(box[1, missing], 0.0), box[2, missing])
             self.missing = ()
         if choices.threads or choices.progress or self.source.points > LONG_WAIT:
             self.source.threads, self.source.progress = choices.threads, choices.progress

@@ -18,6 +18,12 @@ BAND = 64  # columns of a matrix that are compared with its rows at a time, with
 def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
     """x as one array or a tuple of predictors, with any masks. None if it is some other object."""
     if type(x) in (tuple, list) and len(x) and np.ndim(x[0]) > 0 and (type(x) is tuple or np.size(x[0]) == points):
+        if (
+            type(x) is tuple
+            and all(type(row) is np.ndarray and row.dtype is FLOAT for row in x)
+            and x[0].size == points
+        ):
+            return x, []
         pairs = [as_real(row, f"x[{index}]") for index, row in enumerate(x)]
         if points is None or len(x) != points or pairs[0][0].size == points:
             return tuple(row for row, _ in pairs), [mask for _, mask in pairs if mask is not None]

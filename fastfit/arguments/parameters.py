@@ -163,10 +163,11 @@ def _complaint(name: str, value: float, lower: float, upper: float) -> str:
 
 
 def read_parameters(model: Any, p0: Any, bounds: Any, fixed: Any) -> Parameters:
-    if type(p0) in (tuple, list) and bounds is fixed is None and PLAIN_NUMBERS.issuperset(map(type, p0)):
-        count = len(p0)
-        rows = [*map(float, p0)], [-math.inf] * count, [math.inf] * count
-        return Parameters(parameter_names(model, count), rows, (), (1 << count) - 1)
+    plain = p0 is None or (type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0)))
+    if plain and bounds is fixed is None:
+        count = len(names := parameter_names(model, None if p0 is None else len(p0)))
+        rows = [*map(float, p0)] if p0 else [1.0] * count, [-math.inf] * count, [math.inf] * count
+        return Parameters(names, rows, () if p0 else tuple(range(count)), (1 << count) - 1)
     if type(p0) not in (tuple, list) and p0 is not None and not isinstance(p0, Mapping):
         labelled = is_pandas(p0) and p0.ndim == 1 and all(isinstance(label, str) for label in p0.index)
         p0 = p0.to_dict() if labelled else np.atleast_1d(as_real(p0, "p0")[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .lanes import INTEGER, Routine, Variable, load
+from .lanes import INTEGER, Routine, Variable, load, totals
 from .machine import LANES
 
 # The largest tiles whose running sums stay in registers: 32 with AVX-512, otherwise 16.
@@ -32,13 +32,14 @@ def gram_kernel(count: int, across: bool) -> bytes:
             )
             for (i, j), total in zip(pairs, sums, strict=True):
                 total.set(first[i].fma(second[j], total.get()))
-        for (i, j), total in zip(pairs, sums, strict=True):
-            index = builder.add(builder.mul(down[i], INTEGER(count)), along[j])
-            place = routine.pointer(system, builder.mul(index, INTEGER(LANES if across else 1)))
-            if across:
-                (load(builder, place) + total.get()).store(place)
-            else:
-                builder.store(builder.fadd(builder.load(place), total.get().total()), place)
+        values = [total.get() for total in sums]
+        whole = None if across else totals(values)
+        for i in range(height):
+            row = [k for k, pair in enumerate(pairs) if pair[0] == i]
+            start = builder.add(builder.mul(down[i], INTEGER(count)), left)
+            for j, addend in enumerate([values[k] for k in row] if whole is None else [whole.shuffle(row)]):
+                index = builder.mul(builder.add(start, INTEGER(j)), INTEGER(LANES if across else 1))
+                (load(builder, place := routine.pointer(system, index), addend.width) + addend).store(place)
 
     def band(top: Any, height: int) -> None:
         with routine.loop(top, side) as left:

@@ -106,9 +106,10 @@ class Lanes:
             result.set(self.wrap(builder.insert_element(result.get().value, value, lane)))
         return result.get()
 
-    def shuffle(self, lanes: Sequence[int]) -> Lanes:
+    def shuffle(self, lanes: Sequence[int], following: Lanes | None = None) -> Lanes:
+        """The chosen lanes, counting on through those of ``following``."""
         order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-        return self.wrap(self.builder.shuffle_vector(self.value, self.value, order))
+        return self.wrap(self.builder.shuffle_vector(self.value, (following or self).value, order))
 
     def total(self) -> Any:
         """The sum of the lanes, in a fixed order."""
@@ -119,6 +120,20 @@ class Lanes:
 
     def store(self, pointer: Any) -> None:
         self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
+
+
+def totals(values: list[Lanes]) -> Lanes:
+    """The `total` of each value, side by side. Folding two at a time takes a third of the steps."""
+    group = values[0].width  # lanes that belong to one value
+    while group > 1 or len(values) > 1:
+        half, paired = max(group // 2, 1), []
+        for first, second in zip(values[::2], [*values[1::2], None], strict=False):
+            width = first.width * (1 if len(values) == 1 else 2)
+            lower = [lane for lane in range(width) if lane % group < half]
+            part = first.shuffle(lower, second)
+            paired.append(part + first.shuffle([lane + half for lane in lower], second) if group > 1 else part)
+        values, group = paired, half
+    return values[0]
 
 
 def call(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> Any:
@@ -132,6 +147,12 @@ def call(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> Any:
 def load(builder: Any, pointer: Any, width: int = LANES) -> Lanes:
     pointer = builder.bitcast(pointer, ir.VectorType(DOUBLE, width).as_pointer())
     return Lanes(builder, builder.load(pointer, align=1))
+
+
+def prefetch(builder: Any, pointer: Any) -> None:
+    """Ask for memory that will soon be read. Any address is safe."""
+    hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), [builder.bitcast(pointer, BYTE.as_pointer()), *hints])
 
 
 def spread(builder: Any, scalar: Any) -> Lanes:

@@ -9,7 +9,7 @@ from ..graph.nodes import Node, ancestors
 from ..graph.operations import OPERATIONS
 from ..kernels.records import INPUTS, OBSERVED, Block
 from . import special_math, vector_math
-from .lanes import INTEGER, Lanes, Routine, load
+from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
 
@@ -92,6 +92,13 @@ class BlockRoutine(Routine):
             return load(self.builder, self.pointer(self.integer(self._sources, column), point), self._width)
         return load(self.builder, self.pointer(self._addresses[column], point), self._width)
 
+    def prefetch(self, point: Any) -> None:
+        """Let the same points of the next block travel from memory while these are worked on."""
+        for address in self._addresses.values():
+            for offset in range(0, self._width, 8):
+                later = self.builder.add(self.builder.add(point, self.size), INTEGER(offset))
+                prefetch(self.builder, self.pointer(address, later))
+
     def weight(self, point: Any) -> Lanes:
         return load(self.builder, self.pointer(self._weights, point), self._width)
 
@@ -128,6 +135,8 @@ def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool =
         span = builder.and_(builder.sub(routine.size, done), INTEGER(-width))
         with routine.loop(span, width) as offset:
             point = builder.add(done, offset)
+            if not across:
+                routine.prefetch(point)
             fitted, *columns = routine.evaluate(outputs, point)
             residual = routine.column(OBSERVED, point) - fitted
             routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))

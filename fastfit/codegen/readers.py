@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from .lanes import BYTE, DOUBLE, INTEGER, Lanes, Routine, call
+from .lanes import BYTE, DOUBLE, INTEGER, Lanes, Routine, call, prefetch
 from .machine import LANES
 
 
@@ -17,15 +17,16 @@ def reader_kernel(dtype: np.dtype) -> bytes:
     builder = routine.builder
     source, stride, count, target = routine.arguments
     stored = ir.IntType(8 * dtype.itemsize)
-    ahead = builder.mul(count, stride)
 
-    def convert(index: Any, width: int) -> None:
-        place = routine.pointer(source, builder.mul(index, stride), BYTE)
-        # The next block's memory can travel while this one is worked on.
-        hints = [builder.gep(place, [ahead]), *(ir.IntType(32)(hint) for hint in (0, 2, 1))]
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), hints)
-        bits, floats = ir.VectorType(stored, width), ir.VectorType(DOUBLE, width)
-        value = builder.load(builder.bitcast(place, bits.as_pointer()), align=1)
+    def place(index: Any) -> Any:
+        return routine.pointer(source, builder.mul(index, stride), BYTE)
+
+    def fetch(index: Any, width: int) -> Any:
+        return builder.load(builder.bitcast(place(index), ir.VectorType(stored, width).as_pointer()), align=1)
+
+    def convert(index: Any, value: Any) -> None:
+        bits, width = value.type, value.type.count
+        floats = ir.VectorType(DOUBLE, width)
         if not dtype.isnative:
             value = call(builder, f"llvm.bswap.v{width}{stored}", bits, [value])
         if dtype.kind != "f":
@@ -37,10 +38,21 @@ def reader_kernel(dtype: np.dtype) -> bytes:
             value = builder.fpext(builder.bitcast(value, ir.VectorType(narrow, width)), floats)
         Lanes(builder, value).store(routine.pointer(target, index))
 
-    contiguous = builder.icmp_signed("==", stride, INTEGER(dtype.itemsize))
-    whole = builder.select(contiguous, builder.and_(count, INTEGER(-LANES)), INTEGER(0))
-    with routine.loop(whole, LANES) as index:
-        convert(index, LANES)
+    whole = builder.and_(count, INTEGER(-LANES))
+    with builder.if_else(builder.icmp_signed("==", stride, INTEGER(dtype.itemsize))) as (contiguous, strided):
+        with contiguous, routine.loop(whole, LANES) as index:
+            prefetch(builder, place(builder.add(index, count)))  # the next block travels while this one is worked on
+            convert(index, fetch(index, LANES))
+        with strided:
+            # Neighbouring columns of a table ask for different rows of the next block.
+            ahead = builder.add(count, builder.and_(builder.udiv(source, INTEGER(dtype.itemsize)), INTEGER(LANES - 1)))
+            with routine.loop(whole, LANES) as index:
+                prefetch(builder, place(builder.add(index, ahead)))
+                value = ir.Constant(ir.VectorType(stored, LANES), None)
+                for lane in map(INTEGER, range(LANES)):
+                    item = builder.extract_element(fetch(builder.add(index, lane), 1), INTEGER(0))
+                    value = builder.insert_element(value, item, lane)
+                convert(index, value)
     with routine.loop(builder.sub(count, whole)) as index:
-        convert(builder.add(whole, index), 1)
+        convert(builder.add(whole, index), fetch(builder.add(whole, index), 1))
     return routine.finish()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from array import array
 from collections.abc import Callable, Iterator
 from ctypes import addressof, memset
@@ -14,13 +15,15 @@ from ..codegen.machine import LANES
 from ..kernels.records import MASK, POISSON, SIGMA, SQUARED, Job, Queue, Request
 from .native import address, entry, entry_address, gram_address, reader_address
 from .program import Program
+from .quantiles import Sifted, median
 from .settings import Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
 from .source import CHUNK, Source, replace_data
-from .subsample import SAMPLES_PAY, allow_samples, solve_from_samples
+from .subsample import SAMPLES_PAY, allow_samples, sample_indices, solve_from_samples
 from .threads import drain
 
 ABSENT = (0, 0, 0, 0, 0)
+UNDESCRIBED: tuple[list[Any], array[int]] = ([], array("q"))
 # Amounts of work, in the rough nanoseconds of `Program.effort`.
 THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one thread
 SMALLEST_PIECE = 40_000
@@ -34,6 +37,7 @@ class CompiledSource(Source):
     """``columns`` are y, sigma, the mask and the model's inputs. Each is None, ``(points,)`` or ``(rows, points)``."""
 
     variant: Any = "full"
+    _described = UNDESCRIBED
 
     def __init__(
         self, program: Program, constants: list[float], columns: list[Any], checked: list[bool], points: int
@@ -45,10 +49,13 @@ class CompiledSource(Source):
         self.checked = checked  # for each input, whether NaN in it is missing data
         self.points = points
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_described": UNDESCRIBED}  # addresses mean nothing in another process
+
     def with_columns(self, columns: list[Any], points: int) -> Self:
         other = object.__new__(type(self))  # `copy.copy`, in a fifth of the time
         other.__dict__.update(self.__dict__)
-        other.columns, other.points, other.progress = columns, points, False
+        other.columns, other.points, other.progress, other._described = columns, points, False, UNDESCRIBED
         return other
 
     def with_model(self, program: Program, constants: list[float]) -> Self:
@@ -81,17 +88,25 @@ class CompiledSource(Source):
     def mirrors(self) -> int:
         return self.program.mirrors
 
+    def _column_records(self) -> array[int]:
+        """They are kept for as long as the columns are the same arrays."""
+        known, records = self._described
+        if len(known) != len(self.columns) or not all(map(operator.is_, known, self.columns)):
+            table: list[int] = []
+            for column, checked in zip(self.columns, (True, False, False, *self.checked), strict=True):
+                if column is None:
+                    table += ABSENT
+                else:
+                    strides = column.strides
+                    reader = 0 if strides[-1] == 8 and column.dtype is FLOAT else reader_address(column.dtype)
+                    table += (address(column), strides[-1], strides[0] if len(strides) > 1 else 0, reader, checked)
+            records = array("q", table)
+            self._described = (self.columns.copy(), records)
+        return records
+
     def job(self, options: Options, variant: Any = None, *rest: int) -> Job:
         """A job for the kernels. ``rest`` are the fields from ``linear`` on."""
-        table: list[int] = []
-        for column, checked in zip(self.columns, (True, False, False, *self.checked), strict=True):
-            if column is None:
-                table += ABSENT
-            else:
-                strides = column.strides
-                reader = 0 if strides[-1] == 8 and column.dtype is FLOAT else reader_address(column.dtype)
-                table += (address(column), strides[-1], strides[0] if len(strides) > 1 else 0, reader, checked)
-        held = (array("q", table), array("d", self.constants), prepare(options), self)
+        held = (self._column_records(), array("d", self.constants), prepare(options), self)
         job = Job(
             held[2].address,
             self.program.kernel(variant or self.variant),
@@ -204,6 +219,24 @@ class CompiledSource(Source):
             drain(queue, partial(entry("tabulate"), *arguments), self.threads)
             yield table
 
+    def median(self, options: Options, params: np.ndarray) -> float:
+        sample = self.take(sample_indices(self.points, min(self.points // 32 + 1, 1 << 14))[0])
+        sizes = np.concatenate([values for _, _, values in sample._sifted(options, params, -np.inf, np.inf)])
+        return median(partial(self._sifted, options, params), self.points, sizes)
+
+    def _sifted(self, options: Options, params: np.ndarray, low: float, high: float) -> Iterator[Sifted]:
+        job, limits = self.job(options, "values" if self.variant == "full" else None), np.array([low, high])
+        size = min(self.points, 4 * CHUNK)
+        piece, room = THREADS_PAY // self.program.effort // 256 * 256 + 256, np.empty(size)
+        for first in range(0, self.points, size):
+            number = min(size, self.points - first)
+            queue = Queue(0, -(-number // piece), piece, number)
+            counts = np.zeros((queue.stop, 3), np.int64)
+            arguments = (addressof(job), address(params), first, addressof(queue), address(limits))
+            drain(queue, partial(entry("sift_pieces"), *arguments, address(room), address(counts)), self.threads)
+            kept = [room[k * piece : k * piece + found] for k, found in enumerate(counts[:, 2].tolist())]
+            yield int(counts[:, 0].sum()), int(counts[:, 1].sum()), np.concatenate(kept)
+
     def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
         job = self.job(options, "values" if self.variant == "full" else None)
         marks, request, piece = np.empty(self.points + LANES, bool), Request(bend=threshold), 1 << 15
@@ -226,7 +259,7 @@ class CompiledSource(Source):
 
     def of_rows(self, rows: Any) -> Self:
         return self.with_columns(
-            [column if np.ndim(column) < 2 else column[rows] for column in self.columns], self.points
+            [column if column is None or column.ndim < 2 else column[rows] for column in self.columns], self.points
         )
 
     def unweighted(self) -> Self:

@@ -33,6 +33,7 @@ UNITS = {
     },
     "tabulate": {"passes.tabulate": 6, "passes.tabulate_rows": 4},
     "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
+    "sift": {"ranks.sift_pieces": 7},
     "in_place": {"in_place.solve_in_place": 3},
     "lockstep": {"lockstep.solve_in_lockstep": 2},
     "trials": {"trials.run_trials": 2, "passes.mark_pieces": 5},

@@ -11,10 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..kernels.records import GRADIENT, GRAM, MASK, MEDIAN, OBSERVED, SQUARED, Job, Request, Solver, Sums
+from ..kernels.records import GRAM, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, Job, Request, Solver, Sums
 from ..kernels.status import RUNNING
 from .native import address, entry
-from .quantiles import median
 from .settings import Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
 
@@ -119,7 +118,7 @@ class Source(ABC):
 
     def fingerprint(self, options: Options) -> float:
         """The checksum that a fit's first pass takes of the data."""
-        return Sums.from_buffer(self.sums(options, np.ones(self.count), GRADIENT).data).fingerprint
+        return Sums.from_buffer(self.sums(options, np.ones(self.count), SURVEY).data).fingerprint
 
     def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
         """Which points are omitted, or have a weighted residual above the threshold."""
@@ -134,7 +133,7 @@ class Source(ABC):
 
     def median(self, options: Options, params: np.ndarray) -> float:
         """The median of the absolute weighted residuals."""
-        return median(lambda: self.sizes(options, params), self.points)
+        return float(np.median(np.concatenate(list(self.sizes(options, params)))))
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""

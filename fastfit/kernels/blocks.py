@@ -16,6 +16,7 @@ from .primitives import (
     larger,
     load,
     matrix_at,
+    mix_bits,
     spread,
     store,
     total,
@@ -95,22 +96,29 @@ def weigh(block: Block, job: Job, count: int) -> None:
 
 
 @kernel
+def scan(block: Block, job: Job) -> bool:
+    """Whether all values are finite and all weights valid. It takes Fletcher's checksum of the data in passing."""
+    bits, trend, probe = spread(0.0), spread(0.0), spread(0.0)
+    for k in range(INPUTS + job.inputs):
+        if job.columns[k].checked or (k < INPUTS and job.columns[k].data != 0):
+            values, even, odd = source(block, k), spread(0.0), spread(0.0)
+            for i in range(0, block.size, LANES):
+                even, odd = odd, fma(load(values, i), 0.0, even)
+                bits = add_bits(bits, mix_bits(load(values, i)))  # or reversed signs would cancel
+                trend = add_bits(trend, bits)
+            probe += even + odd
+    block.checksum = fold_bits(bits) + 2 * fold_bits(trend)
+    for i in range(0, block.size if job.columns[SIGMA].data else 0, LANES):
+        probe += where(load(block.weights, i) < 0.0, math.nan, load(block.weights, i) * 0.0)
+    return total(probe) == 0.0
+
+
+@kernel
 def screen(block: Block, job: Job, count: int) -> float:
     """Omit points with NaN if that is the policy, and count the points that are invalid."""
-    weights, probe = block.weights, spread(0.0)
-    for k in range(INPUTS + job.inputs):
-        if job.columns[k].checked:
-            values, other = source(block, k), spread(0.0)
-            for i in range(0, block.size, LANES):
-                probe, other = other, fma(load(values, i), 0.0, probe)
-            probe += other
-    if job.columns[SIGMA].data != 0:
-        for i in range(0, block.size, LANES):
-            probe += where(load(weights, i) < 0.0, math.nan, load(weights, i) * 0.0)
-    if total(probe) == 0.0:
+    if scan(block, job):
         return 0.0
-
-    invalid = 0.0
+    weights, invalid = block.weights, 0.0
     for i in range(count):
         missing, finite = False, 0.0 < weights[i] < math.inf
         for k in range(INPUTS + job.inputs):
@@ -170,14 +178,7 @@ def add_checksum(sums: Sums, checksum: int) -> None:
 
 
 @kernel
-def take_fingerprint(block: Block, job: Job, first: int, sums: Sums) -> None:
-    """Fletcher's checksum of the data, by which a result can tell that they have changed."""
-    checksum = 0
-    for k in range(INPUTS + job.inputs):
-        if job.columns[k].checked or (k < INPUTS and job.columns[k].data != 0):
-            values, bits, trend = source(block, k), spread(0.0), spread(0.0)
-            for i in range(0, block.size, LANES):
-                bits = add_bits(bits, load(values, i))
-                trend = add_bits(trend, bits)
-            checksum += (fold_bits(bits) * (2 * first + 1) + 2 * fold_bits(trend)) * (2 * k + 1)
+def take_fingerprint(block: Block, first: int, sums: Sums) -> None:
+    """Add the checksum of the block that begins there, by which a result can tell that the data have changed."""
+    checksum = block.checksum * (2 * first + 1)
     add_checksum(sums, checksum + (checksum >> 52))

@@ -24,7 +24,7 @@ def deal(block: Block, labels: Vector, waiting: Matrix, filled: Integers, places
 
 
 @kernel
-def settle(waiting: Matrix, filled: Integers, triangles: int, least: int) -> None:
+def settle(job: Job, waiting: Matrix, filled: Integers, triangles: int, least: int) -> None:
     """Absorb the points of each group that has at least that many waiting."""
     side = waiting.height // filled.size
     for group in range(filled.size):
@@ -33,7 +33,11 @@ def settle(waiting: Matrix, filled: Integers, triangles: int, least: int) -> Non
             for j in range(side):
                 for i in range(filled[group], size):
                     columns[j, i] = 0.0
-            absorb(matrix_at(triangles + 8 * side * side * group, side, side), columns, side, size)
+            triangle = matrix_at(triangles + 8 * side * side * group, side, side)
+            if job.gram:
+                call(job.gram, columns.address, columns.stride, size, triangle.address)
+            else:
+                absorb(triangle, columns, side, size)
             filled[group] = 0
 
 
@@ -41,6 +45,7 @@ def settle(waiting: Matrix, filled: Integers, triangles: int, least: int) -> Non
 def reduce_groups(job: Job, params: int, labels: int, reader: int, groups: int, queue: Queue, results: int) -> None:
     """For each piece and group, make a matrix of zeros the L with L Lᵀ = [J r]ᵀ[J r] over those points.
 
+    If the job has a ``gram``, make it the lower triangle of that product itself.
     ``labels`` is the address of a byte for each point, and ``reader`` converts bytes.
     """
     block, cursor, side = new_block(), new_cursor(), job.count + 1
@@ -57,6 +62,6 @@ def reduce_groups(job: Job, params: int, labels: int, reader: int, groups: int, 
         call(reader, labels + cursor.first, 1, cursor.size, converted)
         deal(block, vector_at(converted, cursor.size), waiting, filled, places)
         more = cursor.first + cursor.size < cursor.stop
-        settle(waiting, filled, results + 8 * side * side * groups * cursor.piece, ENOUGH if more else 1)
+        settle(job, waiting, filled, results + 8 * side * side * groups * cursor.piece, ENOUGH if more else 1)
     release(memory)
     release(block.memory)

@@ -26,7 +26,7 @@ from .primitives import (
     vector_at,
     where,
 )
-from .records import GRAM, QR, SQUARED, Block, Cursor, Job, Matrix, Queue, Request, Sums, Vector
+from .records import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Matrix, Queue, Request, Sums, Vector
 
 SUMS_SIZE = ctypes.sizeof(Sums)
 new_block, new_cursor, sums_at = local(Block), local(Cursor), record_at(Sums)
@@ -102,7 +102,10 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, first: int
         sums.used += block.used
         if request.survey:
             survey(block, sums)
-            take_fingerprint(block, job, first, sums)
+            take_fingerprint(block, first, sums)
+        if request.kind == SURVEY:
+            first += size
+            continue
         call(job.model, block)
         if request.loss != SQUARED:
             call(job.settings.reweigh_hook, block, request, sums)

@@ -157,6 +157,7 @@ def fold_bits(builder: Any, value: Any) -> Any:
 
 
 add_bits = primitive(FLOATS)(_on_lanes(lambda a, b: (a.bits() + b.bits()).floats()))
+mix_bits = primitive(FLOATS)(_on_lanes(lambda a: (a.bits() ^ (a.bits() >> 32)).floats()))
 spread = primitive(FLOATS)(_on_lanes(lambda value: value))
 where = primitive(FLOATS)(_on_lanes(lanes.Lanes.select))
 fma = primitive(FLOATS)(_on_lanes(lanes.Lanes.fma))

@@ -1,9 +1,28 @@
 """Order statistics of the residuals."""
 
+import math
+
+from ..codegen.machine import LANES
 from .blocks import load_block
 from .build import kernel
-from .primitives import allocate, call, fewer, larger, release, smaller, vector_at
-from .records import Block, Job, Solver, Vector
+from .passes import new_block, new_cursor, open_walk, walk
+from .primitives import (
+    allocate,
+    call,
+    fewer,
+    integers_at,
+    larger,
+    load,
+    magnitude,
+    release,
+    smaller,
+    spread,
+    store,
+    total,
+    vector_at,
+    where,
+)
+from .records import Block, Job, Queue, Solver, Vector
 
 
 @kernel
@@ -61,3 +80,31 @@ def find_median(solver: Solver, block: Block, row: int) -> None:
         lower = larger(lower, sizes[i])
     solver.median = 0.5 * (lower + upper)
     release(sizes.address)
+
+
+@kernel
+def sift_pieces(job: Job, params: int, start: int, queue: Queue, limits: int, room: int, counts: int) -> None:
+    """List each piece's absolute residuals that lie within two limits, at the piece's own place in ``room``.
+
+    Each piece adds to three counts: its points in use, those below the limits, and those listed.
+    """
+    block, cursor, sizes = new_block(), new_cursor(), vector_at(room, queue.total)
+    low, high = vector_at(limits, 2)[0], vector_at(limits, 2)[1]
+    open_walk(cursor, block, job, params)
+    while walk(cursor, block, job, queue, start):
+        tally, residuals, below = integers_at(counts + 24 * cursor.piece, 3), block.rows[job.count], spread(0.0)
+        for i in range(0, block.size, LANES):
+            size = magnitude(load(residuals, i))
+            size = where(load(block.weights, i) != 0.0, where(size < 1e300, size, 1e300), math.nan)
+            below += where(size < low, 1.0, 0.0)
+            store(residuals, i, where(size < low, math.nan, size))
+        first = found = cursor.piece * queue.piece + tally[2]
+        for i in range(cursor.size):
+            sizes[found] = residuals[i]
+            found += residuals[i] <= high
+        tally[0], tally[1], tally[2] = (
+            tally[0] + int(block.used),
+            tally[1] + int(total(below)),
+            tally[2] + found - first,
+        )
+    release(block.memory)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 # Losses, methods, and what a request asks for.
 SQUARED, HUBER, TUKEY, CAUCHY, SOFT_L1, ABSOLUTE, POISSON, TRUNCATED = range(8)
 LEVENBERG_MARQUARDT, GAUSS_NEWTON, GRADIENT_DESCENT, ADAM, RMSPROP = range(5)
-GRAM, QR, GRADIENT, MEDIAN = range(4)
+GRAM, QR, GRADIENT, MEDIAN, SURVEY = range(5)
 # The order of a job's columns. The model's own inputs follow these.
 OBSERVED, SIGMA, MASK, INPUTS = range(4)
 # What a piece of RANSAC's trials reports. The parameters that it found come last.
@@ -231,6 +231,7 @@ class Block(Record):
     used: float
     plain: int  # how many leading weights are known to be 1, with zeros after them
     resident: int  # whether the block holds all the data already
+    checksum: int
     memory: int
 
 

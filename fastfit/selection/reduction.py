@@ -15,15 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.binding import trace_model
-from ..engine.compiled import LONGEST_WAVE, CompiledSource
+from ..engine.compiled import LONGEST_WAVE, MANY_POINTS, CompiledSource
 from ..engine.native import address, entry, reader_address
 from ..engine.program import Program, program_for
 from ..engine.settings import Options
+from ..engine.solution import symmetric
 from ..engine.threads import drain
 from ..kernels.records import Queue
 from .folds import Folds
 
 MOST_GROUPS = 32  # that one pass keeps apart
+SMALLEST_PIVOT = 1e-4  # relative, in sums of products that keep twelve digits
 BATCH_EFFORT = 16_384  # folds times rows, up to which masking the rows is quicker than halving them again
 
 
@@ -73,16 +75,37 @@ def triangle_of(rows: np.ndarray) -> np.ndarray:
 
 
 def _triangles(source: CompiledSource, options: Options, center: np.ndarray, labels: Any, groups: int) -> np.ndarray:
-    """A triangle for each label, from one pass. Its pieces depend on the problem alone."""
+    """A triangle for each label."""
+    parts = _reduce_groups(source, options, center, labels, groups, False)
+    return triangle_of(parts.transpose(1, 0, 3, 2).reshape(groups, -1, source.count + 1))
+
+
+def _roots(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> np.ndarray | None:
+    """The same from sums of products, in less than half the time. None unless each is well conditioned."""
+    products = symmetric(_reduce_groups(source, options, center, folds.labels, folds.number + 1, True).sum(axis=0))
+    used, roots = products.any(axis=(1, 2)), np.zeros_like(products)
+    try:
+        roots[used] = np.linalg.cholesky(products[used], upper=True)
+    except np.linalg.LinAlgError:
+        return None
+    sound = roots.diagonal(0, 1, 2) ** 2 >= SMALLEST_PIVOT * products.diagonal(0, 1, 2)
+    return roots if sound.all() else None
+
+
+def _reduce_groups(
+    source: CompiledSource, options: Options, center: np.ndarray, labels: Any, groups: int, products: bool
+) -> np.ndarray:
+    """One pass, in pieces that depend on the problem alone."""
     points, side = source.points, source.count + 1
     most = max(2, min(256, 2_000_000 // (groups * side * side)))
     piece = max(points // most, 25_000, 8 * groups * side) // 256 * 256 + 256
     queue = Queue(0, -(-points // piece), piece, points)
     job, parts = source.job(options), np.zeros((queue.stop, groups, side, side))
+    job.gram *= products
     arguments = (addressof(job), address(center), address(labels), reader_address(labels.dtype), groups)
     watch = None if points * source.program.effort < LONGEST_WAVE else lambda: None
     drain(queue, partial(entry("reduce_groups"), *arguments, addressof(queue), address(parts)), source.threads, watch)
-    return triangle_of(parts.transpose(1, 0, 3, 2).reshape(groups, -1, side))
+    return parts
 
 
 def _halved(rows: np.ndarray, labels: np.ndarray, rest: np.ndarray) -> Iterator[Batch]:
@@ -101,7 +124,8 @@ def _halved(rows: np.ndarray, labels: np.ndarray, rest: np.ndarray) -> Iterator[
 def reduce_folds(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> list[Batch]:
     groups, side = folds.number + 1, source.count + 1
     if groups <= MOST_GROUPS and source.points > groups * side:
-        rows = _triangles(source, options, center, folds.labels, groups).reshape(-1, side)
+        rows: Any = _roots(source, options, center, folds) if source.points > MANY_POINTS else None
+        rows = (_triangles(source, options, center, folds.labels, groups) if rows is None else rows).reshape(-1, side)
         labels = np.arange(groups).repeat(side)
     else:
         order = np.argsort(folds.labels, kind="stable")

@@ -41,6 +41,21 @@ def test_scale_is_the_exact_median_with_ties(values):
     assert result.scale == pytest.approx(np.median(np.abs(values)) / 0.6744897501960817, rel=1e-12)
 
 
+def bounded_median(values, sample):
+    def sift(low, high):
+        for part in np.array_split(values, 7):
+            yield len(part), np.sum(part < low), part[(low <= part) & (part <= high)]
+
+    return quantiles.median(sift, len(values), sample.copy())
+
+
+@pytest.mark.parametrize("points", [200_001, 1_200_000])
+def test_scale_of_many_points_is_the_exact_median(points):
+    y = np.ma.masked_greater(np.random.default_rng(0).standard_t(2, points).round(3), 2)
+    result = ff.fit(ff.models.polynomial(0), None, y, fixed={"c0": 0.0}, loss="huber")
+    assert result.scale == pytest.approx(np.median(abs(y.compressed())) / 0.6744897501960817, rel=1e-12)
+
+
 @seeded
 @given(st.integers(0, 2**32), st.integers(1, 9000), st.sampled_from([3, 1000, 10**9]), st.booleans())
 def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
@@ -48,14 +63,14 @@ def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
     values = np.sort(values) if ordered else values
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantiles, "KEPT", 500)
-        assert quantiles.median(lambda: np.array_split(values.copy(), 7), size) == np.median(values)
+        assert bounded_median(values, values[: seed % 500]) == np.median(values)
 
 
 @pytest.mark.parametrize("period", [2, 6, 12, 24])
 def test_median_in_bounded_memory_ends_on_periodic_values(monkeypatch, period):
     monkeypatch.setattr(quantiles, "KEPT", 500)
     values = np.arange(12_000) % period + np.linspace(0, 0.1, 12_000)
-    assert quantiles.median(lambda: np.array_split(values.copy(), 7), len(values)) == np.median(values)
+    assert bounded_median(values, values[::period]) == np.median(values)
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", ">i2", "u4", "i8", ">u8", "f2", ">f4", "f4", ">f8", "g"])

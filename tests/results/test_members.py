@@ -141,6 +141,14 @@ def test_large_data_are_not_pickled(verb, model):
             needs_data()
 
 
+def test_reversed_sign_of_large_data_is_noticed():
+    x, y = decay_data(1 << 17)
+    result = ff.fit(decay, x, y, TRUTH)
+    y *= -1
+    with pytest.raises(ValueError, match="changed"):
+        result.predict()
+
+
 @pytest.mark.parametrize("changed", range(3), ids=["x", "y", "sigma"])
 def test_changed_large_data_raise(changed):
     x, y, sigma = arrays = (*decay_data(LARGE), np.full(LARGE, 0.1))

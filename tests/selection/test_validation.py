@@ -285,3 +285,24 @@ def test_a_validation_is_immutable_and_pickles_with_a_lambda():
 def test_bad_input_is_named(validate, options, error, message):
     with pytest.raises(error, match=message):
         validate(ff.models.line, X, Y, **options)
+
+
+@pytest.mark.parametrize("offset", [0, 1e7], ids=["well conditioned", "ill conditioned"])
+def test_linear_folds_of_many_points_equal_refits(offset):
+    rng = np.random.default_rng(0)
+    design, y, labels = rng.normal(size=(30_000, 3)), rng.normal(size=30_000), rng.integers(0, 4, 30_000)
+    design = (design + offset) - offset
+    y, with_ones, expected = y + design @ [1, 2, 3], np.column_stack([np.ones(30_000), design]), []
+    for test in labels == np.arange(4)[:, None]:
+        params = np.linalg.lstsq(with_ones[~test], y[~test])[0]
+        expected.append(np.sqrt(np.mean((y - with_ones @ params)[test] ** 2)))
+    found = ff.cross_validate(ff.models.linear(), design + offset, y, folds=labels).test_rmse
+    np.testing.assert_allclose(found, expected, rtol=1e-8 if offset else 1e-12)
+
+
+def test_columns_that_only_one_fold_of_many_points_tells_apart_are_flagged():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=30_000), np.arange(30_000) % 3
+    design = np.column_stack([x, np.where(labels == 0, rng.normal(size=30_000), 0.3 * x)])
+    with pytest.warns(ff.FitWarning, match="do not determine c1, c2"):
+        ff.cross_validate(ff.models.linear(), design, x + rng.normal(size=30_000), folds=labels)
