@@ -57,6 +57,18 @@ def invert(solver: Solver) -> None:
 
 
 @kernel
+def is_running_away(solver: Solver) -> bool:
+    """Whether the last step enlarged a parameter that its error already dwarfs."""
+    solver.cut = 1  # the factor is out of date
+    invert(solver)
+    found = False
+    for j in range(solver.count):
+        value = solver.params[j]
+        found |= solver.step[j] * value > 0.0 and solver.inverse[j, j] * unit_variance(solver) > 100.0 * value * value
+    return found and not solver.job.linear
+
+
+@kernel
 def has_run_away(solver: Solver, j: int) -> bool:
     """Whether a parameter was on its way to infinity, and stopped only because its error grew faster.
 

@@ -242,6 +242,7 @@ class Solver(Record):
     fresh: Sums  # at `trial`
     params: Vector
     trial: Vector
+    box: Matrix  # the start and the bounds, as given
     lower: Vector
     upper: Vector
     ridge: Vector
@@ -257,6 +258,9 @@ class Solver(Record):
     first_moment: Vector  # the memory of a first-order method
     second_moment: Vector
     waypoint: Vector  # the last minimum on the path to an L1 fit
+    evaluated: Vector  # the last parameters that a robust fit has seen to be in the model's domain
+    normals: Matrix  # a row for each kink: the jump in the gradient
+    crossings: Matrix  # the same after `forward`, and orthonormal
     factor: Matrix  # unit lower triangle
     pivots: Vector  # reciprocals
     spare: Matrix
@@ -268,7 +272,10 @@ class Solver(Record):
     anchoring: int  # whether the next pass is taken as it is, with nothing to compare
     moved: int
     rejections: int
-    blends: int
+    obstructed: int  # whether a kink or an edge of the model's domain constrains the steps
+    kinks: int
+    probe: int  # the number of the trial in a search for such an edge, or 0
+    culprit: int  # the parameter that crossed it
     cut: int  # whether a bound shortened the step
     was_cut: int
     lenient: int  # whether nearly dependent parameters are given up
@@ -280,6 +287,11 @@ class Solver(Record):
     objective: float
     seen: float  # the objective at the last pass over the data
     initial: float
+    jump: float  # of the gradient over a failed step, and that step's length, both in standard errors
+    jump_length: float
+    milestone: float  # the objective at the last look for a runaway parameter
+    next_look: int
+    arrival: float  # the objective at the first obstacle
     variance_cap: float
     tolerance: float
     noise: float  # Σ(rounding error of a residual)², weighted as the loss weighs them

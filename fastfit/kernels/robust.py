@@ -12,7 +12,9 @@ from .build import kernel
 from .primitives import larger, smaller
 from .records import ABSOLUTE, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, QR, SOFT_L1, SQUARED, TUKEY, Solver
 from .solver import advance, ask_again, finish, review, search
+from .state import copy, unit_variance
 from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
+from .step import is_short
 
 STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
 NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
@@ -33,7 +35,7 @@ def minimise_at(solver: Solver, bend: float, tolerance: float) -> int:
     request.bend, request.kind, solver.tolerance = bend, QR if solver.triangular else GRAM, tolerance
     solver.variance_cap = smaller(bend, solver.scale) * smaller(bend, solver.scale)
     solver.last_gain = solver.unevaluated = solver.radius = 0.0
-    solver.ratio = 1.0
+    solver.ratio, solver.arrival, solver.milestone = 1.0, math.inf, math.inf
     return ask_again(solver)
 
 
@@ -96,7 +98,7 @@ def rescale(solver: Solver) -> int:
     if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= floor):
         return end_stage(solver)
     if abs(gap) > 0.2 * solver.scale:
-        solver.request.least_curvature = 1.0
+        solver.request.least_curvature, solver.lenient = 1.0, 0
     change = abs(gap) / solver.scale
     solver.scale = larger(solver.scale + pace * gap, smaller(target, 0.5 * solver.scale))
     solver.scale_change, solver.scale_pace = gap if change < 0.2 else 0.0, pace
@@ -123,6 +125,7 @@ def is_sharp(solver: Solver, margin: float) -> bool:
 
 @kernel
 def narrow(solver: Solver) -> int:
+    solver.lenient = 0
     minimise_at(solver, NARROWING * solver.request.bend, 0.1)
     extrapolate(solver, NARROWING)
     return RUNNING
@@ -133,6 +136,8 @@ def take_median(solver: Solver) -> int:
     solver.iterations += 1
     if solver.iterations > solver.settings.max_iterations:
         return MAX_ITERATIONS
+    if not solver.median < 1e150:
+        return back_off(solver)
     absolute = solver.settings.loss == ABSOLUTE
     if solver.stage != SURVEYING and not absolute:
         return rescale(solver)
@@ -238,6 +243,30 @@ def advance_counts(solver: Solver) -> int:
 
 
 @kernel
+def is_worth_taking(solver: Solver) -> bool:
+    """Whether a minimisation's last step, which no pass has seen, is neither a blind leap nor negligible.
+
+    The next pass at an unchanged point needs no new derivatives of a model that is not compiled.
+    """
+    tolerance = solver.settings.tolerance
+    needed = not 4.0 * solver.noise < solver.gain <= tolerance * tolerance * unit_variance(solver)
+    return solver.job.linear != 0 or (needed and is_short(solver, 0.5))
+
+
+@kernel
+def back_off(solver: Solver) -> int:
+    """An extrapolation, or a last step that no pass had seen, has left the model's domain."""
+    if solver.stage == FOLLOWING:
+        solver.stage = MINIMISING
+        return ask_again(solver)
+    moved = False
+    for j in range(solver.count):
+        moved |= solver.params[j] != solver.evaluated[j]
+        solver.params[j] = solver.evaluated[j]
+    return ask_again(solver) if moved else STALLED
+
+
+@kernel
 def advance_robustly(solver: Solver) -> int:
     settings = solver.settings
     if solver.stage == STARTING:
@@ -247,9 +276,9 @@ def advance_robustly(solver: Solver) -> int:
     if solver.request.kind == MEDIAN:
         return take_median(solver)
     status = review(solver)
-    if status == NOT_FINITE and solver.stage == FOLLOWING:  # the extrapolation left the model's domain
-        solver.stage = MINIMISING
-        return ask_again(solver)
+    if status == NOT_FINITE and solver.objective < math.inf:
+        return back_off(solver)
+    copy(solver.params, solver.evaluated, solver.count)
     if status == RUNNING and solver.stage == SURVEYING:
         return ask_median(solver)
     if status == RUNNING and solver.settled:
@@ -257,8 +286,10 @@ def advance_robustly(solver: Solver) -> int:
     status = search(solver, status)
     if status == RUNNING:
         adapt_curvature(solver)
+    if status == CONVERGED and solver.unevaluated != 0.0 and not is_worth_taking(solver):
+        copy(solver.evaluated, solver.params, solver.count)
+        solver.unevaluated = 0.0
     if settings.loss == ABSOLUTE and (status == CONVERGED or (status == STALLED and is_sharp(solver, 1e3))):
-        solver.lenient = 0
         return ask_median(solver) if is_sharp(solver, 1.0) else narrow(solver)
     if status == CONVERGED:
         return end_stage(solver) if settings.scale else ask_median(solver)

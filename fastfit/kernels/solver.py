@@ -8,32 +8,26 @@ Levenberg-Marquardt algorithm: implementation and theory" (1978).
 import math
 
 from .build import kernel
-from .covariance import invert
+from .covariance import invert, is_running_away
+from .obstacles import CLOSE_ENOUGH, lift_constraints, meet_obstacle, place_probe, review_probe
 from .passes import system_of
 from .primitives import call, larger, smaller
 from .quadratic import descend_coordinates, foresee
 from .records import GRADIENT, GRADIENT_DESCENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
-from .state import copy, unit_variance
+from .state import EPSILON, PATIENCE, copy, rounding, unit_variance
 from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
 from .step import (
     BLOCKED,
     FIRST_REACH,
     GRAM_LIMIT,
     bounded_step,
-    factorize,
     find_damping,
     find_descent,
-    forward,
-    hold_at_bounds,
     place_trial,
     predicted_gain,
     step_length,
 )
 
-EPSILON = 2.0**-53
-# Where rounding or a kink stops all progress, a point this close to the minimum counts as on it.
-# Like every gain here it is a squared distance, in standard errors.
-CLOSE_ENOUGH = 1e-6
 
 
 @kernel
@@ -45,14 +39,6 @@ def trial_objective(solver: Solver) -> float:
         size = abs(solver.trial[j])
         objective += size * (solver.ridge[j] * size + solver.lasso[j]) + 0.0 * (system[j, j] + system[count, j])
     return objective if objective == objective else math.inf
-
-
-@kernel
-def rounding(solver: Solver) -> float:
-    """The change in the objective that rounding alone can make."""
-    summing = EPSILON * solver.objective * (8.0 + math.sqrt(solver.used))
-    typical = math.sqrt(smaller(solver.objective / solver.used, solver.variance_cap))
-    return summing + 8.0 * typical * math.sqrt(solver.rounding_square) + solver.noise
 
 
 @kernel
@@ -83,7 +69,7 @@ def adopt(solver: Solver, objective: float) -> None:
     if solver.request.loss != SQUARED and solver.request.loss != POISSON:
         solver.rounding_square *= solver.used / larger(solver.current.slope, 1e-3)
     solver.objective = objective
-    solver.rejections = solver.blends = 0
+    solver.rejections = 0
     find_descent(solver)
 
 
@@ -120,35 +106,6 @@ def anchor(solver: Solver) -> int:
 
 
 @kernel
-def blend_gradients(solver: Solver) -> bool:
-    """After a tiny step has failed, look for a kink. Returns whether the minimum lies on one.
-
-    The shortest blend of the gradients on its two sides points along the kink, and vanishes at a
-    minimum (Clarke's condition).
-    """
-    count = solver.count
-    hold_at_bounds(solver)
-    factorize(solver, 0.0)
-    here, across = solver.work, solver.step
-    gradient, beyond = system_of(solver.current, count)[count], system_of(solver.fresh, count)[count]
-    for j in range(count):
-        here[j], across[j] = solver.descent[j], beyond[j] - gradient[j]
-    gain, jump, overlap = forward(solver, here), forward(solver, across), 0.0
-    for j in range(count):
-        overlap -= here[j] * across[j] * solver.pivots[j]
-    # Along a smooth cost, the gradient changes no more than in proportion to the step.
-    if jump < 1000.0 * solver.predicted or not 0.01 * math.sqrt(gain) * math.sqrt(jump) < overlap < jump:
-        return False
-    share = overlap / jump
-    for j in range(count):
-        gradient[j] += share * (beyond[j] - gradient[j])
-    find_descent(solver)
-    solver.blends += 1
-    solver.radius = larger(solver.radius, 0.1 * math.sqrt(gain))
-    return gain - share * overlap <= 1e-3 * CLOSE_ENOUGH * unit_variance(solver)
-
-
-@kernel
 def gain_by_slopes(solver: Solver) -> float:
     """The last step's gain, by the trapezoid rule."""
     count, gain = solver.count, 0.0
@@ -165,8 +122,11 @@ def review(solver: Solver) -> int:
     solver.moved = 0
     if solver.anchoring:
         return anchor(solver)
-    solver.iterations += 1
     objective, blur = trial_objective(solver), rounding(solver)
+    if solver.probe:
+        review_probe(solver, objective < math.inf)
+        return RUNNING
+    solver.iterations += 1
     actual, predicted = solver.objective - objective, solver.predicted
     if predicted <= blur and actual >= -10.0 * blur:
         # A gain too small to measure is trusted, or large fits would stall short of the minimum. Under
@@ -191,11 +151,8 @@ def review(solver: Solver) -> int:
         return RUNNING
     solver.rejections += 1
     solver.last_gain = 0.0
-    tiny = predicted <= larger(CLOSE_ENOUGH * unit_variance(solver), smaller(100.0 * blur, 1e-3 * solver.variance_cap))
-    tiny &= objective < math.inf
-    if tiny and solver.blends < 3 and method == LEVENBERG_MARQUARDT and blend_gradients(solver):
-        solver.cut, solver.gain = 1, 0.0
-        return CONVERGED
+    if method == LEVENBERG_MARQUARDT:
+        meet_obstacle(solver, objective < math.inf)
     return RUNNING
 
 
@@ -235,15 +192,29 @@ def take_last_step(solver: Solver) -> int:
 
 
 @kernel
+def look_for_runaway(solver: Solver) -> None:
+    """If many steps have gained next to nothing while a parameter grew, give up what is nearly lost."""
+    crawling = solver.milestone - solver.objective < 1e-3 * unit_variance(solver)
+    if crawling and solver.settings.method == LEVENBERG_MARQUARDT and not solver.lenient and is_running_away(solver):
+        solver.lenient = 1
+    solver.milestone, solver.next_look = solver.objective, solver.iterations + PATIENCE
+
+
+@kernel
 def propose(solver: Solver) -> int:
     """Stop, or choose the next trial point."""
     request, settings = solver.request, solver.settings
+    if solver.probe:
+        place_probe(solver)
+        return RUNNING
     exact = solver.job.linear and request.loss == SQUARED
     if exact and settings.lasso > 0.0 and solver.iterations == 0 and not (solver.triangular or settings.method):
         descend_coordinates(solver)
         if solver.predicted > 0.0 and settings.max_iterations:
             request.kind, solver.weakest, solver.cut, solver.length = GRADIENT, 1.0, 1, solver.radius
             return RUNNING
+    if solver.iterations >= solver.next_look and solver.rejections == 0:
+        look_for_runaway(solver)
     # With more parameters than points, the lasso must be free to slide along a flat direction.
     least = 0.0 if settings.lasso == 0.0 else 1e-20 if solver.triangular else 1e-13
     solver.gain = bounded_step(solver, least)
@@ -298,6 +269,7 @@ def reconsider(solver: Solver) -> int:
 @kernel
 def finish(solver: Solver) -> int:
     """Invert the curvature, after one more pass by QR if the covariance needs it."""
+    solver.kinks = 0
     if solver.settings.with_errors:
         invert(solver)
         if solver.inflation * GRAM_LIMIT > 1.0 and not solver.triangular:
@@ -310,10 +282,13 @@ def finish(solver: Solver) -> int:
 @kernel
 def search(solver: Solver, status: int) -> int:
     """What follows `review`: the next trial, or the end of the minimisation."""
-    if status == RUNNING:
+    while status == RUNNING:
         status = propose(solver)
-    if status == STALLED:
-        status = reconsider(solver)
+        if status == STALLED:
+            status = reconsider(solver)
+        if not (status == CONVERGED and solver.obstructed and lift_constraints(solver)):
+            break
+        status = RUNNING
     if status == CONVERGED and solver.unevaluated != 0.0:
         copy(solver.trial, solver.params, solver.count)
     return status

@@ -11,8 +11,10 @@ from .primitives import allocate, integers_at, larger, matrix_at, record_at, rel
 from .records import GRAM, SQUARED, Job, Request, Solver, Vector
 from .status import INVALID_START, RUNNING
 
+EPSILON = 2.0**-53
 REQUEST_SIZE = ctypes.sizeof(Request)
-VECTORS = 18
+VECTORS = 19
+PATIENCE = 32  # steps between two looks for a runaway parameter
 # A fit under way. The parameters are followed by their metric.
 ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
 request_at = record_at(Request)
@@ -23,7 +25,7 @@ def open_solver(solver: Solver, job: Job) -> None:
     count, settings = job.count, job.settings
     solver.job, solver.settings, solver.count = job, settings, count
     stride = padded(count)
-    height = VECTORS + 3 * count
+    height = VECTORS + 5 * count
     solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE)
     rows = matrix_at(solver.memory, height, stride)
     solver.params, solver.trial, solver.lower, solver.upper = rows[0], rows[1], rows[2], rows[3]
@@ -31,9 +33,12 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.descent, solver.step, solver.work, solver.squares = rows[8], rows[9], rows[10], rows[11]
     solver.metric, solver.pivots, solver.held = rows[12], rows[13], integers_at(rows[14].address, count)
     solver.first_moment, solver.second_moment, solver.waypoint = rows[15], rows[16], rows[17]
+    solver.evaluated = rows[18]
     solver.factor = matrix_at(rows[VECTORS].address, count, stride)
     solver.spare = matrix_at(rows[VECTORS + count].address, count, stride)
     solver.inverse = matrix_at(rows[VECTORS + 2 * count].address, count, stride)
+    solver.normals = matrix_at(rows[VECTORS + 3 * count].address, count, stride)
+    solver.crossings = matrix_at(rows[VECTORS + 4 * count].address, count, stride)
     solver.current = sums_at(solver.memory + 8 * height * stride)
     solver.fresh = sums_at(solver.current.address + sums_size(count))
     solver.request = request_at(solver.fresh.address + sums_size(count))
@@ -57,7 +62,7 @@ def copy(source: Vector, target: Vector, count: int) -> None:
 def begin(solver: Solver, row: int) -> int:
     """Take the start and the bounds of one row, and ask for the first pass."""
     count, request, status = solver.count, solver.request, RUNNING
-    box = matrix_at(solver.job.box + row * solver.job.box_stride, 3, count)
+    box = solver.box = matrix_at(solver.job.box + row * solver.job.box_stride, 3, count)
     solver.free = 0
     for j in range(count):
         value, lower, upper = box[0, j], box[1, j], box[2, j]
@@ -68,11 +73,12 @@ def begin(solver: Solver, row: int) -> int:
             status = INVALID_START
     request.kind, request.loss, request.survey, request.weigh = GRAM, SQUARED, 1, 1
     solver.iterations = solver.triangular = solver.rejections = solver.was_cut = solver.lenient = 0
-    solver.stage = solver.moved = solver.blends = solver.settled = 0
+    solver.stage = solver.moved = solver.settled = solver.obstructed = solver.kinks = solver.probe = 0
     solver.anchoring = 1
     solver.used = solver.radius = solver.damping = solver.unevaluated = solver.steps = 0.0
-    solver.last_gain = 0.0
-    solver.objective = solver.variance_cap = math.inf
+    solver.last_gain = solver.jump = solver.jump_length = 0.0
+    solver.next_look = PATIENCE
+    solver.objective = solver.variance_cap = solver.milestone = math.inf
     solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = math.nan
     solver.tolerance = solver.settings.tolerance
     return status
@@ -97,3 +103,11 @@ def resume(solver: Solver, address: int) -> None:
 def unit_variance(solver: Solver) -> float:
     """The rise in the objective that a move of one standard error makes."""
     return smaller(solver.objective / larger(solver.used - solver.free, 1.0), solver.variance_cap)
+
+
+@kernel
+def rounding(solver: Solver) -> float:
+    """The change in the objective that rounding alone can make."""
+    summing = EPSILON * solver.objective * (8.0 + math.sqrt(solver.used))
+    typical = math.sqrt(smaller(solver.objective / solver.used, solver.variance_cap))
+    return summing + 8.0 * typical * math.sqrt(solver.rounding_square) + solver.noise

@@ -7,6 +7,7 @@ from .build import kernel
 from .passes import absorb, less_dot, system_of
 from .primitives import larger, smaller
 from .records import Solver, Vector
+from .state import copy
 
 # Why a parameter takes no part in a solve.
 MOVING, BLOCKED, DEPENDENT = range(3)
@@ -91,6 +92,31 @@ def orthogonal_factor(solver: Solver, damping: float) -> bool:
 
 
 @kernel
+def forward(solver: Solver, vector: Vector) -> float:
+    """The first half of a solve, in place. Returns vᵀA⁻¹v."""
+    square = 0.0
+    for i in range(solver.count):
+        entry = vector[i] = less_dot(vector[i], solver.factor[i], vector, 0, i)
+        square += entry * (entry * solver.pivots[i])
+    return square
+
+
+@kernel
+def project(solver: Solver, vector: Vector, kinks: int) -> float:
+    """After `forward`, take out what would cross that many kinks. Returns what is left of vᵀA⁻¹v."""
+    square = 0.0
+    for k in range(kinks):
+        crossing, overlap = solver.crossings[k], 0.0
+        for j in range(solver.count):
+            overlap += vector[j] * crossing[j] * solver.pivots[j]
+        for j in range(solver.count):
+            vector[j] -= overlap * crossing[j]
+    for j in range(solver.count):
+        square += vector[j] * (vector[j] * solver.pivots[j])
+    return square
+
+
+@kernel
 def factorize(solver: Solver, damping: float) -> None:
     """Factor the damped curvature of the moving parameters as ``factor @ diag(1/pivots) @ factor.T``."""
     if solver.lenient:
@@ -104,22 +130,20 @@ def factorize(solver: Solver, damping: float) -> None:
             pass
     else:
         cholesky(solver, damping)
-
-
-@kernel
-def forward(solver: Solver, vector: Vector) -> float:
-    """The first half of a solve, in place. Returns vᵀA⁻¹v."""
-    square = 0.0
-    for i in range(solver.count):
-        entry = vector[i] = less_dot(vector[i], solver.factor[i], vector, 0, i)
-        square += entry * (entry * solver.pivots[i])
-    return square
+    for k in range(solver.kinks):
+        crossing = solver.crossings[k]
+        copy(solver.normals[k], crossing, solver.count)
+        whole, left = forward(solver, crossing), project(solver, crossing, k)
+        for j in range(solver.count):
+            crossing[j] *= 1.0 / math.sqrt(left) if left > 1e-24 * whole else 0.0
 
 
 @kernel
 def solve(solver: Solver, vector: Vector) -> float:
-    """Replace v by A⁻¹v, with zeros for held parameters. Returns vᵀA⁻¹v."""
+    """Replace v by A⁻¹v, with zeros for held parameters and along any kinks. Returns vᵀA⁻¹v."""
     square, count = forward(solver, vector), solver.count
+    if solver.kinks:
+        square = project(solver, vector, solver.kinks)
     for back in range(count):
         i = count - 1 - back
         entry = vector[i] * solver.pivots[i]
@@ -166,6 +190,16 @@ def step_length(solver: Solver, step: Vector) -> float:
     for j in range(solver.count):
         square += solver.metric[j] * step[j] * step[j]
     return math.sqrt(square)
+
+
+@kernel
+def is_short(solver: Solver, share: float) -> bool:
+    """Whether no parameter moves by more than that share of its size. One with little effect can leap anywhere."""
+    short = True
+    for j in range(solver.count):
+        start = solver.box[0, j]
+        short &= start == 0.0 or abs(solver.step[j]) <= share * larger(abs(solver.params[j]), abs(start))
+    return short
 
 
 @kernel
@@ -242,7 +276,8 @@ def find_damping(solver: Solver) -> float:
             high = damping
         for j in range(count):
             step[j] *= solver.metric[j] / length
-        damping += (length - radius) / radius / forward(solver, step)
+        forward(solver, step)
+        damping += (length - radius) / radius / project(solver, step, solver.kinks)
     return high
 
 

@@ -164,6 +164,9 @@ def _leaves_only_noise(problem: Problem, result: Result) -> bool:
         return False  # a fast wave looks like noise
     else:
         residuals = Sample(whole, SAMPLE_SIZES[1], with_extremes=True).source.table(Options(), result.params)[RESIDUAL]
+    if result._solution.head.scale > 0:  # a robust loss has been told that peaks are outliers
+        limit = 4 * np.nanmedian(abs(residuals))
+        residuals = np.clip(residuals, -limit, limit)
     sizes = abs(residuals)
     return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < 8 * np.nanmedian(sizes)
 

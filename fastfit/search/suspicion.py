@@ -13,6 +13,9 @@ def is_significant(head: Any) -> bool:
 
 def explains_little(head: Any) -> bool:
     """Whether R² is below a tenth, or below a half and no more than chance would give."""
-    if not head.squares > 0.5 * head.spread > 0 or head.scale > 0:  # under a robust loss, outliers make it so
+    if not head.squares > 0.5 * head.spread > 0:
+        return False
+    # Outliers lower R² too, but they do not raise the robust variance.
+    if head.scale > 0 and not head.variance * head.dof > 0.1 * head.spread:
         return False
     return head.squares > 0.9 * head.spread or not is_significant(head)
