@@ -154,3 +154,33 @@ def test_large_fits_have_the_same_bits_on_any_threads(loss):
     one, three = (ff.fit(gaussian, x, y, (2, 0.3, 1.3, 0.8), loss=loss, threads=threads) for threads in (1, 3))
     assert (one.params == three.params).all()
     assert (abs(one.params - [3, 0, 1, 1]) < 4 * one.stderr).all()
+
+
+def test_a_start_without_effect_is_not_passed_as_the_least_absolute_deviations():
+    def arrhenius(t, a, energy):
+        return a * np.exp(-energy / (8.314 * t))
+
+    t, true, start = np.linspace(290, 350, 15), (1e13, 8e4), np.array([1e13, 2e5])
+    y = arrhenius(t, *true) + np.random.default_rng(0).normal(0, 0.1, 15)
+    result = ff.fit(arrhenius, t, y, start, loss="absolute")
+    assert abs(result.residuals).sum() <= abs(y - arrhenius(t, *true)).sum()
+    with pytest.warns(ff.FitWarning):
+        ff.fit_many(arrhenius, t, [y], start, loss="absolute")
+    assert ff.Fitter(arrhenius, loss="absolute").solve(t, y, start) != 0
+
+
+@pytest.mark.parametrize("options", [*({"loss": loss} for loss in LOSSES), {"loss": "huber", "scale": 0.18}])
+def test_a_minimum_that_explains_little_is_rescued(options):
+    def viscosity(t, a, b, t0):
+        return a + b / (t - t0)
+
+    t, true = np.linspace(700, 1500, 20), (-2.5, 4500, 500)
+    y = viscosity(t, *true) + np.random.default_rng(0).normal(0, 0.18, 20)
+    np.testing.assert_allclose(ff.fit(viscosity, t, y, (-1.4, 1083, 763), **options).params, true, rtol=0.15)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_outliers_alone_start_no_search(loss, monkeypatch):
+    monkeypatch.setattr("fastfit.search.starts.rescue", None)
+    y = contaminated(0, decay(X, *TRUE)) + 100 * (np.arange(60) % 15 == 7)
+    assert ff.fit(decay, X, y, TRUE, loss=loss).r2 < 0.1

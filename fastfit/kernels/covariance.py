@@ -64,8 +64,8 @@ def is_running_away(solver: Solver) -> bool:
     found = False
     for j in range(solver.count):
         value = solver.params[j]
-        found |= solver.step[j] * value > 0.0 and solver.inverse[j, j] * unit_variance(solver) > 100.0 * value * value
-    return found and not solver.job.linear
+        found |= solver.step[j] * value > 0.0 and solver.inverse[j, j] * unit_variance(solver) > 1e3 * value * value
+    return found
 
 
 @kernel

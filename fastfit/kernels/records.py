@@ -278,7 +278,7 @@ class Solver(Record):
     culprit: int  # the parameter that crossed it
     cut: int  # whether a bound shortened the step
     was_cut: int
-    lenient: int  # whether nearly dependent parameters are given up
+    lenient: int  # why nearly dependent parameters are given up, or 0
     settled: int  # whether the minimum is found, and the next pass is only for its errors
     used: float
     spread: float

@@ -20,6 +20,8 @@ STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
 NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 HUBER_TUNING = 1.345
 NARROWING = 0.3  # of the smoothing of |r|, from one minimisation to the next
+ROUGH = 0.3  # the tolerance of a fit that is only a start for another loss
+NEARLY_NEWTON = 0.1  # the least curvature with which to leave a minimum for a new loss or scale
 FIRST_LIFT, LAST_LIFT = 1e-2, 2e-8  # of zero counts
 
 
@@ -43,7 +45,7 @@ def minimise_at(solver: Solver, bend: float, tolerance: float) -> int:
 def minimise_at_scale(solver: Solver, tolerance: float) -> int:
     settings = solver.settings
     if solver.request.loss != settings.loss:  # only a start for what follows
-        return minimise_at(solver, HUBER_TUNING * solver.scale, larger(tolerance, 0.01))
+        return minimise_at(solver, HUBER_TUNING * solver.scale, larger(tolerance, ROUGH))
     return minimise_at(solver, settings.tuning * solver.scale, larger(tolerance, settings.tolerance))
 
 
@@ -63,7 +65,7 @@ def ask_moments(solver: Solver) -> int:
 
 @kernel
 def forget_scales(solver: Solver) -> None:
-    solver.request.least_curvature, solver.scale_change = 1.0, 0.0
+    solver.scale_change = 0.0
     solver.scale_low, solver.scale_high = 0.0, math.inf
 
 
@@ -74,7 +76,8 @@ def end_stage(solver: Solver) -> int:
         return ask_moments(solver)
     solver.request.loss = solver.settings.loss
     forget_scales(solver)
-    return minimise_at_scale(solver, 0.0 if solver.settings.scale else 0.01)
+    solver.request.least_curvature = NEARLY_NEWTON
+    return minimise_at_scale(solver, 0.0 if solver.settings.scale else ROUGH)
 
 
 @kernel
@@ -94,11 +97,11 @@ def rescale(solver: Solver) -> int:
     if not solver.scale_low < solver.scale + pace * gap < solver.scale_high and solver.scale_high < math.inf and gap:
         pace = (0.5 * (solver.scale_low + solver.scale_high) - solver.scale) / gap
     final = solver.request.loss == solver.settings.loss
-    wanted = solver.settings.tolerance if final else 0.01
+    wanted = solver.settings.tolerance if final else ROUGH
     if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= floor):
         return end_stage(solver)
     if abs(gap) > 0.2 * solver.scale:
-        solver.request.least_curvature, solver.lenient = 1.0, 0
+        solver.request.least_curvature, solver.lenient = NEARLY_NEWTON, 0
     change = abs(gap) / solver.scale
     solver.scale = larger(solver.scale + pace * gap, smaller(target, 0.5 * solver.scale))
     solver.scale_change, solver.scale_pace = gap if change < 0.2 else 0.0, pace
@@ -144,7 +147,7 @@ def take_median(solver: Solver) -> int:
     solver.scale = larger(solver.median / NORMAL_MEDIAN, least_scale(solver))
     if solver.stage == SURVEYING:
         solver.stage, solver.request.loss = MINIMISING, first_loss(solver)
-        return minimise_at(solver, solver.scale, 0.1) if absolute else minimise_at_scale(solver, 0.1)
+        return minimise_at(solver, solver.scale, 0.1) if absolute else minimise_at_scale(solver, 1.0)
     if not is_sharp(solver, 2.0):
         return narrow(solver)
     # Huber's ψ' counts the residuals in a window, which gives their density at zero.
@@ -164,7 +167,7 @@ def first_loss(solver: Solver) -> int:
 @kernel
 def set_out(solver: Solver) -> int:
     request, settings = solver.request, solver.settings
-    solver.stage = MINIMISING
+    solver.stage, request.least_curvature = MINIMISING, 1.0
     forget_scales(solver)
     if settings.loss == POISSON:
         request.loss, request.bend, solver.variance_cap = POISSON, 0.0, 1.0

@@ -28,6 +28,7 @@ from .step import (
     step_length,
 )
 
+STUCK, RUNAWAY = 1, 2  # why the solver is lenient
 
 
 @kernel
@@ -193,10 +194,13 @@ def take_last_step(solver: Solver) -> int:
 
 @kernel
 def look_for_runaway(solver: Solver) -> None:
-    """If many steps have gained next to nothing while a parameter grew, give up what is nearly lost."""
-    crawling = solver.milestone - solver.objective < 1e-3 * unit_variance(solver)
-    if crawling and solver.settings.method == LEVENBERG_MARQUARDT and not solver.lenient and is_running_away(solver):
-        solver.lenient = 1
+    """Give up what is nearly lost, for as long as many steps gain next to nothing while a parameter grows.
+
+    Steps toward a minimum that is merely far away gain a fair share of what the undamped step promises.
+    """
+    if not (solver.settings.method or solver.job.linear or solver.lenient == STUCK):
+        crawling = solver.milestone - solver.objective < smaller(1e-3 * unit_variance(solver), 0.01 * solver.gain)
+        solver.lenient = RUNAWAY if crawling and is_running_away(solver) else 0
     solver.milestone, solver.next_look = solver.objective, solver.iterations + PATIENCE
 
 
@@ -262,7 +266,7 @@ def reconsider(solver: Solver) -> int:
     if solver.lenient:
         return STALLED
     # The Jacobian is singular at some true minima, such as a² at 0. Try once without what is nearly lost.
-    solver.lenient, solver.radius, solver.request.kind = 1, 0.0, QR
+    solver.lenient, solver.radius, solver.request.kind = STUCK, 0.0, QR
     return ask_again(solver)
 
 

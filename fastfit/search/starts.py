@@ -190,8 +190,10 @@ def _is_preferable(problem: Problem, found: Result, first: Result) -> bool:
         return bool(new.status == CONVERGED)
     if _is_sound(first):  # the caller's minimum stands, unless the other is beyond doubt
         return bool((before - after) * new.dof > SIGNIFICANT * after)
-    slack = 1e-3 * before / max(old.used, 1)
-    return bool(after < before - slack or (after <= before + slack and (_is_sound(found) or old.status != CONVERGED)))
+    variance = before / max(old.used, 1)
+    if _is_sound(found) or old.status != CONVERGED:
+        return bool(after <= before + 1e-3 * variance)
+    return bool(after < before - 0.1 * variance)  # a runaway is stopped a little short of its limit
 
 
 def rescue(problem: Problem, first: Result) -> Result:
