@@ -118,6 +118,7 @@ class PythonSession:
         self.model, self.call, self.table, self.box, self.used = model, model._call, table, box, used
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
+        self.balked = False
         self._visited: set[bytes] = set()
 
     def values(self, params: np.ndarray) -> np.ndarray:
@@ -170,7 +171,8 @@ class PythonSession:
         if self.differences.central:
             return self.differences.error > 1e-3
         # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
-        if head.flags & UNDETERMINED or solution.params.tobytes() in self._visited:
+        # A robust fit always ends with a pass for its errors, so there the sign of noise is a run of failed steps.
+        if head.flags & UNDETERMINED or (self.balked if head.scale > 0 else solution.params.tobytes() in self._visited):
             return True
         return self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
 

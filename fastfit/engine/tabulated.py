@@ -33,6 +33,8 @@ class Evaluator(Protocol):
 class Session(Protocol):
     """An evaluator with whatever it remembers from pass to pass. One thread uses it."""
 
+    balked: bool  # set when the solver has rejected several steps in a row
+
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
     def slopes(self, params: np.ndarray) -> None:
@@ -44,6 +46,8 @@ class Session(Protocol):
 
 class KernelEvaluator:
     """A compiled model as an `Evaluator`, and as its own `Session`."""
+
+    balked = False
 
     def __init__(self, source: CompiledSource, table: Any = None, box: Any = None) -> None:
         self.source, self.table, self.box = source.unweighted(), table, box
@@ -146,6 +150,8 @@ class TabulatedSource(Source):
 
             def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
                 nonlocal valued, sloped
+                if solver.rejections > 2:
+                    session.balked = True
                 if (point := trial.tobytes()) != valued:
                     values[...], valued = session.values(trial), point
                 if point != sloped and (correlated or needs_slopes(state)):

@@ -35,6 +35,18 @@ def test_differences_reach_the_exact_answer(name):
     assert_allclose(result.stderr, exact.stderr, rtol=1e-3)
 
 
+@pytest.mark.parametrize("loss", ["squared", "huber", "tukey"])
+@pytest.mark.parametrize("roughness", [1e-13, 1e-11, 1e-9])
+def test_rough_values_still_give_the_smooth_answer(loss, roughness):
+    def rough(x, a, b, c):
+        return decay(x, a, b, c) * (1 + roughness * np.sin(1e13 * (a + 2 * b + 3 * c) * (1 + x)))
+
+    for seed in range(8):
+        y = Y + np.random.default_rng(seed).standard_t(3, 30) * 0.01
+        exact, result = (ff.fit(model, X, y, START, loss=loss) for model in (decay, plain(rough)))
+        assert (abs(result.params - exact.params) < 0.02 * exact.stderr).all()
+
+
 @pytest.mark.parametrize("bounds", [(0, 1.2), (1.4, 9), (1, 1 + 1e-9)])
 def test_model_is_never_called_outside_the_bounds(bounds):
     def model(x, a, b, c):
