@@ -80,7 +80,7 @@ def solve_batch(problem: BatchProblem) -> np.ndarray:
     quick = together and layout.rows * layout.points < QUICK
     with progress_bar(False if quick and not progress else progress, total=layout.rows, unit=" fits") as show:
         if template.missing and together and len(wanted := np.flatnonzero(problem.wanted())) > FEW_ROWS:
-            from ..search.rows import search_rows
+            from .search import search_rows
 
             unfitted(outcomes, SKIPPED)
             search_rows(problem, wanted, outcomes, show)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..batch.problem import BatchProblem
-from ..batch.solving import solve_alone
 from ..kernels.records import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS
-from .candidates import Drawer
-from .roles import bits, structure_of
-from .rounds import SCREENING, costs_of, naturally, pitch_of, screen
-from .sample import Sample, smoothness
+from ..search.candidates import Drawer
+from ..search.roles import bits, structure_of
+from ..search.rounds import SCREENING, costs_of, naturally, pitch_of, screen
+from ..search.sample import Sample, smoothness
+from ..search.suspicion import SIGNIFICANT
+from .problem import BatchProblem
+from .solving import solve_alone
 
 PILOTS = 12
 POOLS = (48, 400)  # the numbers of random candidates that doubtful rows go on to try
@@ -103,7 +104,8 @@ class RowSearch:
         clear = outcomes["params"] ** 2 > 25 * variance[:, None] * outcomes["inverse"].diagonal(0, 1, 2)
         sound = (outcomes["status"] == CONVERGED) & (outcomes["flags"] & UNDETERMINED == 0)
         sound &= clear[:, bits(self.structure.amplitudes, self.count)].all(axis=1) & (pattern < 3.5)
-        sound &= self.robust | (outcomes["squares"] < outcomes["spread"] * outcomes["dof"] / (30 + outcomes["dof"]))
+        explained = outcomes["spread"] - outcomes["squares"]
+        sound &= self.robust | (explained * outcomes["dof"] > SIGNIFICANT * outcomes["squares"])
         # Few points cannot show a pattern, but a misfit then stands out from the other rows' noise.
         sound &= (source.points > 60) | (variance < 4 * self.variance)
         sound |= outcomes["squares"] <= 1e-22 * outcomes["spread"]
