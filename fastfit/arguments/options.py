@@ -45,6 +45,7 @@ DEFAULTS: dict[str, Any] = {
     "progress": None,
     "seed": 0,
 }
+READ_APART = ("sigma", "sigma_x", "bounds", "fixed")  # with the data and the parameters
 MENDS = {
     "weights": "pass sigma = 1/np.sqrt(weights) for weights on the squared residuals, or sigma = 1/weights for "
     "weights on the residuals (as in lmfit and np.polyfit), with absolute_sigma=False",
@@ -153,7 +154,8 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
     if not keywords:
         return USUAL
     for name in keywords.keys() - DEFAULTS.keys():
-        raise TypeError(f"{name} is not an option here; " + MENDS.get(name, f"these are: {', '.join(DEFAULTS)}"))
+        known = ", ".join((*READ_APART, *DEFAULTS))
+        raise TypeError(f"{name} is not an option here; " + MENDS.get(name, f"these are: {known}"))
     given = DEFAULTS | keywords
     omit = one_of(given["nan_policy"], "nan_policy", ("raise", "omit")) == "omit"
     options = Options(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))

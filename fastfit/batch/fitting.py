@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import FitWarning
-from .labelled import from_xarray, is_xarray, row_labels
+from .labelled import check_listed_rows, from_xarray, is_xarray, row_labels
 from .problem import BatchProblem
 from .result import BatchResult, report
 from .shared import solve_shared
@@ -76,6 +76,7 @@ def fit_many(
         raise TypeError("dim names a dimension of an xarray DataArray; for other arrays give axis")
     rest = {name: arguments[name] for name in options}
     problem = BatchProblem(model, arguments["x"], Y, arguments["p0"], axis, arguments["where"], rest)
+    check_listed_rows(Y, arguments, problem.layout.axes)
     problem.coordinates, problem.labels = coordinates, row_labels(Y, arguments, problem.layout.axes)
     if problem.template is not None and not problem.together:
         reason = problem.template.reason or "it computes with all of x at once, and x varies by row or has gaps"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments.arrays import is_pandas
+from ..arguments.arrays import check_indexes, is_pandas, labelled_in
 from .layout import Layout
 
 PER_POINT, PER_ROW = ("x", "sigma", "sigma_x"), ("p0", "where", "fixed", "bounds")
@@ -112,6 +112,28 @@ def from_xarray(y: Any, arguments: dict[str, Any], dim: Any, axis: Any) -> tuple
         arguments[name] = _converted(arguments[name], lambda array: _plain(array, name, y, dims))  # noqa: B023
     along_points = [name for name, values in y.coords.items() if not set(values.dims) <= set(rows)]
     return y.data, axis, Coordinates(rows, y.coords.to_dataset().drop_vars(along_points).coords)
+
+
+def _of_row(value: Any, row: int, rows: int) -> Any:
+    """What an argument holds for one row, where it may be a list with an entry for each."""
+    if type(value) is tuple:
+        return tuple(_of_row(item, row, rows) for item in value)
+    return value[row] if type(value) is list and len(value) == rows else value
+
+
+def check_listed_rows(y: Any, arguments: dict[str, Any], axes: list[int]) -> None:
+    """Each labelled array in a list of rows must match the x and the errors of its own row, as in `fit`."""
+    if type(y) is np.ndarray or not labelled_in(y):
+        return
+    given = {name: arguments[name] for name in PER_POINT if name in arguments}
+    if type(y) not in (list, tuple):
+        if y.ndim == 1:
+            check_indexes(**given, Y=y)
+    elif 0 in axes:
+        check_indexes(Y=y)
+    else:
+        for row, values in enumerate(y):
+            check_indexes(**{name: _of_row(value, row, len(y)) for name, value in given.items()}, Y=values)
 
 
 def row_labels(y: Any, arguments: dict[str, Any], axes: list[int]) -> Any:

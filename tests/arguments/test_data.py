@@ -176,3 +176,52 @@ REFUSED = [
 def test_bad_argument_is_named(model, changes, kind, words):
     with pytest.raises(kind, match=words):
         ff.fit(**{"model": model, "x": X, "y": Y, "p0": START} | changes)
+
+
+def test_a_list_keeps_the_masks_of_its_arrays():
+    gap = np.isin(STEPS, [3, 15])
+    masked, expected = np.ma.array(np.where(gap, -999, LINE), mask=gap), np.polyfit(STEPS[~gap], LINE[~gap], 1)
+    batch = ff.fit_many(line, STEPS, [[masked, LINE], (list(LINE), masked)])
+    assert_allclose(batch.params[[0, 1], [0, 1]], [expected] * 2)
+    assert batch.dof.tolist() == [[16, 18], [18, 16]]
+    assert_allclose(ff.fit(line, np.array([STEPS] * 2), [masked, masked]).params, expected)
+
+
+def test_series_in_a_list_must_have_the_index_of_what_they_are_paired_with():
+    x, y = pd.Series(STEPS), pd.Series(LINE)
+    for call in (
+        lambda: ff.fit(lambda x, a, b: a * x[0] + b * x[1], [x, y[::-1]], LINE),
+        lambda: ff.fit_many(line, x, [y, y[::-1]]),
+        lambda: ff.fit_many(line, x, y[::-1]),
+        lambda: ff.fit_many(line, STEPS, [y, y], sigma=[y, y[::-1]]),
+        lambda: ff.fit_many(line, [0, 1], [y, y[::-1]], axis=0),
+    ):
+        with pytest.raises(ValueError, match="different indexes"):
+            call()
+    for own in ([x, x[::-1]], [STEPS, STEPS[::-1]]):
+        assert_allclose(ff.fit_many(line, own, [y, y[::-1]]).params, [np.polyfit(STEPS, LINE, 1)] * 2)
+
+
+def test_data_arrays_are_not_paired_against_their_labels():
+    import xarray as xr
+
+    y = xr.DataArray(LINE, {"t": STEPS})
+    assert_allclose(ff.fit(line, y.t, y).params, np.polyfit(STEPS, LINE, 1))
+    with pytest.raises(ValueError, match="different coordinates"):
+        ff.fit(line, y.t, y[::-1])
+
+    def plane(x, a, b):
+        return a * x[0] + b * x[1]
+
+    u, v = xr.broadcast(y.t.rename(t="u"), y.t.rename(t="v"))
+    image = 2 * u + 3 * v
+    assert_allclose(ff.fit(plane, (u, v), image, sigma=1 + image.v).params, [2, 3])
+    with pytest.raises(ValueError, match="transpose"):
+        ff.fit(plane, (u, v), image.T)
+    with pytest.raises(ValueError, match="broadcast_like"):
+        ff.fit(plane, (u, v), image, sigma=1 + image.u)
+
+
+def test_an_unknown_option_is_answered_with_all_the_known_ones():
+    with pytest.raises(TypeError, match="sigma, sigma_x, bounds, fixed, absolute_sigma"):
+        ff.fit(line, STEPS, LINE, yerr=0.1)
