@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from ..arguments.arrays import check_indexes
 from ..arguments.options import read_options
+from ..arguments.parameters import parameter_names, read_parameters
 from ..loops.fitter import Fitter
-from ..problem import Problem, pose
+from ..problem import Problem, adapt, pose
 from ..results.record import Record
 from ..results.result import Result
 from .folds import Folds, read_folds
@@ -112,6 +113,23 @@ class Comparison(Record):
         return comparison_report(self).html()
 
 
+def _merged_limits(fitter: Fitter, x: Any, shared: dict[str, Any]) -> dict[str, Any]:
+    """``bounds`` and ``fixed`` where both give them: the shared ones hold for what the Fitter's do not name."""
+    merged = {}
+    for option in ("bounds", "fixed"):
+        own, common = fitter.options.get(option), shared.get(option)
+        if not isinstance(own, Mapping) or common is None:
+            continue
+        model = adapt(fitter.model, x)[0]
+        names = parameter_names(model, len(fitter.names) or None)
+        if not isinstance(common, Mapping):  # it is a pair of sides, or it is refused here
+            given = {"bounds": None, "fixed": None, option: common}
+            _, lower, upper = read_parameters(model, [1.0] * len(names), **given).rows
+            common = dict(zip(names, zip(lower, upper, strict=True), strict=True))
+        merged[option] = {name: common[name] for name in names if name in common} | dict(own)
+    return merged
+
+
 def _pose(model: Any, x: Any, y: Any, shared: dict[str, Any]) -> Problem:
     options = dict(shared)
     p0 = options.pop("p0", None)
@@ -119,6 +137,7 @@ def _pose(model: Any, x: Any, y: Any, shared: dict[str, Any]) -> Problem:
         return pose(model, x, y, p0, options)
     p0 = p0 if model.p0 is None else model.p0
     options |= {name: value for name, value in model.options.items() if value is not None} | {"seed": shared["seed"]}
+    options |= _merged_limits(model, x, shared)
     if not model.compiled or options.get("sigma_x") is not None:
         return pose(model.model, x, y, p0, options)
     # Its function may have captured other values since; its graph has those that it was made with.
@@ -163,6 +182,7 @@ def compare(models: Mapping[Any, Any], x: Any, y: Any, *, folds: Any = 5, seed: 
         Of models, or of `Fitter`s for those that need a start or options of their own.
     x, y, folds, seed, **options
         As for `cross_validate`. The options go to each model, except those that its `Fitter` sets.
+        ``bounds`` and ``fixed`` are merged with a Fitter's by parameter name.
 
     Returns
     -------

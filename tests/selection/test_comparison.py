@@ -161,3 +161,14 @@ def test_without_matplotlib_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install"):
         ff.holdout(ff.models.line, X, Y).plot()
+
+
+@pytest.mark.parametrize("bounds", [{"c0": (2, 3), "c2": (-9, -8)}, ([2, -9, -9], [3, 9, -8])])
+@pytest.mark.parametrize("start", [None, (2.5, 0, -0.1)])
+def test_limits_are_merged_with_a_fitters_by_name(bounds, start):
+    bounded = ff.Fitter(DEGREES[2], start, bounds={"c2": (-0.1, 0)})
+    result = ff.compare({0: bounded}, X, Y - 9, bounds=bounds)[0].result
+    assert (result["c0"], result["c2"] >= -0.1) == (2, True)
+    held = ff.Fitter(DEGREES[2], start, fixed={"c2": -0.4})
+    result = ff.compare({0: held}, X, Y, fixed={"c0": 1, "c2": 5, "c3": 0})[0].result
+    assert_allclose(result.params, [1, X @ (Y - 1 + 0.4 * X**2) / (X @ X), -0.4])
