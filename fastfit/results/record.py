@@ -24,9 +24,14 @@ class Record:
         raise NotImplementedError
 
     def _index(self, name: str) -> int:
+        if not isinstance(name, str):  # unpacking comes here too, and `popt, pcov = result` must not pass
+            raise TypeError("a result is indexed by a parameter's name, and does not unpack; use .params and .cov")
         if name not in self.names:
             raise KeyError(f"{name!r} is not a parameter; they are {', '.join(self.names)}")
         return self.names.index(name)
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self.names
 
     def __setattr__(self, name: str, value: Any = None) -> NoReturn:
         raise AttributeError(f"a {type(self).__name__} is immutable")

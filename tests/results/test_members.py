@@ -179,3 +179,10 @@ def test_per_point_members_have_the_shape_of_y(shape):
     for name in PER_POINT:
         np.testing.assert_allclose(getattr(result, name), getattr(flat, name).reshape(shape), strict=True)
     np.testing.assert_allclose(result.band(), np.reshape(flat.band(), (2, *shape)), strict=True)
+
+
+def test_a_result_knows_its_names_and_does_not_unpack():
+    result = ff.fit(ff.models.line, *decay_data())
+    assert "slope" in result and "b" not in result
+    with pytest.raises(TypeError, match="params"):
+        _, _ = result
