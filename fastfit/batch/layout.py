@@ -16,10 +16,11 @@ class Rows:
     def __init__(self, given: Any, leading: tuple[int, ...], inner: tuple[int, ...] = ()) -> None:
         self.given = given[(None,) * (len(leading + inner) - given.ndim) + (...,)]
         self.leading, self.inner, self.width = leading, inner, math.prod(inner)
-        self.array, self.flat = np.broadcast_to(self.given, leading + inner), None
+        whole = self.given.shape == leading + inner
+        self.array, self.flat = self.given if whole else np.broadcast_to(self.given, leading + inner), None
         if isinstance(given, np.ndarray):
             with suppress(ValueError):  # its axes cannot be merged
-                self.flat = np.reshape(self.array, (math.prod(leading), self.width), copy=False)
+                self.flat = self.array.reshape((math.prod(leading), self.width), copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (self.given, self.leading, self.inner)
@@ -51,12 +52,16 @@ class Layout:
     def __init__(self, shape: tuple[int, ...], axis: Any) -> None:
         if not shape:
             raise ValueError("Y is a single number; it must have an axis of points")
-        try:
-            self.shape, self.axes = shape, sorted(normalize_axis_tuple(axis, len(shape), "axis"))
-        except TypeError:
-            raise TypeError(f"axis must be an integer or a tuple of them, not {axis!r}; names go in dim") from None
-        self.leading = tuple(size for index, size in enumerate(shape) if index not in self.axes)
-        self.inner = tuple(shape[index] for index in self.axes)
+        self.shape = shape
+        if type(axis) is int and axis == -1:
+            self.axes, self.leading, self.inner = [len(shape) - 1], shape[:-1], shape[-1:]
+        else:
+            try:
+                self.axes = sorted(normalize_axis_tuple(axis, len(shape), "axis"))
+            except TypeError:
+                raise TypeError(f"axis must be an integer or a tuple of them, not {axis!r}; names go in dim") from None
+            self.leading = tuple(size for index, size in enumerate(shape) if index not in self.axes)
+            self.inner = tuple(shape[index] for index in self.axes)
         self.rows, self.points = math.prod(self.leading), math.prod(self.inner)
         if not self.axes or not self.points:
             raise ValueError(f"Y has shape {shape}, which leaves no points along axis={axis}")
@@ -71,10 +76,14 @@ class Layout:
     def by_rows(self, array: Any) -> Rows:
         """An array that broadcasts against Y."""
         array = array[(None,) * (len(self.shape) - array.ndim) + (...,)]
-        return Rows(np.moveaxis(array, self.axes, range(-len(self.axes), 0)), self.leading, self.inner)
+        if self.axes[0] < len(self.leading):
+            array = np.moveaxis(array, self.axes, range(-len(self.axes), 0))
+        return Rows(array, self.leading, self.inner)
 
     def per_point(self, array: Any, name: str) -> Any:
         """A flat array if all rows share it, else `Rows`."""
+        if array.shape == self.inner:
+            return array.reshape(-1)
         if not self.accepts(array):
             mend = "several predictors are a tuple" if name == "x" else "one value for each row needs an axis of 1"
             raise ValueError(

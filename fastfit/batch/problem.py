@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..arguments.arrays import as_real, describe_places
 from ..arguments.data import read_data
-from ..arguments.diagnosis import check_values
+from ..arguments.diagnosis import check_values, rules_for, screen
 from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import read_options
 from ..arguments.parameters import Parameters, has_usable_start, read_parameters
 from ..engine.binding import COPIED_BYTES, Binding, Data
 from ..engine.compiled import CompiledSource
+from ..engine.interpreted import PythonEvaluator
+from ..engine.tabulated import TabulatedSource
 from ..kernels.records import INPUTS
 from ..problem import Problem, adapt, bind_checked, check_combination
+from ..results.global_row import Whole
 from .layout import Layout, Rows, take
 
 SLAB_ROWS = 1 << 18
@@ -36,6 +40,8 @@ class BatchProblem:
     labels: Any = None  # of the rows, if Y was a DataFrame
     coordinates: Any = None  # and if it was a DataArray
     shared: tuple[str, ...] = ()  # the parameters that are common to the rows
+    whole: Whole | None = None  # of a global fit that has converged
+    series: dict[int, Any] | None = None  # once solved: by row, a better basis and coefficients where powers cancel
 
     def __init__(self, model: Any, x: Any, y: Any, p0: Any, axis: Any, where: Any, keywords: dict[str, Any]) -> None:
         self.model, x = adapt(model, x)
@@ -53,6 +59,11 @@ class BatchProblem:
         self.skip = None if where is None else self._read_where(where)
         self._read_boxes(parameters)
         self._bind()
+
+    def __copy__(self) -> BatchProblem:
+        other = object.__new__(BatchProblem)  # in a fifth of the default's time
+        other.__dict__.update(self.__dict__)
+        return other
 
     # Reading the arguments
 
@@ -126,11 +137,12 @@ class BatchProblem:
 
     def _read_boxes(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self.entries = [
-            [self.layout.per_row(value, f"{side} for {name}") for name, value in zip(self.names, row, strict=True)]
-            for side, row in zip(SIDES, parameters.rows, strict=True)
-        ]
-        own = any(type(entry) is Rows for row in self.entries for entry in row)
+        self.entries: list[list[Any]] = [list(row) for row in parameters.rows]
+        own = False
+        for side, row in zip(SIDES, self.entries, strict=True):
+            for index, value in enumerate(row):
+                if type(value) is not float:
+                    row[index], own = self.layout.per_row(value.copy(), f"{side} for {self.names[index]}"), True
         self.shared_box = None if own else parameters.box()
 
     def _usable_box(self) -> np.ndarray:
@@ -175,7 +187,7 @@ class BatchProblem:
     # Parts of the batch
 
     def _replaced(self, change: Callable[[Rows], Any]) -> BatchProblem:
-        """A copy with each of its `Rows` changed, in a fixed order, y first."""
+        """A copy with each of its `Rows` changed, in the order of `varying`."""
 
         def visit(item: Any) -> Any:
             return (
@@ -189,10 +201,9 @@ class BatchProblem:
         return other
 
     def varying(self) -> list[Rows]:
-        """All that differs between the rows."""
-        found: list[Rows] = []
-        self._replaced(found.append)
-        return found
+        """All that differs between the rows, y first."""
+        per_point = (self.y, self.sigma, *self.masks, *self.predictors, *(self.sigma_x or ()))
+        return [item for item in (*per_point, self.skip, *chain(*self.entries)) if type(item) is Rows]
 
     def hollow(self) -> BatchProblem:
         """A copy that holds nothing for each row, for `filled` to complete."""
@@ -213,7 +224,7 @@ class BatchProblem:
             return Rows(np.asarray(block), leading, inner)
 
         other = self._replaced(fill)
-        other.masks, other.lazy = other.masks + masks, False
+        other.masks, other.lazy, other.series = other.masks + masks, False, None
         other.layout = Layout(leading + inner, tuple(range(-len(inner), 0)))
         return other
 
@@ -237,7 +248,10 @@ class BatchProblem:
     def boxes(self, rows: Selection) -> np.ndarray:
         number = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         if self.shared_box is not None:
-            return np.broadcast_to(self.shared_box, (number, *self.shared_box.shape))
+            box = self.shared_box
+            repeated = np.ndarray((number, *box.shape), float, box, 0, (0, *box.strides))  # a quick `broadcast_to`
+            repeated.setflags(write=False)
+            return repeated
         boxes = np.empty((number, 3, len(self.names)))
         for side, entries in enumerate(self.entries):
             for index, entry in enumerate(entries):
@@ -248,8 +262,9 @@ class BatchProblem:
     def wanted(self, rows: slice | None = None) -> np.ndarray:
         """For each row, whether ``where`` asks for it."""
         rows = rows or slice(0, self.layout.rows)
-        skipped = False if self.skip is None else take(self.skip, rows)
-        return np.broadcast_to(skipped, (rows.stop - rows.start, 1))[:, 0] == 0
+        if type(self.skip) is Rows:
+            return self.skip.take(rows)[:, 0] == 0
+        return np.full(rows.stop - rows.start, not self.skip)
 
     def _head(self, rows: Selection) -> list[Any]:
         mask = None
@@ -298,22 +313,54 @@ class BatchProblem:
             return False
         return True
 
-    def row(self, index: int) -> Problem:
-        """One row as a problem of its own."""
+    def valid(self, rows: slice) -> np.ndarray:
+        """For each row, whether its data can be fitted. Only those that hold a bad value are looked at singly."""
+        valid = np.ones(rows.stop - rows.start, bool)
+        step = max(SLAB_VALUES // self.layout.points, 1)
+        for first in range(rows.start, rows.stop, step):
+            part = slice(first, min(first + step, rows.stop))
+            data = Data(tuple(take(row, part) for row in self.predictors), self.y.take(part), (), False)
+            data.sigma, suspect = take(self.sigma, part), np.full(len(data.y), self.sigma_x is not None)
+            for _, values, is_bad, _ in rules_for(data, self.choices.options):
+                if values is not None:
+                    suspect |= is_bad(values).any(axis=-1)
+            for row in (first + suspect.nonzero()[0]).tolist():
+                valid[row - rows.start] = self.is_valid(row)
+        return valid
+
+    def _bind_row(self, data: Data, box: np.ndarray, valid: bool) -> Binding:
+        """A row that is not ``together``. A model that could not be traced is not tried again."""
+        template, choices = self.template, self.choices
+        assert template is not None
+        if template.traced is not None:
+            start = box[0] if has_usable_start(box) else template.box[0]
+            return bind_checked(self.model, data, start, choices, valid)
+        if valid and choices.options.omit_nan:
+            screen(data, choices.options)
+        evaluator = PythonEvaluator(self.model, data.concrete(), data.shape, choices.jac)
+        source = TabulatedSource(evaluator, len(self.names), [data.y, data.sigma, data.mask])
+        return Binding(source, None, template.reason)
+
+    def row(self, index: int, valid: bool = False) -> Problem:
+        """One row as a problem of its own. ``valid`` says that its data are known to be."""
         rows = slice(index, index + 1)
         if self.lazy:
             return self._fetched(rows).row(0)
-        data, box = self.data(index), np.array(self.boxes(rows)[0])
+        data, box = self.data(index), (self.boxes(rows)[0] if self.shared_box is None else self.shared_box).copy()
         assert self.template is not None
         if self.together:
             source = self.source(rows)
             source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
             binding = Binding(source, self.template.traced, "")
         else:
-            start = box[0] if has_usable_start(box) else self.template.box[0]
-            binding = bind_checked(self.model, data, start, self.choices, self.is_valid(index))
+            binding = self._bind_row(data, box, valid or self.is_valid(index))
         data.copied &= self.copied
         return Problem(self.model, data, self.parameters, box, self.choices, binding)
+
+    @property
+    def refers_to_x(self) -> bool:
+        """Whether x was too large to copy, so that the caller may have changed it."""
+        return any(8 * (row.given if type(row) is Rows else row).size > COPIED_BYTES for row in self.predictors)
 
     def without_data(self) -> BatchProblem:
         """What a pickle keeps of a large batch."""

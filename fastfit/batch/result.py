@@ -20,13 +20,14 @@ from ..kernels.status import CONVERGED, SKIPPED, Status
 from ..problem import adapt
 from ..results import statistics
 from ..results.curve import Curve
+from ..results.global_row import GlobalRow
+from ..results.points import DataChanged, Points
 from ..results.record import Record, frozen
 from ..results.result import Result
 from .layout import Rows
 from .problem import BatchProblem
-from .solving import describe_trouble
+from .solving import CANCELLING, describe_trouble, pinned
 
-CANCELLING = 1e16  # the variance inflation at which a sum of powers loses half of its digits
 NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
 
 
@@ -77,10 +78,17 @@ class BatchResult(Record):
         if problem.y is None:
             raise ValueError(f"{NOT_PICKLED}; use .params")
         index = int(np.ravel_multi_index(place, self.shape, mode="wrap")) if place else 0
-        notes = (f"one row of a global fit that shares {', '.join(problem.shared)}",) if problem.shared else ()
+        row, solution = problem.row(index), Solution.of_row(outcome)
+        if problem.shared:
+            notes = (f"one row of a global fit that shares {', '.join(problem.shared)}",)
+            return GlobalRow(row, solution, notes, _whole=problem.whole)
         if self._cancelling(outcome):
-            return minimise(problem.row(index))
-        return Result(problem.row(index), Solution.of_row(outcome), notes, _shared=bool(problem.shared))
+            Points(row, solution, None).check()
+            return minimise(row)
+        return Result(row, solution)
+
+    def _row(self, index: int) -> Result:
+        return self[np.unravel_index(index, self.shape)]
 
     def _cancelling(self, outcomes: Any) -> Any:
         """Which rows are polynomials whose plain powers cancel, so that only a fit of its own gives a true curve."""
@@ -192,10 +200,18 @@ class BatchResult(Record):
         if x is None:
             curves = self._at_data(params)
         else:
+            if self._curve.traced is None and self._problem.y is not None and not self._problem.lazy:
+                for row in np.flatnonzero(self.success)[:1].tolist():
+                    self._check_model(self._row(row))
             curves = self._curves(x, params) if own is None else self._own_curves(own, params)
         for row in np.flatnonzero(self._cancelling(self._outcomes)).tolist():
-            points = x if own is None else self._row_of(own, row)
-            curves[row] = self[np.unravel_index(row, self.shape)].predict(points)
+            points, series = x if own is None else self._row_of(own, row), self._problem.series
+            if series is None:  # it was solved elsewhere
+                curves[row] = self._row(row).predict(points)
+            elif row in series:
+                basis, coefficients = series[row]
+                points = self._problem.data(row).x if points is None else points
+                curves[row] = np.reshape(basis(as_real(points, "x")[0].astype(float), *coefficients), curves.shape[1:])
         curves[~self.success.reshape(-1)] = np.nan
         return curves.reshape(self.shape + curves.shape[1:])
 
@@ -203,6 +219,17 @@ class BatchResult(Record):
     def _curve(self) -> Curve:
         template = self._problem.template
         return Curve(self._problem.model, None if template is None else template.traced)
+
+    def _check_model(self, row: Result) -> None:
+        self._curve.check(row._problem, row._solution)
+
+    def _check_data(self, source: Any, rows: slice, params: np.ndarray) -> None:
+        """Raise unless a pass over these rows gives the checksums that their fits took."""
+        options = Options(omit_nan=self._problem.choices.options.omit_nan, max_iterations=0, with_errors=False)
+        taken = self._outcomes["fingerprint"].reshape(-1)
+        changed = source.solve_rows(options, pinned(params))["fingerprint"] != taken[rows]
+        if (changed & self.success.reshape(-1)[rows]).any():
+            raise DataChanged("the data have changed since the fit; data above 1 MB are referenced, not copied")
 
     def _adapted(self, x: Any) -> Any:
         return adapt(self._problem.model, x)[1]
@@ -214,11 +241,18 @@ class BatchResult(Record):
         curves = np.empty((len(params), problem.layout.points))
         if problem.together:
             for rows in problem.slabs(copied=problem.layout.points):
-                curves[rows] = problem.source(rows).values_of_rows(params[rows])
+                source = problem.source(rows)
+                if problem.refers_to_x:
+                    self._check_data(source, rows, params[rows])
+                curves[rows] = source.values_of_rows(params[rows])
         else:
-            for row in np.flatnonzero(self.success).tolist():
-                source = problem.row(row).source.unweighted()
-                curves[row] = source.table(Options(), params[row])[FITTED]
+            for place, row in enumerate(np.flatnonzero(self.success).tolist()):
+                result = self._row(row)
+                if problem.refers_to_x:
+                    result._points.check()
+                if problem.refers_to_x or not place:
+                    self._check_model(result)
+                curves[row] = result._problem.source.unweighted().table(Options(), params[row])[FITTED]
         return curves.reshape(-1, *problem.layout.inner)
 
     def _curves(self, x: Any, params: np.ndarray) -> np.ndarray:

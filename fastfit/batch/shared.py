@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,18 +21,13 @@ from ..engine.solution import outcome_dtype, sums_words, symmetric, systems_of
 from ..engine.source import Source
 from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
 from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, SKIPPED, STALLED
+from ..results.global_row import Whole
+from .elimination import INFLATION, Elimination, eliminate, upper_triangle
 from .problem import BatchProblem
-from .solving import solve_batch, unfitted
+from .solving import pinned, solve_batch, unfitted
 
 FITTED = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
 ATTEMPTS = 4  # each without the rows that failed in the one before
-
-
-class Elimination(NamedTuple):
-    system: np.ndarray  # of the common parameters, summed over the rows
-    inverse: np.ndarray  # each row's covariance, were the common parameters known
-    following: np.ndarray  # how far each row's own parameters fall as a common one rises
-    effects: np.ndarray  # the norms of each row's Jacobian columns
 
 
 class Profile(Source):
@@ -42,6 +37,8 @@ class Profile(Source):
         self.problem, self.common, self.boxes, self.used = problem, common, boxes, used
         self.count, self.points, self.progress = len(common), 0, problem.choices.progress or False
         self.lowest = math.inf
+        self.near = False  # whether the start is so near the end that its terms have their final sizes
+        self.slope_error = 1e-8 if problem.template and problem.template.reason else 5e-14
 
     def _solve_rows(self, options: Options, boxes: np.ndarray, systems: np.ndarray | None = None) -> np.ndarray:
         problem, count = self.problem, boxes.shape[2]
@@ -55,7 +52,7 @@ class Profile(Source):
                 continue
             unfitted(outcomes[rows], SKIPPED)
             for row in (rows.start + np.flatnonzero(self.used[rows])).tolist():
-                source = problem.row(row).source
+                source = problem.row(row, valid=True).source
                 if systems is None:
                     outcomes[row : row + 1] = source.solve(options, boxes[row]).words.view(outcomes.dtype)
                 else:
@@ -69,26 +66,30 @@ class Profile(Source):
         boxes[:, :, self.common] = params
         return self._solve_rows(self.problem.choices.options, boxes)
 
-    def eliminate(self, outcomes: np.ndarray, held: int) -> Elimination:
+    def _triangles(self, rows: np.ndarray, params: np.ndarray) -> np.ndarray:
+        """L with L Lᵀ = JᵀJ for each of these rows, by QR."""
+        problem, count, options = self.problem, params.shape[1], self.problem.choices.options
+        words, request = np.zeros((len(rows), sums_words(count))), Request(QR, options.loss, weigh=1)
+        for row, sums in zip(rows.tolist(), words, strict=True):
+            source = problem.source(slice(row, row + 1)) if problem.together else problem.row(row, valid=True).source
+            source.reduce(options, request, params[row], address(sums), math.inf)
+        return np.tril(systems_of(words, count)[:, :-1, :-1])
+
+    def eliminate(self, outcomes: np.ndarray, held: int, as_triangle: bool = False) -> Elimination:
         """Solve out each row's own parameters, but for those with a flag among the bits ``held``."""
-        count, used = self.boxes.shape[2], self.used
+        count, used, params = self.boxes.shape[2], np.flatnonzero(self.used), outcomes["params"]
         words = np.zeros((len(outcomes), sums_words(count)))
-        pinned = np.repeat(outcomes["params"][:, None], 3, axis=1)
-        self._solve_rows(self.problem.choices.options._replace(max_iterations=0), pinned, words)
-        systems, kept = symmetric(systems_of(words, count)[used]), [*self.common, count]
+        self._solve_rows(self.problem.choices.options._replace(max_iterations=0), pinned(params), words)
         own = (self.boxes[used, 1] < self.boxes[used, 2]) & (outcomes["flag"][used] & held == 0)
         own[:, self.common] = False
-        squares = systems.diagonal(0, 1, 2)[:, :count]
-        scales = np.where(own & (squares > 0), 1 / np.sqrt(np.maximum(squares, 1e-300)), 0.0)
-        scales = scales[:, None] * scales[:, :, None]
-        inverse = np.linalg.inv(systems[:, :count, :count] * scales + 1e-15 * np.eye(count)) * scales
-        coupling = systems[:, :count, kept]
-        following = inverse @ coupling
-        whole = systems[:, kept][:, :, kept].sum(axis=0)
-        reduced = whole - np.einsum("rjk,rjl->kl", coupling, following)
-        lost = np.flatnonzero(reduced.diagonal()[:-1] <= 1e-12 * whole.diagonal()[:-1])
-        reduced[lost], reduced[:, lost], reduced[-1, -1] = 0.0, 0.0, whole[-1, -1]
-        return Elimination(reduced, inverse, following[:, :, :-1], np.sqrt(squares))
+        return eliminate(
+            symmetric(systems_of(words, count)[used]),
+            own,
+            self.common,
+            lambda chosen: self._triangles(used[chosen], params),
+            20 * self.slope_error,
+            as_triangle,
+        )
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
@@ -101,12 +102,11 @@ class Profile(Source):
             return
         if head.cost < self.lowest:
             self.lowest, self.boxes[self.used, 0] = head.cost, rows["params"]
-        system[:] = self.eliminate(outcomes, AT_BOUND).system
-        if request.kind == QR:
-            sizes = np.sqrt(np.maximum(system.diagonal()[:-1], 1e-300))
-            values, vectors = np.linalg.eigh(system[:-1, :-1] / sizes / sizes[:, None])
-            roots = np.sqrt(np.where(values > 1e-13, values, 0.0))
-            system[:-1, :-1] = np.linalg.qr((vectors * roots).T * sizes * (system.diagonal()[:-1] > 0)).R.T
+        elimination = self.eliminate(outcomes, AT_BOUND, request.kind == QR)
+        system[:] = elimination.system
+        if self.near:  # the solver judges rounding by the size of the data, for which the model's terms stand in
+            head.weight, head.spread = 1.0, rows["spread"].sum()
+            head.mean = float(np.linalg.norm(elimination.effects * rows["params"]))
 
     def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
         raise NotImplementedError("the points belong to the rows")
@@ -149,10 +149,10 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     problem.shared = tuple(problem.names[index] for index in common)
     boxes, box = _start(problem, common)
     used = problem.wanted()
-    invalid = [] if problem.together else [row for row in np.flatnonzero(used).tolist() if not problem.is_valid(row)]
+    invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])
     used[invalid] = False
     profile = Profile(problem, common, boxes, used)
-    slope_error = 1e-8 if problem.template and problem.template.reason else 1e-11
+    slope_error = max(profile.slope_error, 1e-11)
     outer = Options(tolerance=options.tolerance, max_iterations=options.max_iterations, slope_error=slope_error)
     outcomes = profile.refit(box[0])
     outcomes["status"][invalid] = INVALID_DATA
@@ -160,8 +160,12 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     for _ in range(ATTEMPTS):
         if not used.any():
             break
-        profile.lowest, solution = math.inf, profile.solve(outer, box)
-        box[0] = solution.params
+        for near in (False, True):  # where the terms of the model cancel, their rounding may be what stalls it
+            profile.lowest, profile.near = math.inf, near
+            solution = profile.solve(outer, box)
+            box[0] = solution.params
+            if solution.head.status != STALLED:
+                break
         outcomes[used] = profile.refit(box[0])[used]
         if solution.head.status != CONVERGED or (outcomes["status"][used] == CONVERGED).all():
             _combine(profile, outcomes, solution)
@@ -171,21 +175,32 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     return outcomes
 
 
+def _common_root(profile: Profile, outcomes: np.ndarray, solution: Any) -> np.ndarray:
+    """F with F Fᵀ the unscaled covariance of the common parameters that have a finite error."""
+    variances = solution.inverse.diagonal()
+    known = (variances > 0) & (variances < math.inf)
+    if solution.head.inflation < INFLATION:
+        return np.linalg.cholesky(solution.inverse[known][:, known])
+    lower = profile.eliminate(outcomes, AT_BOUND, True).system[:-1, :-1]
+    return np.linalg.inv(upper_triangle(lower[known].T))
+
+
 def _combine(profile: Profile, outcomes: np.ndarray, solution: Any) -> None:
     """Give each row its part of the covariance of the whole fit."""
     used, common, head = profile.used, profile.common, solution.head
     if head.status != CONVERGED:
         outcomes["status"][used] = head.status
         return
-    _, inverse, following, effects = profile.eliminate(outcomes, 0)
-    response = -following
-    response[:, common, range(len(common))] = 1.0
+    profile.problem.whole = Whole(common, head.dof, _common_root(profile, outcomes, solution))
+    _, inverse, response, effects = profile.eliminate(outcomes, 0)
     lost = solution.flag & UNDETERMINED != 0
     flags = outcomes["flag"][used]
+    flags |= UNDETERMINED * ((inverse.diagonal(0, 1, 2) == 0) & (profile.boxes[used, 1] < profile.boxes[used, 2]))
     flags[:, common] = solution.flag
     dragged = abs(response) * effects[:, :, None] > 1e-6 * effects[:, None, common]
     flags |= UNDETERMINED * dragged[:, :, lost].any(axis=2)
     inverse += response @ np.where(lost | lost[:, None], 0.0, solution.inverse) @ response.transpose(0, 2, 1)
+    outcomes["inflation"][used] = (inverse.diagonal(0, 1, 2) * effects**2).max(axis=1)
     unknown = flags & UNDETERMINED != 0
     inverse[unknown[:, None] | unknown[:, :, None]] = np.nan
     inverse[unknown[:, None] & np.eye(flags.shape[1], dtype=bool)] = np.inf

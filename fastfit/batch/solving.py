@@ -20,6 +20,7 @@ LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are sp
 FEW_ROWS = 24  # with no start, up to this many are each searched
 QUICK = 2_000_000  # points in all, below which no progress bar is worth its import
 ROUNDING_MATTERS = 1e-8  # the estimated relative error of a linear fit from which a row gets the care of `fit`
+CANCELLING = 1e16  # the variance inflation at which a sum of powers loses half of its digits
 
 
 def unfitted(outcomes: np.ndarray, status: int) -> None:
@@ -29,19 +30,28 @@ def unfitted(outcomes: np.ndarray, status: int) -> None:
     outcomes["status"] = status
 
 
-def solve_alone(problem: BatchProblem, row: int) -> np.ndarray:
+def pinned(params: np.ndarray) -> np.ndarray:
+    """Boxes that hold each row at its parameters, for a single pass."""
+    return np.repeat(params[:, None], 3, axis=1)
+
+
+def solve_alone(problem: BatchProblem, row: int, valid: bool = False) -> np.ndarray:
     """One row's outcome, in an array of one, by all the means that `fit` has."""
-    single = problem.row(row)
+    single = problem.row(row, valid)
     single.source.progress = False
-    return minimise(single)._solution.words.view(outcome_dtype(len(problem.names)))
+    result = minimise(single)
+    if result._stable and result._solution.head.inflation > CANCELLING and problem.series is not None:
+        problem.series[row] = (result._stable._problem.model, result._stable.params.tolist())
+    return result._solution.words.view(outcome_dtype(len(problem.names)))
 
 
 def _solve_apart(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show: Callable[[int], Any]) -> None:
-    usable, wanted = has_usable_start(problem.boxes(rows)), problem.wanted(rows)
+    wanted, valid = problem.wanted(rows), problem.valid(rows)
+    usable = has_usable_start(problem.boxes(rows)) if problem.shared_box is None else np.ones(len(valid), bool)
     for place, row in enumerate(range(rows.start, rows.stop)):
         outcome = outcomes[place : place + 1]
-        if wanted[place] and usable[place] and problem.is_valid(row):
-            outcome[:] = solve_alone(problem, row)
+        if wanted[place] and usable[place] and valid[place]:
+            outcome[:] = solve_alone(problem, row, True)
         else:
             unfitted(outcome, SKIPPED if not wanted[place] else INVALID_DATA if usable[place] else INVALID_START)
         show(row + 1)
@@ -67,6 +77,7 @@ def _solve_together(problem: BatchProblem, rows: slice, outcomes: np.ndarray, sh
         doubtful = (outcomes["status"] == CONVERGED) & (outcomes["rounding"] > ROUNDING_MATTERS)
         if has_better_basis(problem.template):
             doubtful |= np.isin(outcomes["status"], (STALLED, MAX_ITERATIONS)) | (outcomes["flags"] & UNDETERMINED != 0)
+            doubtful |= (outcomes["status"] == CONVERGED) & (outcomes["inflation"] > CANCELLING)
         for place in np.flatnonzero(doubtful).tolist():
             outcomes[place : place + 1] = solve_alone(problem, rows.start + place)
 
@@ -74,6 +85,7 @@ def _solve_together(problem: BatchProblem, rows: slice, outcomes: np.ndarray, sh
 def solve_batch(problem: BatchProblem) -> np.ndarray:
     layout, template, progress = problem.layout, problem.template, problem.choices.progress
     outcomes = np.empty(layout.rows, outcome_dtype(len(problem.names)))
+    problem.series = {}
     if template is None:
         return outcomes
     together = problem.together and layout.points * template.source.in_memory().program.effort <= LONG_ROW
@@ -95,6 +107,8 @@ def solve_batch(problem: BatchProblem) -> np.ndarray:
 
 def describe_trouble(outcomes: np.ndarray) -> str:
     """How many rows failed, and why, and how many have undetermined parameters. Empty if none."""
+    if len(outcomes) <= 1 << 12 and not (np.count_nonzero(outcomes["status"]) or np.count_nonzero(outcomes["flags"])):
+        return ""
     counts, undetermined = np.zeros(len(Status), int), 0
     for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the second field
         part = outcomes[first : first + (1 << 12)]

@@ -10,15 +10,56 @@ import numpy as np
 from ..arguments.data import read_predictors
 from ..engine.binding import Data, bind, source_of
 from ..engine.compiled import CompiledSource
-from ..engine.interpreted import call_model
-from ..engine.settings import Options
-from ..engine.source import FITTED
+from ..engine.interpreted import call_model, spread_over
+from ..engine.settings import EPSILON, Options
+from ..engine.solution import Solution
+from ..engine.source import FITTED, RESIDUAL, WEIGHT
+from ..engine.tabulated import TabulatedSource
 from ..graph.trace import Trace
-from ..problem import adapt
+from ..kernels.status import CONVERGED
+from ..problem import Problem, adapt
+
+IN_MEMORY = (CompiledSource, TabulatedSource)
+MODEL_CHANGED = (
+    "the model no longer gives the fitted values: something that it captures, or an x above 1 MB, has changed since "
+    "the fit. Bind such values when the model is made, as functools.partial does, or call model(x, *result.params)"
+)
+
+
+def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
+    """Whether the residuals still have the sum of squares that the fit found. True if y has changed too."""
+    source, head, squares, size = problem.source, solution.head, 0.0, 0.0
+    if head.status != CONVERGED:
+        return True
+    with np.errstate(all="ignore"):
+        for table in source.tables(problem.options, solution.params):
+            used = table[WEIGHT] != 0
+            squares += np.sum(table[RESIDUAL, used] ** 2)
+            size += np.sum((table[FITTED, used] * table[WEIGHT, used]) ** 2)
+        # The solver's last step is not evaluated, so its sum is a forecast, and the values may be rough.
+        precision = getattr(getattr(source, "evaluator", None), "precision", EPSILON)
+        blur = 10 * max(problem.options.tolerance, 1e-7) * math.sqrt(head.spread + head.squares)
+        slack = blur + 100 * precision * math.sqrt(size) + math.sqrt(head.squares) * (1e-5 + 0.01 / head.used)
+        if abs(math.sqrt(squares) - math.sqrt(head.squares)) <= slack < math.inf:
+            return True
+    return not problem.data.copied and source.fingerprint(problem.options) != head.fingerprint
+
+
+def _matches_graph(values: np.ndarray, problem: Problem, params: np.ndarray) -> bool:
+    real, first = spread_over(values, problem.data.shape).astype(float), 0
+    with np.errstate(all="ignore"):
+        largest = abs(real[np.isfinite(real)]).max(initial=0)
+        for table in problem.source.unweighted().tables(Options(), params, True):
+            slack = 1e-7 * largest + 1e-12 * (abs(params) @ abs(table[: len(params)]))
+            if (abs(table[FITTED] - real[first : (first := first + table.shape[1])]) > slack).any():
+                return False
+    return True
 
 
 class Curve:
     """The traced graph, with the constants that it had in the fit, if that holds for any x; else the function."""
+
+    _passed: int | None = None  # the hash of the values that last passed `check`
 
     def __init__(self, model: Any, traced: Trace | None, jac: Any = None) -> None:
         self.traced = traced._replace(inputs=[]) if traced is not None and traced.portable else None
@@ -35,6 +76,21 @@ class Curve:
         import pickle
 
         self.__dict__ = pickle.loads(state)
+
+    def check(self, problem: Problem, solution: Solution) -> None:
+        """Raise if the curve comes from the function, and that is no longer the one that was fitted."""
+        if self.traced is not None or problem.data is None or not isinstance(problem.source, IN_MEMORY):
+            return
+        try:
+            with np.errstate(all="ignore"):
+                values = call_model(self.model, problem.data.concrete(), solution.params)
+        except Exception as error:  # it did not raise on these data in the fit
+            raise ValueError(MODEL_CHANGED) from error
+        if (seen := hash(values.tobytes())) != self._passed:
+            same = problem.traced is None or _matches_graph(values, problem, solution.params)
+            if not (same and gives_fitted_squares(problem, solution)):
+                raise ValueError(MODEL_CHANGED)
+            self._passed = seen
 
     def _read(self, given: Any) -> Data:
         given = adapt(self.model, given)[1]

@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 from ..arguments.options import positive
+from ..results.global_row import pooled_dof
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -41,7 +42,7 @@ def _quantile(tail: float, dof: float) -> float:
 
 def multiplier(result: Result, level: float) -> float:
     """The half width of an interval in standard errors: normal for known errors, else Student's."""
-    return _quantile(0.5 - 0.5 * level, math.inf if result.absolute_sigma else result.dof)
+    return _quantile(0.5 - 0.5 * level, math.inf if result.absolute_sigma else pooled_dof(result))
 
 
 def joint_multiplier(result: Result, level: float) -> float:

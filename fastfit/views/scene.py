@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine.source import CHUNK
 from ..engine.subsample import sample_indices
+from ..results.global_row import pooled_dof
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -95,7 +96,7 @@ class Scene:
         index = index[np.argsort(self.x[index], kind="stable")]
         x, y = self.x[index].astype(float), self.fitted[index]
         banded = level is not None and result.success and not (result.lasso or result.undetermined)
-        banded &= result.absolute_sigma or result.dof > 0
+        banded &= result.absolute_sigma or pooled_dof(result) > 0
         if not len(x):
             return Line(x, y, None)
         # The geometric spacing keeps the curve smooth if the axis is made logarithmic.

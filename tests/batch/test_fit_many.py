@@ -354,3 +354,45 @@ def test_no_start_finds_each_rows_own_optimum(name, loss, rows):
 def test_no_start_for_a_plain_python_model():
     y = curves(2)
     assert_row(ff.fit_many(plain_decay, X, y), 1, X, y[1])
+
+
+def test_starts_bounds_and_fixed_values_are_copied():
+    y, offset, lower, start = curves(2), np.full(2, 0.5), np.zeros(2), np.full(2, 2.0)
+    batch = ff.fit_many(decay, X, y, {"a": start, "b": 1}, fixed={"c": offset}, bounds={"b": (lower, None)})
+    expected = batch[0].interval(method="profile")
+    offset[:], lower[:], start[:] = 9, 9, np.nan
+    assert_array_equal(batch[0].interval(method="profile"), expected)
+
+
+@SLOW
+@pytest.mark.parametrize("model", [decay, plain_decay])
+def test_predict_notices_a_change_to_a_large_x(model):
+    x, y = np.tile(X, (5000, 1)), curves(5000)
+    y[1, 3] = np.nan
+    batch = ff.fit_many(model, x, y, START, where=np.arange(5000) < 3, nan_policy="omit")
+    assert_allclose(batch.predict()[2], decay(X, *batch.params[2]))
+    x[2] *= 2
+    with pytest.raises(ValueError, match="changed"):
+        batch.predict()
+
+
+def test_polynomials_whose_powers_cancel_keep_their_curves_without_the_data():
+    y, x = curves(5000), X + 2000
+    batch = ff.fit_many(ff.models.polynomial(4), x, y, where=np.arange(5000) < 3)
+    expected = [np.polynomial.Polynomial.fit(x, row, 4)(x) for row in y[:3]]
+    y *= 2
+    for curve in (batch.predict(), batch.predict(x), pickle.loads(pickle.dumps(batch)).predict(x)):
+        assert_allclose(curve[:3], expected, atol=1e-10)
+    with pytest.raises(ValueError, match="changed"):
+        batch[0]
+
+
+@SLOW
+@pytest.mark.parametrize("inner", [decay, plain_decay])
+def test_predict_notices_a_change_to_what_the_model_captures(inner):
+    gain = 1.0
+    batch = ff.fit_many(lambda x, a, b, c: gain * inner(x - x[0], a, b, c), X, curves(2), START)
+    assert_allclose(batch.predict(X), batch.predict())
+    gain = 1.01
+    with pytest.raises(ValueError, match="no longer gives the fitted values"):
+        batch.predict(X)

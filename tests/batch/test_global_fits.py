@@ -1,5 +1,7 @@
 """Shared parameters, against one fit of all the rows stacked."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -115,3 +117,58 @@ def test_a_row_is_not_refitted_alone():
     for refit in (lambda: row.interval(method="profile"), lambda: row.contour("a", "b")):
         with pytest.raises(ValueError, match="global fit"):
             refit()
+
+
+def stacked_polynomials(t, y, degree, first):
+    """Least squares with the powers from ``first`` on in common, and the design of row 0 at any t."""
+    import statsmodels.api as sm
+
+    def design(t):
+        powers = np.vander(t, degree + 1, True)
+        return np.c_[np.kron(np.eye(len(y)), powers[:, :first]), np.tile(powers[:, first:], (len(y), 1))]
+
+    return sm.OLS(y.ravel(), design(t)).fit(), lambda t: design(t)[: len(t)]
+
+
+@pytest.mark.parametrize("start", [None, 1.0])
+@pytest.mark.parametrize(
+    ("degree", "first", "origin", "span"),
+    [(1, 1, 0, 4), (1, 1, 1.7e9, 400), (1, 1, 1.7e9, 6000), (2, 2, 2000, 4), (2, 1, 2000, 4), (2, 0, 2000, 4)],
+)
+def test_errors_and_bands_are_those_of_the_whole_fit_wherever_x_begins(degree, first, origin, span, start):
+    rng, t = np.random.default_rng(0), np.linspace(0, span, 5)
+    y = (t / span) ** degree + bool(first) * rng.normal(size=(6, 1)) + rng.normal(0, 0.05, (6, 5))
+    model, shared = ff.models.polynomial(degree), [f"c{power}" for power in range(first, degree + 1)]
+    row = ff.fit_many(model, t + origin, y, start and [start] * (degree + 1), shared=shared)[0]
+    row = pickle.loads(pickle.dumps(row))
+    peer, design = stacked_polynomials(t, y, degree, first)
+    assert_allclose([row.params[-1], row.stderr[-1], row.scale**2], [peer.params[-1], peer.bse[-1], peer.scale], 1e-6)
+    assert_allclose(row.interval(0.95)[-1], peer.conf_int()[-1], 1e-6)
+    for kind in ("confidence", "prediction"):
+        expected = peer.get_prediction(design(t)).conf_int(obs=kind == "prediction").T
+        assert_allclose(row.band(t + origin, kind=kind), expected, atol=1e-6)
+
+
+def test_exact_data_far_from_zero_converge():
+    t = np.linspace(0, 4, 17)
+    batch = ff.fit_many(ff.models.line, t + 1.7e9, np.random.default_rng(0).normal(size=(8, 1)) + t / 4, shared="slope")
+    assert_allclose(batch["slope"], 0.25, 1e-6)
+
+
+def test_counts_far_from_zero():
+    y = np.random.default_rng(0).poisson(np.exp(np.array([[1], [2], [3]]) - 0.5 * X))
+    near, far = (
+        ff.fit_many(lambda x, a, b: np.exp(a + b * x), X + x0, y, (2 + x0 / 2, -0.5), loss="poisson", shared="b")
+        for x0 in (0, 1e5)
+    )
+    assert_allclose([far["b"], far.stderr[:, 1]], [near["b"], near.stderr[:, 1]], 1e-5)
+
+
+def test_a_row_with_dependent_parameters_still_informs_the_shared_one():
+    y = curves(3)
+    with pytest.warns(ff.FitWarning, match="undetermined"):
+        batch = ff.fit_many(lambda x, a, b, c, d: decay(x, a, b, c) + d, X, y, (*START, 0), shared="b", sigma=0.05)
+    params, cov = stacked(y, [1], sigma=np.full(y.size, 0.05), absolute_sigma=True)
+    assert_allclose(batch.params[:, :2], params[:, :2], rtol=1e-6)
+    assert_allclose(batch.cov[:, :2, :2], cov[:, :2, :2], rtol=1e-4)
+    assert_array_equal(batch.undetermined, [[False, False, True, True]] * 3)
