@@ -12,6 +12,7 @@ from ..arguments.arrays import as_real
 from ..arguments.options import one_of
 from ..engine.solution import systems_of
 from ..kernels.records import QR
+from ..results.global_row import whole_of
 from .levels import multiplier, read_level, require_minimum
 
 if TYPE_CHECKING:
@@ -40,7 +41,14 @@ def covariance_root(result: Result) -> np.ndarray:
         # The Jacobian's own triangle has half the condition number, in digits.
         result._points.check()
         triangle = systems_of(problem.source.sums(problem.options, result.params, QR), len(errors))[:-1, :-1]
-        root[known] = np.linalg.inv(np.linalg.qr(np.tril(triangle)[known].T, "r")) * np.sqrt(result._variance)
+        whole = whole_of(result)
+        shared = np.isin(known, whole.common if whole else [])
+        own, common = known[~shared], known[shared]
+        upper, size = np.asarray(np.linalg.qr(np.tril(triangle)[[*own, *common]].T, "r")), len(own)
+        root[own, :size] = inverse = np.linalg.inv(upper[:size, :size])
+        if whole and len(common):  # their errors come from all the rows, and this row's own parameters follow them
+            root[common, size:], root[own, size:] = whole.root, -inverse @ upper[:size, size:] @ whole.root
+        root *= np.sqrt(result._variance)
     else:
         values, vectors = np.linalg.eigh(result.corr[np.ix_(known, known)])
         root[known] = errors[known, None] * vectors * np.sqrt(np.maximum(values, 0))
@@ -63,8 +71,10 @@ def _point_errors(result: Result, x: Any, sigma: Any, shape: tuple[int, ...]) ->
         errors = result._points.errors()
         if x is None:
             return errors.reshape(shape)
-        if np.nanmin(errors) == np.nanmax(errors):
-            return np.nanmax(errors)
+        if errors.min() != errors.max():
+            errors = errors[~np.isnan(result.residuals.reshape(-1))]  # omitted points may have any
+        if errors.min() == errors.max():
+            return errors[0]
     raise ValueError("the error of a new measurement is not known from this fit; pass it as sigma")
 
 
@@ -121,7 +131,10 @@ def _caller(func: Callable[..., Any], names: tuple[str, ...]) -> Callable[[np.nd
 
 
 def derived(result: Result, func: Callable[..., Any]) -> tuple[Any, Any]:
-    """By central differences along the columns of `covariance_root`, where correlations cannot cancel."""
+    """By central differences along the columns of `covariance_root`, where correlations cannot cancel.
+
+    The function is never called outside the bounds: a parameter near one is differenced apart, on its free side.
+    """
     require_covariance(result)
     call, params, errors = _caller(func, result.names), result.params, result.stderr
 
@@ -130,11 +143,25 @@ def derived(result: Result, func: Callable[..., Any]) -> tuple[Any, Any]:
 
     value, uncertain = evaluate(params), errors > 0
     step = np.clip(1e-8 * np.max(abs(params[uncertain]) / errors[uncertain], initial=0), 1e-4, 0.1)  # in σ
-    error = np.zeros_like(value)
-    for change in step * covariance_root(result).T:
-        error = np.hypot(error, (evaluate(params + change) - evaluate(params - change)) / (2 * step))
-    for index in np.flatnonzero(np.isinf(errors)):
+    _, lower, upper = result._problem.box
+    room = np.where(upper - params >= params - lower, upper - params, lower - params)  # on the wider side
+
+    def inwards(index: Any, distance: float) -> tuple[np.ndarray, float]:
+        """The value after a move of that distance, or of half the room, and the move."""
         moved = params.copy()
-        moved[index] += 1e-3 * (moved[index] or 1)
-        error = np.where(evaluate(moved) == value, error, np.inf)
+        moved[index] += np.copysign(min(distance, 0.5 * abs(room[index])), room[index])
+        return evaluate(moved), moved[index] - params[index]
+
+    changes, slopes = step * covariance_root(result), {}
+    near = abs(changes).max(axis=1, initial=0) > np.minimum(upper - params, params - lower)
+    for index in np.flatnonzero(near):
+        far, move = inwards(index, step * errors[index])
+        slopes[index] = (4 * inwards(index, 0.5 * abs(move))[0] - 3 * value - far) / move
+    error = np.zeros_like(value)
+    for change in changes.T:
+        central = np.where(near, 0.0, change)
+        rise = 0.5 * (evaluate(params + central) - evaluate(params - central))
+        error = np.hypot(error, (rise + sum(slope * change[index] for index, slope in slopes.items())) / step)
+    for index in np.flatnonzero(np.isinf(errors)):
+        error = np.where(inwards(index, 1e-3 * abs(params[index] or 1))[0] == value, error, np.inf)
     return (value, error) if value.ndim else (float(value), float(error))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine.compiled import CompiledSource
 from ..engine.subsample import sample_indices
+from ..results.global_row import pooled_dof
 from ..results.points import DataChanged
 
 if TYPE_CHECKING:
@@ -90,10 +91,12 @@ def concerns(result: Result, scatter: Scatter) -> Iterator[str]:
     if result.undetermined:
         yield f"The data do not determine {listing(result.undetermined)}. Fix one of them, or simplify the model."
     if result.at_bound:
-        yield f"At a bound: {listing(result.at_bound)}. A symmetric error misleads there; use a profile interval."
-    if result.dof <= 0:
+        method = "bootstrap" if result._is_robust or result.ridge or result.lasso else "profile"
+        mend = "" if result._shared else f"; use a {method} interval"
+        yield f"At a bound: {listing(result.at_bound)}. A symmetric error misleads there{mend}."
+    if pooled_dof(result) <= 0:
         yield "There are no degrees of freedom: nothing is left with which to test the model."
-    elif result._is_exact:
+    elif result._is_exact and result.dof > 0:
         yield "The fit is exact: the residuals are only rounding errors."
     else:
         yield from _about_chi2(result, scatter)

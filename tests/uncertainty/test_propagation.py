@@ -86,3 +86,25 @@ def test_only_what_depends_on_an_undetermined_parameter_is_infinite():
     assert result.derived(lambda a: 2 * a)[1] == np.inf
     assert result.derived(lambda c: 2 * c)[1] == pytest.approx(2 * result.stderr[2])
     assert np.isinf(result.band([0.0, 1.0])[1]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("bounds", [(0.7, None), (None, 0.3), (0.7, 0.7000001)])
+def test_derived_stays_within_the_bounds(bounds):
+    result = ff.fit(ff.models.decay, *decay_data(), bounds={"c": bounds})
+
+    def product(a, c):
+        assert (bounds[0] or -math.inf) <= c <= (bounds[1] or math.inf)
+        return a * c**2
+
+    a, _, c = result.params
+    slopes = np.array([c**2, 0, 2 * a * c])
+    assert result.at_bound
+    assert result.derived(product) == pytest.approx((a * c**2, math.sqrt(slopes @ result.cov @ slopes)))
+
+
+def test_the_sigma_of_an_omitted_point_does_not_count_as_varying():
+    (x, y), gap = decay_data(), np.arange(30) == 3
+    expected = ff.fit(ff.models.line, x[~gap], y[~gap], sigma=0.1).band(NEW, kind="prediction")
+    for given in (np.ma.array(y, mask=gap), np.where(gap, np.nan, y)):
+        result = ff.fit(ff.models.line, x, given, sigma=np.where(gap, 0, 0.1), nan_policy="omit")
+        np.testing.assert_allclose(result.band(NEW, kind="prediction"), expected)

@@ -156,3 +156,11 @@ def test_a_batch_frame_has_a_row_for_each_fit(shape):
     frame = ff.fit_many(ff.models.line, None, slopes[..., None] * np.arange(5)).to_frame()
     np.testing.assert_allclose(frame["slope"], slopes.reshape(-1), atol=1e-12)
     assert frame.index.nlevels == max(len(shape), 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "method"), [({}, "profile"), ({"loss": "huber"}, "bootstrap"), ({"ridge": 0.1}, "bootstrap")]
+)
+def test_the_advice_at_a_bound_is_an_interval_that_the_fit_has(options, method):
+    result = ff.fit(ff.models.decay, *decay_data(), bounds={"c": (0.7, None)}, **options)
+    assert f"use a {method} interval" in words(result)
