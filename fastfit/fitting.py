@@ -40,7 +40,7 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
         As in SciPy, or such as ``{"b": (0, None)}``. Equal bounds fix a parameter.
     fixed : dict, optional
         Such as ``{"c": 0.0}``.
-    loss : {"squared", "huber", "tukey", "cauchy", "soft_l1", "absolute", "poisson"}
+    loss : {"squared", "huber", "tukey", "cauchy", "arctan", "soft_l1", "absolute", "poisson"}
     scale, tuning : float, optional
         A robust loss bends at ``tuning * scale``. The scale is estimated unless given.
     ridge, lasso : float or "cv", optional

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from . import shortcut
+from .arguments.arrays import as_real
 from .arguments.diagnosis import check_values
 from .arguments.options import one_of, positive, whole
 from .arguments.parameters import read_parameters
 from .engine.interpreted import call_model
-from .engine.solution import Solution
+from .engine.solution import Solution, systems_of
 from .engine.source import RESIDUAL, WEIGHT
 from .errors import FitError
 from .fitting import minimise, raise_failure
-from .kernels.records import SIGMA, UNDETERMINED
-from .kernels.status import CONVERGED, TOO_FEW_POINTS
+from .kernels.records import ARCTAN, CAUCHY, SIGMA, UNDETERMINED, Sums
+from .kernels.status import CONVERGED, NOT_FINITE, TOO_FEW_POINTS
 from .problem import Problem, pose
 from .results.result import Result
 
@@ -28,13 +29,7 @@ UNBOUNDED = (-math.inf, math.inf)
 HINTS = frozenset(
     "ftol xtol gtol epsfcn factor diag x_scale diff_step tr_solver tr_options jac_sparsity verbose workers".split()  # noqa: SIM905
 )
-# SciPy's ρ(z) with its first two derivatives, for z = (residual/f_scale)².
-SCIPY_LOSSES: dict[str, Callable[[np.ndarray], Any]] = {
-    "huber": lambda z: np.where(z <= 1, [z, 1 + 0 * z, 0 * z], [2 * z**0.5 - 1, z**-0.5, -0.5 * z**-1.5]),
-    "soft_l1": lambda z: (2 * z / ((1 + z) ** 0.5 + 1), (1 + z) ** -0.5, -0.5 * (1 + z) ** -1.5),
-    "cauchy": lambda z: (np.log1p(z), 1 / (1 + z), -1 / (1 + z) ** 2),
-    "arctan": lambda z: (np.arctan(z), 1 / (1 + z * z), -2 * z / (1 + z * z) ** 2),
-}
+LOSSES = ("linear", "huber", "soft_l1", "cauchy", "arctan")
 
 
 def curve_fit(
@@ -86,6 +81,7 @@ def curve_fit(
     if (
         p0 is not None
         and loss is None
+        and "loss" not in options
         and (method != "lm" or bounds is UNBOUNDED)
         and not full_output
         and (quick := shortcut.fit(f, xdata, ydata, p0, options))
@@ -93,11 +89,15 @@ def curve_fit(
         solution = quick._solution
         return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
     try:
+        if sigma is not None:
+            options["sigma"] = _without_infinity(sigma)
         problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
         problem.missing, problem.start_given = (), p0 is not None
         if method == "lm" and np.isfinite(problem.box[1:]).any():
             raise ValueError("Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox' instead.")
-        result = minimise(problem) if loss is None or problem.options.loss else _reweighted(problem, *loss)
+        result = _minimise_inside(problem) if loss is None else _reweighted(problem, *loss)
+        if problem.options.loss in (CAUCHY, ARCTAN):
+            result = _or_nearest_minimum(problem, result)
         head = result._solution.head
         if head.status != CONVERGED:
             _raise_as_scipy(result)
@@ -113,7 +113,8 @@ def curve_fit(
         warnings.warn(f"Covariance of the parameters could not be estimated: {cause}", OptimizeWarning, stacklevel=2)
         covariance = np.full((len(problem.names),) * 2, np.inf)
     else:
-        inverse, cost = (result._solution.inverse, head.chi2) if loss is None else _robust_curvature(result, *loss)
+        robust = loss is not None or problem.options.loss
+        inverse, cost = _robust_errors(result, loss) if robust else (result._solution.inverse, head.chi2)
         covariance = inverse * (1.0 if absolute_sigma else cost / head.dof)
     if full_output:
         return result._solution.params.copy(), covariance, _details(result), result.message, 1
@@ -121,7 +122,7 @@ def curve_fit(
 
 
 def _translate(given: dict[str, Any], method: Any, jac: Any, nan_policy: Any) -> tuple[dict[str, Any], Any]:
-    """The options of `fit`, and SciPy's ``(ρ, f_scale)`` unless the loss is linear."""
+    """The options of `fit`, and SciPy's ``(ρ, f_scale)`` if the loss is a function."""
     if "args" in given:
         raise ValueError("'args' is not a supported keyword argument.")
     if nan_policy == "propagate":
@@ -142,11 +143,9 @@ def _translate(given: dict[str, Any], method: Any, jac: Any, nan_policy: Any) ->
     loss, bend = given.get("loss", "linear"), positive(given.get("f_scale", 1.0), "f_scale")
     if callable(loss):
         return options, (loss, bend)
-    if one_of(loss, "loss", ("linear", *SCIPY_LOSSES)) == "linear":
-        return options, None
-    if loss != "arctan":
+    if one_of(loss, "loss", LOSSES) != "linear":
         options |= {"loss": loss, "scale": bend, "tuning": 1.0}
-    return options, (SCIPY_LOSSES[loss], bend)
+    return options, None
 
 
 def _spread_scalar(f: Callable[..., Any], xdata: Any, ydata: Any, p0: Any, options: dict[str, Any]) -> Any:
@@ -157,6 +156,37 @@ def _spread_scalar(f: Callable[..., Any], xdata: Any, ydata: Any, p0: Any, optio
     x = np.asarray(xdata, float) if isinstance(xdata, list | tuple | np.ndarray) else xdata
     with np.errstate(all="ignore"):
         return np.full(call_model(f, x, start).shape or 1, np.ravel(ydata)[0])
+
+
+def _minimise_inside(problem: Problem) -> Result:
+    """A model may be undefined on a bound, as 0/0 is. SciPy moves such a start just inside."""
+    result = minimise(problem)
+    if result._solution.head.status != NOT_FINITE:
+        return result
+    start, lower, upper = problem.box
+    inward = 1e-10 * np.minimum(np.maximum(abs(start), 1), upper - lower) * (1.0 * (start == lower) - (start == upper))
+    start += inward
+    return minimise(problem) if inward.any() else result
+
+
+def _or_nearest_minimum(problem: Problem, result: Result) -> Result:
+    """Of a loss's several minima, SciPy finds the one below the start. That may be lower than the one near Huber's."""
+    nearest, head = (
+        problem.source.solve(problem.options._replace(huber_first=False), problem.box),
+        result._solution.head,
+    )
+    sound = nearest.head.status == CONVERGED and not nearest.head.flags & UNDETERMINED
+    return Result(problem, nearest) if sound and (head.status != CONVERGED or nearest.head.cost < head.cost) else result
+
+
+def _without_infinity(sigma: Any) -> Any:
+    """In SciPy an infinite error gives a point no weight. So does one far beyond the others."""
+    values = as_real(sigma, "sigma")[0]
+    if values.ndim != 1 or not (infinite := values == np.inf).any() or infinite.all():
+        return sigma
+    values = np.array(values, float)
+    values[infinite] = 1e100 * np.fmax.reduce(values[~infinite])
+    return np.ma.array(values, mask=np.ma.getmask(sigma))
 
 
 def _raise_as_scipy(result: Result) -> None:
@@ -199,8 +229,7 @@ def _reweighted(problem: Problem, rho: Callable[..., Any], bend: float) -> Resul
     raise FitError("Optimal parameters not found: the weights of the loss did not settle", Result(problem, solution))
 
 
-def _robust_curvature(result: Result, rho: Callable[..., Any], bend: float) -> tuple[np.ndarray, float]:
-    """The inverse curvature and the cost as SciPy defines them under a loss (Triggs et al., 2000)."""
+def _curvature_in_python(result: Result, rho: Callable[..., Any], bend: float) -> tuple[np.ndarray, float]:
     problem, count = result._problem, len(result.names)
     curvature, cost = np.zeros((count, count)), 0.0
     for table in problem.source.tables(problem.options, result.params, True):
@@ -208,8 +237,22 @@ def _robust_curvature(result: Result, rho: Callable[..., Any], bend: float) -> t
         weights = np.maximum(slope + 2 * bow * (table[RESIDUAL] / bend) ** 2, np.finfo(float).eps)
         curvature += (table[:count] * weights) @ table[:count].T
         cost += bend**2 * value.sum()
+    return curvature, cost
+
+
+def _robust_errors(result: Result, loss: Any) -> tuple[np.ndarray, float]:
+    """The inverse curvature and the cost as SciPy defines them under a loss (Triggs et al., 2000)."""
+    problem = result._problem
+    if loss is None:
+        words = problem.source.sums(problem.options, result.params, loss=problem.options.loss)
+        curvature, cost = systems_of(words, problem.source.count)[:-1, :-1], Sums.from_buffer(words.data).cost
+    else:
+        curvature, cost = _curvature_in_python(result, *loss)
     sizes = np.where(problem.free, 1 / np.sqrt(np.maximum(curvature.diagonal(), 1e-300)), 0)
-    return np.linalg.pinv(curvature * sizes * sizes[:, None], hermitian=True) * sizes * sizes[:, None], cost
+    values, vectors = np.linalg.eigh(curvature * sizes * sizes[:, None], "L")
+    kept = values > 1e-15 * values[-1]
+    root = vectors[:, kept] * sizes[:, None]
+    return root / values[kept] @ root.T, cost
 
 
 def _details(result: Result) -> dict[str, Any]:

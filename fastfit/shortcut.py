@@ -113,8 +113,8 @@ class Route:
         data = read_data(
             inputs if self.width else inputs[0], np.frombuffer(y), None if sigma is None else np.frombuffer(sigma)
         )
-        box, constants = np.split(np.frombuffer(numbers).copy(), [3 * len(names)])
-        box = box.reshape(3, -1)
+        values = np.frombuffer(numbers)
+        box, constants = values[: 3 * len(names)].reshape(3, -1).copy(), values[3 * len(names) :]
         start, lower, upper = box.tolist()
         places: list[Any] = list(range(len(inputs)))
         traced = Trace(

@@ -52,6 +52,17 @@ def test_loss_has_scipys_meaning(model, loss, options):
     assert_allclose(ours[1], pcov, rtol=1e-3)
 
 
+@pytest.mark.parametrize(("loss", "rho"), [("arctan", np.arctan), ("cauchy", np.log1p)])
+def test_run_of_outliers_leaves_no_higher_cost_than_scipys(loss, rho):
+    for first in range(0, 21, 4):
+        y = Y + 3 * np.roll(np.arange(30) < 9, first)
+        ours, theirs = (
+            rho(((y - decay(X, *verb(decay, X, y, START, loss=loss, f_scale=0.2, method="trf")[0])) / 0.2) ** 2).sum()
+            for verb in (ff.curve_fit, scipy.optimize.curve_fit)
+        )
+        assert ours <= theirs * (1 + 1e-9)
+
+
 @both_ways
 @pytest.mark.parametrize("sigma", [None, 0.1 + X, np.diag(X) + 0.1], ids=["none", "array", "matrix"])
 def test_full_output(model, sigma):
@@ -113,6 +124,8 @@ CALLS = [
     {"xdata": X[:3], "ydata": Y[:3]},
     {"xdata": X[:3], "ydata": Y[:3], "absolute_sigma": True},
     {"sigma": X[1:]},
+    {"sigma": np.where(X > 3, np.inf, 0.1), "ydata": np.where(X > 3, 1e6, Y)},
+    {"f": lambda x, a, k: a * x / (k + x), "xdata": X - 0.1, "ydata": 3 - Y, "p0": (1, 0), "bounds": (0, np.inf)},
     {"sigma": -np.eye(30)},
     {"p0": (9, 9, 9), "maxfev": 2},
     {"p0": (9, 9, 9), "max_nfev": 2, "method": "trf"},

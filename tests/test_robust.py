@@ -11,7 +11,7 @@ from fastfit.models import decay, gaussian, line, linear
 from tests.reference import needs_data, read_csv, read_json
 
 SETS = read_json("robust/reference.json", {"datasets": {}})["datasets"]
-BENDING = ["huber", "tukey", "cauchy", "soft_l1"]
+BENDING = ["huber", "tukey", "cauchy", "arctan", "soft_l1"]
 LOSSES = [*BENDING, "absolute"]
 quick = settings(derandomize=True, deadline=None, max_examples=25)
 X, TRUE = np.linspace(0, 8, 60), np.array([5.0, 0.6, 1.0])

@@ -84,7 +84,7 @@ def check_magnitude(data: Data) -> None:
 
 def _check_size(data: Data, sigma: np.ndarray | None) -> None:
     size = abs(float(data.y[0])) / (1.0 if sigma is None else float(sigma[0]) or 1.0)
-    if data.mask is None and SMALLEST < size < LARGEST:
+    if SMALLEST < size < LARGEST and (data.mask is None or not data.mask[0]):
         return
     largest = 0.0
     for first in range(0, data.y.size, CHUNK):

@@ -15,6 +15,7 @@ LOSSES: dict[str, tuple[int, float | None]] = {
     "huber": (records.HUBER, 1.345),
     "tukey": (records.TUKEY, 4.685),
     "cauchy": (records.CAUCHY, 2.385),
+    "arctan": (records.ARCTAN, 2.571),
     "soft_l1": (records.SOFT_L1, 1.287),
     "absolute": (records.ABSOLUTE, None),
     "poisson": (records.POISSON, None),

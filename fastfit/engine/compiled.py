@@ -18,7 +18,7 @@ from .program import Program
 from .quantiles import Sifted, median
 from .settings import Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
-from .source import CHUNK, Source, replace_data
+from .source import CHUNK, RESIDUAL, Source, replace_data
 from .subsample import SAMPLES_PAY, allow_samples, sample_indices, solve_from_samples
 from .threads import drain
 
@@ -211,7 +211,7 @@ class CompiledSource(Source):
         height, params = 2 + self.count * jacobian, np.ascontiguousarray(params, float)
         size = CHUNK * 2 // height
         # The extended kernel adds to one set of sums, so it has one thread.
-        piece = size if variant == "extended" else THREADS_PAY // self.program.effort // 256 * 256 + 256
+        piece = size if variant == "extended" else self._piece()
         for first in range(0, self.points, size):
             number = min(size, self.points - first)
             table, queue = np.empty((height + 1, number)), Queue(0, -(-number // piece), piece, number)
@@ -219,15 +219,34 @@ class CompiledSource(Source):
             drain(queue, partial(entry("tabulate"), *arguments), self.threads)
             yield table
 
+    def row(self, options: Options, params: np.ndarray, which: int) -> np.ndarray:
+        job, values, params = self._job_for_values(options), np.empty(self.points), np.ascontiguousarray(params, float)
+        self._sweep(entry("tabulate_row"), addressof(job), address(params), address(values), which == RESIDUAL)
+        return values
+
+    def _job_for_values(self, options: Options) -> Job:
+        return self.job(options, "values" if self.variant == "full" else None)
+
+    def _sweep(self, kernel: Callable[..., int], *arguments: int) -> None:
+        """Call a kernel on threads, with a queue of all the points as its last argument."""
+        piece = self._piece()
+        queue = Queue(0, -(-self.points // piece), piece, self.points)
+        watch = None if self.points * self.program.effort < LONGEST_WAVE else lambda: None
+        drain(queue, partial(kernel, *arguments, addressof(queue)), self.threads, watch)
+
+    def _piece(self) -> int:
+        """Enough points to be worth a thread, in whole blocks."""
+        return THREADS_PAY // self.program.effort // 256 * 256 + 256
+
     def median(self, options: Options, params: np.ndarray) -> float:
         sample = self.take(sample_indices(self.points, min(self.points // 32 + 1, 1 << 14))[0])
         sizes = np.concatenate([values for _, _, values in sample._sifted(options, params, -np.inf, np.inf)])
         return median(partial(self._sifted, options, params), self.points, sizes)
 
     def _sifted(self, options: Options, params: np.ndarray, low: float, high: float) -> Iterator[Sifted]:
-        job, limits = self.job(options, "values" if self.variant == "full" else None), np.array([low, high])
+        job, limits = self._job_for_values(options), np.array([low, high])
         size = min(self.points, 4 * CHUNK)
-        piece, room = THREADS_PAY // self.program.effort // 256 * 256 + 256, np.empty(size)
+        piece, room = self._piece(), np.empty(size)
         for first in range(0, self.points, size):
             number = min(size, self.points - first)
             queue = Queue(0, -(-number // piece), piece, number)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.records import UNDETERMINED
+from ..kernels.records import POISSON, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
 from .settings import EPSILON, Options
@@ -118,7 +118,7 @@ class PythonSession:
         self.model, self.call, self.table, self.box, self.used = model, model._call, table, box, used
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
-        self.balked = False
+        self.hasty = False
         self._visited: set[bytes] = set()
 
     def values(self, params: np.ndarray) -> np.ndarray:
@@ -148,7 +148,8 @@ class PythonSession:
         if model.jac is None:
             differences = self._differ(box, model.precision, model.precision > EPSILON)
             options = _for_differences(options, min(len(self._known) - len(differences.free), 1000))
-        solution = run(self._with_errors(options), box)
+            self.hasty = options.loss not in (SQUARED, POISSON) and not (options.method or differences.central)
+        solution, self.hasty = run(self._with_errors(options), box), False
         if self._is_doubtful(solution):
             self._check_repeatable(solution.params)
             solution = solution if model.jac else self._go_on_carefully(solution, options, run)
@@ -171,8 +172,8 @@ class PythonSession:
         if self.differences.central:
             return self.differences.error > 1e-3
         # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
-        # A robust fit always ends with a pass for its errors, so there the sign of noise is a run of failed steps.
-        if head.flags & UNDETERMINED or (self.balked if head.scale > 0 else solution.params.tobytes() in self._visited):
+        # A robust fit always ends with a pass for its errors, so it is hasty instead.
+        if head.flags & UNDETERMINED or (solution.params.tobytes() in self._visited and not head.scale > 0):
             return True
         return self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
 

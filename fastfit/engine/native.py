@@ -31,7 +31,7 @@ UNITS = {
         "samples.judge_samples": 3,
         "samples.bears_out": 4,
     },
-    "tabulate": {"passes.tabulate": 6, "passes.tabulate_rows": 4},
+    "tabulate": {"passes.tabulate": 6, "passes.tabulate_row": 5, "passes.tabulate_rows": 4},
     "robust": {"robust.advance_robustly": 1, "losses.reweigh": 3, "losses.weigh_residuals": 3, "ranks.find_median": 3},
     "sift": {"ranks.sift_pieces": 7},
     "in_place": {"in_place.solve_in_place": 3},

@@ -31,6 +31,7 @@ class Options(NamedTuple):
     value_error: float = EPSILON
     slope_error: float = EPSILON
     with_errors: bool = True
+    huber_first: bool = True
 
 
 class Prepared:

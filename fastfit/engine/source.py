@@ -14,7 +14,7 @@ import numpy as np
 from ..kernels.records import GRAM, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, Job, Request, Solver, Sums
 from ..kernels.status import RUNNING
 from .native import address, entry
-from .settings import Options, prepare
+from .settings import EPSILON, Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
 
 CHUNK = 1 << 17  # points that Python handles at a time
@@ -109,11 +109,20 @@ class Source(ABC):
         parts = list(self.tables(options, params, jacobian))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-    def sums(self, options: Options, params: np.ndarray, kind: int = GRAM) -> np.ndarray:
-        """The words of the `Sums` of a least-squares pass."""
+    def row(self, options: Options, params: np.ndarray, which: int) -> np.ndarray:
+        """The table's ``FITTED`` row, or its ``RESIDUAL`` row with NaN at omitted points."""
+        values, first = np.empty(self.points), 0
+        for table in self.tables(options, params):
+            part = table[which] if which == FITTED else np.where(table[WEIGHT] == 0, np.nan, table[which])
+            values[first : (first := first + len(part))] = part
+        return values
+
+    def sums(self, options: Options, params: np.ndarray, kind: int = GRAM, loss: int = SQUARED) -> np.ndarray:
+        """The words of the `Sums` of a pass. A robust loss bends at the given scale, and weighs by its curvature."""
         words = np.empty(sums_words(self.count))
+        request = Request(kind, loss, options.scale * options.tuning, EPSILON, survey=1, weigh=1)
         with np.errstate(all="ignore"):
-            self.reduce(options, Request(kind, SQUARED, survey=1), np.array(params), address(words), math.inf)
+            self.reduce(options, request, np.array(params), address(words), math.inf)
         return words
 
     def fingerprint(self, options: Options) -> float:

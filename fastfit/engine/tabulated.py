@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from ..kernels.records import MASK, OBSERVED, Request, Solver
+from ..kernels.status import STALLED
 from .compiled import CompiledSource
 from .differences import new_table
 from .interpreted import Run
@@ -33,7 +34,7 @@ class Evaluator(Protocol):
 class Session(Protocol):
     """An evaluator with whatever it remembers from pass to pass. One thread uses it."""
 
-    balked: bool  # set when the solver has rejected several steps in a row
+    hasty: bool  # whether a run of failed steps should end the solver's run, since better slopes can follow
 
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
@@ -47,7 +48,7 @@ class Session(Protocol):
 class KernelEvaluator:
     """A compiled model as an `Evaluator`, and as its own `Session`."""
 
-    balked = False
+    hasty = False
 
     def __init__(self, source: CompiledSource, table: Any = None, box: Any = None) -> None:
         self.source, self.table, self.box = source.unweighted(), table, box
@@ -150,8 +151,8 @@ class TabulatedSource(Source):
 
             def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
                 nonlocal valued, sloped
-                if solver.rejections > 2:
-                    session.balked = True
+                if session.hasty and solver.rejections > 2:
+                    return STALLED
                 if (point := trial.tobytes()) != valued:
                     values[...], valued = session.values(trial), point
                 if point != sloped and (correlated or needs_slopes(state)):

@@ -9,8 +9,21 @@ import math
 from ..codegen.machine import LANES
 from .blocks import source
 from .build import kernel
-from .primitives import Floats, fma, load, log_of_one_plus, magnitude, root, spread, store, total, vector_at, where
-from .records import CAUCHY, HUBER, OBSERVED, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
+from .primitives import (
+    Floats,
+    arctan,
+    fma,
+    load,
+    log_of_one_plus,
+    magnitude,
+    root,
+    spread,
+    store,
+    total,
+    vector_at,
+    where,
+)
+from .records import ARCTAN, CAUCHY, HUBER, OBSERVED, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
 
 
 @kernel
@@ -27,6 +40,9 @@ def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
     if loss == CAUCHY:
         weight = 1.0 / (1.0 + square)
         return log_of_one_plus(square), weight, weight * (weight + weight - 1.0)
+    if loss == ARCTAN:
+        weight = 1.0 / fma(square, square, 1.0)
+        return arctan(square), weight, weight * (4.0 * weight - 3.0)
     if loss == SOFT_L1:
         length = root(1.0 + square)
         weight = 1.0 / length

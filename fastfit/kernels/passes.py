@@ -219,6 +219,19 @@ def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
 
 
 @kernel
+def tabulate_row(job: Job, params: int, address: int, residuals: int, queue: Queue) -> None:
+    """Write the model's values at the queue's points; or the weighted residuals, with NaN at omitted points."""
+    block, cursor = new_block(), new_cursor()
+    open_walk(cursor, block, job, params)
+    row = block.rows[job.count + 1 - residuals]
+    while walk(cursor, block, job, queue, 0):
+        for i in range(0, block.size * residuals, LANES):
+            store(row, i, where(load(block.weights, i) != 0.0, load(row, i), math.nan))
+        copy_bytes(row.address, address + 8 * cursor.first, 8 * cursor.size)
+    release(block.memory)
+
+
+@kernel
 def tabulate(job: Job, params: int, start: int, queue: Queue, address: int, height: int) -> None:
     """Write the last ``height`` of a block's rows, and then the weights, for the queue's points after ``start``."""
     block, cursor, table = new_block(), new_cursor(), matrix_at(address, height + 1, queue.total)

@@ -163,6 +163,7 @@ where = primitive(FLOATS)(_on_lanes(lanes.Lanes.select))
 fma = primitive(FLOATS)(_on_lanes(lanes.Lanes.fma))
 magnitude = primitive(FLOATS)(_on_lanes(abs))
 root = primitive(FLOATS)(_on_lanes(vector_math.sqrt))
+arctan = primitive(FLOATS)(_on_lanes(vector_math.arctan))
 log_of_one_plus = primitive(FLOATS)(_on_lanes(vector_math.log1p))
 
 

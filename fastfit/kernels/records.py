@@ -10,7 +10,7 @@ import ctypes
 from typing import TYPE_CHECKING, Any, ClassVar
 
 # Losses, methods, and what a request asks for.
-SQUARED, HUBER, TUKEY, CAUCHY, SOFT_L1, ABSOLUTE, POISSON, TRUNCATED = range(8)
+SQUARED, HUBER, TUKEY, CAUCHY, SOFT_L1, ABSOLUTE, POISSON, TRUNCATED, ARCTAN = range(9)
 LEVENBERG_MARQUARDT, GAUSS_NEWTON, GRADIENT_DESCENT, ADAM, RMSPROP = range(5)
 GRAM, QR, GRADIENT, MEDIAN, SURVEY = range(5)
 # The order of a job's columns. The model's own inputs follow these.
@@ -100,6 +100,7 @@ class Settings(Record):
     value_error: float  # relative rounding error of the model's values
     slope_error: float  # and of its derivatives
     with_errors: int
+    huber_first: int  # whether a loss with several minima starts from the Huber fit
     advance_hook: int
     reweigh_hook: int
     median_hook: int

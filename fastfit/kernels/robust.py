@@ -10,7 +10,7 @@ import math
 
 from .build import kernel
 from .primitives import larger, smaller
-from .records import ABSOLUTE, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, QR, SOFT_L1, SQUARED, TUKEY, Solver
+from .records import ABSOLUTE, ARCTAN, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, QR, SOFT_L1, SQUARED, TUKEY, Solver
 from .solver import advance, ask_again, finish, review, search
 from .state import copy, unit_variance
 from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
@@ -161,7 +161,8 @@ def take_median(solver: Solver) -> int:
 def first_loss(solver: Solver) -> int:
     """Losses with several minima start from Huber's, which has one."""
     loss = solver.settings.loss
-    return HUBER if loss == TUKEY or loss == CAUCHY else SOFT_L1 if loss == ABSOLUTE else loss
+    redescending = loss == TUKEY or loss == CAUCHY or loss == ARCTAN
+    return HUBER if redescending and solver.settings.huber_first else SOFT_L1 if loss == ABSOLUTE else loss
 
 
 @kernel

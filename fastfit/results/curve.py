@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..arguments.data import read_predictors
-from ..engine.binding import Data, bind, source_of
+from ..engine.binding import CHECKED_POINTS, Data, bind, source_of
 from ..engine.compiled import CompiledSource
 from ..engine.interpreted import call_model, spread_over
+from ..engine.program import program_for
 from ..engine.settings import EPSILON, Options
-from ..engine.solution import Solution
+from ..engine.solution import FLOAT, Solution
 from ..engine.source import FITTED, RESIDUAL, WEIGHT
 from ..engine.tabulated import TabulatedSource
 from ..graph.trace import Trace
@@ -81,6 +82,8 @@ class Curve:
         """Raise if the curve comes from the function, and that is no longer the one that was fitted."""
         if self.traced is not None or problem.data is None or not isinstance(problem.source, IN_MEMORY):
             return
+        if self._passed is not None and problem.source.points > CHECKED_POINTS:  # too slow to repeat on every call
+            return
         try:
             with np.errstate(all="ignore"):
                 values = call_model(self.model, problem.data.concrete(), solution.params)
@@ -102,6 +105,9 @@ class Curve:
     def compiled(self, given: Any) -> tuple[CompiledSource, tuple[int, ...]]:
         """The graph on new points, and their shape."""
         assert self.traced is not None
+        if type(given) is np.ndarray and given.dtype is FLOAT and given.ndim == 1 and not self.stacked:
+            program, columns = program_for(self.traced.recipe), [None, None, None, given]
+            return CompiledSource(program, self.traced.constants, columns, [True], len(given)), given.shape
         x, wanted = self._read(given).x, len(self.traced.predictors)
         if x is None or (self.stacked and type(x) is not tuple and x.ndim == 0):
             raise TypeError("x must be numbers, laid out as in the fit")
@@ -119,11 +125,7 @@ class Curve:
             single = isinstance(data.x, np.ndarray) and values.ndim == 0
             return np.full(data.x.shape, values) if single else values
         source, shape = self.compiled(given)
-        values, first = np.empty(source.points), 0
-        for table in source.tables(Options(), params):
-            values[first : first + table.shape[1]] = table[FITTED]
-            first += table.shape[1]
-        return values.reshape(shape)
+        return source.row(Options(), params, FITTED).reshape(shape)
 
     def jacobian(self, given: Any, params: np.ndarray) -> np.ndarray:
         """The derivatives by each parameter, along a last axis."""

@@ -13,8 +13,10 @@ import numpy as np
 from ..engine.losses import robust_weights
 from ..engine.solution import Solution
 from ..engine.source import FITTED, RESIDUAL, WEIGHT
+from ..engine.tabulated import TabulatedSource
 from ..kernels.records import MASK, POISSON, SQUARED
 from ..problem import Problem
+from .curve import MODEL_CHANGED, gives_fitted_squares
 
 
 class DataChanged(ValueError):
@@ -38,10 +40,12 @@ class Points:
             self.source = self.source.with_data()
 
     def check(self) -> None:
-        """Raise if referenced data are no longer those that were fitted."""
+        """Raise if referenced data, or a model that runs as plain Python, are no longer those that were fitted."""
         problem = self.problem
         if not problem.data.copied and problem.source.fingerprint(problem.options) != self.solution.head.fingerprint:
             raise DataChanged("the data have changed since the fit; data above 1 MB are referenced, not copied")
+        if isinstance(problem.source, TabulatedSource) and not gives_fitted_squares(problem, self.solution):
+            raise ValueError(MODEL_CHANGED)
 
     def _weighted(self, table: np.ndarray) -> np.ndarray:
         """(y - f)/sigma from a table, NaN at omitted points."""
@@ -58,8 +62,8 @@ class Points:
         table = (source if index is None else source.take(index)).table(self.problem.options, self.solution.params)
         return table[FITTED], self._weighted(table)
 
-    def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-        """Places, y - f, (y - f)/sigma and 1/sigma, all NaN at omitted points."""
+    def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Places, y - f and 1/sigma, both NaN at omitted points."""
         self.check()
         problem, first = self.problem, 0
         source = problem.source if fitted_only else self.source
@@ -71,21 +75,21 @@ class Points:
             weights = np.where(table[WEIGHT] == 0, np.nan, table[WEIGHT])
             with np.errstate(all="ignore"):
                 residuals = np.asarray(problem.data.y[part]) - values + 0 * weights
-            yield part, residuals, self._weighted(table), weights
+            yield part, residuals, weights
 
-    def _collect(self, which: int) -> np.ndarray:
-        collected = np.empty(self.source.points)
-        for part, *columns in self._chunks():
-            collected[part] = columns[which - 1]
-        return collected.reshape(self.problem.data.shape)
+    def _weighted_residuals(self) -> np.ndarray:
+        self.check()
+        source, options, params = self.source, self.problem.options, self.solution.params
+        if options.loss == POISSON:
+            weighted = np.concatenate([self._weighted(table) for table in source.tables(options, params)])
+        else:
+            weighted = source.row(options, params, RESIDUAL)
+        return weighted.reshape(self.problem.data.shape)
 
     def fitted(self) -> np.ndarray:
         self.check()
-        return (
-            self.source.unweighted()
-            .table(self.problem.options._replace(omit_nan=False), self.solution.params)[FITTED]
-            .reshape(self.problem.data.shape)
-        )
+        options = self.problem.options._replace(omit_nan=False)
+        return self.source.unweighted().row(options, self.solution.params, FITTED).reshape(self.problem.data.shape)
 
     def jacobian(self) -> np.ndarray:
         self.check()
@@ -100,14 +104,20 @@ class Points:
         return np.asarray(data.sigma) if data.covariance is None else np.sqrt(data.covariance.diagonal())
 
     def residuals(self) -> np.ndarray:
-        return self._collect(1)
+        data = self.problem.data
+        if data.sigma is data.covariance is None and self.problem.options.loss != POISSON:
+            return self._weighted_residuals()
+        residuals = np.empty(self.source.points)
+        for part, values, _ in self._chunks():
+            residuals[part] = values
+        return residuals.reshape(data.shape)
 
     def normalized(self, scale: float) -> np.ndarray:
-        weighted = self._collect(2)
+        weighted = self._weighted_residuals()
         return weighted / scale if scale > 0 else weighted
 
     def weights(self) -> np.ndarray:
-        weighted, options = self._collect(2), self.problem.options
+        weighted, options = self._weighted_residuals(), self.problem.options
         if options.loss in (SQUARED, POISSON):
             return 0 * weighted + (1.0 if self.consensus is None else self.inliers())
         weights = robust_weights(options, self.solution.head.scale, weighted)
@@ -117,12 +127,12 @@ class Points:
         if self.consensus is not None:
             return self.consensus.inliers.reshape(self.problem.data.shape)
         robust = self.problem.options.loss not in (SQUARED, POISSON)
-        return abs(self._collect(2)) <= (3 * self.solution.head.scale if robust else math.inf)
+        return abs(self._weighted_residuals()) <= (3 * self.solution.head.scale if robust else math.inf)
 
     @cached_property
     def totals(self) -> Totals:
         problem, squares, normalisation = self.problem, 0.0, 0.0
-        for part, residuals, _, weights in self._chunks(fitted_only=True):
+        for part, residuals, weights in self._chunks(fitted_only=True):
             squares += np.nansum(residuals**2)
             if problem.options.loss == POISSON:
                 from scipy.special import gammaln, xlogy

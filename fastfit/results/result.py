@@ -325,10 +325,14 @@ class Result(Analysis, Record):
         """The fitted curve at x, or at the data's own x."""
         if self._stable:
             return self._stable.predict(x)
-        return self._points.fitted() if x is None else self._curve.values(x, self.params)[()]
+        if x is None:
+            return self._points.fitted()
+        self._curve.check(self._problem, self._solution)
+        return self._curve.values(x, self.params)[()]
 
     def jacobian(self, x: Any = None) -> np.ndarray:
         """The curve's derivatives by the parameters, along a last axis."""
         if x is None:
             return Points(self._problem, self._solution, self._consensus).jacobian()
+        self._curve.check(self._problem, self._solution)
         return self._curve.jacobian(x, self.params)

@@ -28,7 +28,7 @@ def is_exact(solution: Solution) -> bool:
 
 def scaled(inverse: np.ndarray, variance: Any) -> np.ndarray:
     """``inverse * variance``, where a fixed parameter keeps its zeros and an undetermined one its infinity."""
-    if np.ndim(variance) == 0 and 0 < variance < np.inf:
+    if isinstance(variance, float) and 0 < variance < np.inf:
         return inverse * variance
     with np.errstate(invalid="ignore"):
         return np.where((inverse == 0) | np.isinf(inverse), inverse, inverse * variance)

@@ -194,3 +194,17 @@ def test_a_result_knows_its_names_and_does_not_unpack():
     assert "slope" in result and "b" not in result
     with pytest.raises(TypeError, match="params"):
         _, _ = result
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "huber"}, {"loss": "poisson"}, {"sigma": neighbour_covariance(30)}])
+@pytest.mark.parametrize("inner", [decay, plain_decay])
+def test_a_change_to_what_the_model_captures_raises(inner, options):
+    (x, y), gain = decay_data(), 1.0
+    result = ff.fit(lambda x, a, b, c: gain * inner(x - x[0], a, b, c), x, y, TRUTH, **options)
+    np.testing.assert_allclose(result.predict(x), decay(x - x[0], *result.params))
+    gain = 1.02
+    members = [result.predict, result.jacobian, result.band] + [lambda _: result.residuals] * (not result.compiled)
+    for member in members:
+        with pytest.raises(ValueError, match="no longer gives the fitted values"):
+            member(x)
+    assert "Errors" in str(pickle.loads(pickle.dumps(result)))
