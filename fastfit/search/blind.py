@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.settings import Options
 from ..engine.source import RESIDUAL, WEIGHT
 from ..engine.tabulated import TabulatedSource
-from ..kernels.records import OBSERVED, SIGMA, UNDETERMINED
+from ..kernels.records import HUBER, OBSERVED, SIGMA, UNDETERMINED
 from ..kernels.status import CONVERGED
 from ..problem import Problem
 from .domain import OUT_OF_DOMAIN
 from .sample import smoothness
 
 ROUNDS, POLISHED = 4, 3
+# Robust fits are ranked by their scale, so it is estimated whatever the loss and the scale of the last fit.
+ROBUST = Options(loss=HUBER, tuning=1.345)
 
 
 class _Model:
@@ -102,9 +105,26 @@ def _draw(problem: Problem, y: np.ndarray, number: int, rng: np.random.Generator
     return np.where((lower <= values) & (values <= upper), values, anywhere)
 
 
+def blind_naturally(problem: Problem, params: np.ndarray) -> np.ndarray:
+    return _Model(problem, True).with_natural_signs(params.copy())
+
+
+def blind_candidates(problem: Problem, missing: tuple[int, ...], number: int) -> np.ndarray:
+    """The better half of that many random starts, despite outliers."""
+    model = _Model(problem, True)
+    if not len(model.y):
+        return problem.box[:0]
+    drawn = _draw(problem, model.y, number, np.random.default_rng(problem.choices.seed))
+    model.find_linear(drawn[:12])
+    candidates = np.where(np.isin(range(drawn.shape[1]), missing), drawn, problem.box[0])
+    costs = np.array([model.screen(params) for params in candidates])
+    return candidates[np.argsort(costs)[: min(number // 2, np.isfinite(costs).sum())]]
+
+
 def blind_starts(problem: Problem, missing: tuple[int, ...], robust: bool) -> list[np.ndarray]:
     """The plain start goes first, and if it leaves only noise there is no search: the model may be slow."""
-    source, options = problem.source, problem.options._replace(max_iterations=60, tolerance=1e-2)
+    options = ROBUST._replace(omit_nan=problem.options.omit_nan) if robust else problem.options
+    source, options = problem.source, options._replace(max_iterations=60, tolerance=1e-2)
     model, rng, found = _Model(problem, robust), np.random.default_rng(problem.choices.seed), []
     if not len(model.y):
         return []
