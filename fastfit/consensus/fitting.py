@@ -15,6 +15,7 @@ from ..arguments.diagnosis import check_values
 from ..arguments.options import positive, whole
 from ..direct import has_better_basis, in_chebyshev_basis, solve_plainly
 from ..engine.compiled import CompiledSource
+from ..engine.tabulated import TabulatedSource
 from ..errors import FitWarning
 from ..fitting import deliver, minimise
 from ..kernels.records import POISSON
@@ -90,6 +91,10 @@ def ransac(
         raise ValueError(f"confidence must be below 1, not {confidence}")
     find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     problem = pose(model, x, y, p0, options)
+    if not isinstance(problem.source, CompiledSource | TabulatedSource):
+        from ..cluster.source import NO_RANSAC
+
+        raise ValueError(NO_RANSAC)
     if problem.data.covariance is not None:
         raise ValueError("ransac judges single points, which a covariance matrix mixes; give sigma for each point")
     if problem.options.loss == POISSON:
@@ -114,10 +119,7 @@ def _failure(problem: Problem, params: np.ndarray, threshold: float | None, tria
 
 def _best_within(sampler: Sampler, threshold: float, confidence: float, limit: int) -> np.ndarray | None:
     """The parameters with the best consensus, unless chance could have given it."""
-    best, free = (
-        sampler.search(limit, confidence, threshold, least=0 if sampler.problem.linear else 64),
-        sampler.minimal,
-    )
+    best, free = sampler.search(limit, confidence, threshold), sampler.minimal
     if best is None:
         return None
     if best.inliers >= max(0.25 * sampler.points, min(free + 2, sampler.points)):
@@ -156,27 +158,34 @@ def _same(first: float, second: float) -> bool:
 def _find(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
     """The consensus from the given start; or from a search, if there is no start or it leads to none."""
     if problem.linear:
-        return _find_from_start(problem, threshold, confidence, limit)
+        return _find_from_starts(problem, problem.box[:1], threshold, confidence, limit)
     first = None
     if not problem.missing:
         attempt = copy.copy(problem)
         attempt.box = problem.box.copy()
-        first = _find_from_start(attempt, threshold, confidence, limit)
+        first = _find_from_starts(attempt, problem.box[:1], threshold, confidence, limit)
         if first.success and not first.undetermined:
             return first
-    from ..search.starts import robust_start
+    from .starts import varied_starts
 
-    problem.box[0], problem.missing = robust_start(problem), ()
-    result = _find_from_start(problem, threshold, confidence, limit)
+    result = _find_from_starts(problem, varied_starts(problem), threshold, confidence, limit, searched=True)
     if first is not None and not result.success:
         return first
     result.__dict__["_notes"] = (f"{'p0 led to no sound fit, so ' if first else ''}the start was found by a search",)
     return result
 
 
-def _find_from_start(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
-    given = threshold is not None
-    sampler, params = Sampler(problem, SCORED_POINTS if given else TRIMMED_POINTS), None
+def _find_from_starts(
+    problem: Problem,
+    starts: np.ndarray,
+    threshold: float | None,
+    confidence: float,
+    limit: int,
+    searched: bool = False,
+    masked: bool = False,
+) -> Result:
+    given = threshold
+    sampler, params = Sampler(problem, SCORED_POINTS if given else TRIMMED_POINTS, starts, masked), None
     if not sampler.minimal:
         raise ValueError("ransac needs a free parameter; all are fixed")
     if sampler.points > sampler.minimal:
@@ -185,14 +194,19 @@ def _find_from_start(problem: Problem, threshold: float | None, confidence: floa
         elif cluster := estimate_noise(sampler, limit, confidence):
             params, threshold = cluster.params, SCALES * cluster.scale
     if params is None or threshold is None:
-        return _failure(problem, problem.box[0], threshold, sampler.drawn)
+        return _failure(problem, starts[0], threshold, sampler.drawn)
+    if sampler.subsets and not sampler.subsets.holds_at(params):  # the start hid that the model mixes the points
+        return _find_from_starts(problem, starts, given, confidence, limit, searched, masked=True)
     if sampler.points < sampler.total:
         whole = refit(problem.source, problem, params, threshold, tolerance=0.1)
         if whole.head.status == INVALID_DATA:
             return _failure(problem, params, threshold, sampler.drawn)
         params = whole.params
+    if searched:
+        from .starts import naturally
 
-    problem.box[0] = params
+        params = naturally(problem, params, threshold)
+    problem.box[0], problem.missing = params, ()
     result, outliers = _fit_inliers(problem, threshold)
     head, doubts = result._solution.head, []
     cut_short = sampler.drawn >= limit or not given

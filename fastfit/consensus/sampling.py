@@ -7,7 +7,7 @@ import operator
 from contextlib import suppress
 from ctypes import addressof
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +23,16 @@ from ..kernels.records import FOUND, INLIERS, MASK, RAW_SCORE, SCORE, TRUNCATED,
 from ..kernels.status import CONVERGED
 from ..problem import Problem
 from ..search.domain import OUT_OF_DOMAIN
+from .subsets import Subsets
 
 # Trials, of which the best is refined. A trimmed score has more minima than a truncated one.
 TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
+FEWEST, FEWEST_IN_PYTHON = 128, 64  # usable trials of a curve, however many inliers it has
+BANDS = (10, 3, 1)  # in thresholds
 THREADS_PAY = 1_000_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
-MINIMAL = Options(tolerance=1e-3, max_iterations=25)
+MINIMAL = Options(tolerance=0.1, max_iterations=25)
+HASTY = MINIMAL._replace(max_iterations=10)  # for a model that was not compiled
 ONE_STEP = MINIMAL._replace(tolerance=2.0)  # which solves a linear sample, with no second pass to check
 REFINING = Options(loss=TRUNCATED, scale=1.0, tolerance=0.01, max_iterations=30, with_errors=False)
 
@@ -50,8 +54,8 @@ def refit(source: Source, problem: Problem, params: np.ndarray, threshold: float
 class Round(NamedTuple):
     number: int  # of trials
     piece: int
-    starts: np.ndarray  # the first start and the best fit, which trials take in turn
-    bound: float  # the best unrefined score so far
+    starts: np.ndarray  # a row for each trial
+    bound: float  # the unrefined score that earns a refinement
     threshold: float
     rank: int
     reports: np.ndarray  # a row for each piece
@@ -71,22 +75,34 @@ def _shuffled(points: int, size: int) -> np.ndarray:
 class Sampler:
     """Trials on at most ``size`` of the points in use, which ``source`` holds."""
 
-    def __init__(self, problem: Problem, size: int) -> None:
-        source, self.problem = problem.source, problem
+    def __init__(self, problem: Problem, size: int, starts: np.ndarray, masked: bool = False) -> None:
+        """``masked`` gives a model that was not compiled all the points in every trial."""
+        source: Any = problem.source
+        self.problem, self.starts = problem, starts
         self.minimal = sum(map(operator.lt, *problem.box[1:].tolist()))
         self.drawn, self.usable = 0, 0.0
-        self.used = None
+        used = None
         if source.columns[MASK] is not None or problem.options.omit_nan:
-            weights = (table[WEIGHT] != 0 for table in source.tables(problem.options, problem.box[0]))
-            self.used = np.flatnonzero(np.concatenate(list(weights)))
-        self.total = self.points = source.points if self.used is None else len(self.used)
+            weights = (table[WEIGHT] != 0 for table in source.tables(problem.options, starts[0]))
+            used = np.flatnonzero(np.concatenate(list(weights)))
+        self.total = source.points if used is None else len(used)
+        self.points = min(self.total, max(size, 32 * self.minimal))
         self.source: Source = source
+        self.subsets = None
         if not isinstance(source, CompiledSource):
             check_values(problem.data, problem.options)  # a compiled refinement does this in passing
+            # A second probe shows what a start of zero hides.
+            probes = (
+                [] if masked else [starts[0], np.clip(starts[0] * 1.01 + 0.03 * (starts[0] == 0), *problem.box[1:])]
+            )
+            self.subsets = Subsets(source, np.arange(self.total) if used is None else used, probes, self.minimal)
+            if self.subsets.cut is None:
+                self.points = self.total
+            elif self.points < self.total:
+                self.source = self.subsets.narrow(_shuffled(self.total, self.points))
         elif self.total:
-            self.points = min(self.total, max(size, 32 * self.minimal))
             index = _shuffled(self.total, self.points)
-            self.source = source.take(index if self.used is None else self.used[index])
+            self.source = source.take(index if used is None else used[index])
 
     def sizes(self, params: np.ndarray) -> np.ndarray:
         """The absolute residuals of the points, NaN as the largest."""
@@ -100,20 +116,49 @@ class Sampler:
         """Clean samples of a curve often lie where it is flat, and say little; so more of them are drawn."""
         return trials_needed(inliers, self.points, self.minimal, confidence) * (1 if self.problem.linear else 4)
 
+    def _starts_of(self, number: int, best: Best | None) -> np.ndarray:
+        """Every second trial starts from the best fit so far."""
+        if len(self.starts) == 1:
+            starts = self.starts.repeat(number, 0)
+        else:
+            starts = self.starts.take((self.drawn + np.arange(number)) // (2 if best else 1), 0, mode="wrap")
+        if best:
+            starts[1::2] = best.params
+        return starts
+
+    def _loosen(self, best: Best, threshold: float) -> Best:
+        """A curve that holds one flank of a peak finds the rest of it through a wide band that narrows."""
+        params = best.params
+        with suppress(*OUT_OF_DOMAIN):
+            for width in BANDS:
+                params = self.refit(params, width * threshold)
+            score, inliers, _ = self.score(params, threshold)
+            return Best(params, score, inliers) if score < best.score else best
+        return best
+
     def search(
-        self, limit: int, confidence: float, threshold: float = 0.0, rank: int = 0, least: int = 0
+        self,
+        limit: int,
+        confidence: float,
+        threshold: float = 0.0,
+        rank: int = 0,
+        least: int = 0,
+        best: Best | None = None,
     ) -> Best | None:
         """The best of at most ``limit`` trials, by the truncated square or else by the ``rank`` smallest squares."""
-        source, piece = self.source, TRUNCATED_PIECE if threshold else TRIMMED_PIECE
-        starts, best, bound, drawn, usable = self.problem.box[:1].repeat(2, 0), None, math.inf, 0, 0.0
+        source, linear, piece = self.source, self.problem.linear, TRUNCATED_PIECE if threshold else TRIMMED_PIECE
+        bound, drawn, usable, loosened = math.inf, 0, 0.0, None
         needed: float = piece if threshold else max(self.needed(rank, confidence), least)
         effort = (self.points + 1000) * source.program.effort if isinstance(source, CompiledSource) else math.inf
+        # The curve through a noisy sample misses a few inliers, so one that is nearly the best is refined too.
+        slack = 0.0 if linear else self.minimal / self.points
+        fewest = 0 if linear else FEWEST_IN_PYTHON if self.subsets else FEWEST
         while usable < needed and drawn < limit:
-            # Rounds grow, so that a late improvement soon shortens the search; degenerate samples do not count.
-            wanted = min(needed - usable, max(drawn, piece) if threshold else math.inf, LONGEST_ROUND / effort)
-            pieces = max(math.ceil(min(wanted, limit - drawn) / piece), 1)
+            # Rounds grow, so that later ones gain from an improvement; degenerate samples do not count.
+            growth = math.inf if linear and not threshold else max(drawn, piece)
+            pieces = max(math.ceil(min(needed - usable, growth, LONGEST_ROUND / effort, limit - drawn) / piece), 1)
             number, reports = min(piece * pieces, limit - drawn), np.empty((pieces, FOUND + source.count))
-            current = Round(number, piece, starts, bound, threshold, rank, reports)
+            current = Round(number, piece, self._starts_of(number, best), bound + slack, threshold, rank, reports)
             if isinstance(source, CompiledSource):
                 self._run_compiled(source, current, number * effort >= THREADS_PAY)
             else:
@@ -123,9 +168,10 @@ class Sampler:
                 usable, bound = usable + count, min(bound, raw) if threshold else bound
                 if score < (best.score if best else math.inf):
                     best = Best(reports[row, FOUND:], score, int(inliers))
-                    starts[1] = best.params
+            if threshold and best and best is not loosened and not linear:
+                best = loosened = self._loosen(best, threshold)
             if threshold:
-                needed = max(self.needed(best.inliers, confidence), least) if best else math.inf
+                needed = max(self.needed(best.inliers, confidence), fewest) if best else math.inf
         self.usable += usable
         return None if math.isnan(usable) else best
 
@@ -144,28 +190,39 @@ class Sampler:
         else:
             work()
 
-    def _score(self, params: np.ndarray, threshold: float, rank: int) -> tuple[float, int, float]:
-        """The score, the number of inliers and their largest residual."""
+    def score(self, params: np.ndarray, threshold: float, rank: int = 0) -> tuple[float, int, float]:
+        """The score as the kernel gives it, the number of inliers and their largest residual."""
         sizes = self.sizes(params)
-        edge = threshold or np.partition(sizes, rank - 1)[rank - 1] * (1 + 1e-9)
-        total = np.sum(np.minimum(sizes, edge) ** 2) - (0 if threshold else (len(sizes) - rank) * edge**2)
-        return float(total), int(np.count_nonzero(sizes <= edge)), edge
+        if threshold:
+            ratios = np.minimum(sizes, threshold) / threshold
+            return float(np.mean(ratios * ratios)), int(np.count_nonzero(sizes <= threshold)), threshold
+        smallest = np.partition(sizes, rank - 1)[:rank]
+        return float(np.einsum("i,i", smallest, smallest)), rank, smallest[-1] * (1 + 1e-9)
 
     def _run_in_python(self, current: Round) -> None:
         """One piece, as `run_trials` does it, for a model that was not compiled."""
-        score = partial(self._score, threshold=current.threshold, rank=current.rank)
+        assert self.subsets is not None
+        score = partial(self.score, threshold=current.threshold, rank=current.rank)
         report, box = current.reports[0], self.problem.box.copy()
         report[:FOUND] = current.bound, math.inf, 0, 0
-        for trial in range(self.drawn, self.drawn + current.number):
-            chosen = np.random.default_rng([self.problem.choices.seed, trial]).choice(self.total, self.minimal, False)
-            others, box[0] = np.ones(self.source.points, bool), current.starts[trial % 2]
-            others[chosen if self.used is None else self.used[chosen]] = False
+        rng = np.random.default_rng([self.problem.choices.seed, self.drawn])
+        near = self.minimal * current.threshold * current.threshold
+        outliers = np.empty(0, int)
+        with suppress(*OUT_OF_DOMAIN):
+            if current.threshold:
+                outliers = np.flatnonzero(self.sizes(current.starts[:2][-1]) > current.threshold)
+        for trial, box[0] in enumerate(current.starts):
+            chosen = rng.choice(self.points, self.minimal, False)
+            if guided := trial & 2 and len(outliers):
+                first = rng.choice(outliers, min((self.minimal + 1) // 2, guided), False).tolist()
+                chosen = np.array([*dict.fromkeys(first + chosen.tolist())][: self.minimal])
             with suppress(*OUT_OF_DOMAIN):
-                solution = self.source.with_data(mask=others).solve(MINIMAL, box)
-                if solution.head.status == CONVERGED and not solution.head.flags & UNDETERMINED:
-                    report[USABLE] += 1
-                    if (raw := score(solution.params)[0]) < report[RAW_SCORE]:
-                        report[RAW_SCORE], report[FOUND:] = raw, solution.params
+                solution = self.subsets.take(chosen).solve(HASTY, box)
+                head = solution.head
+                serves = head.cost < (math.inf if guided else near)
+                report[USABLE] += not head.flags & UNDETERMINED if head.status == CONVERGED else serves
+                if head.cost < (near or math.inf) and (raw := score(solution.params)[0]) < report[RAW_SCORE]:
+                    report[RAW_SCORE], report[FOUND:] = raw, solution.params
         if report[RAW_SCORE] < current.bound:
             report[SCORE], report[INLIERS], edge = score(report[FOUND:])
             with suppress(*OUT_OF_DOMAIN):

@@ -18,6 +18,7 @@ class Cluster(NamedTuple):
     params: np.ndarray
     scale: float
     sizes: np.ndarray  # of all the residuals, in order
+    crowded: bool
 
 
 def stands_out(sizes: np.ndarray, near: float, far: float, free: int, margin: float = 3.0) -> bool:
@@ -37,8 +38,8 @@ def stands_out(sizes: np.ndarray, near: float, far: float, free: int, margin: fl
     return False
 
 
-def _grow(sampler: Sampler, best: Best, crowded: bool) -> Cluster:
-    """From a trimmed fit to the scale that equals the noise of the points within three of it.
+def _grow(sampler: Sampler, best: Best, crowded: bool, scale: float = 0.0) -> Cluster:
+    """From a trimmed fit, or one at a ``scale``, to the scale that equals the noise of the points within three of it.
 
     ``crowded`` expects outliers close around the inliers, and so lets the scale grow more warily.
     """
@@ -46,7 +47,7 @@ def _grow(sampler: Sampler, best: Best, crowded: bool) -> Cluster:
     table = sampler.source.table(sampler.problem.options, params)
     floor = 1e-13 * float(np.nanquantile(abs(table[FITTED] * table[WEIGHT]), 0.9)) + 1e-140
     sizes, count = np.sort(sampler.sizes(params)), best.inliers
-    scale = max(sizes[count - 1] / (1.5 if crowded else 0.6745), floor)
+    scale = max(scale or sizes[count - 1] / (1.5 if crowded else 0.6745), floor)
     # The first gate is wide for few points: a trimmed fit makes its own residuals look too small.
     for allowance in (0.0,) if crowded else (8.0, 0.0):
         for _ in range(30):
@@ -60,18 +61,15 @@ def _grow(sampler: Sampler, best: Best, crowded: bool) -> Cluster:
             scale = max(min(rms, typical * (1 + (1 if crowded else 5) / math.sqrt(count))), floor)
             if count == before[0] and abs(scale - before[1]) <= 0.01 * scale:
                 break
-    return Cluster(params, scale, sizes)
+    return Cluster(params, scale, sizes, crowded)
 
 
-def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster | None:
+def _trim(sampler: Sampler, limit: int, most: int, confidence: float) -> Cluster | None:
     """Trim to a half, as the most stable choice; but if a quarter shows a far tighter cluster, that is the one."""
     points, free = sampler.points, sampler.minimal
     half, quarter = (points + free + 1) // 2, free + math.ceil(0.25 * (points - free))
-    compiled = sampler.problem.traced is not None
     # Few points have many local minima, and trials on them cost little.
-    least = min(50_000 // points, 800) if compiled else 32
-    # Clean data need none of these trials, so by default they take only part of the limit.
-    most = max(20_000, limit // 5) if compiled else max(1000, limit // 100)
+    least = 32 if sampler.subsets else min(50_000 // points, 800)
     best = sampler.search(max(min(limit // 2, most // 5), 1), confidence, rank=half, least=least)
     cluster = best and _grow(sampler, best, False)
     if quarter < free + 3 or sampler.drawn >= limit:
@@ -84,3 +82,27 @@ def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster |
         tight.sizes, 2 * tight.scale, 2 * cluster.scale, free, 5.0
     )
     return tight if distinct else cluster
+
+
+def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster | None:
+    """A trimmed fit gives the scale. It can ignore a whole peak, so the best consensus at that scale replaces it."""
+    # Clean data need none of these trials, so by default they take only part of the limit.
+    most = max(1000, limit // 100) if sampler.subsets else max(20_000, limit // 5)
+    cluster = _trim(sampler, limit, most, confidence)
+    stop = min(limit, sampler.drawn + most)
+    while cluster and sampler.drawn < stop:
+        threshold = SCALES * cluster.scale
+        held = Best(cluster.params, *sampler.score(cluster.params, threshold)[:2])
+        best = sampler.search(stop - sampler.drawn, confidence, threshold, best=held)
+        if best is None or best.score > held.score - 0.1 / sampler.points:
+            break
+        # A clump far out in x can outnumber the good points that it displaces, and only trimming resists that.
+        if (
+            sampler.problem.linear
+            and sampler.sizes(best.params)[sampler.sizes(held.params) <= threshold].max() > 2 * threshold
+        ):
+            break
+        cluster = _grow(sampler, best, cluster.crowded, cluster.scale)
+        if np.searchsorted(cluster.sizes, SCALES * cluster.scale, "right") <= held.inliers:
+            break
+    return cluster

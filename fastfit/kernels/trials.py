@@ -1,7 +1,10 @@
 """RANSAC's trials: fit a minimal sample, score it on all the points, and refine the best of each piece.
 
-A trial depends only on the seed and its number, and a piece only on earlier rounds, so threads
-cannot change the answer. The job's columns are contiguous float64, in random order, and all in use.
+A better curve must win some of the best one's outliers, and a narrow peak may be no more than a few
+of them. So half of a curve's trials are *guided*: they take half of their sample from those points.
+
+A trial depends only on the seed, its number and earlier rounds, so threads cannot change the answer.
+The job's columns are contiguous float64, in random order, and all in use.
 """
 
 import ctypes
@@ -66,12 +69,29 @@ def random_fraction(seed: int, trial: int, draw: int) -> float:
 
 
 @kernel
-def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector) -> None:
-    """Copy different points into the minimal job's columns, by Floyd's algorithm."""
+def list_outliers(trials: Trials, block: Block, params: Vector, places: Vector) -> int:
+    """List the points beyond the threshold of a curve. Returns how many."""
+    block.params, found = params.address, 0
+    for i in range(collect_sizes(block, trials.job, 0, trials.values, places)):
+        beyond = places[i] > trials.threshold
+        places[found] = i
+        found += beyond
+    block.resident = 0  # scoring takes the points in parts
+    return found
+
+
+@kernel
+def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector, outliers: Vector, guided: int) -> None:
+    """Copy different points into the minimal job's columns, by Floyd's algorithm.
+
+    Half of them come from the first ``guided`` of the outliers, if there are any.
+    """
     job = trials.job
     for i in range(minimal.points):
-        last = job.points - minimal.points + i
-        point = int(random_fraction(trials.seed, trial, i) * (last + 1))
+        last, fraction = job.points - minimal.points + i, random_fraction(trials.seed, trial, i)
+        point = int(fraction * (last + 1))
+        if guided and 2 * i < minimal.points:
+            point = int(outliers[int(fraction * guided)])
         for earlier in range(i):
             point = last if chosen[earlier] == point else point
         chosen[i] = point
@@ -171,18 +191,26 @@ def run_trials(trials: Trials, queue: Queue) -> None:
     copy_bytes(trials.refining.address, settings.address, SETTINGS_SIZE)
     whole.settings = settings
     open_block(block, job, job.points)
-    sizes, outcome = vector_at(allocate(8 * job.points), job.points), outcome_at(minimal.outcomes)
-    starts, reports = matrix_at(trials.starts, 2, count), matrix_at(trials.reports, queue.stop, FOUND + count)
+    sizes, outcome = vector_at(allocate(16 * job.points), job.points), outcome_at(minimal.outcomes)
+    starts, reports = matrix_at(trials.starts, queue.total, count), matrix_at(trials.reports, queue.stop, FOUND + count)
+    outliers, found = vector_at(sizes.address + 8 * job.points, job.points), 0
+    if trials.threshold > 0.0 and not job.linear and queue.total > 1:
+        found = list_outliers(trials, block, starts[1], outliers)
 
     piece = claim(queue)
     while piece < queue.stop:
         report = reports[piece]
         report[RAW_SCORE], report[SCORE], report[USABLE] = trials.bound, math.inf, 0.0
         for trial in range(piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)):
-            draw_sample(trials, trials.first + trial, minimal, sizes)
-            copy(starts[trial % 2], vector_at(minimal.box, count), count)
-            if call(trials.solver, minimal, 0, 1) == CONVERGED and not outcome.flags & UNDETERMINED:
-                report[USABLE] += 1.0
+            guided = found if trial & 2 else 0
+            draw_sample(trials, trials.first + trial, minimal, sizes, outliers, guided)
+            copy(starts[trial], vector_at(minimal.box, count), count)
+            if call(trials.solver, minimal, 0, 1) == CONVERGED:
+                report[USABLE] += not outcome.flags & UNDETERMINED
+            else:  # noise can leave no curve that passes through a sample, and one within the threshold serves as well
+                near = math.inf if guided else trials.minimal * trials.threshold * trials.threshold
+                report[USABLE] += outcome.cost < near
+            if outcome.cost < math.inf:
                 raw = score(trials, block, sizes, params_of(outcome, count), report[RAW_SCORE], report)
                 if raw < report[RAW_SCORE]:
                     report[RAW_SCORE] = raw

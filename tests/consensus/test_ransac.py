@@ -240,3 +240,39 @@ def test_a_result_survives_pickling():
 def test_bad_options_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         ff.ransac(line, *spoiled(), **options)
+
+
+def moffat(x, height, centre, width, power, offset):
+    return height * (1 + ((x - centre) / width) ** 2) ** -power + offset
+
+
+def sersic(r, brightness, radius, index):
+    return brightness * np.exp(-(2 * index - 1 / 3) * ((r / radius) ** (1 / index) - 1))
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "true", "seed"),
+    [
+        (moffat, np.linspace(1000, 1040, 41), (3e4, 1021.2, 3, 2.5, 500), 29),
+        (sersic, np.linspace(0.5, 30, 60), (100, 8, 2.5), 27),
+    ],
+)
+def test_the_automatic_threshold_keeps_the_peak_of_clean_data(model, x, true, seed):
+    clean = model(x, *true)
+    noise = 0.01 * np.ptp(clean)
+    result = ff.ransac(model, x, clean + np.random.default_rng(seed).normal(0, noise, len(x)), true)
+    assert abs(result.predict(x) - clean).max() < 3 * noise
+
+
+@pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
+@pytest.mark.parametrize(("threshold", "seed"), [(0.3, 5), (0.3, 9), (0.3, 15), (0.3, 17), (None, 15), (None, 17)])
+def test_a_narrow_peak_among_seventy_percent_needs_no_start(threshold, seed):
+    x, y = spoiled(gaussian, (5, 5, 0.5, 1), 0.7, 100, seed)
+    found, true = ff.ransac(gaussian, x, y, threshold=threshold).predict(x), gaussian(x, 5, 5, 0.5, 1)
+    assert np.minimum((y - found) ** 2, 0.09).sum() <= np.minimum((y - true) ** 2, 0.09).sum()
+
+
+def test_random_starts_leave_natural_signs_and_phases():
+    for seed in range(30):
+        result = ff.ransac(sine, *spoiled(sine, (2, 0.8, 1, 0), 0.3, 100, seed), threshold=0.35)
+        np.testing.assert_allclose(result.params, (2, 0.8, 1, 0), atol=0.1)
