@@ -27,7 +27,7 @@ from .subsets import Subsets
 
 # Trials, of which the best is refined. A trimmed score has more minima than a truncated one.
 TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
-FEWEST, FEWEST_IN_PYTHON = 128, 64  # usable trials of a curve, however many inliers it has
+FEWEST = 64  # usable trials of a curve, however many inliers it has
 BANDS = (10, 3, 1)  # in thresholds
 THREADS_PAY = 1_000_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
@@ -147,12 +147,11 @@ class Sampler:
     ) -> Best | None:
         """The best of at most ``limit`` trials, by the truncated square or else by the ``rank`` smallest squares."""
         source, linear, piece = self.source, self.problem.linear, TRUNCATED_PIECE if threshold else TRIMMED_PIECE
-        bound, drawn, usable, loosened = math.inf, 0, 0.0, None
+        bound, drawn, usable = math.inf, 0, 0.0
         needed: float = piece if threshold else max(self.needed(rank, confidence), least)
         effort = (self.points + 1000) * source.program.effort if isinstance(source, CompiledSource) else math.inf
         # The curve through a noisy sample misses a few inliers, so one that is nearly the best is refined too.
         slack = 0.0 if linear else self.minimal / self.points
-        fewest = 0 if linear else FEWEST_IN_PYTHON if self.subsets else FEWEST
         while usable < needed and drawn < limit:
             # Rounds grow, so that later ones gain from an improvement; degenerate samples do not count.
             growth = math.inf if linear and not threshold else max(drawn, piece)
@@ -168,12 +167,12 @@ class Sampler:
                 usable, bound = usable + count, min(bound, raw) if threshold else bound
                 if score < (best.score if best else math.inf):
                     best = Best(reports[row, FOUND:], score, int(inliers))
-            if threshold and best and best is not loosened and not linear:
-                best = loosened = self._loosen(best, threshold)
             if threshold:
-                needed = max(self.needed(best.inliers, confidence), fewest) if best else math.inf
+                needed = max(self.needed(best.inliers, confidence), 0 if linear else FEWEST) if best else math.inf
         self.usable += usable
-        return None if math.isnan(usable) else best
+        if best is None or math.isnan(usable):
+            return None
+        return self._loosen(best, threshold) if threshold and not linear else best
 
     def _run_compiled(self, source: CompiledSource, current: Round, threaded: bool) -> None:
         problem, (number, piece, starts, bound, threshold, rank, reports) = self.problem, current
@@ -219,7 +218,7 @@ class Sampler:
             with suppress(*OUT_OF_DOMAIN):
                 solution = self.subsets.take(chosen).solve(HASTY, box)
                 head = solution.head
-                serves = head.cost < (math.inf if guided else near)
+                serves = head.cost < (math.inf if 0 < 2 * guided < self.points else near)
                 report[USABLE] += not head.flags & UNDETERMINED if head.status == CONVERGED else serves
                 if head.cost < (near or math.inf) and (raw := score(solution.params)[0]) < report[RAW_SCORE]:
                     report[RAW_SCORE], report[FOUND:] = raw, solution.params

@@ -2,6 +2,7 @@
 
 A better curve must win some of the best one's outliers, and a narrow peak may be no more than a few
 of them. So half of a curve's trials are *guided*: they take half of their sample from those points.
+Where most points already agree, a guided trial is expected to fail, and counts even if it does.
 
 A trial depends only on the seed, its number and earlier rounds, so threads cannot change the answer.
 The job's columns are contiguous float64, in random order, and all in use.
@@ -208,8 +209,8 @@ def run_trials(trials: Trials, queue: Queue) -> None:
             if call(trials.solver, minimal, 0, 1) == CONVERGED:
                 report[USABLE] += not outcome.flags & UNDETERMINED
             else:  # noise can leave no curve that passes through a sample, and one within the threshold serves as well
-                near = math.inf if guided else trials.minimal * trials.threshold * trials.threshold
-                report[USABLE] += outcome.cost < near
+                near = trials.minimal * trials.threshold * trials.threshold
+                report[USABLE] += outcome.cost < (math.inf if 0 < 2 * guided < job.points else near)
             if outcome.cost < math.inf:
                 raw = score(trials, block, sizes, params_of(outcome, count), report[RAW_SCORE], report)
                 if raw < report[RAW_SCORE]:
