@@ -200,6 +200,8 @@ def consensus(d):
 
 
 def _test_errors(d, folds, of):
+    """With the fit of all the points, which a `Validation` holds too."""
+    yield curve_fit(d.f, d.x, d.y, d.p0)
     labels = np.random.default_rng(0).permutation(len(d.x)) % of
     for test in (labels == fold for fold in range(folds)):
         params = curve_fit(d.f, d.x[~test], d.y[~test], d.p0)[0]
@@ -209,7 +211,7 @@ def _test_errors(d, folds, of):
 
 def compared(d):
     models = {"first": ff.Fitter(d.f, d.p0), "second": ff.Fitter(d.f, d.p0, bounds=(-50, 50))}
-    return lambda: ff.compare(models, d.x, d.y), lambda: [(plain(d)[1](), *_test_errors(d, 5, 5)) for _ in models]
+    return lambda: ff.compare(models, d.x, d.y), lambda: [[*_test_errors(d, 5, 5)] for _ in models]
 
 
 def reported(d):
@@ -247,6 +249,7 @@ NONLINEAR_WORK = {
     '`loss="huber"`': (robust("huber", "huber", 1.345), HUGE),
     '`loss="soft_l1"`': (robust("soft_l1", "soft_l1", 1.287), MEDIUM),
     '`loss="cauchy"`': (robust("cauchy", "cauchy", 2.385), MEDIUM),
+    '`loss="arctan"`': (robust("arctan", "arctan", 2.571), MEDIUM),
     '`loss="tukey"`': (robust("tukey", biweight, 4.685), MEDIUM),
     '`loss="absolute"`': (robust("absolute", "soft_l1", 0.01), MEDIUM),
     '`loss="poisson"`': (counts, HUGE),

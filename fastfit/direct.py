@@ -109,7 +109,7 @@ def in_chebyshev_basis(problem: Problem, solve: Callable[[Problem], Result]) -> 
     """Fit a polynomial in the better basis. Curves and residuals stay there; the coefficients are converted."""
     source: Any = problem.source
     count = source.count
-    sample = source.take(sample_indices(source.points, 1024)[0]) if source.points > 1024 else source.in_memory()
+    sample = source.take(sample_indices(source.points, 1024)) if source.points > 1024 else source.in_memory()
     y, _, mask, x = sample.columns
     usable = np.isfinite(x) & np.isfinite(y) & (True if mask is None else mask == 0)
     low, high = (float(x[usable].min()), float(x[usable].max())) if usable.any() else (0.0, 0.0)

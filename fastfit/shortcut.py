@@ -153,6 +153,8 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
     who = identity(model)
     if who not in SIMPLE or type(x) not in (ARRAY, list) or type(y) not in (ARRAY, list):
         return None
+    if (y.size if type(y) is ARRAY else len(y)) > MANY_POINTS:
+        return None
     sigma = choices = limits = None
     missing: tuple[int, ...] = ()
     if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:

@@ -18,7 +18,7 @@ from ..arguments.parameters import has_usable_start
 from ..engine.native import address
 from ..engine.settings import Options
 from ..engine.solution import outcome_dtype, sums_words, symmetric, systems_of
-from ..engine.source import Source
+from ..engine.source import CHUNK, Source
 from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
 from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, SKIPPED, STALLED
 from ..results.global_row import Whole
@@ -70,9 +70,13 @@ class Profile(Source):
         """L with L Lᵀ = JᵀJ for each of these rows, by QR."""
         problem, count, options = self.problem, params.shape[1], self.problem.choices.options
         words, request = np.zeros((len(rows), sums_words(count))), Request(QR, options.loss, weigh=1)
-        for row, sums in zip(rows.tolist(), words, strict=True):
-            source = problem.source(slice(row, row + 1)) if problem.together else problem.row(row, valid=True).source
-            source.reduce(options, request, params[row], address(sums), math.inf)
+        if problem.together:
+            for first in range(0, len(rows), step := CHUNK // problem.layout.points + 1):
+                part = slice(first, first + step)
+                problem.source(rows[part]).reduce_rows(options, request, params[rows[part]], words[part])
+        else:
+            for row, sums in zip(rows.tolist(), words, strict=True):
+                problem.row(row, valid=True).source.reduce(options, request, params[row], address(sums), math.inf)
         return np.tril(systems_of(words, count)[:, :-1, :-1])
 
     def eliminate(self, outcomes: np.ndarray, held: int, as_triangle: bool = False) -> Elimination:

@@ -26,12 +26,11 @@ from ..engine.settings import Options
 from ..engine.solution import Solution, sums_words
 from ..engine.source import Source, replace_data
 from ..engine.subsample import sample_indices, solve_from_samples
-from ..kernels.records import MASK, OBSERVED, SIGMA, TRUNCATED, Request, Sums
+from ..kernels.records import MASK, OBSERVED, SIGMA, Request, Sums
 from .median import median
 
 SAMPLED_VALUES = 1 << 19  # over all the columns of the sample that a search sees
 SMALLEST_SAMPLE = 1 << 14
-NO_RANSAC = "ransac is not available on Dask arrays; use fit with loss='tukey', or call .compute() on the data"
 
 
 class Chunk:
@@ -162,13 +161,11 @@ class DaskSource(Source):
     def in_memory(self) -> CompiledSource:
         if self._sample is None:
             size = max(SAMPLED_VALUES // len(self.columns), SMALLEST_SAMPLE)
-            index = np.arange(self.points) if self.points <= size else sample_indices(self.points, size)[0]
+            index = np.arange(self.points) if self.points <= size else sample_indices(self.points, size)
             self._sample = self.take(index)
         return self._sample
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        if options.loss == TRUNCATED:
-            raise ValueError(NO_RANSAC)
         source: Any = self  # it has as much of a `CompiledSource` as a start from samples needs
         if options.loss or not linear:
             return solve_from_samples(source, options, box, linear)
@@ -177,8 +174,8 @@ class DaskSource(Source):
     def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
         return super().solve(options, box, linear)
 
-    def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
-        raise ValueError(NO_RANSAC)
+    def for_samples(self, size: int) -> CompiledSource:
+        return self.take(sample_indices(self.points, size))
 
     def is_linear(self, free: int) -> bool:
         return self.model.is_linear(free)

@@ -92,9 +92,7 @@ def ransac(
     find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     problem = pose(model, x, y, p0, options)
     if not isinstance(problem.source, CompiledSource | TabulatedSource):
-        from ..cluster.source import NO_RANSAC
-
-        raise ValueError(NO_RANSAC)
+        raise ValueError("ransac is not available on Dask arrays; use fit with loss='tukey', or .compute() the data")
     if problem.data.covariance is not None:
         raise ValueError("ransac judges single points, which a covariance matrix mixes; give sigma for each point")
     if problem.options.loss == POISSON:

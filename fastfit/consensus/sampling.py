@@ -13,12 +13,12 @@ import numpy as np
 
 from ..arguments.diagnosis import check_values
 from ..engine.compiled import CompiledSource
-from ..engine.native import address, entry, entry_address
+from ..engine.crew import drain
+from ..engine.native import address, entry_address
 from ..engine.settings import Options, prepare
 from ..engine.solution import Solution
 from ..engine.source import RESIDUAL, WEIGHT, Source
 from ..engine.subsample import sample_indices
-from ..engine.threads import drain
 from ..kernels.records import FOUND, INLIERS, MASK, RAW_SCORE, SCORE, TRUNCATED, UNDETERMINED, USABLE, Queue, Trials
 from ..kernels.status import CONVERGED
 from ..problem import Problem
@@ -29,7 +29,7 @@ from .subsets import Subsets
 TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
 FEWEST = 64  # usable trials of a curve, however many inliers it has
 BANDS = (10, 3, 1)  # in thresholds
-THREADS_PAY = 1_000_000  # effort of a round
+THREADS_PAY = 300_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
 MINIMAL = Options(tolerance=0.1, max_iterations=25)
 HASTY = MINIMAL._replace(max_iterations=10)  # for a model that was not compiled
@@ -69,7 +69,7 @@ class Best(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _shuffled(points: int, size: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(sample_indices(points, size)[0] if size < points else points)
+    return np.random.default_rng(0).permutation(sample_indices(points, size) if size < points else points)
 
 
 class Sampler:
@@ -183,11 +183,7 @@ class Sampler:
         numbers = (self.minimal, problem.choices.seed, self.drawn, rank, threshold, bound)
         trials = Trials(*kernels, *numbers, address(starts), address(reports))
         queue = Queue(0, len(reports), piece, number)
-        work = partial(entry("run_trials"), addressof(trials), addressof(queue))
-        if threaded:
-            drain(queue, work, problem.source.threads)
-        else:
-            work()
+        drain(queue, "run_trials", (addressof(trials), addressof(queue)), problem.source.threads if threaded else 1)
 
     def score(self, params: np.ndarray, threshold: float, rank: int = 0) -> tuple[float, int, float]:
         """The score as the kernel gives it, the number of inliers and their largest residual."""

@@ -141,7 +141,7 @@ def _sample(function: Callable[..., Any], source: CompiledSource, traced: Trace,
     """The graph on a few of many points, with their x and shape. None if the model needs them all."""
     if source.points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors:
         return None
-    index = sample_indices(source.points, CHECKED_POINTS)[0]
+    index = sample_indices(source.points, CHECKED_POINTS)
     rows = tuple(np.array(row.flat[index % row.size], float) for row in (data.x if traced.stacked else (data.x,)))
     x = rows if traced.stacked else rows[0]
     try:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..codegen.machine import LANES
 from ..kernels.records import MASK, POISSON, SIGMA, SQUARED, Job, Queue, Request
+from .crew import drain
 from .native import address, entry, entry_address, gram_address, reader_address
 from .program import Program
 from .quantiles import Sifted, median
@@ -20,7 +21,6 @@ from .settings import Options, prepare
 from .solution import FLOAT, Solution, outcome_dtype, sums_words
 from .source import CHUNK, RESIDUAL, Source, replace_data
 from .subsample import SAMPLES_PAY, allow_samples, sample_indices, solve_from_samples
-from .threads import drain
 
 ABSENT = (0, 0, 0, 0, 0)
 UNDESCRIBED: tuple[list[Any], array[int]] = ([], array("q"))
@@ -83,6 +83,10 @@ class CompiledSource(Source):
         return self.variant == "full" and self.program.is_linear(free)
 
     def in_memory(self) -> Self:
+        return self
+
+    def for_samples(self, size: int) -> CompiledSource:
+        """A fair sample of at least that many points, for the kernels to draw from."""
         return self
 
     def mirrors(self) -> int:
@@ -173,15 +177,14 @@ class CompiledSource(Source):
             return outcomes
         piece = max(1, min(500_000 // effort, rows // 8))
         queue, unrolled = Queue(0, -(-rows // piece), piece, rows), count * (batch >= UNROLLING_PAYS and count <= 8)
+        job.queue = addressof(queue)  # type: ignore[assignment]
+        watch = None if rows * effort < 2_000_000 else lambda: show and show(min(queue.next * piece, rows))
         if lockstep:
             kernels = (self.program.kernel("across"), gram_address(count, True), entry_address("solve_row", unrolled))
             table = array("q", kernels)
-            work = partial(entry("solve_in_lockstep", count), addressof(job), table.buffer_info()[0])
+            drain(queue, "solve_in_lockstep", (addressof(job), table.buffer_info()[0]), self.threads, watch, count)
         else:
-            work = partial(entry("solve_pieces", unrolled), addressof(job))
-        job.queue = addressof(queue)  # type: ignore[assignment]
-        watch = None if rows * effort < 2_000_000 else lambda: show and show(min(queue.next * piece, rows))
-        drain(queue, work, self.threads, watch)
+            drain(queue, "solve_pieces", (addressof(job),), self.threads, watch, unrolled)
         return outcomes
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
@@ -201,8 +204,13 @@ class CompiledSource(Source):
             queue = Queue(first, first + number, piece, points)
             arguments = (addressof(job), addressof(request), address(params), addressof(queue))
             results = address(parts) - 8 * words * first
-            drain(queue, lambda: kernel(*arguments, results), self.threads)  # noqa: B023
+            drain(queue, "reduce_pieces", (*arguments, results), self.threads)
             entry("merge")(sums, address(parts), number, self.count, request.kind)
+
+    def reduce_rows(self, options: Options, request: Request, params: np.ndarray, sums: np.ndarray) -> None:
+        """Write a row of `Sums` for each row of the data, at that row's parameters."""
+        job = self.job(options)
+        entry("reduce_rows")(addressof(job), addressof(request), address(params), len(params), address(sums))
 
     def tables(
         self, options: Options, params: np.ndarray, jacobian: bool = False, variant: Any = None
@@ -216,30 +224,30 @@ class CompiledSource(Source):
             number = min(size, self.points - first)
             table, queue = np.empty((height + 1, number)), Queue(0, -(-number // piece), piece, number)
             arguments = (addressof(job), address(params), first, addressof(queue), address(table), height)
-            drain(queue, partial(entry("tabulate"), *arguments), self.threads)
+            drain(queue, "tabulate", arguments, self.threads)
             yield table
 
     def row(self, options: Options, params: np.ndarray, which: int) -> np.ndarray:
         job, values, params = self._job_for_values(options), np.empty(self.points), np.ascontiguousarray(params, float)
-        self._sweep(entry("tabulate_row"), addressof(job), address(params), address(values), which == RESIDUAL)
+        self._sweep("tabulate_row", addressof(job), address(params), address(values), which == RESIDUAL)
         return values
 
     def _job_for_values(self, options: Options) -> Job:
         return self.job(options, "values" if self.variant == "full" else None)
 
-    def _sweep(self, kernel: Callable[..., int], *arguments: int) -> None:
+    def _sweep(self, kernel: str, *arguments: int) -> None:
         """Call a kernel on threads, with a queue of all the points as its last argument."""
         piece = self._piece()
         queue = Queue(0, -(-self.points // piece), piece, self.points)
         watch = None if self.points * self.program.effort < LONGEST_WAVE else lambda: None
-        drain(queue, partial(kernel, *arguments, addressof(queue)), self.threads, watch)
+        drain(queue, kernel, (*arguments, addressof(queue)), self.threads, watch)
 
     def _piece(self) -> int:
         """Enough points to be worth a thread, in whole blocks."""
         return THREADS_PAY // self.program.effort // 256 * 256 + 256
 
     def median(self, options: Options, params: np.ndarray) -> float:
-        sample = self.take(sample_indices(self.points, min(self.points // 32 + 1, 1 << 14))[0])
+        sample = self.take(sample_indices(self.points, min(self.points // 32 + 1, 1 << 14)))
         sizes = np.concatenate([values for _, _, values in sample._sifted(options, params, -np.inf, np.inf)])
         return median(partial(self._sifted, options, params), self.points, sizes)
 
@@ -252,18 +260,14 @@ class CompiledSource(Source):
             queue = Queue(0, -(-number // piece), piece, number)
             counts = np.zeros((queue.stop, 3), np.int64)
             arguments = (addressof(job), address(params), first, addressof(queue), address(limits))
-            drain(queue, partial(entry("sift_pieces"), *arguments, address(room), address(counts)), self.threads)
+            drain(queue, "sift_pieces", (*arguments, address(room), address(counts)), self.threads)
             kept = [room[k * piece : k * piece + found] for k, found in enumerate(counts[:, 2].tolist())]
             yield int(counts[:, 0].sum()), int(counts[:, 1].sum()), np.concatenate(kept)
 
     def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
-        job = self.job(options, "values" if self.variant == "full" else None)
-        marks, request, piece = np.empty(self.points + LANES, bool), Request(bend=threshold), 1 << 15
-        queue = Queue(0, -(-self.points // piece), piece, self.points)
-        arguments = (addressof(job), addressof(request), address(params), addressof(queue), address(marks))
-        drain(
-            queue, partial(entry("mark_pieces"), *arguments), self.threads, None if queue.stop < 1000 else lambda: None
-        )
+        job, request = self._job_for_values(options), Request(bend=threshold)
+        marks = np.empty(self.points + LANES, bool)
+        self._sweep("mark_pieces", addressof(job), addressof(request), address(params), address(marks))
         return marks[: self.points]
 
     def values_of_rows(self, params: np.ndarray) -> np.ndarray:

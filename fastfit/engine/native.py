@@ -24,10 +24,11 @@ UNITS = {
         "drive.serve_afresh": 1,
         "drive.close_fit": 2,
     },
-    "passes": {"passes.reduce_pieces": 5, "passes.merge": 5},
+    "passes": {"passes.reduce_pieces": 5, "passes.reduce_rows": 5, "passes.merge": 5, "crew.lead": 3, "crew.assist": 1},
     "samples": {
         "samples.solve_sampled": 2,
         "samples.sample_size": 3,
+        "samples.fit_samples": 2,
         "samples.judge_samples": 3,
         "samples.bears_out": 4,
     },

@@ -8,21 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..kernels.records import SAMPLE_ITERATIONS, SAMPLE_TOLERANCE, SMALLEST_SAMPLE, Job
+from ..kernels.records import SMALLEST_SAMPLE, Job, Queue
+from .crew import drain
 from .native import address, entry, entry_address
 from .settings import Options, prepare
-from .solution import Solution
+from .solution import Solution, outcome_words
 
 if TYPE_CHECKING:
     from .compiled import CompiledSource
 
 SAMPLES_PAY = 24 * SMALLEST_SAMPLE  # points, below which no fit starts from samples
+LONG_SAMPLE = 5_000_000  # effort of a pass over one, from which its fit must answer Ctrl-C
 
 
 @lru_cache(maxsize=16)
-def sample_indices(points: int, size: int, samples: int = 1) -> np.ndarray:
-    """Rows of indices, one from each of ``size`` equal stretches, at places that no period can match."""
-    places = (np.arange(size) + np.random.default_rng(0).random((samples, size))) * (points / size)
+def sample_indices(points: int, size: int) -> np.ndarray:
+    """An index from each of ``size`` equal stretches, at places that no period can match."""
+    places = (np.arange(size) + np.random.default_rng(0).random(size)) * (points / size)
     return np.minimum(places.astype(np.int64), points - 1)
 
 
@@ -33,15 +35,16 @@ def allow_samples(job: Job) -> Job:
 
 
 def solve_from_samples(source: CompiledSource, options: Options, box: np.ndarray, linear: bool) -> Solution:
-    settings, near = prepare(options), box.copy()
+    settings = prepare(options)
     if source.points >= SAMPLES_PAY and (size := entry("sample_size")(settings.address, source.count, source.points)):
-        tolerance = max(options.tolerance, SAMPLE_TOLERANCE)
-        rough = options._replace(tolerance=tolerance, max_iterations=SAMPLE_ITERATIONS, with_errors=True)
-        rows = source.take(sample_indices(source.points, size, 2)).solve_rows(rough, np.array((box, box)), linear)
-        job = Job(settings.address, count=source.count, linear=linear, box=address(near))
-        arguments = addressof(job), address(rows), address(rows) + rows.itemsize
-        if entry("judge_samples")(*arguments):
+        near, outcomes, queue = box.copy(), np.empty((2, outcome_words(source.count))), Queue(0, 2, 1, 2)
+        first, stride = address(outcomes), outcomes.strides[0]
+        job = allow_samples(source.for_samples(2 * size).job(options, None, linear, address(near), first, 0, stride))
+        job.queue = addressof(queue)  # type: ignore[assignment]
+        watch = None if size * source.program.effort < LONG_SAMPLE else lambda: None
+        drain(queue, "fit_samples", (addressof(job), size), source.threads, watch)
+        if entry("judge_samples")(addressof(job), first, first + stride):
             whole = source.solve_whole(options, near, linear)
-            if entry("bears_out")(*arguments, addressof(whole.head)):
+            if entry("bears_out")(addressof(job), first, first + stride, addressof(whole.head)):
                 return whole
     return source.solve_whole(options, box, linear)

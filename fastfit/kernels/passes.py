@@ -142,6 +142,17 @@ def reduce_pieces(job: Job, request: Request, params: int, queue: Queue, results
 
 
 @kernel
+def reduce_rows(job: Job, request: Request, params: int, rows: int, results: int) -> None:
+    """Reduce each row at its own parameters, into consecutive sums."""
+    block = new_block()
+    open_block(block, job, job.points)
+    for row in range(rows):
+        block.params, block.resident = params + 8 * job.count * row, 0
+        reduce_points(block, job, row, request, 0, job.points, sums_at(results + sums_size(job.count) * row))
+    release(block.memory)
+
+
+@kernel
 def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
     """Add consecutive sums to ``whole``, in order."""
     system, size = system_of(whole, count), padded(count)
@@ -191,7 +202,7 @@ def walk(cursor: Cursor, block: Block, job: Job, queue: Queue, start: int) -> bo
 
 
 @kernel
-def mark_pieces(job: Job, request: Request, params: int, queue: Queue, marks: int) -> None:
+def mark_pieces(job: Job, request: Request, params: int, marks: int, queue: Queue) -> None:
     """Set a byte for each point of the queue's pieces: 1 if it is omitted, or its residual passes the bend."""
     block, cursor = new_block(), new_cursor()
     open_walk(cursor, block, job, params)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -42,7 +43,9 @@ def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     """Let kernels call a function of an IR builder and IR values as a function of the values."""
 
     def register(emit: Callable[..., Any]) -> Callable[..., Any]:
-        type_callable(emit)(lambda context: lambda a=None, b=None, c=None, d=None, e=None: numba_type(result))
+        type_callable(emit)(
+            lambda context: lambda a=None, b=None, c=None, d=None, e=None, f=None, g=None, h=None: numba_type(result)
+        )
 
         @lower_builtin(emit, types.VarArg(types.Any))
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -111,6 +114,26 @@ def call(builder: Any, address: Any, *operands: Any) -> Any:
 def claim(builder: Any, queue: Any) -> Any:
     """The number of a piece of the queue that no other thread has."""
     return builder.atomic_rmw("add", builder.bitcast(queue, INTEGER.as_pointer()), INTEGER(1), "seq_cst")
+
+
+@primitive(int)
+def shared(builder: Any, address: Any) -> Any:
+    """An integer that other threads write."""
+    return builder.load_atomic(builder.inttoptr(address, INTEGER.as_pointer()), "seq_cst", 8)
+
+
+@primitive(bool)
+def replace(builder: Any, address: Any, old: Any, new: Any) -> Any:
+    """Atomically, write ``new`` if the integer is still ``old``. Returns whether it was."""
+    return builder.extract_value(
+        builder.cmpxchg(builder.inttoptr(address, INTEGER.as_pointer()), old, new, "seq_cst"), 1
+    )
+
+
+@primitive(None)
+def give_way(builder: Any) -> None:
+    """Let any other thread that waits for this core have it."""
+    lanes.call(builder, "sched_yield" if os.name == "posix" else "SwitchToThread", ir.IntType(32), [])
 
 
 def _as_lanes(builder: Any, value: Any) -> lanes.Lanes:

@@ -19,8 +19,7 @@ OBSERVED, SIGMA, MASK, INPUTS = range(4)
 RAW_SCORE, SCORE, INLIERS, USABLE, FOUND = range(5)
 # The bits of a parameter's flag in an outcome.
 UNDETERMINED, AT_BOUND = 1, 2
-# The fits of samples that give a large fit its start.
-SMALLEST_SAMPLE, SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 256, 0.05, 200
+SMALLEST_SAMPLE = 256  # of those that give a large fit its start
 
 
 class _Indexed(ctypes.Structure):
@@ -114,6 +113,14 @@ class Queue(Record):
     stop: int
     piece: int  # rows or points in a piece
     total: int
+
+
+class Crew(Record):
+    """What a thread shares with its helpers. The first two fields are read and written atomically."""
+
+    tickets: int
+    finished: int
+    call: int  # address of a kernel's address and its seven arguments
 
 
 class Cursor(Record):
@@ -358,6 +365,6 @@ class Trials(Record):
     first: int  # the number of the round's first trial
     rank: int
     threshold: float  # 0: score the `rank` smallest residuals
-    bound: float  # the best unrefined score so far
-    starts: int  # address of two starts, taken in turn
+    bound: float  # the unrefined score that earns a refinement
+    starts: int  # address of a start for each trial
     reports: int  # address

@@ -9,13 +9,11 @@ import ctypes
 from .build import kernel
 from .covariance import OUTCOME_SIZE, covariance_of, params_of
 from .drive import copy_job, is_skipped, new_job, outcome_at
-from .primitives import call, copy_bytes, fewer, larger, local, release, smaller, vector_at
+from .primitives import call, claim, copy_bytes, fewer, larger, local, release, smaller, vector_at
 from .records import (
     ABSOLUTE,
     INPUTS,
     LEVENBERG_MARQUARDT,
-    SAMPLE_ITERATIONS,
-    SAMPLE_TOLERANCE,
     SMALLEST_SAMPLE,
     SQUARED,
     TRUNCATED,
@@ -75,22 +73,43 @@ def bears_out(job: Job, first: Outcome, second: Outcome, whole: Outcome) -> int:
 
 
 @kernel
-def draw(job: Job, row: int, sample: Job, room: int) -> None:
-    """Give the sample two rows, each with a point from each of equal stretches, at places that no period can match."""
-    size = sample.points
+def draw(job: Job, row: int, number: int, sample: Job, room: int) -> None:
+    """The first or the second sample: a point from every other equal stretch, at places that no period can match."""
+    size, stretch = sample.points, job.points / (2.0 * sample.points)
     for k in range(INPUTS + job.inputs):
-        column, target, state = job.columns[k], vector_at(room + 16 * size * k, 2 * size), 1
-        for i in range(2 * size if column.data else 0):
+        column, target, state = job.columns[k], vector_at(room + 8 * size * k, size), number
+        for i in range(size if column.data else 0):
             state = state * 6364136223846793005 + 1442695040888963407  # Knuth's generator for MMIX
-            place = (i - size * (i >= size) + (state >> 40 & (2**24 - 1)) * 2.0**-24) * (job.points / size)
+            place = (2 * i + number + (state >> 40 & (2**24 - 1)) * 2.0**-24) * stretch
             address = column.data + row * column.row_stride + int(place) * column.stride
             if column.reader:
                 call(column.reader, address, column.stride, 1, target.address + 8 * i)
             else:
                 target[i] = vector_at(address, 1)[0]
         column = sample.columns[k]
-        column.data, column.stride, column.row_stride = target.address if column.data else 0, 8, 8 * size
-        column.reader = 0
+        column.data, column.stride, column.reader = target.address if column.data else 0, 8, 0
+
+
+@kernel
+def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> None:
+    sample, rough = new_job(), new_settings()
+    room = copy_job(job, sample, 8 * size * (INPUTS + job.inputs))
+    copy_bytes(job.settings.address, rough.address, SETTINGS_SIZE)
+    rough.tolerance, rough.max_iterations, rough.with_errors = larger(rough.tolerance, 0.05), 200, 1
+    sample.settings, sample.points, sample.outcomes = rough, size, outcome.address
+    sample.box, sample.skip, sample.systems, sample.sampler = job.box + row * job.box_stride, 0, 0, 0
+    draw(job, row, number, sample, room)
+    call(job.solver, sample, 0, 1)
+    release(sample.columns.address)
+
+
+@kernel
+def fit_samples(job: Job, size: int) -> None:
+    """Fit the samples in the job's queue, into its outcomes."""
+    number = claim(job.queue)
+    while number < job.queue.stop:
+        fit_sample(job, 0, number, size, outcome_at(job.outcomes + number * job.outcome_stride))
+        number = claim(job.queue)
 
 
 @kernel
@@ -99,22 +118,16 @@ def solve_sampled(job: Job, row: int) -> int:
     count, size = job.count, sample_size(job.settings, job.count, job.points)
     if size == 0 or is_skipped(job, row):
         return 0
-    sample, near, rough, stride = new_job(), new_job(), new_settings(), OUTCOME_SIZE + 8 * count * (2 + count)
-    near.box = copy_job(job, near, 24 * count)
-    sample.outcomes = copy_job(job, sample, 2 * stride + 16 * size * (INPUTS + job.inputs))
+    near, stride = new_job(), OUTCOME_SIZE + 8 * count * (2 + count)
+    near.box = copy_job(job, near, 24 * count + 2 * stride)
+    near.box_stride = near.sampler = 0
     copy_bytes(job.box + row * job.box_stride, near.box, 24 * count)
-    copy_bytes(job.settings.address, rough.address, SETTINGS_SIZE)
-    rough.tolerance, rough.max_iterations = larger(rough.tolerance, SAMPLE_TOLERANCE), SAMPLE_ITERATIONS
-    rough.with_errors, sample.settings, sample.points, sample.outcome_stride = 1, rough, size, stride
-    sample.box, sample.box_stride, sample.skip, sample.systems = near.box, 0, 0, 0
-    near.box_stride = near.sampler = sample.sampler = 0
-    draw(job, row, sample, sample.outcomes + 2 * stride)
-    call(job.solver, sample, 0, 2)
-    first, second = outcome_at(sample.outcomes), outcome_at(sample.outcomes + stride)
+    first, second = outcome_at(near.box + 24 * count), outcome_at(near.box + 24 * count + stride)
+    fit_sample(job, row, 0, size, first)
+    fit_sample(job, row, 1, size, second)
     done = judge_samples(near, first, second)
     if done:
         call(job.solver, near, row, row + 1)
         done = bears_out(near, first, second, outcome_at(job.outcomes + row * job.outcome_stride))
-    release(sample.columns.address)
     release(near.columns.address)
     return done

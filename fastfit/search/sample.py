@@ -44,7 +44,7 @@ class Sample:
         """``full_band`` looks for all the frequencies that the whole can resolve, which takes a long transform."""
         self.is_whole = whole.points <= size
         self.band = 0.5 * whole.points if full_band and not self.is_whole else 0.0
-        index = np.arange(whole.points) if self.is_whole else sample_indices(whole.points, size)[0]
+        index = np.arange(whole.points) if self.is_whole else sample_indices(whole.points, size)
         if with_extremes and not self.is_whole:
             index = np.union1d(index, _extremes(whole, size // 8))
         columns = whole.take(index).columns[: INPUTS + len(whole.checked)]

@@ -9,18 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from ctypes import addressof
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.binding import trace_model
 from ..engine.compiled import LONGEST_WAVE, MANY_POINTS, CompiledSource
-from ..engine.native import address, entry, reader_address
+from ..engine.crew import drain
+from ..engine.native import address, reader_address
 from ..engine.program import Program, program_for
 from ..engine.settings import Options
 from ..engine.solution import symmetric
-from ..engine.threads import drain
 from ..kernels.records import Queue
 from .folds import Folds
 
@@ -104,7 +104,7 @@ def _reduce_groups(
     job.gram *= products
     arguments = (addressof(job), address(center), address(labels), reader_address(labels.dtype), groups)
     watch = None if points * source.program.effort < LONGEST_WAVE else lambda: None
-    drain(queue, partial(entry("reduce_groups"), *arguments, addressof(queue), address(parts)), source.threads, watch)
+    drain(queue, "reduce_groups", (*arguments, addressof(queue), address(parts)), source.threads, watch)
     return parts
 
 

@@ -46,7 +46,7 @@ def scatter_of(result: Result) -> Scatter:
     if not data.copied:
         if not isinstance(source, CompiledSource) or source.points * source.program.effort > LONGEST_LOOK:
             return Scatter()
-        index = sample_indices(source.points, SAMPLE)[0] if source.points > SAMPLE else None
+        index = sample_indices(source.points, SAMPLE) if source.points > SAMPLE else None
     try:
         fitted, weighted = result._points.sample(index)
     except DataChanged:

@@ -92,7 +92,7 @@ class Scene:
         result, index = self.result, np.flatnonzero(self.used)
         if len(index) > 2 * CURVE_POINTS:
             ends = index[[self.x[index].argmin(), self.x[index].argmax()]]
-            index = np.append(index[sample_indices(len(index), 2 * CURVE_POINTS)[0]], ends)
+            index = np.append(index[sample_indices(len(index), 2 * CURVE_POINTS)], ends)
         index = index[np.argsort(self.x[index], kind="stable")]
         x, y = self.x[index].astype(float), self.fitted[index]
         banded = level is not None and result.success and not (result.lasso or result.undetermined)

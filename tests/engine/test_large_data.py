@@ -3,12 +3,14 @@
 import _thread
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import fastfit as ff
+from fastfit.engine import crew
 from tests.routes import START, by_scipy, decay
 
 
@@ -86,3 +88,21 @@ def test_same_bits_at_any_thread_count():
     x = np.linspace(0, 4, 300_000)
     y = np.random.default_rng(0).normal(decay(x, 2.5, 1.3, 0.5), 0.1)
     assert len({ff.fit(decay, x, y, START, threads=count).params.tobytes() for count in (1, 2, 5)}) == 1
+
+
+def test_several_threads_lead_helpers_of_their_own():
+    x = np.linspace(0, 4, 80_000)
+    rows = np.random.default_rng(0).normal(decay(x, 2.5, 1.3, 0.5), 0.1, (4, len(x)))
+
+    def repeat(y, threads, times):
+        return {ff.fit(decay, x, y, START, threads=threads).params.tobytes() for _ in range(times)}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(repeat, rows, [2, 3, 4, 9], [40] * 4)) == [repeat(y, 1, 1) for y in rows]
+
+
+def test_helpers_go_back_to_sleep():
+    x = np.linspace(0, 4, 300_000)
+    ff.fit(decay, x, decay(x, 2.5, 1.3, 0.5), START, threads=3)
+    finished, spinning = wait(crew._helpers.awake, timeout=60)
+    assert len(finished) >= 2 and not spinning
