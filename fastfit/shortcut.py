@@ -18,8 +18,8 @@ import numpy as np
 from .arguments.data import read_data
 from .arguments.options import USUAL, Choices, read_options
 from .arguments.parameters import Parameters, parameter_names, read_parameters
-from .engine.binding import SIMPLE, Binding, identity, source_of, trace_model
-from .engine.compiled import MANY_POINTS, THREADS_PAY, CompiledSource
+from .engine.binding import COPIED_BYTES, SIMPLE, Binding, identity, source_of, trace_model
+from .engine.compiled import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_once
 from .engine.native import entry
 from .engine.program import program_for
 from .engine.solution import FLOAT, Solution, outcome_type
@@ -58,7 +58,8 @@ class Route:
         program, count = program_for(recipe), recipe.parameters
         self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
         self.linear = choices.method == "auto" and program.is_linear(free)
-        self.most_points = min(MANY_POINTS, THREADS_PAY // program.effort)
+        quick = LONGEST_CALL // (program.effort * choices.options.max_iterations) - 50
+        self.most_points = min(MANY_POINTS, most_at_once(program, width or 1), quick, COPIED_BYTES // (8 * width + 8))
         self.takes_sigma = choices.options.loss != POISSON
         self.needs_start = not (self.linear and self.takes_sigma)
         self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))

@@ -25,12 +25,18 @@ from .subsample import SAMPLES_PAY, allow_samples, sample_indices, solve_from_sa
 ABSENT = (0, 0, 0, 0, 0)
 UNDESCRIBED: tuple[list[Any], array[int]] = ([], array("q"))
 # Amounts of work, in the rough nanoseconds of `Program.effort`.
-THREADS_PAY = 300_000  # a pass below this runs inside one compiled call, on one thread
+THREADS_PAY = 300_000  # a pass below this runs on one thread
+LONGEST_CALL = 10_000_000_000  # of a fit that takes all its steps, in the thread that answers Ctrl-C
 SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
+
+
+def most_at_once(program: Program, inputs: int) -> int:
+    """The points up to which one compiled call beats threads driven from Python, which handles each column."""
+    return (2 * THREADS_PAY + 30_000 * min(inputs, 64)) // program.effort
 
 
 class CompiledSource(Source):
@@ -127,20 +133,26 @@ class CompiledSource(Source):
         return job
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        if self.points * self.program.effort > THREADS_PAY:
+        if self.points > most_at_once(self.program, len(self.checked)):
             return solve_from_samples(self, options, box, linear)
         return self._solve_at_once(options, box, linear, self.points >= SAMPLES_PAY)
 
     def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
         """Without a start from samples."""
-        if self.points * self.program.effort > THREADS_PAY:
+        if self.points > most_at_once(self.program, len(self.checked)):
             return super().solve(options, box, linear)
         return self._solve_at_once(options, box, linear, False)
 
     def _solve_at_once(self, options: Options, box: np.ndarray, linear: bool, sampled: bool) -> Solution:
         solution = Solution.blank(self.count)
         job = self.job(options, None, linear, address(box), addressof(solution.head))
-        entry("solve_rows")(addressof(allow_samples(job) if sampled else job), 0, 1)
+        if sampled:
+            allow_samples(job)
+        if (self.points + 50) * self.program.effort * options.max_iterations < LONGEST_CALL:
+            entry("solve_rows")(addressof(job), 0, 1)
+        else:
+            job.queue = addressof(queue := Queue(0, 1, 1, 1))  # type: ignore[assignment]
+            drain(queue, "solve_pieces", (addressof(job),), 1, lambda: None)
         return solution
 
     def solve_rows(

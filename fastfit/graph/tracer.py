@@ -56,13 +56,11 @@ class Tape:
 
     def refuse_call(self, name: str, operand: Tracer) -> NoReturn:
         """A real x lets NumPy compute any function of x alone, but not one of a parameter."""
-        count, pending, seen = self.next - len(self.steps), [operand.index], set()
-        while pending and not self.final and not self.refusal:
-            index = pending.pop()
-            self.final = 0 <= index < count
-            if index >= count and index not in seen and self.steps[index - count][0] not in LEAVES:
-                seen.add(index)
-                pending += self.steps[index - count][1:]
+        count, sources = self.next - len(self.steps), {operand.index}
+        for index in range(operand.index, count - 1, -1):
+            if index in sources and self.steps[index - count][0] not in LEAVES:
+                sources.update(self.steps[index - count][1:])
+        self.final |= not (self.refusal or sources.isdisjoint(range(count)))
         self.refuse(f"it calls {name}")
 
     def record(self, step: tuple[Any, ...], shape: Any) -> Tracer:

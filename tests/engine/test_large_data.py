@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import fastfit as ff
 from fastfit.engine import crew
-from tests.routes import START, by_scipy, decay
+from tests.routes import START, X, Y, by_scipy, decay
 
 
 def test_over_two_to_the_31_points_in_bounded_memory():
@@ -32,6 +32,14 @@ def test_ctrl_c_stops_a_huge_fit():
         threading.Timer(0.2, _thread.interrupt_main).start()
         ff.fit(lambda x, a: a**x, x, y, [3])
     assert ff.fit(lambda x, a: a**x, x[:100_000], y[:100_000], [3])["a"] == pytest.approx(6**0.5)
+
+
+def test_ctrl_c_stops_a_small_fit_of_endless_steps():
+    options = {"method": "gradient-descent", "learning_rate": 1e-12, "max_iter": 10**12}
+    ff.fit(decay, X, Y, START, method="gradient-descent")
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        ff.fit(decay, X, Y, START, **options)
 
 
 @pytest.mark.parametrize("period", [2, 64, 1000])
