@@ -6,12 +6,14 @@ The suites time a few rows with care. This times them all briefly, on other mode
 import functools
 import re
 import sys
+import time
 import timeit
 import warnings
 from itertools import product
 
 import numpy as np
 
+from benchmarks.conftest import SETTLING
 from benchmarks.grid_work import LINEAR_WORK, MODELS, NONLINEAR_WORK, Design, Points
 
 SIZES = (10, 1000, 100_000, 10_000_000)
@@ -42,6 +44,7 @@ def measure(pattern="", sizes=SIZES):
     for label, work, data in cells(sizes):
         if re.search(pattern, "{} | {} | {} points".format(*label)) and (calls := work(data())):
             times = []
+            time.sleep(2 * SETTLING * (label[2] > 1000))
             for run in calls:
                 with warnings.catch_warnings(action="ignore"):
                     try:

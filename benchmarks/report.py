@@ -54,6 +54,22 @@ def races(records):
     return table(["Work", "fastfit", "Peer", "Its time", "Ratio", "Over all models"], rows)
 
 
+def span(ratios):
+    return "–".join(dict.fromkeys(factor(each(ratios))[:-1] for each in (min, max))) if ratios else ""
+
+
+def grid(records):
+    """A row for each kind of work: its range of ratios over the compiled models at each size, and for the other."""
+    cells, ratios = [cell for record in records for cell in record["grid"]], defaultdict(list)
+    columns = [*dict.fromkeys(f"{points:,}" for _, _, points, _ in cells), "Not compiled"]
+    for work, model, points, ratio in cells:
+        ratios[work, columns[-1] if model == "uncompiled" else f"{points:,}"].append(ratio)
+    works = dict.fromkeys(work for work, _ in ratios)
+    return table(
+        ["Times as fast, at these points", *columns], [[w, *(span(ratios[w, c]) for c in columns)] for w in works]
+    )
+
+
 def draw(records):
     curves = defaultdict(list)
     for record in records:
@@ -88,6 +104,7 @@ def write(results):
         parts += [f"## {title}\n", races(sections[module])]
         if costs := [pair for record in sections[module] for pair in record.get("costs", {}).items()]:
             parts.append(table(["Cost", "Measured"], costs))
+    parts += ["## Every kind of call\n", grid(sections["test_grid"])]
     for scores in (record["accuracy"] for record in sections["test_costs"] if "accuracy" in record):
         labels = ["Runs with 6 or more correct digits, of 54", "Mean correct digits, of the 11 certified"]
         labels += ["Runs with standard errors to 5 digits, of 54", "Problems solved with no start, of 27"]

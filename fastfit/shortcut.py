@@ -59,7 +59,9 @@ class Route:
         self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
         self.linear = choices.method == "auto" and program.is_linear(free)
         quick = LONGEST_CALL // (program.effort * choices.options.max_iterations) - 50
-        self.most_points = min(MANY_POINTS, most_at_once(program, width or 1), quick, COPIED_BYTES // (8 * width + 8))
+        self.most_points = min(
+            MANY_POINTS, most_at_once(program, width or 1, choices.options), quick, COPIED_BYTES // (8 * width + 8)
+        )
         self.takes_sigma = choices.options.loss != POISSON
         self.needs_start = not (self.linear and self.takes_sigma)
         self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))

@@ -34,9 +34,9 @@ LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in eac
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
 
-def most_at_once(program: Program, inputs: int) -> int:
+def most_at_once(program: Program, inputs: int, options: Options) -> int:
     """The points up to which one compiled call beats threads driven from Python, which handles each column."""
-    return (2 * THREADS_PAY + 30_000 * min(inputs, 64)) // program.effort
+    return ((1 if options.loss else 2) * THREADS_PAY + 30_000 * min(inputs, 64)) // program.effort
 
 
 class CompiledSource(Source):
@@ -133,13 +133,13 @@ class CompiledSource(Source):
         return job
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        if self.points > most_at_once(self.program, len(self.checked)):
+        if self.points > most_at_once(self.program, len(self.checked), options):
             return solve_from_samples(self, options, box, linear)
         return self._solve_at_once(options, box, linear, self.points >= SAMPLES_PAY)
 
     def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
         """Without a start from samples."""
-        if self.points > most_at_once(self.program, len(self.checked)):
+        if self.points > most_at_once(self.program, len(self.checked), options):
             return super().solve(options, box, linear)
         return self._solve_at_once(options, box, linear, False)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..direct import solve_plainly
 from ..engine.compiled import CompiledSource
 from ..engine.settings import Options
-from ..engine.source import RESIDUAL, free_mask
+from ..engine.source import FITTED, RESIDUAL, free_mask
 from ..engine.tabulated import KernelEvaluator, TabulatedSource
 from ..kernels.records import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
@@ -163,12 +163,17 @@ def _leaves_only_noise(problem: Problem, result: Result) -> bool:
     elif structure_of(whole.program, free_mask(problem.box)).frequencies and not is_significant(result._solution.head):
         return False  # a fast wave looks like noise
     else:
-        residuals = Sample(whole, SAMPLE_SIZES[1], with_extremes=True).source.table(Options(), result.params)[RESIDUAL]
+        sample = Sample(whole, SAMPLE_SIZES[1], with_extremes=True)
+        table = sample.source.table(Options(), result.params)
+        residuals = table[RESIDUAL]
+        if problem.options.loss == POISSON:  # Anscombe's transform takes the skew out of counts
+            residuals = np.sqrt(sample.y + 0.375) - np.sqrt(table[FITTED] + 0.375)
     if result._solution.head.scale > 0:  # a robust loss has been told that peaks are outliers
         limit = 4 * np.nanmedian(abs(residuals))
         residuals = np.clip(residuals, -limit, limit)
-    sizes = abs(residuals)
-    return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < 8 * np.nanmedian(sizes)
+    # The largest of many normal errors is a little below sqrt(2 ln n) standard deviations, each 1.5 medians.
+    sizes, peak = abs(residuals), max(8, 1.5 * (1 + math.sqrt(2 * math.log(problem.source.points))))
+    return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < peak * np.nanmedian(sizes)
 
 
 def _is_curable(problem: Problem, first: Result) -> bool:
