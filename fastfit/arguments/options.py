@@ -145,7 +145,7 @@ def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dic
     if given["loss"] == "absolute":
         raise ValueError("ridge and lasso do not combine with loss='absolute'; use loss='huber'")
     if chosen is None:
-        chosen = names[1:] if getattr(model, "has_intercept", False) else names
+        return fields | {"penalized": (not getattr(model, "has_intercept", False),) + (True,) * (len(names) - 1)}
     chosen = [chosen] if isinstance(chosen, str) else chosen
     chosen = {one_of(name, "each name in penalize", names) for name in chosen}
     return fields | {"penalized": tuple(name in chosen for name in names)}

@@ -143,12 +143,16 @@ class CompiledSource(Source):
             return super().solve(options, box, linear)
         return self._solve_at_once(options, box, linear, False)
 
+    def _is_brief(self, options: Options, rows: int) -> bool:
+        """Whether that many fits end soon enough for Ctrl-C, even if they take all their steps."""
+        return rows * (self.points + 50) * self.program.effort * (options.max_iterations + 1) < LONGEST_CALL
+
     def _solve_at_once(self, options: Options, box: np.ndarray, linear: bool, sampled: bool) -> Solution:
         solution = Solution.blank(self.count)
         job = self.job(options, None, linear, address(box), addressof(solution.head))
         if sampled:
             allow_samples(job)
-        if (self.points + 50) * self.program.effort * options.max_iterations < LONGEST_CALL:
+        if self._is_brief(options, 1):
             entry("solve_rows")(addressof(job), 0, 1)
         else:
             job.queue = addressof(queue := Queue(0, 1, 1, 1))  # type: ignore[assignment]
@@ -190,7 +194,7 @@ class CompiledSource(Source):
         piece = max(1, min(500_000 // effort, rows // 8))
         queue, unrolled = Queue(0, -(-rows // piece), piece, rows), count * (batch >= UNROLLING_PAYS and count <= 8)
         job.queue = addressof(queue)  # type: ignore[assignment]
-        watch = None if rows * effort < 2_000_000 else lambda: show and show(min(queue.next * piece, rows))
+        watch = None if self._is_brief(options, rows) else lambda: show and show(min(queue.next * piece, rows))
         if lockstep:
             kernels = (self.program.kernel("across"), gram_address(count, True), entry_address("solve_row", unrolled))
             table = array("q", kernels)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import complex_values
+from .joins import join
 from .operations import OPERATIONS
 from .tracer import COMPLEX, FUNCTIONS, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
 
@@ -139,6 +140,9 @@ def _polyval(tape: Tape, p: Any, x: Any) -> Any:
 
 FUNCTIONS.update(
     where=lambda tape, condition, a, b: tape.apply("where", condition, a, b),
+    concatenate=join,
+    hstack=join,
+    append=lambda tape, arr, values: join(tape, (arr, values)),
     clip=_clip,
     select=_select,
     piecewise=_piecewise,

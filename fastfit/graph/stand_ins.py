@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
-from .tracer import TRACERS, UFUNCS, Field, Scalar, Stack
+from .stack import Stack
+from .tracer import TRACERS, UFUNCS, Field, Scalar
 
 
 def _scalar_function(original: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -12,7 +12,8 @@ from . import functions  # noqa: F401  (fills the tracer's tables)
 from .nodes import Recipe
 from .operations import OPERATIONS
 from .refusals import MAX_FUNCTIONS, TOO_LONG
-from .tracer import Scalar, Stack, Tape, Tracer, Untraceable
+from .stack import Stack
+from .tracer import Scalar, Tape, Tracer, Untraceable
 
 COSTLY = frozenset(name for name, operation in OPERATIONS.items() if isinstance(operation.compute, str))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from opcode import opname
 from types import FrameType
 from typing import Any, NoReturn
@@ -56,12 +56,16 @@ class Tape:
 
     def refuse_call(self, name: str, operand: Tracer) -> NoReturn:
         """A real x lets NumPy compute any function of x alone, but not one of a parameter."""
-        count, sources = self.next - len(self.steps), {operand.index}
-        for index in range(operand.index, count - 1, -1):
-            if index in sources and self.steps[index - count][0] not in LEAVES:
-                sources.update(self.steps[index - count][1:])
-        self.final |= not (self.refusal or sources.isdisjoint(range(count)))
+        self.final |= not (self.refusal or self.sources(operand.index).isdisjoint(range(self.next - len(self.steps))))
         self.refuse(f"it calls {name}")
+
+    def sources(self, *indices: int) -> set[int]:
+        """These values, and all that they are computed from."""
+        count, found = self.next - len(self.steps), set(indices)
+        for index in range(max(found, default=0), count - 1, -1):
+            if index in found and self.steps[index - count][0] not in LEAVES:
+                found.update(self.steps[index - count][1:])
+        return found
 
     def record(self, step: tuple[Any, ...], shape: Any) -> Tracer:
         self.steps.append(step)
@@ -89,7 +93,7 @@ class Tape:
             if value.tape is not self:
                 self.refuse("it keeps a value from an earlier call")
             return value
-        if type(value) is Stack or type(value).__name__ == "MaskedArray":
+        if type(value).__name__ in ("Stack", "MaskedArray"):
             self.refuse("it computes with several predictors at once, or with a masked array")
         array = np.asarray(value)
         if array.dtype == object and array.size == 1 and type(array.item()) in TRACERS:
@@ -159,7 +163,7 @@ def _as_ufunc(name: str, reflected: bool = False) -> Callable[..., Any]:
     return lambda self, *other: UFUNCS[name](self.tape, self, *other)
 
 
-def _refusing(reason: str) -> Callable[..., Any]:
+def refusing(reason: str) -> Callable[..., Any]:
     return lambda self, *args, **keywords: self.tape.refuse(reason)
 
 
@@ -203,9 +207,9 @@ class Tracer(metaclass=_ByType):
     __floordiv__, __rfloordiv__ = _as_ufunc("floor_divide"), _as_ufunc("floor_divide", True)
     __rpow__ = _as_ufunc("power", True)
     __abs__, __invert__, __pos__ = _as_ufunc("absolute"), _as_ufunc("logical_not"), _as_ufunc("positive")
-    __float__ = __int__ = __index__ = __complex__ = _refusing(CONVERTS)
-    __bool__ = _refusing(BRANCHES)
-    __hash__ = _refusing("it uses a parameter as a key")
+    __float__ = __int__ = __index__ = __complex__ = refusing(CONVERTS)
+    __bool__ = refusing(BRANCHES)
+    __hash__ = refusing("it uses a parameter as a key")
 
     def __repr__(self) -> str:
         return self.tape.refuse("it prints a parameter") if self.tape.open else "<traced value>"
@@ -317,7 +321,7 @@ class Field(Tracer):
     __imul__, __itruediv__ = _in_place(Tracer.__mul__), _in_place(Tracer.__truediv__)
     __ipow__, __imod__ = _in_place(Tracer.__pow__), _in_place(Tracer.__mod__)
     __iand__, __ior__ = _in_place(Tracer.__and__), _in_place(Tracer.__or__)
-    __array__ = __iter__ = __bool__ = __float__ = _refusing(NEEDS_ARRAY)
+    __array__ = __iter__ = __bool__ = __float__ = refusing(NEEDS_ARRAY)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -334,13 +338,13 @@ class Field(Tracer):
     def __getitem__(self, key: Any) -> Tracer:
         if self._is_mask(key):
             return self.tape.view(self.index, self.tape.selection(key.index))
-        if not _is_everything(key):
+        if not is_everything(key):
             self.tape.refuse("it picks out points by their position")
         return self
 
     def __setitem__(self, key: Any, value: Any) -> None:
         value = self.tape.lift(value)
-        if _is_everything(key):
+        if is_everything(key):
             self.become(value)
         elif self._is_mask(key) and value.extent in ((), self.tape.selection(key.index)):
             self.become(self.tape.record(("where", key.index, value.index, self.index), self.extent))
@@ -361,32 +365,7 @@ class Field(Tracer):
         return self.ravel().copy()
 
 
-class Stack:
-    """Several predictors, to be unpacked or indexed as the rows of an array."""
-
-    __class__ = np.ndarray  # type: ignore[assignment]
-    __array__ = _refusing(NEEDS_ARRAY)
-
-    def __init__(self, tape: Tape, rows: list[Tracer]) -> None:
-        self.tape, self.rows = tape, rows
-
-    def copy(self) -> Stack:
-        return Stack(self.tape, [row.copy() for row in self.rows])
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __iter__(self) -> Iterator[Tracer]:
-        return iter(self.rows)
-
-    def __getitem__(self, key: Any) -> Any:
-        first, *rest = key if type(key) is tuple else (key,)
-        if not isinstance(first, int | np.integer) or not all(map(_is_everything, rest)):
-            self.tape.refuse("it slices across the predictors")
-        return self.rows[first]
-
-
-def _is_everything(key: Any) -> bool:
+def is_everything(key: Any) -> bool:
     return key is Ellipsis or (type(key) is slice and key == slice(None))
 
 
@@ -397,7 +376,7 @@ def complete_methods() -> None:
     """
     for name in (*UFUNCS, *dir(np.ndarray)):
         if not name.startswith("_") and not hasattr(Tracer, name):
-            setattr(Tracer, name, _as_ufunc(name) if name in UFUNCS else property(_refusing(f"it uses .{name}")))
+            setattr(Tracer, name, _as_ufunc(name) if name in UFUNCS else property(refusing(f"it uses .{name}")))
 
 
 TRACERS = frozenset({Scalar, Field})
