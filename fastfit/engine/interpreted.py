@@ -189,7 +189,9 @@ class PythonSession:
             differences.fill(params)
             if precision > self.model.precision and differences.blur > 1e-4:
                 break  # under so much rounding, any point would pass for the minimum
-            left = options._replace(max_iterations=options.max_iterations - done)
+            # An estimated scale can chase the roughness without end, so it must leave steps for a rougher try.
+            share = 2 if solution.head.scale > 0 and precision < ROUGHNESS[-1] else 1
+            left = options._replace(max_iterations=-((done - options.max_iterations) // share))
             solution = run(self._with_errors(left), box)
             solution.head.iterations += done
         return solution

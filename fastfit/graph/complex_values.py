@@ -7,49 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from .tracer import MAX_WHOLE_EXPONENT, NUMBERS, TRACERS, Tape, Untraceable
+from .tracer import MAX_WHOLE_EXPONENT, NUMBERS, TRACERS, Tape
 
-# The real and the imaginary part: tracers, arrays or numbers. A part that is the number 0 costs nothing.
+# The real and the imaginary part: tracers, arrays or numbers. Parts that are zero are computed with like any
+# others, in NumPy's order of operations, because the sign of a zero chooses the side of a branch cut.
 Pair = tuple[Any, Any]
-
-
-def _is_zero(part: Any) -> bool:
-    return type(part) in NUMBERS and part == 0
-
-
-def _sum(a: Any, b: Any) -> Any:
-    return b if _is_zero(a) else a if _is_zero(b) else a + b
-
-
-def _difference(a: Any, b: Any) -> Any:
-    return a if _is_zero(b) else -b if _is_zero(a) else a - b
-
-
-def _product(a: Any, b: Any) -> Any:
-    if _is_zero(a) or _is_zero(b):
-        return 0.0
-    return b if type(a) is float and a == 1 else a * b
-
-
-def _quotient(a: Any, b: Any) -> Any:
-    return 0.0 if _is_zero(a) else a / b
 
 
 def _multiply(z: Pair, w: Pair) -> Pair:
     (a, b), (c, d) = z, w
-    return _difference(_product(a, c), _product(b, d)), _sum(_product(a, d), _product(b, c))
+    return a * c - b * d, a * d + b * c
 
 
 def _divide(z: Pair, w: Pair) -> Pair:
-    c, d = w
-    if _is_zero(d):
-        return _quotient(z[0], c), _quotient(z[1], c)
-    (a, b), size = ((z[1], -z[0]), d) if _is_zero(c) else (_multiply(z, (c, -d)), c**2 + d**2)
-    return _quotient(a, size), _quotient(b, size)
+    """By Smith's method (1962), in which nothing is squared."""
+    (a, b), (c, d) = z, w
+    larger = c if type(d) is float and d == 0 else np.where(abs(c) >= abs(d), c, d)
+    u, v = c / larger, d / larger
+    scale = 1 / (c * u + d * v)
+    return (a * u + b * v) * scale, (b * u - a * v) * scale
 
 
 def _size(z: Pair) -> Any:
-    return abs(z[1]) if _is_zero(z[0]) else np.hypot(*z)
+    return np.hypot(*z)
 
 
 def _angle(z: Pair) -> Any:
@@ -57,11 +37,11 @@ def _angle(z: Pair) -> Any:
 
 
 def _polar(size: Any, angle: Any) -> Pair:
-    return _product(size, np.cos(angle)), _product(size, np.sin(angle))
+    return size * np.cos(angle), size * np.sin(angle)
 
 
 def _exp(z: Pair) -> Pair:
-    return _polar(1.0 if _is_zero(z[0]) else np.exp(z[0]), z[1])
+    return _polar(np.exp(z[0]), z[1])
 
 
 def _log(z: Pair) -> Pair:
@@ -69,17 +49,18 @@ def _log(z: Pair) -> Pair:
 
 
 def _sqrt(z: Pair) -> Pair:
-    """The larger part comes from a sum, which cannot cancel."""
+    """The larger part comes from a sum, which cannot cancel. A reciprocal shows the sign of a zero."""
     a, b = z
-    large = np.sqrt(0.5 * _sum(_size(z), abs(a)))
+    large = np.sqrt(0.5 * (_size(z) + abs(a)))
     small = np.where(large == 0, 0.0, 0.5 * b / large)
-    return np.where(a < 0, abs(small), large), np.where(a < 0, np.where(b < 0, -large, large), small)
+    return np.where(a < 0, abs(small), large), np.where(a < 0, np.where(np.reciprocal(b) < 0, -large, large), small)
 
 
 def _power(z: Pair, w: Pair) -> Pair:
     exponent = w[0]
-    if not _is_zero(w[1]):
-        return _exp(_multiply(w, _log(z)))
+    if type(w[1]) not in NUMBERS or w[1]:
+        (real, imaginary), vanishes = _exp(_multiply(w, _log(z))), _size(z) == 0
+        return np.where(vanishes, 0.0, real), np.where(vanishes, 0.0, imaginary)
     if type(exponent) in NUMBERS and exponent == 0.5:
         return _sqrt(z)
     if type(exponent) not in NUMBERS or not 0 < abs(exponent) <= MAX_WHOLE_EXPONENT or exponent % 1:
@@ -98,14 +79,14 @@ def _tanh(z: Pair) -> Pair:
 
 
 def _faddeeva(z: Pair) -> Pair:
-    tape = _tape_of(z)
+    tape = next(part.tape for part in z if type(part) in TRACERS)
     return tape.apply("wofz_real", *z), tape.apply("wofz_imag", *z)
 
 
 # By NumPy's names. Those that give a pair are complex.
 RULES: dict[str, Callable[..., Any]] = {
-    "add": lambda z, w: (_sum(z[0], w[0]), _sum(z[1], w[1])),
-    "subtract": lambda z, w: (_difference(z[0], w[0]), _difference(z[1], w[1])),
+    "add": lambda z, w: (z[0] + w[0], z[1] + w[1]),
+    "subtract": lambda z, w: (z[0] - w[0], z[1] - w[1]),
     "multiply": _multiply,
     "divide": _divide,
     "power": _power,
@@ -130,13 +111,6 @@ RULES: dict[str, Callable[..., Any]] = {
 }
 
 
-def _tape_of(parts: Any) -> Tape:
-    for part in parts:
-        if type(part) in TRACERS:
-            return part.tape
-    raise Untraceable("it computes with a complex value that is zero")
-
-
 def _pair(value: Any) -> Pair:
     if type(value) is ComplexValue:
         return value.parts
@@ -152,7 +126,8 @@ def apply(tape: Tape, operation: str, *values: Any) -> Any:
         tape.refuse(f"it calls {operation} on a complex value")
     pairs = [_pair(value) for value in values]
     extent = next((part.extent for pair in pairs for part in pair if type(part) in TRACERS and part.extent), ())
-    result = RULES[operation](*pairs)
+    with np.errstate(all="ignore"):
+        result = RULES[operation](*pairs)
 
     def own(part: Any) -> Any:
         """A new tracer, since the model may change an operand in place."""

@@ -49,7 +49,7 @@ def _sinc(x: Any) -> Any:
 
 def _voigt(x: Any, sigma: Any, gamma: Any) -> Any:
     """With no Gaussian width it is the Lorentzian, which a very small one gives to every digit."""
-    width = math.sqrt(2) * np.where(sigma == 0, 1e-9 * gamma, sigma)
+    width = math.sqrt(2) * np.where(sigma == 0, 1e-9 * gamma + 1e-290, sigma)
     return x.tape.apply("wofz_real", x / width, gamma / width) / (math.sqrt(math.pi) * width)
 
 

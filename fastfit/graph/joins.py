@@ -26,9 +26,7 @@ def _repeat(tape: Tape, pieces: list[Tracer], lengths: list[int], length: int) -
     for index in sorted(tape.sources(*(piece.index for piece in pieces if piece.extent == (length,)))):
         operation, *operands = tape.steps[index - count] if index >= count else ("",)
         if operation == "input":
-            array, predictor = tape.inputs[operands[0]]
-            if predictor is not None or array.size != length:
-                tape.refuse("it joins arrays, which needs the data")
+            array = tape.inputs[operands[0]][0]
             parts = [array.ravel() if each == length else np.full(each, array.flat[0]) for each in lengths]
             moved[index] = tape.input(np.concatenate(parts), None, extent).index
         elif operation != "number" and not moved.keys().isdisjoint(operands):
@@ -39,6 +37,8 @@ def _repeat(tape: Tape, pieces: list[Tracer], lengths: list[int], length: int) -
 def join(tape: Tape, arrays: Any, axis: Any = 0) -> Tracer:
     if axis not in (0, -1, None) or type(arrays) not in (tuple, list) or len(arrays) > MOST_PIECES:
         tape.refuse(f"it joins more than {MOST_PIECES} arrays, or joins them along another axis")
+    if any(predictor is not None for _, predictor in tape.inputs):
+        tape.refuse("it joins arrays, which needs the data")
     pieces = [tape.lift(array) for array in arrays]
     lengths = [_length(tape, piece) for piece in pieces]
     extent, moved = (

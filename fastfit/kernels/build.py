@@ -18,6 +18,7 @@ from llvmlite import ir
 from numba.core import codegen, compiler, cpu, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.typing import Context
 from numba.extending import lower_builtin, type_callable
 
 from ..codegen import machine
@@ -41,6 +42,23 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
+class _Typing(Context):
+    """Kernels use few types, so most calls have been typed before."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Any, Any] = {}
+        super().__init__()
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        key = (function, *arguments, *dict(keywords).items())
+        if key not in self._calls:
+            self._calls[key] = super().resolve_function_type(function, arguments, keywords)
+        return self._calls[key]
+
+
+_typing = cache(_Typing)
+
+
 def _signature(function: Callable[..., Any]) -> Any:
     *arguments, result = (
         numba_type(None if hint is type(None) else hint) for hint in typing.get_type_hints(function).values()
@@ -56,7 +74,7 @@ def _lowered(function: Callable[..., Any]) -> Any:
     flags.error_model = "numpy"
     flags.fastmath = cpu.FastMathOptions(False)
     signature = _signature(function)
-    contexts = (cpu_target.typing_context, cpu_target.target_context)
+    contexts = (_typing(), cpu_target.target_context)
     library = _Unoptimised(function.__name__)
     return compiler.compile_extra(*contexts, function, signature.args, signature.return_type, flags, {}, library)
 

@@ -1,15 +1,36 @@
 """A start for a large fit, from fits of two small samples.
 
-It saves about half the passes over the data. It must not change the answer, so it is used only
-if both samples reach the same well-determined minimum, and kept only if all the data agree.
+It saves about half the passes over the data. It must not change the answer, so it is used only if both
+samples resolve the model at the given start and reach the same well-determined minimum,
+and kept only if all the data agree.
 """
 
 import ctypes
 
+from ..codegen.machine import LANES
+from .blocks import load_block, open_block
 from .build import kernel
 from .covariance import OUTCOME_SIZE, covariance_of, params_of
 from .drive import copy_job, is_skipped, new_job, outcome_at
-from .primitives import call, claim, copy_bytes, fewer, larger, local, release, smaller, vector_at
+from .passes import new_block
+from .primitives import (
+    allocate,
+    call,
+    claim,
+    copy_bytes,
+    fewer,
+    larger,
+    load,
+    local,
+    matrix_at,
+    release,
+    smaller,
+    spread,
+    store,
+    total,
+    vector_at,
+    where,
+)
 from .records import (
     ABSOLUTE,
     INPUTS,
@@ -22,8 +43,9 @@ from .records import (
     Outcome,
     Settings,
 )
-from .status import CONVERGED
+from .status import CONVERGED, SKIPPED
 
+LARGEST_SHARE = 0.25  # of one point, in the squares of a parameter's effect on a sample
 SETTINGS_SIZE = ctypes.sizeof(Settings)
 new_settings = local(Settings)
 
@@ -91,6 +113,33 @@ def draw(job: Job, row: int, number: int, sample: Job, room: int) -> None:
 
 
 @kernel
+def sees_the_start(sample: Job) -> bool:
+    """Whether each parameter acts on many of the sample's points at the start. A narrow peak falls between them."""
+    block, count, seen = new_block(), sample.count, True
+    box, notes = matrix_at(sample.box, 3, count), matrix_at(allocate(16 * count * LANES), 2 * count, LANES)
+    open_block(block, sample, sample.points)
+    block.params = sample.box
+    for first in range(0, sample.points, block.capacity):
+        load_block(block, sample, 0, first, fewer(block.capacity, sample.points - first), 0)
+        call(sample.model, block)
+        for j in range(count):
+            squares, top = spread(0.0), spread(0.0)
+            if first:
+                squares, top = load(notes[j], 0), load(notes[count + j], 0)
+            for i in range(0, block.size, LANES):
+                square = load(block.rows[j], i) * load(block.rows[j], i)
+                squares, top = squares + square, where(square > top, square, top)
+            store(notes[j], 0, squares)
+            store(notes[count + j], 0, top)
+    for j in range(count):
+        few = where(load(notes[count + j], 0) < LARGEST_SHARE * total(load(notes[j], 0)), 0.0, 1.0)
+        seen &= total(few) == 0.0 or box[1, j] == box[2, j]
+    release(notes.address)
+    release(block.memory)
+    return seen
+
+
+@kernel
 def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> None:
     sample, rough = new_job(), new_settings()
     room = copy_job(job, sample, 8 * size * (INPUTS + job.inputs))
@@ -99,7 +148,9 @@ def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> 
     sample.settings, sample.points, sample.outcomes = rough, size, outcome.address
     sample.box, sample.skip, sample.systems, sample.sampler = job.box + row * job.box_stride, 0, 0, 0
     draw(job, row, number, sample, room)
-    call(job.solver, sample, 0, 1)
+    outcome.status = SKIPPED
+    if is_convex(job) or sees_the_start(sample):
+        call(job.solver, sample, 0, 1)
     release(sample.columns.address)
 
 

@@ -112,6 +112,24 @@ def test_faddeeva_and_its_derivative_are_accurate_in_the_whole_plane():
     assert errors[0].max() < 1e-14 and errors[1].max() < 2e-13
 
 
+ON_THE_EDGE = {
+    "root below the cut": lambda w: np.sqrt(-(w + 0j)).imag,
+    "root of a conjugate": lambda w: np.sqrt(np.conj(w + 0j)).imag,
+    "root of a quotient": lambda w: np.sqrt(1 / (w + 3 + 0j) * -1).imag + np.sqrt(-2 / (w - 3 + 0j)).imag,
+    "phase of a high pass": lambda w: np.angle((1j * w) ** 2 / (1j * w + 1) ** 2),
+    "phase of an inversion": lambda w: np.angle(-1 - 1j * w),
+    "complex power": lambda w: (abs(w) ** (0.5 + 1j)).real,
+    "huge quotient": lambda w: (np.cosh(300 * w + 1j) / np.sinh(300 * w + 1j)).real,
+    "no widths": lambda w: scipy.special.voigt_profile(w + 0.1, 0, 0),
+}
+
+
+@pytest.mark.parametrize("name", ON_THE_EDGE)
+def test_complex_values_follow_numpy_on_cuts_and_at_extremes(name):
+    w = np.array([-2, -0.5, 0, 0.5, 2])
+    np.testing.assert_allclose(compiled(ON_THE_EDGE[name], w), ON_THE_EDGE[name](w), rtol=1e-13, atol=1e-15)
+
+
 @pytest.mark.parametrize(("sigma", "gamma"), [(1, 0.5), (0, 2), (1e-7, 1), (3, 0), (1e-200, 1e-201)])
 def test_voigt_profile_has_its_limits(sigma, gamma):
     columns = np.broadcast_arrays(np.linspace(-30, 30, 201) * (sigma + gamma), float(sigma), float(gamma))

@@ -92,6 +92,17 @@ def test_spread_of_y_survives_an_offset_and_wild_points_of_no_weight(offset):
     assert 1 - result.r2 == pytest.approx(result.chi2 / (2700 * np.var(y[300:] - offset)), rel=1e-7)
 
 
+@pytest.mark.parametrize("points", [8000, 16_000, 90_000])
+def test_start_on_a_narrow_peak_is_not_traded_for_a_broad_bump(points):
+    x = np.linspace(0, 100, points)
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        start = (15, rng.uniform(30, 70), 300 / points, 0)
+        y = ff.models.lorentzian(x, *start) + ff.models.lorentzian(x, 1, 50, 10, 0) + rng.normal(0, 0.5, points)
+        sampled, whole = (ff.fit(ff.models.lorentzian, x, y, start, **more) for more in ({}, {"max_iter": 49}))
+        assert sampled.chi2 == pytest.approx(whole.chi2, rel=1e-9)
+
+
 def test_same_bits_at_any_thread_count():
     x = np.linspace(0, 4, 300_000)
     y = np.random.default_rng(0).normal(decay(x, 2.5, 1.3, 0.5), 0.1)

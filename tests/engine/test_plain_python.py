@@ -47,6 +47,12 @@ def test_rough_values_still_give_the_smooth_answer(loss, roughness):
         assert (abs(result.params - exact.params) < 0.02 * exact.stderr).all()
 
 
+def test_robust_fit_of_exact_data_ends_although_the_values_are_rounded():
+    x, rounded = np.linspace(0, 5, 60), plain(lambda x, a, b, c: decay(x, a, b, c).astype("f4").astype(float))
+    result = ff.fit(rounded, x, rounded(x, 2, 1.3, 0.5), (1.8, 1.2, 0.4), loss="huber")
+    assert_allclose(result.params, (2, 1.3, 0.5), rtol=1e-6)
+
+
 @pytest.mark.parametrize("bounds", [(0, 1.2), (1.4, 9), (1, 1 + 1e-9)])
 def test_model_is_never_called_outside_the_bounds(bounds):
     def model(x, a, b, c):
