@@ -64,7 +64,7 @@ def grid(records):
     columns = [*dict.fromkeys(f"{points:,}" for _, _, points, _ in cells), "Not compiled"]
     for work, model, points, ratio in cells:
         ratios[work, columns[-1] if model == "uncompiled" else f"{points:,}"].append(ratio)
-    works = dict.fromkeys(work for work, _ in ratios)
+    works = dict.fromkeys(work for work, column in ratios if column == columns[1])  # the size that all run at
     return table(
         ["Times as fast, at these points", *columns], [[w, *(span(ratios[w, c]) for c in columns)] for w in works]
     )

@@ -78,7 +78,7 @@ USUAL = Choices()
 
 
 def positive(value: Any, name: str, zero: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (float, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not (0 < float(value) < math.inf or (zero and value == 0)):
         raise ValueError(f"{name} must be finite and {'not negative' if zero else 'positive'}, not {value}")
@@ -86,7 +86,7 @@ def positive(value: Any, name: str, zero: bool = False) -> float:
 
 
 def whole(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")

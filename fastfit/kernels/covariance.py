@@ -32,7 +32,7 @@ def covariance_of(outcome: Outcome, count: int) -> Matrix:
 @kernel
 def invert(solver: Solver) -> None:
     """Invert the curvature of all free parameters, and measure its conditioning."""
-    count, inverse, factor = solver.count, solver.inverse, solver.factor
+    count, inverse, factor, held = solver.count, solver.inverse, solver.factor, solver.held
     stale = solver.cut != 0
     for j in range(count):
         value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
@@ -46,13 +46,15 @@ def invert(solver: Solver) -> None:
         undone[j, j] = 1.0
     for i in range(count):
         for j in range(i):
-            undone[j, i] = less_dot(0.0, factor[i], undone[j], j, i)
+            undone[j, i] = less_dot(0.0, factor[i], undone[j], j, i) if held[i] == held[j] == MOVING else 0.0
     solver.inflation = 1.0 if solver.weakest > 0.0 else math.inf
     for i in range(count):
         for k in range(i, count):
             scaled[k] = -undone[i, k] * solver.pivots[k]
         for j in range(i + 1):
-            inverse[i, j] = inverse[j, i] = less_dot(0.0, scaled, undone[j], i, count)
+            inverse[i, j] = inverse[j, i] = less_dot(
+                0.0, scaled, undone[j], i, count if held[i] == held[j] == MOVING else i
+            )
         solver.inflation = larger(solver.inflation, inverse[i, i] * (solver.squares[i] + solver.ridge[i]))
 
 
