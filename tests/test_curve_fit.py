@@ -29,6 +29,11 @@ class TestAsSciPy(test_minpack.TestCurveFit):
         )
         super().test_gh4555b()
 
+    def test_curvefit_covariance(self, monkeypatch):
+        """It bounds the noise of finite differences. This is SciPy 1.17's own bound; that of 1.15 is 1.2e-7."""
+        monkeypatch.setattr(test_minpack, "assert_allclose", lambda a, b, **_: assert_allclose(a, b, 1.4e-7, 1e-14))
+        super().test_curvefit_covariance()
+
 
 both_ways = pytest.mark.parametrize("model", [decay, plain(decay)], ids=["compiled", "plain"])
 SPOILED = Y + 0.5 * np.isin(np.arange(30), (4, 17, 18))
