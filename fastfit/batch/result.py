@@ -21,7 +21,7 @@ from ..problem import adapt
 from ..results import statistics
 from ..results.curve import Curve
 from ..results.global_row import GlobalRow
-from ..results.points import DataChanged, Points
+from ..results.points import DATA_CHANGED, DataChanged, Points
 from ..results.record import Record, frozen
 from ..results.result import Result
 from .layout import Rows
@@ -229,7 +229,7 @@ class BatchResult(Record):
         taken = self._outcomes["fingerprint"].reshape(-1)
         changed = source.solve_rows(options, pinned(params))["fingerprint"] != taken[rows]
         if (changed & self.success.reshape(-1)[rows]).any():
-            raise DataChanged("the data have changed since the fit; data above 1 MB are referenced, not copied")
+            raise DataChanged(DATA_CHANGED)
 
     def _adapted(self, x: Any) -> Any:
         return adapt(self._problem.model, x)[1]

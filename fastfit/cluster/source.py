@@ -24,7 +24,7 @@ from ..engine.native import address, entry
 from ..engine.program import Program
 from ..engine.settings import Options
 from ..engine.solution import Solution, sums_words
-from ..engine.source import Source, replace_data
+from ..engine.source import RESIDUAL, WEIGHT, Source, replace_data
 from ..engine.subsample import sample_indices, solve_from_samples
 from ..kernels.records import MASK, OBSERVED, SIGMA, Request, Sums
 from .median import median
@@ -63,7 +63,8 @@ def _reduce(options: Options, request: bytes, params: np.ndarray, source: Compil
 
 
 def _of_sizes(options: Options, params: np.ndarray, function: Callable[..., Any], source: CompiledSource) -> Any:
-    return function(np.concatenate(list(source.sizes(options, params))))
+    tables = source.tables(options, params)
+    return function(np.concatenate([abs(table[RESIDUAL, table[WEIGHT] != 0]) for table in tables]))
 
 
 def _tabulate(options: Options, params: np.ndarray, jacobian: bool, source: CompiledSource) -> np.ndarray:
@@ -146,16 +147,16 @@ class DaskSource(Source):
         return (table.compute() for table in self._each(dict.fromkeys(range(len(self.chunks[0])), work)))
 
     def take(self, index: np.ndarray) -> CompiledSource:
-        """The chosen points, in memory. An index of two dimensions makes a batch."""
+        """The chosen points, in memory."""
         places, back = np.unique(index, return_inverse=True)
         groups = enumerate(np.split(places, np.searchsorted(places, self.edges[1:-1])))
         works: Any = {number: partial(_pick, group - self.edges[number]) for number, group in groups if len(group)}
         columns = [
-            None if parts[0] is None else np.concatenate(parts)[back.reshape(index.shape)]
+            None if parts[0] is None else np.concatenate(parts)[back]
             for parts in zip(*dask.compute(*self._each(works)), strict=True)
         ]
         return self.model.with_columns(
-            [None if column is None else column.astype(float) for column in columns], index.shape[-1]
+            [None if column is None else column.astype(float) for column in columns], len(index)
         )
 
     def in_memory(self) -> CompiledSource:

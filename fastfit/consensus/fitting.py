@@ -15,7 +15,6 @@ from ..arguments.diagnosis import check_values
 from ..arguments.options import positive, whole
 from ..direct import has_better_basis, in_chebyshev_basis, solve_plainly
 from ..engine.compiled import CompiledSource
-from ..engine.tabulated import TabulatedSource
 from ..errors import FitWarning
 from ..fitting import deliver, minimise
 from ..kernels.records import POISSON
@@ -91,7 +90,7 @@ def ransac(
         raise ValueError(f"confidence must be below 1, not {confidence}")
     find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     problem = pose(model, x, y, p0, options)
-    if not isinstance(problem.source, CompiledSource | TabulatedSource):
+    if not problem.source.is_local:
         raise ValueError("ransac is not available on Dask arrays; use fit with loss='tukey', or .compute() the data")
     if problem.data.covariance is not None:
         raise ValueError("ransac judges single points, which a covariance matrix mixes; give sigma for each point")

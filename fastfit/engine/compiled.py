@@ -42,6 +42,7 @@ def most_at_once(program: Program, inputs: int, options: Options) -> int:
 class CompiledSource(Source):
     """``columns`` are y, sigma, the mask and the model's inputs. Each is None, ``(points,)`` or ``(rows, points)``."""
 
+    is_local = True
     variant: Any = "full"
     _described = UNDESCRIBED
 
@@ -74,7 +75,7 @@ class CompiledSource(Source):
         return self.with_columns(replace_data(self.columns, observed, mask), self.points)
 
     def take(self, index: np.ndarray) -> Self:
-        """The chosen points. An index of two dimensions makes a batch."""
+        """The chosen points."""
         columns = [
             None
             if column is None

@@ -74,6 +74,7 @@ class Source(ABC):
 
     count: int
     points: int
+    is_local = False  # whether all the points are arrays in this process
     threads: int | None = None
     progress: bool | None = False
     columns: list[Any]  # y, sigma and the mask, then whatever else the model needs at each point
@@ -134,15 +135,9 @@ class Source(ABC):
         table = self.table(options, params)
         return ~(abs(table[RESIDUAL]) <= threshold) | (table[WEIGHT] == 0)
 
-    def sizes(self, options: Options, params: np.ndarray) -> Iterator[np.ndarray]:
-        """For consecutive points in use, the absolute weighted residuals."""
-        for table in self.tables(options, params):
-            sizes = np.abs(table[RESIDUAL])
-            yield sizes if table[WEIGHT].all() else sizes[table[WEIGHT] != 0]
-
     def median(self, options: Options, params: np.ndarray) -> float:
-        """The median of the absolute weighted residuals."""
-        return float(np.median(np.concatenate(list(self.sizes(options, params)))))
+        """The median of the absolute weighted residuals, for a source that `solve` drives under a robust loss."""
+        raise NotImplementedError
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""

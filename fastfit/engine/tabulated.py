@@ -73,6 +73,8 @@ class KernelEvaluator:
 class TabulatedSource(Source):
     """For plain Python models, and for correlated errors, where each residual mixes all the points."""
 
+    is_local = True
+
     def __init__(self, evaluator: Evaluator, count: int, columns: list[Any], covariance: Any = None) -> None:
         self.evaluator, self.count, self.covariance = evaluator, count, covariance
         self._hold(columns)

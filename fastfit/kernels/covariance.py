@@ -15,6 +15,11 @@ OUTCOME_SIZE = ctypes.sizeof(Outcome)
 
 
 @kernel
+def outcome_size(count: int) -> int:
+    return OUTCOME_SIZE + 8 * count * (2 + count)
+
+
+@kernel
 def params_of(outcome: Outcome, count: int) -> Vector:
     return vector_at(outcome.address + OUTCOME_SIZE, count)
 

@@ -7,12 +7,13 @@ from .build import kernel
 from .covariance import conclude
 from .passes import new_block, reduce_points, sums_size
 from .primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
-from .records import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Solver
+from .records import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Settings, Solver
 from .solver import advance
 from .state import begin, close_solver, open_solver, resume
 from .status import RUNNING, SKIPPED
 
-JOB_SIZE, COLUMN_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column)
+JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(Settings)
+new_settings = local(Settings)
 new_solver, new_job, outcome_at, column_at = local(Solver), local(Job), record_at(Outcome), record_at(Column)
 
 
@@ -111,6 +112,11 @@ def solve_pieces(job: Job) -> None:
     while piece < queue.stop:
         solve_rows(job, piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total))
         piece = claim(queue)
+
+
+@kernel
+def copy_settings(original: Settings, settings: Settings) -> None:
+    copy_bytes(original.address, settings.address, SETTINGS_SIZE)
 
 
 @kernel

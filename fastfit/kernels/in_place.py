@@ -3,7 +3,7 @@
 import math
 
 from .build import kernel
-from .covariance import OUTCOME_SIZE, covariance_of, params_of
+from .covariance import covariance_of, outcome_size, params_of
 from .drive import copy_job, new_job, outcome_at
 from .primitives import call, matrix_at, release, vector_at
 from .records import INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Plan, Span, Vector
@@ -44,7 +44,7 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
     if not sizes_agree(plan, spans, predictors):
         return INVALID_ARRAYS
     job, count = new_job(), plan.job.count
-    spare = copy_job(plan.job, job, 24 * count + OUTCOME_SIZE + 8 * count * (2 + count))
+    spare = copy_job(plan.job, job, 24 * count + outcome_size(count))
     job.points, job.box, job.outcomes = spans[Y].size, spare, spare + 24 * count
     point_at(job.columns[OBSERVED], spans[Y], plan.reader)
     if spans[ERRORS].size > 0:

@@ -5,13 +5,11 @@ samples resolve the model at the given start and reach the same well-determined 
 and kept only if all the data agree.
 """
 
-import ctypes
-
 from ..codegen.machine import LANES
 from .blocks import load_block, open_block
 from .build import kernel
-from .covariance import OUTCOME_SIZE, covariance_of, params_of
-from .drive import copy_job, is_skipped, new_job, outcome_at
+from .covariance import covariance_of, outcome_size, params_of
+from .drive import copy_job, copy_settings, is_skipped, new_job, new_settings, outcome_at
 from .passes import new_block
 from .primitives import (
     allocate,
@@ -21,7 +19,6 @@ from .primitives import (
     fewer,
     larger,
     load,
-    local,
     matrix_at,
     release,
     smaller,
@@ -46,8 +43,6 @@ from .records import (
 from .status import CONVERGED, SKIPPED
 
 LARGEST_SHARE = 0.25  # of one point, in the squares of a parameter's effect on a sample
-SETTINGS_SIZE = ctypes.sizeof(Settings)
-new_settings = local(Settings)
 
 
 @kernel
@@ -143,7 +138,7 @@ def sees_the_start(sample: Job) -> bool:
 def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> None:
     sample, rough = new_job(), new_settings()
     room = copy_job(job, sample, 8 * size * (INPUTS + job.inputs))
-    copy_bytes(job.settings.address, rough.address, SETTINGS_SIZE)
+    copy_settings(job.settings, rough)
     rough.tolerance, rough.max_iterations, rough.with_errors = larger(rough.tolerance, 0.05), 200, 1
     sample.settings, sample.points, sample.outcomes = rough, size, outcome.address
     sample.box, sample.skip, sample.systems, sample.sampler = job.box + row * job.box_stride, 0, 0, 0
@@ -169,7 +164,7 @@ def solve_sampled(job: Job, row: int) -> int:
     count, size = job.count, sample_size(job.settings, job.count, job.points)
     if size == 0 or is_skipped(job, row):
         return 0
-    near, stride = new_job(), OUTCOME_SIZE + 8 * count * (2 + count)
+    near, stride = new_job(), outcome_size(count)
     near.box = copy_job(job, near, 24 * count + 2 * stride)
     near.box_stride = near.sampler = 0
     copy_bytes(job.box + row * job.box_stride, near.box, 24 * count)

@@ -8,14 +8,13 @@ A trial depends only on the seed, its number and earlier rounds, so threads cann
 The job's columns are contiguous float64, in random order, and all in use.
 """
 
-import ctypes
 import math
 
 from ..codegen.machine import LANES
 from .blocks import load_block, open_block
 from .build import kernel
-from .covariance import OUTCOME_SIZE, params_of
-from .drive import copy_job, new_job, outcome_at
+from .covariance import outcome_size, params_of
+from .drive import copy_job, copy_settings, new_job, new_settings, outcome_at
 from .passes import new_block
 from .primitives import (
     allocate,
@@ -25,7 +24,6 @@ from .primitives import (
     fewer,
     larger,
     load,
-    local,
     matrix_at,
     release,
     spread,
@@ -45,7 +43,6 @@ from .records import (
     Block,
     Job,
     Queue,
-    Settings,
     Trials,
     Vector,
 )
@@ -53,8 +50,6 @@ from .state import copy
 from .status import CONVERGED, INVALID_DATA
 
 GLANCE = 64  # the fewest points scored before a decision to give up
-SETTINGS_SIZE = ctypes.sizeof(Settings)
-new_settings = local(Settings)
 
 
 @kernel
@@ -174,7 +169,7 @@ def refine(trials: Trials, whole: Job, block: Block, sizes: Vector, report: Vect
 def open_job(trials: Trials, job: Job, points: int) -> int:
     """A private copy of the job, with its box and an outcome. Returns room for ``points`` in each column."""
     count = trials.job.count
-    extra = 24 * count + OUTCOME_SIZE + 8 * count * (2 + count)
+    extra = 24 * count + outcome_size(count)
     spare = copy_job(trials.job, job, extra + 8 * points * (INPUTS + trials.job.inputs))
     copy_bytes(trials.job.box, spare, 24 * count)
     job.box, job.outcomes = spare, spare + 24 * count
@@ -189,7 +184,7 @@ def run_trials(trials: Trials, queue: Queue) -> None:
     for k in range(INPUTS + job.inputs):
         minimal.columns[k].data = room + 8 * k * trials.minimal if job.columns[k].data else 0
     open_job(trials, whole, 0)
-    copy_bytes(trials.refining.address, settings.address, SETTINGS_SIZE)
+    copy_settings(trials.refining, settings)
     whole.settings = settings
     open_block(block, job, job.points)
     sizes, outcome = vector_at(allocate(16 * job.points), job.points), outcome_at(minimal.outcomes)

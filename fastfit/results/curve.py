@@ -15,12 +15,10 @@ from ..engine.program import program_for
 from ..engine.settings import EPSILON, Options
 from ..engine.solution import FLOAT, Solution
 from ..engine.source import FITTED, RESIDUAL, WEIGHT
-from ..engine.tabulated import TabulatedSource
 from ..graph.trace import Trace
 from ..kernels.status import CONVERGED
 from ..problem import Problem, adapt
 
-IN_MEMORY = (CompiledSource, TabulatedSource)
 MODEL_CHANGED = (
     "the model no longer gives the fitted values: something that it captures, or an x above 1 MB, has changed since "
     "the fit. Bind such values when the model is made, as functools.partial does, or call model(x, *result.params)"
@@ -80,7 +78,7 @@ class Curve:
 
     def check(self, problem: Problem, solution: Solution) -> None:
         """Raise if the curve comes from the function, and that is no longer the one that was fitted."""
-        if self.traced is not None or problem.data is None or not isinstance(problem.source, IN_MEMORY):
+        if self.traced is not None or problem.data is None or not problem.source.is_local:
             return
         if self._passed is not None and problem.source.points > CHECKED_POINTS:  # too slow to repeat on every call
             return

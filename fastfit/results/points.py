@@ -18,6 +18,8 @@ from ..kernels.records import MASK, POISSON, SQUARED
 from ..problem import Problem
 from .curve import MODEL_CHANGED, gives_fitted_squares
 
+DATA_CHANGED = "the data have changed since the fit; data above 1 MB are referenced, not copied"
+
 
 class DataChanged(ValueError):
     """Data that a result refers to are no longer those that were fitted."""
@@ -43,7 +45,7 @@ class Points:
         """Raise if referenced data, or a model that runs as plain Python, are no longer those that were fitted."""
         problem = self.problem
         if not problem.data.copied and problem.source.fingerprint(problem.options) != self.solution.head.fingerprint:
-            raise DataChanged("the data have changed since the fit; data above 1 MB are referenced, not copied")
+            raise DataChanged(DATA_CHANGED)
         if isinstance(problem.source, TabulatedSource) and not gives_fitted_squares(problem, self.solution):
             raise ValueError(MODEL_CHANGED)
 

@@ -11,8 +11,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arguments.options import one_of, positive, whole
 from ..engine.binding import missing_points
-from ..engine.compiled import CompiledSource
-from ..engine.tabulated import TabulatedSource
 from ..kernels.records import MASK
 from ..problem import Problem
 
@@ -33,7 +31,7 @@ class Folds(NamedTuple):
 
 
 def check_in_memory(problem: Problem) -> None:
-    if not isinstance(problem.source, CompiledSource | TabulatedSource):
+    if not problem.source.is_local:
         raise TypeError("validation, and a penalty chosen by 'cv', need the data on this machine; call .compute()")
 
 

@@ -16,7 +16,6 @@ import numpy as np
 from ..arguments.options import whole
 from ..engine.compiled import CompiledSource
 from ..engine.source import progress_bar
-from ..engine.tabulated import TabulatedSource
 from ..errors import FitWarning
 from ..kernels.records import INPUTS, OBSERVED
 from ..kernels.status import CONVERGED
@@ -142,7 +141,7 @@ def bootstrap_limits(result: Result, level: float, samples: int = 1000, seed: in
         raise ValueError(f"samples must be at least {least} to reach level={level}, not {samples}")
     require_refittable(result)
     result._points.check()
-    if not isinstance(result._problem.source, CompiledSource | TabulatedSource):
+    if not result._problem.source.is_local:
         raise ValueError("the bootstrap needs the data in this process; use method='profile'")
     if not result.absolute_sigma and result.dof < 2:
         raise ValueError("with under 2 degrees of freedom there are no residuals to resample; use method='covariance'")
