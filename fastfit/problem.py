@@ -12,7 +12,8 @@ from .arguments.diagnosis import check_magnitude, check_values, screen, screen_c
 from .arguments.lazy import is_lazy
 from .arguments.options import Choices, read_options
 from .arguments.parameters import Parameters, read_parameters
-from .engine.binding import Binding, Data, bind
+from .engine.binding import Binding, bind
+from .engine.measurements import Data
 from .engine.settings import Options
 from .kernels.records import POISSON
 

@@ -18,8 +18,9 @@ import numpy as np
 from .arguments.data import read_data
 from .arguments.options import USUAL, Choices, read_options
 from .arguments.parameters import Parameters, parameter_names, read_parameters
-from .engine.binding import COPIED_BYTES, SIMPLE, Binding, identity, source_of, trace_model
+from .engine.binding import SIMPLE, Binding, identity, source_of, trace_model
 from .engine.compiled import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_once
+from .engine.measurements import COPIED_BYTES
 from .engine.native import entry
 from .engine.program import program_for
 from .engine.solution import FLOAT, Solution, outcome_type

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.binding import COPIED_BYTES, Data
+from ..engine.measurements import COPIED_BYTES, Data
 from ..engine.solution import FLOAT
 from .arrays import as_real, check_indexes, describe_places, is_pandas
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.binding import Data, missing_points
+from ..engine.measurements import Data, missing_points
 from ..engine.settings import Options
 from ..engine.solution import Solution
 from ..engine.source import CHUNK, FITTED, WEIGHT, Source

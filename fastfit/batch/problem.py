@@ -15,9 +15,10 @@ from ..arguments.diagnosis import check_values, rules_for, screen
 from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import read_options
 from ..arguments.parameters import Parameters, has_usable_start, read_parameters
-from ..engine.binding import COPIED_BYTES, Binding, Data
+from ..engine.binding import Binding
 from ..engine.compiled import CompiledSource
 from ..engine.interpreted import PythonEvaluator
+from ..engine.measurements import COPIED_BYTES, Data
 from ..engine.tabulated import TabulatedSource
 from ..kernels.records import INPUTS
 from ..problem import Problem, adapt, bind_checked, check_combination

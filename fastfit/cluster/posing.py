@@ -17,8 +17,9 @@ from ..arguments.diagnosis import rules_for
 from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import Choices, read_options
 from ..arguments.parameters import read_parameters
-from ..engine.binding import CHECKED_POINTS, Binding, Data, bind, source_of, trace_model
+from ..engine.binding import CHECKED_POINTS, Binding, bind, source_of, trace_model
 from ..engine.compiled import CompiledSource
+from ..engine.measurements import Data
 from ..engine.orthogonal import with_errors_in_x
 from ..engine.settings import Options
 from ..graph.tracer import Untraceable

@@ -16,6 +16,7 @@ from ..graph.tracer import Untraceable
 from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over
+from .measurements import Data, as_argument
 from .program import program_for
 from .settings import Options
 from .source import FITTED, Source
@@ -23,42 +24,14 @@ from .subsample import sample_indices
 from .tabulated import KernelEvaluator, TabulatedSource
 
 CHECKED_POINTS = 4096
-COPIED_BYTES = 1 << 20
 SIMPLE: set[Any] = set()  # the functions that have been seen to trace on one symbolic predictor
 CONVERTING: set[Any] = set()  # and those that need stand-ins, which an @njit helper takes long to show
-
-
-class Data:
-    """Checked measurements. Per-point arrays are flat, and keep the caller's dtype when they are large."""
-
-    __slots__ = ("copied", "covariance", "mask", "original", "shape", "sigma", "sigma_x", "x", "y")
-
-    def __init__(self, x: Any, y: np.ndarray, shape: tuple[int, ...], copied: bool) -> None:
-        self.x = x  # an array, a tuple of predictors, or None if x is some other object
-        self.original: Any = None  # that object
-        self.y = y
-        self.shape = shape
-        self.copied = copied
-        self.sigma: np.ndarray | None = None
-        self.covariance: np.ndarray | None = None
-        self.mask: np.ndarray | None = None
-        self.sigma_x: list[np.ndarray] | None = None
-
-    def concrete(self) -> Any:
-        """x as SciPy would pass it to the model."""
-        return self.original if self.original is not None or self.x is None else as_argument(self.x)
 
 
 class Binding(NamedTuple):
     source: Source
     traced: Trace | None
     reason: str  # why the model was not compiled
-
-
-def as_argument(x: Any) -> Any:
-    if type(x) is tuple and len({row.shape for row in x}) > 1:
-        return tuple(np.array(row, float) for row in x)
-    return np.array(x, float)
 
 
 def trace_model(
@@ -177,20 +150,6 @@ def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, 
             compared |= finite.any()
     if compared:
         program.verified.add(identity(function))
-
-
-def missing_points(data: Data) -> np.ndarray | None:
-    """The points at which x is not finite, where x has an axis that runs along y."""
-    if type(data.x) is np.ndarray and np.count_nonzero(np.isfinite(data.x)) == data.x.size:
-        return None
-    missing = np.zeros(data.y.size, bool)
-    for row in () if data.x is None else data.x if type(data.x) is tuple else (data.x,):
-        if row.size == missing.size:
-            missing |= ~np.isfinite(row.reshape(-1))
-        elif row.ndim > 1 and missing.size in (row.shape[-1], row.shape[0]):
-            bad = ~np.isfinite(row if row.shape[-1] == missing.size else row.T)
-            missing |= bad.reshape(-1, missing.size).any(axis=0)
-    return missing if missing.any() else None
 
 
 def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:

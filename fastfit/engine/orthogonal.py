@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .binding import Binding, Data
+from .binding import Binding
 from .compiled import CompiledSource
+from .measurements import Data
 
 
 def with_errors_in_x(binding: Binding, data: Data) -> Binding:

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels.records import GRAM, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, Job, Request, Solver, Sums
+from ..kernels.scaling import Scaling
 from ..kernels.status import RUNNING
 from .native import address, entry
 from .settings import EPSILON, Options, prepare
@@ -145,7 +146,7 @@ class Source(ABC):
         def answer(solver: Any, state: int, trial: np.ndarray) -> int:
             request = Request.from_address(solver.request)
             if request.kind == MEDIAN:
-                solver.median = self.median(options, trial.copy())
+                Scaling.from_address(solver.scaling).median = self.median(options, trial.copy())
             else:
                 worth = math.inf if solver.anchoring or options.loss or options.method else solver.objective
                 self.reduce(options, request, trial.copy(), solver.fresh, worth)

@@ -11,8 +11,9 @@ import math
 from ..codegen.machine import LANES
 from .blocks import load_block, open_block, source
 from .build import kernel
+from .deviance import score_counts
 from .drive import is_skipped, new_solver
-from .losses import scale_rows, score_counts
+from .losses import scale_rows
 from .passes import new_block
 from .primitives import (
     Floats,

@@ -4,11 +4,9 @@ A loss ρ is scaled to equal r² near zero. With ψ = ρ'/2, a row is multiplied
 curvature and its residual replaced so that the same sums give the gradient Jᵀψ.
 """
 
-import math
-
 from ..codegen.machine import LANES
-from .blocks import source
 from .build import kernel
+from .deviance import score_counts
 from .primitives import (
     Floats,
     arctan,
@@ -23,7 +21,7 @@ from .primitives import (
     vector_at,
     where,
 )
-from .records import ARCTAN, CAUCHY, HUBER, OBSERVED, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
+from .records import ARCTAN, CAUCHY, HUBER, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
 
 
 @kernel
@@ -75,38 +73,6 @@ def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
     sums.influence += total(influence)
     sums.slope += total(slopes)
     sums.slope_square += total(slope_squares)
-
-
-@kernel
-def score_counts(block: Block, lift: float) -> tuple[Floats, Floats, Floats]:
-    """Fisher scoring: the residuals become Pearson's. Returns the deviance, Σ(y - f)² and the negative counts.
-
-    A ``lift`` stands in for each zero count, and asks for the observed curvature in place of the expected.
-    """
-    factors = block.rows[block.rows.height - 1]
-    residuals, counts = block.rows[block.rows.height - 2], source(block, OBSERVED)
-    cost, negative, squares = spread(0.0), spread(0.0), spread(0.0)
-    for i in range(0, block.size, LANES):
-        used = load(block.weights, i) != 0.0
-        mean, count, residual = (
-            where(used, load(factors, i), 1.0),
-            where(used, load(counts, i), 1.0),
-            load(residuals, i),
-        )
-        if lift:
-            added = where(count == 0.0, lift, 0.0)
-            mean, count = fma(added, 1e-6, mean), count + added  # a tail that underflows must not feel it
-            residual = count - mean
-        inverse = where(mean > 1e-290, 1.0 / mean, 0.0)
-        excess = residual * inverse
-        deviance = count * log_of_one_plus(where(excess > 2.0**-53 - 1.0, excess, 2.0**-53 - 1.0)) - residual
-        cost += where(mean > 1e-290, deviance, where(mean >= 0.0, where(count > 0.0, math.inf, 0.0), math.inf))
-        negative += where(count < 0.0, 1.0, 0.0)
-        squares = fma(residual, residual, squares)
-        factor = root(count) * inverse if lift else root(inverse)
-        store(factors, i, factor)
-        store(residuals, i, residual / root(count) if lift else residual * factor)
-    return cost + cost, squares, negative
 
 
 @kernel

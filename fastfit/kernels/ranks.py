@@ -23,6 +23,7 @@ from .primitives import (
     where,
 )
 from .records import Block, Job, Queue, Solver, Vector
+from .state import scaling_at
 
 
 @kernel
@@ -78,7 +79,7 @@ def find_median(solver: Solver, block: Block, row: int) -> None:
     lower = upper if found % 2 else 0.0
     for i in range(found // 2):
         lower = larger(lower, sizes[i])
-    solver.median = 0.5 * (lower + upper)
+    scaling_at(solver.scaling).median = 0.5 * (lower + upper)
     release(sizes.address)
 
 

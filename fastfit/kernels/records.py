@@ -323,11 +323,7 @@ class Solver(Record):
     ratio: float  # of the last step's actual gain to the predicted
     stage: int
     scale: float
-    median: float  # of the absolute residuals, in answer to a `MEDIAN` request
-    scale_change: float
-    scale_pace: float
-    scale_low: float  # the scale that is sought lies between these
-    scale_high: float
+    scaling: int  # address of the `Scaling`
     variance: float  # the factor that a robust loss puts on the covariance
 
 

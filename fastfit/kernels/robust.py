@@ -2,43 +2,32 @@
 
 An M-estimator alternates them with estimates of the scale. Least absolute deviations follows the
 minimum of a smoothed |r| as the smoothing goes to zero, as an interior-point method follows its
-central path. Counts whose fitted means press against zero follow such a path too.
+central path.
 A last pass takes the unweighted curvature and the moments of ψ for the errors.
 """
 
 import math
 
 from .build import kernel
+from .counts import advance_counts
 from .primitives import larger, smaller
-from .records import ABSOLUTE, ARCTAN, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, QR, SOFT_L1, SQUARED, TUKEY, Solver
-from .solver import advance, ask_again, finish, review, search
-from .state import copy, unit_variance
+from .records import ABSOLUTE, ARCTAN, CAUCHY, HUBER, MEDIAN, POISSON, SOFT_L1, SQUARED, TUKEY, Solver
+from .solver import ask_again, finish, review, search
+from .stages import FOLLOWING, MINIMISING, NARROWING, STARTING, SURVEYING, extrapolate, minimise_at
+from .state import copy, scaling_at, unit_variance
 from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 from .step import is_short
 
-STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
 NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 HUBER_TUNING = 1.345
-NARROWING = 0.3  # of the smoothing of |r|, from one minimisation to the next
 ROUGH = 0.3  # the tolerance of a fit that is only a start for another loss
 NEARLY_NEWTON = 0.1  # the least curvature with which to leave a minimum for a new loss or scale
-FIRST_LIFT, LAST_LIFT = 1e-2, 2e-8  # of zero counts
 
 
 @kernel
 def least_scale(solver: Solver) -> float:
     """Below this, residuals are rounding errors."""
     return 10.0 * math.sqrt(solver.rounding_square / solver.used) + 1e-140
-
-
-@kernel
-def minimise_at(solver: Solver, bend: float, tolerance: float) -> int:
-    request = solver.request
-    request.bend, request.kind, solver.tolerance = bend, QR if solver.triangular else GRAM, tolerance
-    solver.variance_cap = smaller(bend, solver.scale) * smaller(bend, solver.scale)
-    solver.last_gain = solver.unevaluated = solver.radius = 0.0
-    solver.ratio, solver.arrival, solver.milestone = 1.0, math.inf, math.inf
-    return ask_again(solver)
 
 
 @kernel
@@ -65,8 +54,9 @@ def ask_moments(solver: Solver) -> int:
 
 @kernel
 def forget_scales(solver: Solver) -> None:
-    solver.scale_change = 0.0
-    solver.scale_low, solver.scale_high = 0.0, math.inf
+    scaling = scaling_at(solver.scaling)
+    scaling.change = 0.0
+    scaling.low, scaling.high = 0.0, math.inf
 
 
 @kernel
@@ -83,19 +73,18 @@ def end_stage(solver: Solver) -> int:
 @kernel
 def rescale(solver: Solver) -> int:
     """One step toward the scale that equals the normalised MAD of its own fit, by a cautious secant rule."""
+    scaling = scaling_at(solver.scaling)
     floor = least_scale(solver)
-    target = larger(solver.median / NORMAL_MEDIAN, floor)
-    gap, last, pace = target - solver.scale, solver.scale_change, 1.0
+    target = larger(scaling.median / NORMAL_MEDIAN, floor)
+    gap, last, pace = target - solver.scale, scaling.change, 1.0
     if abs(gap) < 0.2 * solver.scale and last != 0.0:
-        pace = solver.scale_pace * (smaller(last / (last - gap), 3.0) if gap / last < 1.0 else 1.5)
+        pace = scaling.pace * (smaller(last / (last - gap), 3.0) if gap / last < 1.0 else 1.5)
         pace = smaller(pace, 1e4)
     if abs(gap) > 10.0 * solver.tolerance * solver.scale:  # its sign is then beyond doubt
-        solver.scale_low, solver.scale_high = (
-            (solver.scale, solver.scale_high) if gap > 0.0 else (solver.scale_low, solver.scale)
-        )
+        scaling.low, scaling.high = (solver.scale, scaling.high) if gap > 0.0 else (scaling.low, solver.scale)
     # Where the fit jumps between minima no scale equals its own MAD, and halving finds the jump.
-    if not solver.scale_low < solver.scale + pace * gap < solver.scale_high and solver.scale_high < math.inf and gap:
-        pace = (0.5 * (solver.scale_low + solver.scale_high) - solver.scale) / gap
+    if not scaling.low < solver.scale + pace * gap < scaling.high and scaling.high < math.inf and gap:
+        pace = (0.5 * (scaling.low + scaling.high) - solver.scale) / gap
     final = solver.request.loss == solver.settings.loss
     wanted = solver.settings.tolerance if final else ROUGH
     if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= floor):
@@ -104,19 +93,8 @@ def rescale(solver: Solver) -> int:
         solver.request.least_curvature, solver.lenient = NEARLY_NEWTON, 0
     change = abs(gap) / solver.scale
     solver.scale = larger(solver.scale + pace * gap, smaller(target, 0.5 * solver.scale))
-    solver.scale_change, solver.scale_pace = gap if change < 0.2 else 0.0, pace
+    scaling.change, scaling.pace = gap if change < 0.2 else 0.0, pace
     return minimise_at_scale(solver, 0.0 if abs(pace) * change < 1e-4 else smaller(0.01 * change, 0.1))
-
-
-@kernel
-def extrapolate(solver: Solver, factor: float) -> None:
-    """Put the trial point further along the line through the last two minima."""
-    for j in range(solver.count):
-        value = solver.params[j]
-        ahead = value + factor * (value - solver.waypoint[j]) if solver.stage == FOLLOWING else value
-        solver.trial[j] = smaller(larger(ahead, solver.lower[j]), solver.upper[j])
-        solver.waypoint[j], solver.metric[j] = value, 0.0
-    solver.stage = FOLLOWING
 
 
 @kernel
@@ -136,15 +114,16 @@ def narrow(solver: Solver) -> int:
 
 @kernel
 def take_median(solver: Solver) -> int:
+    scaling = scaling_at(solver.scaling)
     solver.iterations += 1
     if solver.iterations > solver.settings.max_iterations:
         return MAX_ITERATIONS
-    if not solver.median < 1e150:
+    if not scaling.median < 1e150:
         return back_off(solver)
     absolute = solver.settings.loss == ABSOLUTE
     if solver.stage != SURVEYING and not absolute:
         return rescale(solver)
-    solver.scale = larger(solver.median / NORMAL_MEDIAN, least_scale(solver))
+    solver.scale = larger(scaling.median / NORMAL_MEDIAN, least_scale(solver))
     if solver.stage == SURVEYING:
         solver.stage, solver.request.loss = MINIMISING, first_loss(solver)
         return minimise_at(solver, solver.scale, 0.1) if absolute else minimise_at_scale(solver, 1.0)
@@ -204,46 +183,6 @@ def adapt_curvature(solver: Solver) -> None:
         request.least_curvature = smaller(10.0 * request.least_curvature, 1.0)
     elif solver.damping == 0.0:
         request.least_curvature = larger(0.1 * request.least_curvature, 1e-6)
-
-
-@kernel
-def lift_zeros(solver: Solver, lift: float) -> int:
-    """Minimise with that in place of each zero count."""
-    last = lift <= LAST_LIFT
-    minimise_at(solver, lift, solver.settings.tolerance if last else 0.1)
-    solver.variance_cap, solver.lenient, solver.settled = 1.0 if last else lift, 0, 0
-    return RUNNING
-
-
-@kernel
-def advance_counts(solver: Solver) -> int:
-    """Fisher scoring, unless the best fit has a mean of zero somewhere, as one with no background has.
-
-    The weight 1/mean then grows without limit and stops all progress. A small count in place of each
-    zero is a logarithmic barrier, whose minimum can be followed to the edge as the count shrinks.
-    """
-    lift = solver.request.bend
-    if lift == 0.0:
-        if solver.fresh.cost == math.inf and not solver.anchoring:
-            solver.stage = PRESSING
-        settled, status = solver.settled, advance(solver)
-        slow = status == RUNNING and (solver.triangular or solver.iterations > (12 if solver.stage == PRESSING else 40))
-        if not (slow or status == STALLED) or settled or solver.settings.method or solver.data_square == 0.0:
-            return status
-        solver.stage = MINIMISING
-        return lift_zeros(solver, FIRST_LIFT)
-    status = review(solver)
-    if status == NOT_FINITE and solver.stage == FOLLOWING:
-        solver.stage = MINIMISING
-        return ask_again(solver)
-    status = search(solver, status)
-    if lift > LAST_LIFT and (status == CONVERGED or status == STALLED):
-        lift_zeros(solver, NARROWING * lift)
-        extrapolate(solver, NARROWING)
-        return RUNNING
-    if status == CONVERGED:  # one more pass, on the true counts
-        status, solver.settled = lift_zeros(solver, 0.0), 1
-    return status
 
 
 @kernel

@@ -9,15 +9,16 @@ from .build import kernel
 from .passes import sums_at, sums_size
 from .primitives import allocate, integers_at, larger, matrix_at, record_at, release, smaller, vector_at
 from .records import GRAM, SQUARED, Job, Request, Solver, Vector
+from .scaling import Scaling
 from .status import INVALID_START, RUNNING
 
 EPSILON = 2.0**-53
-REQUEST_SIZE = ctypes.sizeof(Request)
+REQUEST_SIZE, SCALING_SIZE = ctypes.sizeof(Request), ctypes.sizeof(Scaling)
 VECTORS = 19
 PATIENCE = 32  # steps between two looks for a runaway parameter
 # A fit under way. The parameters are followed by their metric.
 ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
-request_at = record_at(Request)
+request_at, scaling_at = record_at(Request), record_at(Scaling)
 
 
 @kernel
@@ -26,7 +27,7 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.job, solver.settings, solver.count = job, settings, count
     stride = padded(count)
     height = VECTORS + 5 * count
-    solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE)
+    solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE + SCALING_SIZE)
     rows = matrix_at(solver.memory, height, stride)
     solver.params, solver.trial, solver.lower, solver.upper = rows[0], rows[1], rows[2], rows[3]
     solver.ridge, solver.lasso, solver.floor, solver.ceiling = rows[4], rows[5], rows[6], rows[7]
@@ -42,6 +43,7 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.current = sums_at(solver.memory + 8 * height * stride)
     solver.fresh = sums_at(solver.current.address + sums_size(count))
     solver.request = request_at(solver.fresh.address + sums_size(count))
+    solver.scaling = solver.request.address + REQUEST_SIZE
     for j in range(count):
         share = vector_at(settings.penalized, count)[j] if settings.penalized else 1.0
         solver.ridge[j], solver.lasso[j] = share * settings.ridge, share * settings.lasso

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..arguments.diagnosis import screen_covariance
 from ..arguments.options import Choices
-from ..engine.binding import Binding, Data, source_of, trace_model, verify, with_covariance
+from ..engine.binding import Binding, source_of, trace_model, verify, with_covariance
+from ..engine.measurements import Data
 from ..engine.native import address, entry_address, reader_address
 from ..engine.solution import FLOAT
 from ..engine.subsample import allow_samples

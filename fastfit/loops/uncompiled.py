@@ -10,8 +10,9 @@ from ..arguments.data import read_data
 from ..arguments.diagnosis import check_magnitude, screen
 from ..arguments.options import Choices
 from ..arguments.parameters import has_usable_start
-from ..engine.binding import Data, bind
+from ..engine.binding import bind
 from ..engine.interpreted import ShapeMismatch
+from ..engine.measurements import Data
 from ..engine.solution import Solution
 from ..engine.source import free_mask
 from ..kernels.records import UNDETERMINED

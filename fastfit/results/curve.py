@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..arguments.data import read_predictors
-from ..engine.binding import CHECKED_POINTS, Data, bind, source_of
+from ..engine.binding import CHECKED_POINTS, bind, source_of
 from ..engine.compiled import CompiledSource
 from ..engine.interpreted import call_model, spread_over
+from ..engine.measurements import Data
 from ..engine.program import program_for
 from ..engine.settings import EPSILON, Options
 from ..engine.solution import FLOAT, Solution

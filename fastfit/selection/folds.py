@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arguments.options import one_of, positive, whole
-from ..engine.binding import missing_points
+from ..engine.measurements import missing_points
 from ..kernels.records import MASK
 from ..problem import Problem
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.binding import Data
+from ..engine.measurements import Data
 from ..engine.source import CHUNK
 from .folds import Folds
 

@@ -1,0 +1,50 @@
+"""The data of one fit, as the engine holds them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+COPIED_BYTES = 1 << 20
+
+
+class Data:
+    """Checked measurements. Per-point arrays are flat, and keep the caller's dtype when they are large."""
+
+    __slots__ = ("copied", "covariance", "mask", "original", "shape", "sigma", "sigma_x", "x", "y")
+
+    def __init__(self, x: Any, y: np.ndarray, shape: tuple[int, ...], copied: bool) -> None:
+        self.x = x  # an array, a tuple of predictors, or None if x is some other object
+        self.original: Any = None  # that object
+        self.y = y
+        self.shape = shape
+        self.copied = copied
+        self.sigma: np.ndarray | None = None
+        self.covariance: np.ndarray | None = None
+        self.mask: np.ndarray | None = None
+        self.sigma_x: list[np.ndarray] | None = None
+
+    def concrete(self) -> Any:
+        """x as SciPy would pass it to the model."""
+        return self.original if self.original is not None or self.x is None else as_argument(self.x)
+
+
+def as_argument(x: Any) -> Any:
+    if type(x) is tuple and len({row.shape for row in x}) > 1:
+        return tuple(np.array(row, float) for row in x)
+    return np.array(x, float)
+
+
+def missing_points(data: Data) -> np.ndarray | None:
+    """The points at which x is not finite, where x has an axis that runs along y."""
+    if type(data.x) is np.ndarray and np.count_nonzero(np.isfinite(data.x)) == data.x.size:
+        return None
+    missing = np.zeros(data.y.size, bool)
+    for row in () if data.x is None else data.x if type(data.x) is tuple else (data.x,):
+        if row.size == missing.size:
+            missing |= ~np.isfinite(row.reshape(-1))
+        elif row.ndim > 1 and missing.size in (row.shape[-1], row.shape[0]):
+            bad = ~np.isfinite(row if row.shape[-1] == missing.size else row.T)
+            missing |= bad.reshape(-1, missing.size).any(axis=0)
+    return missing if missing.any() else None
