@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 from scipy.optimize import OptimizeWarning
 
 import fastfit as ff
@@ -185,3 +186,13 @@ def test_parameters_that_run_away_are_not_passed_as_sound(verb, compiled):
 def test_every_flagged_case_is_covered():
     others = {"guess-misses-the-peak", "optimum-on-a-bound", "dose-response-without-plateau"}
     assert set(of_kind("flagged")) == others | WARNINGS.keys()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::fastfit.FitWarning")
+@pytest.mark.parametrize("name", ["ENGINX_peak23", "CERI651C"])
+def test_the_best_point_is_kept_where_a_rate_runs_toward_overflow(name):
+    problem = next(entry for entry in read_json("problems.json", []) if entry["name"] == name)
+    model = eval(f"lambda x, {', '.join(problem['names'])}: {problem['formula']}", {"np": np, "special": special})
+    result = ff.fit(model, problem["x"], problem["y"], problem["starts"][0], sigma=problem["sigma"])
+    assert result.chi2 == pytest.approx(problem["best_chi2"], rel=1e-3)
+    assert "A" in result.undetermined + result.at_bound

@@ -12,6 +12,9 @@ from . import special_math, vector_math
 from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
+THRESHOLDS = ("floor", "rint", "remainder", "less", "less_equal", "equal", "not_equal")
+KINKS = ("absolute", "maximum", "minimum")
+
 
 class BlockRoutine(Routine):
     """``run(block)``, which evaluates nodes of a graph at the block's points.
@@ -29,10 +32,10 @@ class BlockRoutine(Routine):
         self._stride = self.integer(block, vars(Block)["rows"].offset // 8 + 2)
         self._nodes = ancestors(outputs)
         # Multiplying by a reciprocal can be one ulp off, which only a threshold would notice.
-        self._reciprocals = not exact_division and not any(
-            node.operation in ("floor", "rint", "remainder", "less", "less_equal", "equal", "not_equal")
-            for node in ancestors(outputs[:1])
-        )
+        value_nodes = ancestors(outputs[:1])
+        self._reciprocals = not exact_division and not any(node.operation in THRESHOLDS for node in value_nodes)
+        self._unnudged = set(ancestors(node for node in value_nodes if node.operation in THRESHOLDS + KINKS))
+        self._nudge = load(self.builder, self.pointer(block, vars(Block)["nudge"].offset // 8), 1)
         self._addresses = {
             column: self.integer(self._sources, column)
             for column in (OBSERVED, *(INPUTS + node.value for node in self._nodes if node.operation == "input"))
@@ -73,12 +76,22 @@ class BlockRoutine(Routine):
             value.derived["inverse"] = 1 / value
         return value.derived["inverse"]
 
+    def _is_nudged(self, node: Node) -> bool:
+        """Rounding is noise only in what changes with the parameters. Before a kink, a nudge could be a jump."""
+        changing = node if node.operation in ("add", "subtract") else node.operands[0]
+        return bool(changing.parameters) and node not in self._unnudged
+
     def _apply(self, node: Node, values: dict[Node, Lanes]) -> Lanes:
         operands = [values[operand] for operand in node.operands]
         if node.operation == "divide" and node.operands[0].is_number(1):
             return self._inverse(operands[1])
         if node.operation == "divide" and node.varies and self._reciprocals:
             return operands[0] * self._inverse(operands[1])
+        if node.operation in ("add", "subtract", "log", "power") and self._is_nudged(node):
+            nudge = self._nudge.shuffle([0] * operands[0].width)
+            if node.operation in ("add", "subtract"):  # which costs no more than the sum alone
+                return operands[0].intrinsic("fmuladd", nudge, operands[1] if node.operation == "add" else -operands[1])
+            operands[0] *= nudge
         compute = OPERATIONS[node.operation].compute
         if not isinstance(compute, str):
             return compute(*operands)

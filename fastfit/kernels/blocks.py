@@ -37,13 +37,14 @@ def open_block(block: Block, job: Job, points: int) -> None:
     columns, height = INPUTS + job.inputs, job.count + 2
     block.capacity = padded(fewer(points, 256 if height + job.inputs <= 10 else 128))
     stride = block.capacity + 8  # rows a power of two apart would compete for the same cache sets
-    block.memory = allocate(8 * (stride * (height + columns + 1) + columns + 8))
+    block.memory = allocate(8 * (stride * (2 * height + columns + 1) + columns + 8))
     start = (block.memory + 63) & -64
     block.weights = vector_at(start, stride)
     block.rows = matrix_at(start + 8 * stride, height, stride)
     block.buffers = matrix_at(start + 8 * stride * (height + 1), columns, stride)
     block.sources = integers_at(start + 8 * stride * (height + columns + 1), columns)
-    block.constants = job.constants
+    block.nudged = matrix_at(block.sources.address + 8 * columns, height, stride)
+    block.constants, block.nudge = job.constants, 1.0
     block.plain = block.resident = 0
 
 

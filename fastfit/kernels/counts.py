@@ -4,7 +4,8 @@ import math
 
 from .build import kernel
 from .records import Solver
-from .solver import advance, ask_again, review, search
+from .review import ask_again, review
+from .solver import advance, search
 from .stages import FOLLOWING, MINIMISING, NARROWING, PRESSING, extrapolate, minimise_at
 from .status import CONVERGED, NOT_FINITE, RUNNING, STALLED
 

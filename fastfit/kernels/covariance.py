@@ -9,7 +9,7 @@ from .primitives import integers_at, larger, matrix_at, vector_at
 from .records import AT_BOUND, POISSON, SQUARED, UNDETERMINED, Integers, Matrix, Outcome, Solver, Vector
 from .state import unit_variance
 from .status import CONVERGED
-from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, solve
+from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, has_faded, solve
 
 OUTCOME_SIZE = ctypes.sizeof(Outcome)
 
@@ -76,6 +76,13 @@ def is_running_away(solver: Solver) -> bool:
 
 
 @kernel
+def error_dwarfs(solver: Solver, j: int) -> bool:
+    """Whether a parameter's error is a thousand times its value, or rounding alone leaves it three digits."""
+    value, variance = solver.params[j], 1e-6 * unit_variance(solver) + 1e6 * solver.noise
+    return solver.inverse[j, j] * variance > value * value > 0.0
+
+
+@kernel
 def has_run_away(solver: Solver, j: int) -> bool:
     """Whether a parameter was on its way to infinity, and stopped only because its error grew faster.
 
@@ -101,7 +108,7 @@ def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
     flags = flags_of(outcome, count)
     least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
     for j in range(count):
-        if has_run_away(solver, j) or is_idle(solver, j):
+        if solver.receding[j] or has_run_away(solver, j) or is_idle(solver, j):
             flags[j] |= UNDETERMINED
         elif solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
             flags[j] |= UNDETERMINED  # with no counts at all, the curvature claims an error of zero
@@ -112,10 +119,8 @@ def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
             curvature_times(solver, solver.work, shares)
             solve(solver, shares)
             for k in range(count):
-                if (
-                    shares[k] * shares[k] * solver.squares[k]
-                    > least * solver.squares[j]
-                    > 1e-8 * least * solver.metric[j]
+                if shares[k] * shares[k] * solver.squares[k] > least * solver.squares[j] > 0.0 and not has_faded(
+                    solver, j
                 ):
                     flags[k] |= UNDETERMINED
 
@@ -126,13 +131,17 @@ def write_covariance(solver: Solver, outcome: Outcome) -> None:
     count, inverse = solver.count, solver.inverse
     flags = flags_of(outcome, count)
     covariance = covariance_of(outcome, count)
+    if outcome.status == CONVERGED:
+        mark_undetermined(solver, outcome)
+        if solver.lenient:  # what was given up to end the search is still free, and widens the others' errors
+            solver.lenient, solver.cut = 0, 1
+            invert(solver)
     known = outcome.status == CONVERGED and solver.settings.lasso == 0.0
     for i in range(count):
         for j in range(count):
             covariance[i, j] = inverse[i, j] if known else math.nan
     if outcome.status != CONVERGED:
         return
-    mark_undetermined(solver, outcome)
     for k in range(count):
         if solver.lasso[k] > 0.0 and solver.params[k] == 0.0 and solver.lower[k] < solver.upper[k]:
             outcome.dof += 1.0
@@ -202,7 +211,8 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     for j in range(count):
         value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
         params[j] = value
-        flags[j] = AT_BOUND if lower < upper and (value == lower or value == upper) else 0
+        pressed = value == lower or value == upper or (solver.edge.followed != 0 and solver.normals[0, j] != 0.0)
+        flags[j] = AT_BOUND if pressed and solver.box[1, j] < solver.box[2, j] else 0
     if solver.settings.with_errors:
         write_covariance(solver, outcome)
     if status == CONVERGED:

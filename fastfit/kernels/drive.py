@@ -5,12 +5,14 @@ import ctypes
 from .blocks import open_block
 from .build import kernel
 from .covariance import conclude
+from .edges import advance_on_edge, keep_to_edge
 from .passes import new_block, reduce_points, sums_size
 from .primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
 from .records import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Settings, Solver
+from .runaways import judge_suspect, try_next_suspect
 from .solver import advance
 from .state import begin, close_solver, open_solver, resume
-from .status import RUNNING, SKIPPED
+from .status import CONVERGED, RUNNING, SKIPPED
 
 JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(Settings)
 new_settings = local(Settings)
@@ -27,7 +29,17 @@ def start(solver: Solver, row: int) -> int:
 
 @kernel
 def proceed(solver: Solver) -> int:
-    return call(solver.settings.advance_hook, solver) if solver.settings.advance_hook else advance(solver)
+    """Give a finished pass to whoever asked for it: the solver, or what looks at an edge or at a runaway."""
+    if solver.suspect:
+        return judge_suspect(solver)
+    if solver.edge.task:
+        status = advance_on_edge(solver)
+    else:
+        status = call(solver.settings.advance_hook, solver) if solver.settings.advance_hook else advance(solver)
+        status = keep_to_edge(solver, status) if solver.edge.task or solver.edge.followed else status
+    if status == CONVERGED and solver.settings.with_errors and not solver.job.linear:
+        return try_next_suspect(solver)
+    return status
 
 
 @kernel

@@ -12,6 +12,7 @@ from ..codegen.machine import LANES
 from .blocks import load_block, open_block, source
 from .build import kernel
 from .deviance import score_counts
+from .digits import LEAP
 from .drive import is_skipped, new_solver
 from .losses import scale_rows
 from .passes import new_block
@@ -25,6 +26,7 @@ from .primitives import (
     integers_at,
     load,
     local,
+    magnitude,
     matrix_at,
     release,
     root,
@@ -35,7 +37,7 @@ from .primitives import (
 )
 from .records import INPUTS, OBSERVED, POISSON, Block, Job, Lockstep, Matrix, Solver
 from .state import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, close_solver, open_solver
-from .step import FIRST_REACH, GRAM_LIMIT
+from .step import FIRST_REACH, GRAM_LIMIT, OVERREACH
 
 MOST_STEPS = 40
 # The rows of `Lockstep.notes`.
@@ -149,11 +151,22 @@ def record_step(group: Lockstep, job: Job, taken: Floats) -> None:
 
 
 @kernel
+def reach(group: Lockstep, job: Job) -> Floats:
+    """The length of the last step, by the parameters' effects at its end."""
+    square = spread(0.0)
+    for j in range(job.count):
+        step = get(group.box, j) - get(group.state, PARAMS + j)
+        square = fma(get(group.system, j * (job.count + 2)) * step, step, square)
+    return root(square)
+
+
+@kernel
 def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     """Move each lane's trial point, and note which lanes can go on."""
     count, notes, state, box = job.count, group.notes, group.state, group.box
     fresh = get(notes, GAIN) == 0.0
     going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= 0.25 * get(notes, GAIN), 1.0, 0.0))
+    going = where(fresh, 1.0, where(reach(group, job) <= OVERREACH * get(notes, LENGTH), going, 0.0))
     record_step(group, job, where(fresh, 0.0, going))
     gain = eliminate(group, job)
     length, size = spread(0.0), spread(0.0)
@@ -164,6 +177,7 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
         put_where(going, state, PARAMS + count + j, metric)
         length, size = fma(metric * step, step, length), fma(metric * value, value, size)
         inside = where(value + step > lower, where(value + step < upper, 1.0, 0.0), 0.0)
+        inside = where(magnitude(step) <= LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
         going *= where(lower < upper, where(value > lower, where(value < upper, inside, 0.0), 0.0), 1.0)
         store(box[j], 0, value + step)
     length = root(length)

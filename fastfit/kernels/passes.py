@@ -6,6 +6,7 @@ import math
 from ..codegen.machine import LANES
 from .blocks import add_checksum, load_block, open_block, padded, pool_moments, survey, take_fingerprint
 from .build import kernel
+from .drift import drift_square, find_drift
 from .primitives import (
     allocate,
     call,
@@ -45,7 +46,7 @@ def sums_size(count: int) -> int:
 @kernel
 def clear(sums: Sums, count: int) -> None:
     sums.cost = sums.used = sums.invalid = sums.weight = sums.mean = sums.spread = 0.0
-    sums.influence = sums.slope = sums.slope_square = sums.fingerprint = 0.0
+    sums.influence = sums.slope = sums.slope_square = sums.fingerprint = sums.drift = 0.0
     system = vector_at(system_of(sums, count).address, (count + 1) * (count + 1))
     for i in range(system.size):
         system[i] = 0.0
@@ -91,6 +92,14 @@ def absorb(triangle: Matrix, columns: Matrix, count: int, size: int) -> None:
 
 
 @kernel
+def add_drift(block: Block, request: Request, sums: Sums) -> None:
+    count, weighed = block.rows.height - 2, request.loss != SQUARED and request.weigh != 0
+    for j in range(count):
+        system_of(sums, count)[j, count] += drift_square(block, block.nudged[j], weighed)
+    sums.drift += drift_square(block, block.nudged[count], weighed)
+
+
+@kernel
 def reduce_points(block: Block, job: Job, row: int, request: Request, first: int, stop: int, sums: Sums) -> None:
     """Reduce points ``first`` to ``stop`` at the parameters that ``block.params`` points to."""
     count, rows = job.count, block.rows
@@ -106,9 +115,14 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, first: int
         if request.kind == SURVEY:
             first += size
             continue
-        call(job.model, block)
+        if request.examine:
+            find_drift(block, job)
+        else:
+            call(job.model, block)
         if request.loss != SQUARED:
             call(job.settings.reweigh_hook, block, request, sums)
+        if request.examine:
+            add_drift(block, request, sums)
         if request.kind == GRAM:
             call(job.gram, rows.address, rows.stride, block.size, system.address)
         else:
@@ -165,9 +179,12 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
         whole.influence += part.influence
         whole.slope += part.slope
         whole.slope_square += part.slope_square
+        whole.drift += part.drift
         add_checksum(whole, int(part.fingerprint))
         pool_moments(whole, part.weight, part.mean, part.spread)
         addend = system_of(part, count)
+        for i in range(count):
+            system[i, count] += addend[i, count]
         for i in range(count if kind == QR else 0, count + 1):
             for j in range(i + 1):
                 system[i, j] += addend[i, j]

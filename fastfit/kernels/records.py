@@ -185,13 +185,15 @@ class Request(Record):
     least_curvature: float  # as a share of the IRLS weight: 1 is IRLS, 0 is Newton's method
     survey: int  # whether to check the data and take their moments
     weigh: int  # whether the loss weighs the rows, or only reports its moments
+    examine: int  # whether to measure what rounding does to the model
 
 
 class Sums(Record):
     """What a pass leaves of any number of points.
 
     A square matrix of side ``count + 1`` follows it. Its last row is Jᵀr and rᵀr. Above that is the
-    lower triangle of JᵀJ or, after a `QR` request, a triangle L with L Lᵀ = JᵀJ.
+    lower triangle of JᵀJ or, after a `QR` request, a triangle L with L Lᵀ = JᵀJ. Beside that, in
+    the last column, an examination leaves the squared drift of each column of J.
     """
 
     cost: float
@@ -204,6 +206,7 @@ class Sums(Record):
     mean: float
     spread: float
     fingerprint: float  # a 52-bit checksum of the data
+    drift: float  # the squared change of the residuals under the nudge of an examination
 
 
 class Outcome(Record):
@@ -234,6 +237,8 @@ class Block(Record):
     sources: Integers  # the address of each column's values
     weights: Vector  # 1/sigma, or 0 for an omitted point
     rows: Matrix  # weighted Jacobian columns, then weighted residuals, then the model's values
+    nudge: float  # the factor by which the model's kernel imitates rounding: 1, but in an examination
+    nudged: Matrix  # its rows under that factor
     buffers: Matrix
     capacity: int
     used: float
@@ -243,6 +248,27 @@ class Block(Record):
     memory: int
 
 
+class Edge(Record):
+    """An edge of the model's domain that depends on several parameters, seen as a limit on one of them."""
+
+    task: int  # what the passes are for while the edge is being located, or 0
+    culprit: int  # that parameter
+    side: float  # 1 if the domain ends above it, -1 if below
+    followed: int  # whether the fit is on the edge, whose normal is then the first of the kinks'
+    slopes: Vector  # of the limit, by each parameter
+    scale: float  # the size of the terms that make up the limit
+    limit: float  # at the current point
+    bent: int  # whether the limit at the last trial was not where the slopes put it
+    expected: float
+    inside: float  # values of the culprit on either side of the limit, or NaN
+    outside: float
+    stride: float  # by which to look for the side that is not known
+    shift: int  # the number of the move in a survey
+    behind: float  # the limit after the move before
+    kind: int  # of the solver's own request, which waits
+    anchoring: int
+
+
 class Solver(Record):
     """The state of one fit."""
 
@@ -250,6 +276,7 @@ class Solver(Record):
     settings: Settings
     count: int
     request: Request
+    edge: Edge
     current: Sums  # at `params`
     fresh: Sums  # at `trial`
     params: Vector
@@ -267,10 +294,11 @@ class Solver(Record):
     squares: Vector  # of the Jacobian's column norms
     metric: Vector  # the largest squares so far, by which steps are measured
     held: Integers
+    receding: Integers  # whether a parameter was found to have no finite optimum
     first_moment: Vector  # the memory of a first-order method
     second_moment: Vector
     waypoint: Vector  # the last minimum on the path to an L1 fit
-    evaluated: Vector  # the last parameters that a robust fit has seen to be in the model's domain
+    evaluated: Vector  # the last parameters that were seen to be in the model's domain
     normals: Matrix  # a row for each kink: the jump in the gradient
     crossings: Matrix  # the same after `forward`, and orthonormal
     factor: Matrix  # unit lower triangle
@@ -282,14 +310,18 @@ class Solver(Record):
     iterations: int
     triangular: int  # whether `current` holds L in place of JᵀJ
     anchoring: int  # whether the next pass is taken as it is, with nothing to compare
+    examined: int  # whether the pass in `current` was
+    fragile: int  # whether it showed a loss of digits, so that every pass must be
     moved: int
     rejections: int
     obstructed: int  # whether a kink or an edge of the model's domain constrains the steps
     kinks: int
     probe: int  # the number of the trial in a search for such an edge, or 0
     culprit: int  # the parameter that crossed it
+    upright: int  # whether such a search has found an edge of one parameter alone
+    suspect: int  # one more than the parameter that is being tested for a runaway, or 0
     cut: int  # whether a bound shortened the step
-    was_cut: int
+    landing_gain: float  # above which a step stays off the bounds, since one that landed has failed
     lenient: int  # why nearly dependent parameters are given up, or 0
     settled: int  # whether the minimum is found, and the next pass is only for its errors
     used: float

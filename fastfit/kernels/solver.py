@@ -9,152 +9,26 @@ import math
 
 from .build import kernel
 from .covariance import invert, is_running_away
-from .obstacles import CLOSE_ENOUGH, lift_constraints, meet_obstacle, place_probe, review_probe
-from .passes import system_of
+from .digits import is_leap
+from .landing import keep_off_bounds, may_land
+from .obstacles import CLOSE_ENOUGH, SHORT, leave_edge, lift_constraints, place_probe
 from .primitives import call, larger, smaller
 from .quadratic import descend_coordinates, foresee
-from .records import GRADIENT, GRADIENT_DESCENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
+from .records import GRADIENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
+from .review import ask_again, examine_again, retreat, review
 from .state import EPSILON, PATIENCE, copy, rounding, unit_variance
-from .status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED, TOO_FEW_POINTS
+from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 from .step import (
     BLOCKED,
-    FIRST_REACH,
     GRAM_LIMIT,
     bounded_step,
     find_damping,
     find_descent,
     place_trial,
-    predicted_gain,
     step_length,
 )
 
 STUCK, RUNAWAY = 1, 2  # why the solver is lenient
-
-
-@kernel
-def trial_objective(solver: Solver) -> float:
-    """The cost and penalty at the trial point, or infinity if its system is unusable."""
-    count, objective = solver.count, solver.fresh.cost
-    system = system_of(solver.fresh, count)
-    for j in range(count):
-        size = abs(solver.trial[j])
-        objective += size * (solver.ridge[j] * size + solver.lasso[j]) + 0.0 * (system[j, j] + system[count, j])
-    return objective if objective == objective else math.inf
-
-
-@kernel
-def adopt(solver: Solver, objective: float) -> None:
-    """Make the trial point the current one."""
-    count = solver.count
-    system = system_of(solver.fresh, count)
-    if solver.request.kind == GRADIENT:
-        for i in range(count):
-            copy(system_of(solver.current, count)[i], system[i], i + 1)
-    else:
-        solver.triangular = solver.request.kind == QR
-    solver.current, solver.fresh = solver.fresh, solver.current
-    # A residual is rounded in proportion to y, and to each parameter's share of the model.
-    magnitude = solver.data_square if solver.request.loss == SQUARED else 0.0
-    for j in range(count):
-        square = system[j, j]
-        if solver.triangular:
-            square = 0.0
-            for k in range(j + 1):
-                square += system[j, k] * system[j, k]
-        value = solver.params[j] = solver.trial[j]
-        solver.squares[j] = square
-        solver.metric[j] = larger(solver.metric[j], square + solver.ridge[j])
-        magnitude += square * value * value
-    solver.noise = magnitude * solver.settings.value_error * solver.settings.value_error
-    solver.rounding_square = solver.noise
-    if solver.request.loss != SQUARED and solver.request.loss != POISSON:
-        solver.rounding_square *= solver.used / larger(solver.current.slope, 1e-3)
-    solver.objective = objective
-    solver.rejections = 0
-    find_descent(solver)
-
-
-@kernel
-def ask_again(solver: Solver) -> int:
-    """Ask for a new pass at the current point."""
-    copy(solver.params, solver.trial, solver.count)
-    solver.anchoring = 1
-    return RUNNING
-
-
-@kernel
-def anchor(solver: Solver) -> int:
-    """Take a pass that has nothing to be compared with."""
-    fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
-    if solver.request.survey:
-        solver.request.survey = 0
-        solver.used, solver.spread, solver.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
-        solver.data_square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
-        solver.initial = objective
-        if solver.data_square < 1e-270 and fresh.mean != 0.0:  # any fit would look perfect
-            return INVALID_DATA
-        if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:
-            return TOO_FEW_POINTS if fresh.invalid == 0.0 else INVALID_DATA
-    if fresh.invalid > 0.0:
-        return INVALID_DATA
-    if objective == math.inf:
-        return NOT_FINITE
-    adopt(solver, objective)
-    if solver.radius == 0.0:
-        solver.radius = larger(FIRST_REACH * step_length(solver, solver.params), math.sqrt(objective))
-    solver.anchoring = 0
-    return RUNNING
-
-
-@kernel
-def gain_by_slopes(solver: Solver) -> float:
-    """The last step's gain, by the trapezoid rule."""
-    count, gain = solver.count, 0.0
-    here, there = system_of(solver.current, count)[count], system_of(solver.fresh, count)[count]
-    for j in range(count):
-        step = solver.trial[j] - solver.params[j]
-        gain += step * (2.0 * solver.descent[j] + there[j] - here[j] - solver.ridge[j] * step)
-    return gain
-
-
-@kernel
-def review(solver: Solver) -> int:
-    """Accept or reject the trial point, and resize the trust region."""
-    solver.moved = 0
-    if solver.anchoring:
-        return anchor(solver)
-    objective, blur = trial_objective(solver), rounding(solver)
-    if solver.probe:
-        review_probe(solver, objective < math.inf)
-        return RUNNING
-    solver.iterations += 1
-    actual, predicted = solver.objective - objective, solver.predicted
-    if predicted <= blur and actual >= -10.0 * blur:
-        # A gain too small to measure is trusted, or large fits would stall short of the minimum. Under
-        # a robust loss one wild point can hide large gains, which the gradients still show.
-        actual = (
-            predicted if solver.request.loss == SQUARED or predicted <= 10.0 * solver.noise else gain_by_slopes(solver)
-        )
-    ratio = solver.ratio = actual / predicted if actual != predicted else 1.0
-    if ratio < 0.25:
-        shrink = 0.5 if actual >= 0.0 else larger(0.1, predicted / (2.0 * predicted - actual))
-        solver.radius = shrink * smaller(solver.radius, solver.length if ratio < 1e-4 else 10.0 * solver.length)
-        solver.damping /= shrink
-    elif ratio >= 0.75 or solver.damping == 0.0:
-        solver.radius = 2.0 * solver.length
-        solver.damping *= 0.5
-
-    method = solver.settings.method
-    blind = method > GRADIENT_DESCENT or solver.settings.learning_rate > 0.0  # these take steps uphill too
-    if ratio >= 1e-4 or (blind and objective < math.inf):
-        solver.was_cut, solver.moved = solver.cut, 1
-        adopt(solver, objective)
-        return RUNNING
-    solver.rejections += 1
-    solver.last_gain = 0.0
-    if method == LEVENBERG_MARQUARDT:
-        meet_obstacle(solver, objective < math.inf)
-    return RUNNING
 
 
 @kernel
@@ -187,6 +61,13 @@ def has_converged(solver: Solver) -> bool:
 
 @kernel
 def take_last_step(solver: Solver) -> int:
+    """End without a pass, unless the step could lead out of the model's domain and is worth trying."""
+    unsafe = solver.cut != 0 or solver.obstructed != 0 or solver.edge.followed != 0
+    for j in range(solver.count):
+        unsafe |= abs(solver.step[j]) > SHORT * larger(abs(solver.params[j]), abs(solver.box[0, j]))
+    if unsafe and not (solver.job.linear and solver.request.loss != POISSON):
+        worthless = solver.gain <= 4.0 * solver.noise + CLOSE_ENOUGH * unit_variance(solver)
+        return CONVERGED if worthless and not solver.cut else RUNNING
     place_trial(solver)
     solver.unevaluated = solver.gain
     return CONVERGED
@@ -211,7 +92,7 @@ def propose(solver: Solver) -> int:
     if solver.probe:
         place_probe(solver)
         return RUNNING
-    exact = solver.job.linear and request.loss == SQUARED
+    exact = solver.job.linear != 0 and request.loss == SQUARED
     if exact and settings.lasso > 0.0 and solver.iterations == 0 and not (solver.triangular or settings.method):
         descend_coordinates(solver)
         if solver.predicted > 0.0 and settings.max_iterations:
@@ -225,13 +106,25 @@ def propose(solver: Solver) -> int:
     if not solver.triangular and not (solver.weakest >= GRAM_LIMIT and solver.gain < math.inf):
         request.kind = QR
         return ask_again(solver)
-    if solver.rejections == 0 and has_converged(solver):
-        return take_last_step(solver)
+    if not (solver.examined or solver.job.linear) and is_leap(solver):
+        return examine_again(solver)
+    if solver.rejections == 0 and has_converged(solver) and take_last_step(solver) == CONVERGED:
+        return CONVERGED
     if solver.iterations >= settings.max_iterations:
         return MAX_ITERATIONS
+    return choose_trial(solver, exact)
 
+
+@kernel
+def choose_trial(solver: Solver, exact: bool) -> int:
+    """From the undamped step to one within the trust region. ``exact`` says that the cost is a quadratic."""
+    request, settings = solver.request, solver.settings
     request.kind = GRADIENT if exact else QR if solver.weakest < 100.0 * GRAM_LIMIT and solver.triangular else GRAM
     solver.predicted, solver.last_gain = solver.gain, solver.gain
+    kept_off = solver.cut != 0 and not may_land(solver)
+    if kept_off:
+        keep_off_bounds(solver)
+        solver.predicted, solver.last_gain = bounded_step(solver, 0.0), 0.0
     solver.length = step_length(solver, solver.step)
     if settings.descend_hook:
         status = call(settings.descend_hook, solver)
@@ -244,12 +137,10 @@ def propose(solver: Solver) -> int:
         solver.predicted, solver.last_gain = bounded_step(solver, solver.damping), 0.0
         solver.length = step_length(solver, solver.step)
 
-    if solver.cut and not solver.was_cut and not solver.job.linear and settings.lasso == 0.0:
-        # Stop short the first time. An amplitude that lands on zero takes other parameters' effect with it.
-        for j in range(solver.count):
-            solver.step[j] *= 0.9
-        solver.predicted, solver.last_gain = predicted_gain(solver), 0.0
     place_trial(solver)
+    if kept_off:
+        find_descent(solver)
+    request.examine = solver.fragile or ((solver.rejections or solver.cut) and not solver.job.linear)
     hidden = request.loss != SQUARED and solver.predicted > 1e-3 * solver.variance_cap and solver.rejections < 50
     if solver.rejections > 0 and not (solver.predicted > rounding(solver) or hidden):
         return STALLED
@@ -276,7 +167,7 @@ def finish(solver: Solver) -> int:
     solver.kinks = 0
     if solver.settings.with_errors:
         invert(solver)
-        if solver.inflation * GRAM_LIMIT > 1.0 and not solver.triangular:
+        if (solver.inflation * GRAM_LIMIT > 1.0 or solver.lenient) and not solver.triangular:
             solver.request.kind, solver.unevaluated = QR, 0.0
             solver.settled = 1
             return ask_again(solver)
@@ -284,13 +175,19 @@ def finish(solver: Solver) -> int:
 
 
 @kernel
+def is_set_free(solver: Solver) -> bool:
+    """At a minimum under obstacles, drop those that may no longer be in the way. Returns whether any was."""
+    return (solver.edge.followed != 0 and leave_edge(solver)) or (solver.obstructed != 0 and lift_constraints(solver))
+
+
+@kernel
 def search(solver: Solver, status: int) -> int:
     """What follows `review`: the next trial, or the end of the minimisation."""
-    while status == RUNNING:
+    while status == RUNNING and not solver.anchoring:
         status = propose(solver)
         if status == STALLED:
             status = reconsider(solver)
-        if not (status == CONVERGED and solver.obstructed and lift_constraints(solver)):
+        if status != CONVERGED or not is_set_free(solver):
             break
         status = RUNNING
     if status == CONVERGED and solver.unevaluated != 0.0:
@@ -303,6 +200,8 @@ def advance(solver: Solver) -> int:
     passed = True
     while True:
         status = review(solver)
+        if status == NOT_FINITE:
+            return retreat(solver)
         solver.seen = solver.objective if passed else solver.seen
         if solver.settled and status == RUNNING:
             solver.cut = 1  # the factor is out of date

@@ -5,7 +5,7 @@ import math
 from .build import kernel
 from .primitives import larger, smaller
 from .records import GRAM, QR, Solver
-from .solver import ask_again
+from .review import ask_again
 
 STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
 NARROWING = 0.3  # of a smoothing or a barrier, from one minimisation to the next

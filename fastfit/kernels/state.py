@@ -8,17 +8,17 @@ from .blocks import padded
 from .build import kernel
 from .passes import sums_at, sums_size
 from .primitives import allocate, integers_at, larger, matrix_at, record_at, release, smaller, vector_at
-from .records import GRAM, SQUARED, Job, Request, Solver, Vector
+from .records import GRAM, SQUARED, Edge, Job, Request, Solver, Vector
 from .scaling import Scaling
 from .status import INVALID_START, RUNNING
 
 EPSILON = 2.0**-53
-REQUEST_SIZE, SCALING_SIZE = ctypes.sizeof(Request), ctypes.sizeof(Scaling)
-VECTORS = 19
+REQUEST_SIZE, SCALING_SIZE, EDGE_SIZE = map(ctypes.sizeof, (Request, Scaling, Edge))
+VECTORS = 21
 PATIENCE = 32  # steps between two looks for a runaway parameter
 # A fit under way. The parameters are followed by their metric.
 ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
-request_at, scaling_at = record_at(Request), record_at(Scaling)
+request_at, scaling_at, edge_at = record_at(Request), record_at(Scaling), record_at(Edge)
 
 
 @kernel
@@ -27,14 +27,14 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.job, solver.settings, solver.count = job, settings, count
     stride = padded(count)
     height = VECTORS + 5 * count
-    solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE + SCALING_SIZE)
+    solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE + SCALING_SIZE + EDGE_SIZE)
     rows = matrix_at(solver.memory, height, stride)
     solver.params, solver.trial, solver.lower, solver.upper = rows[0], rows[1], rows[2], rows[3]
     solver.ridge, solver.lasso, solver.floor, solver.ceiling = rows[4], rows[5], rows[6], rows[7]
     solver.descent, solver.step, solver.work, solver.squares = rows[8], rows[9], rows[10], rows[11]
     solver.metric, solver.pivots, solver.held = rows[12], rows[13], integers_at(rows[14].address, count)
     solver.first_moment, solver.second_moment, solver.waypoint = rows[15], rows[16], rows[17]
-    solver.evaluated = rows[18]
+    solver.evaluated, solver.receding = rows[18], integers_at(rows[19].address, count)
     solver.factor = matrix_at(rows[VECTORS].address, count, stride)
     solver.spare = matrix_at(rows[VECTORS + count].address, count, stride)
     solver.inverse = matrix_at(rows[VECTORS + 2 * count].address, count, stride)
@@ -44,6 +44,8 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.fresh = sums_at(solver.current.address + sums_size(count))
     solver.request = request_at(solver.fresh.address + sums_size(count))
     solver.scaling = solver.request.address + REQUEST_SIZE
+    solver.edge = edge_at(solver.scaling + SCALING_SIZE)
+    solver.edge.slopes = rows[20]
     for j in range(count):
         share = vector_at(settings.penalized, count)[j] if settings.penalized else 1.0
         solver.ridge[j], solver.lasso[j] = share * settings.ridge, share * settings.lasso
@@ -69,18 +71,20 @@ def begin(solver: Solver, row: int) -> int:
     for j in range(count):
         value, lower, upper = box[0, j], box[1, j], box[2, j]
         solver.params[j] = solver.trial[j] = value
-        solver.lower[j], solver.upper[j], solver.metric[j] = lower, upper, 0.0
+        solver.lower[j], solver.upper[j], solver.metric[j], solver.receding[j] = lower, upper, 0.0, 0
         solver.free += lower < upper
         if not (lower <= value <= upper and abs(value) < math.inf):
             status = INVALID_START
     request.kind, request.loss, request.survey, request.weigh = GRAM, SQUARED, 1, 1
-    solver.iterations = solver.triangular = solver.rejections = solver.was_cut = solver.lenient = 0
-    solver.stage = solver.moved = solver.settled = solver.obstructed = solver.kinks = solver.probe = 0
+    solver.iterations = solver.triangular = solver.rejections = solver.lenient = 0
+    solver.stage = solver.moved = solver.settled = solver.obstructed = solver.kinks = solver.probe = solver.culprit = 0
     solver.anchoring = 1
+    request.examine = solver.examined = solver.fragile = solver.suspect = 0
+    solver.edge.task = solver.edge.followed = solver.edge.bent = solver.upright = 0
     solver.used = solver.radius = solver.damping = solver.unevaluated = solver.steps = 0.0
     solver.last_gain = solver.jump = solver.jump_length = 0.0
     solver.next_look = PATIENCE
-    solver.objective = solver.variance_cap = solver.milestone = math.inf
+    solver.objective = solver.variance_cap = solver.milestone = solver.landing_gain = math.inf
     solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = math.nan
     solver.tolerance = solver.settings.tolerance
     return status

@@ -14,6 +14,8 @@ MOVING, BLOCKED, DEPENDENT = range(3)
 # Below this relative pivot, JᵀJ has lost half its digits and the pass switches to QR.
 GRAM_LIMIT = 1e-8
 FIRST_REACH = 100.0  # the first trust region, in lengths of the start
+FADED = 1e-8  # of the squares of a parameter's effect, beside the largest that they have been
+OVERREACH = 1e4  # how much longer than it was meant to be a step may turn out
 
 
 @kernel
@@ -117,13 +119,19 @@ def project(solver: Solver, vector: Vector, kinks: int) -> float:
 
 
 @kernel
+def has_faded(solver: Solver, j: int) -> bool:
+    """Whether a parameter's effect has all but gone. One that grows as its effect falls keeps its share, and counts."""
+    square, value = solver.squares[j] + solver.ridge[j], solver.params[j]
+    return square < FADED * solver.metric[j] and square * value * value <= FADED * solver.spread
+
+
+@kernel
 def factorize(solver: Solver, damping: float) -> None:
     """Factor the damped curvature of the moving parameters as ``factor @ diag(1/pivots) @ factor.T``."""
     if solver.lenient:
         for j in range(solver.count):
-            faded = solver.squares[j] + solver.ridge[j] < 1e-8 * solver.metric[j]
             idle = 0.0 < solver.squares[j] * solver.params[j] * solver.params[j] < 1e-16 * solver.objective
-            if solver.held[j] == MOVING and (faded or idle):
+            if solver.held[j] == MOVING and (idle or has_faded(solver, j)):
                 solver.held[j] = DEPENDENT
     if solver.triangular:
         while not orthogonal_factor(solver, damping):

@@ -1,4 +1,4 @@
-"""Minima on a kink, on the edge of the model's domain, and at infinity."""
+"""Minima on a kink, and on one parameter's edge of the model's domain."""
 
 import numpy as np
 import pytest
@@ -77,19 +77,3 @@ def test_the_edge_of_the_domain_serves_as_a_bound(options, compiled):
 def test_robust_fits_do_not_step_over_the_edge(loss):
     true = (100, 120, 1.7)
     assert ff.fit_many(weibull, TIMES, noisy(weibull(TIMES, *true), 100, 0.03), true, loss=loss).success.all()
-
-
-def test_an_oblique_edge_is_not_taken_for_a_bound():
-    x = np.linspace(1, 10, 20)
-    y = np.sqrt(np.maximum(x - 2, 0))
-    with pytest.warns(ff.FitWarning, match="STALLED"):
-        ff.fit_many(lambda x, a, b, c: np.sqrt(a + b * x) + c, x, [y + 3 * (x > 1)], (-0.5, 1, 1))
-
-
-def test_a_runaway_is_flagged_early_and_near_its_limit():
-    y = 5 - 0.1 * X - 0.001 * X**2 + 0.05 * np.cos(7 * X)
-    with pytest.warns(ff.FitWarning, match="undetermined"):
-        batch = ff.fit_many(ff.models.decay, X, [y], (2, 0.1, 3))
-    limit = np.polyfit(X, y, 1, full=True)[1][0]
-    assert batch.success[0] and batch.iterations[0] < 1000
-    assert abs(batch.chi2[0] - limit) < 0.05 * limit / batch.dof[0]
