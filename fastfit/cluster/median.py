@@ -26,8 +26,11 @@ def _histogram(values: np.ndarray, prefix: int, shift: int, width: int) -> np.nd
     return np.bincount(digits, minlength=1 << width)[None]
 
 
-def median(mapped: Callable[..., Any]) -> float:
-    """``mapped(function, shape)`` stacks, as a Dask array, ``function(values)`` of that shape for each chunk."""
+def median(mapped: Callable[..., Any], skipped: int = 0) -> float:
+    """``mapped(function, shape)`` stacks, as a Dask array, ``function(values)`` of that shape for each chunk.
+
+    The ``skipped`` smallest values do not count.
+    """
 
     @cache
     def counts(prefix: int, shift: int) -> np.ndarray:
@@ -49,5 +52,5 @@ def median(mapped: Callable[..., Any]) -> float:
                 return int(fetch(prefix, shift)[rank])
         return prefix
 
-    total = int(counts(0, 63).sum())
+    total = int(counts(0, 63).sum()) + skipped
     return float(np.array([select((total - 1) // 2), select(total // 2)], np.int64).view(float).mean())

@@ -27,6 +27,7 @@ from ..engine.solution import Solution, sums_words
 from ..engine.source import RESIDUAL, WEIGHT, Source, replace_data
 from ..engine.subsample import sample_indices, solve_from_samples
 from ..kernels.records import MASK, OBSERVED, SIGMA, Request, Sums
+from .declared import as_declared, checked, places_of
 from .median import median
 
 SAMPLED_VALUES = 1 << 19  # over all the columns of the sample that a search sees
@@ -51,9 +52,9 @@ class Chunk:
         return self.model.with_columns(columns, points)
 
 
-def _apply(chunk: Chunk, work: Callable[[CompiledSource], Any], *blocks: Any) -> Any:
+def _apply(chunk: Chunk, work: Callable[[CompiledSource], Any], place: tuple[slice, ...], *blocks: Any) -> Any:
     with np.errstate(all="ignore"):
-        return work(chunk.bind(*blocks))
+        return work(chunk.bind(*(as_declared(block, place) for block in blocks)))
 
 
 def _reduce(options: Options, request: bytes, params: np.ndarray, source: CompiledSource) -> np.ndarray:
@@ -95,14 +96,20 @@ class DaskSource(Source):
         def is_number(index: int, column: Any) -> bool:
             return index != OBSERVED and not is_lazy(column) and not column.strides[0]
 
+        def cut(column: Any) -> Any:
+            # A task checks the blocks that it gets, but cutting them anew would hide a wrong length from it.
+            return in_chunks(
+                checked(column) if is_lazy(column) and column.chunks != self.chunks else column, self.chunks
+            )
+
         self.columns = [
-            column if column is None or is_number(index, column) else in_chunks(column, self.chunks)
+            column if column is None or is_number(index, column) else cut(column)
             for index, column in enumerate(columns)
         ]
         self._sample: CompiledSource | None = None
 
     def _task(self, work: Callable[[CompiledSource], Any]) -> tuple[Any, list[Any]]:
-        """A function of one block from each of the arrays, and those arrays."""
+        """A function of a chunk's place and one block from each of the arrays, and those arrays."""
         model = copy.copy(self.model)
         model.threads = self.threads or 1  # Dask runs a task on each core already
         layout = [... if is_lazy(column) else None if column is None else column[0] for column in self.columns]
@@ -114,7 +121,7 @@ class DaskSource(Source):
         return da.blockwise(
             function,
             "ij"[: len(shape)],
-            *(item for array in arrays for item in (array, "i")),
+            *(item for array in (places_of(self.chunks), *arrays) for item in (array, "i")),
             name=f"fastfit-{uuid4().hex}",
             adjust_chunks={"i": (shape[0],) * len(self.chunks[0])},
             new_axes=dict(zip("j", shape[1:], strict=False)),
@@ -126,7 +133,8 @@ class DaskSource(Source):
         """A Dask ``Delayed`` for each of the numbered chunks, with work of its own."""
         blocks = [array.to_delayed() for array in filter(is_lazy, self.columns)]
         for number, work in works.items():
-            yield dask.delayed(self._task(work)[0], name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
+            function = partial(self._task(work)[0], (slice(*self.edges[number : number + 2].tolist()),))
+            yield dask.delayed(function, name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         words = sums_words(self.count)
@@ -139,8 +147,11 @@ class DaskSource(Source):
             (chunk,) = self._each({number: partial(_pick, slice(None))})
             self.explain(options, int(self.edges[number]), chunk.compute())
 
-    def median(self, options: Options, params: np.ndarray) -> float:
-        return median(lambda function, shape: self._map(partial(_of_sizes, options, params, function), shape, int))
+    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+        def mapped(function: Callable[..., Any], shape: tuple[Any, ...]) -> Any:
+            return self._map(partial(_of_sizes, options, params, function), shape, int)
+
+        return median(mapped, skipped)
 
     def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
         work = partial(_tabulate, options, np.array(params), jacobian)
@@ -155,9 +166,8 @@ class DaskSource(Source):
             None if parts[0] is None else np.concatenate(parts)[back]
             for parts in zip(*dask.compute(*self._each(works)), strict=True)
         ]
-        return self.model.with_columns(
-            [None if column is None else column.astype(float) for column in columns], len(index)
-        )
+        floats = [column if column is None or k == MASK else column.astype(float) for k, column in enumerate(columns)]
+        return self.model.with_columns(floats, len(index))
 
     def in_memory(self) -> CompiledSource:
         if self._sample is None:

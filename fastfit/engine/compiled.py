@@ -13,6 +13,7 @@ import numpy as np
 
 from ..codegen.machine import LANES
 from ..kernels.records import MASK, POISSON, SIGMA, SQUARED, Job, Queue, Request
+from ..kernels.scaling import GLANCE, Scaling
 from .crew import drain
 from .native import address, entry, entry_address, gram_address, reader_address
 from .program import Program
@@ -30,6 +31,7 @@ LONGEST_CALL = 10_000_000_000  # of a fit that takes all its steps, in the threa
 SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
+INSPECTED = 1 << 18  # readings, at most, in which a step and plateaus are sought
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
@@ -108,6 +110,8 @@ class CompiledSource(Source):
                 if column is None:
                     table += ABSENT
                 else:
+                    if column.shape[-1] != self.points:  # the kernels would read past its end
+                        raise ValueError(f"an array of shape {column.shape} does not list the {self.points} points")
                     strides = column.strides
                     reader = 0 if strides[-1] == 8 and column.dtype is FLOAT else reader_address(column.dtype)
                     table += (address(column), strides[-1], strides[0] if len(strides) > 1 else 0, reader, checked)
@@ -263,10 +267,15 @@ class CompiledSource(Source):
         """Enough points to be worth a thread, in whole blocks."""
         return THREADS_PAY // self.program.effort // 256 * 256 + 256
 
-    def median(self, options: Options, params: np.ndarray) -> float:
+    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
         sample = self.take(sample_indices(self.points, min(self.points // 32 + 1, 1 << 14)))
         sizes = np.concatenate([values for _, _, values in sample._sifted(options, params, -np.inf, np.inf)])
-        return median(partial(self._sifted, options, params), self.points, sizes)
+        return median(partial(self._sifted, options, params), self.points, sizes, skipped)
+
+    def examine(self, options: Options, params: np.ndarray, free: int, scaling: Scaling) -> None:
+        whole = scaling.question == GLANCE or self.points <= INSPECTED
+        job = (self if whole else self.take(sample_indices(self.points, INSPECTED)))._job_for_values(options)
+        entry("examine")(addressof(job), address(params), free, addressof(scaling))
 
     def _sifted(self, options: Options, params: np.ndarray, low: float, high: float) -> Iterator[Sifted]:
         job, limits = self._job_for_values(options), np.array([low, high])

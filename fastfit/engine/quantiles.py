@@ -20,8 +20,10 @@ def _bracket(sample: np.ndarray, ranks: list[float], low: float, high: float) ->
     return low, high, min(2 * reach / len(sample), 1)
 
 
-def median(sift: Callable[[float, float], Iterable[Sifted]], most: int, sample: np.ndarray) -> float:
+def median(sift: Callable[[float, float], Iterable[Sifted]], most: int, sample: np.ndarray, skipped: int = 0) -> float:
     """The median of at most ``most`` finite values, which ``sift(low, high)`` goes through afresh on each call.
+
+    The ``skipped`` smallest do not count.
 
     Each pass counts the values below a bracket and keeps a sample of those within, at random so that no period
     in the data can bias it. Each sample, from the given one on, narrows the bracket until all in it can be kept.
@@ -44,7 +46,7 @@ def median(sift: Callable[[float, float], Iterable[Sifted]], most: int, sample: 
             kept.append(values if rng is None or every == 1 else values[rng.integers(0, len(values) or 1, number)])
             through += len(values)
         sample = np.concatenate(kept)
-        ranks = [(total - 1) // 2 - below - on_low, total // 2 - below - on_low]
+        ranks = [(total + skipped - 1) // 2 - below - on_low, (total + skipped) // 2 - below - on_low]
         if ranks[0] < -on_low or ranks[1] >= through + on_high:  # the sample misled: start again
             low, high, inside = -math.inf, math.inf, most
         elif every == 1 or ranks[1] < 0 or ranks[0] >= through:

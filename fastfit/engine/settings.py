@@ -46,7 +46,7 @@ class Prepared:
         if options.loss != SQUARED:
             self.record.advance_hook = entry_address("advance_robustly")
             self.record.reweigh_hook = entry_address("reweigh")
-            self.record.median_hook = entry_address("find_median")
+            self.record.median_hook = entry_address("answer_question")
         if options.method != LEVENBERG_MARQUARDT:
             self.record.descend_hook = entry_address("descend")
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels.records import GRAM, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, Job, Request, Solver, Sums
-from ..kernels.scaling import Scaling
+from ..kernels.scaling import MIDDLE, Scaling
 from ..kernels.status import RUNNING
 from .native import address, entry
 from .settings import EPSILON, Options, prepare
@@ -136,9 +136,13 @@ class Source(ABC):
         table = self.table(options, params)
         return ~(abs(table[RESIDUAL]) <= threshold) | (table[WEIGHT] == 0)
 
-    def median(self, options: Options, params: np.ndarray) -> float:
-        """The median of the absolute weighted residuals, for a source that `solve` drives under a robust loss."""
+    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+        """The median of the absolute weighted residuals but the smallest, if `solve` drives a robust loss."""
         raise NotImplementedError
+
+    def examine(self, options: Options, params: np.ndarray, free: int, scaling: Scaling) -> None:
+        """Answer a question about the readings: their step and their plateaus."""
+        self.in_memory().examine(options, params, free, scaling)
 
     def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""
@@ -146,7 +150,11 @@ class Source(ABC):
         def answer(solver: Any, state: int, trial: np.ndarray) -> int:
             request = Request.from_address(solver.request)
             if request.kind == MEDIAN:
-                Scaling.from_address(solver.scaling).median = self.median(options, trial.copy())
+                scaling = Scaling.from_address(solver.scaling)
+                if scaling.question == MIDDLE:
+                    scaling.median = self.median(options, trial.copy(), scaling.skipped)
+                else:
+                    self.examine(options, trial.copy(), solver.free, scaling)
             else:
                 worth = math.inf if solver.anchoring or options.loss or options.method else solver.objective
                 self.reduce(options, request, trial.copy(), solver.fresh, worth)

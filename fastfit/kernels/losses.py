@@ -22,6 +22,10 @@ from .primitives import (
     where,
 )
 from .records import ARCTAN, CAUCHY, HUBER, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
+from .scaling import OFF_LEVEL, PINNED, SCATTER
+
+SPIKE = 1e-3  # steps from a level, within which the curve is pinned to it
+WHOLE = 1.5 * 2.0**52  # adding this and taking it away again rounds to a whole number
 
 
 @kernel
@@ -76,6 +80,37 @@ def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
 
 
 @kernel
+def weigh_by_scatter(block: Block, request: Request) -> None:
+    """Weigh each row by its residual, up to the bend."""
+    residuals, factors = block.rows[block.rows.height - 2], block.rows[block.rows.height - 1]
+    for i in range(0, block.size, LANES):
+        size = magnitude(load(residuals, i))
+        store(factors, i, where(size < request.bend, size, request.bend))
+
+
+@kernel
+def weigh_by_level(block: Block, request: Request, sums: Sums) -> None:
+    """Weigh the rows by a wave of the residual, whose period is the readings' step, given as the bend.
+
+    It is a triangle, or a spike for `PINNED`, and its mean is a half.
+    ``influence`` sums the scatter beyond the least that readings on levels can have, in squared steps.
+    """
+    residuals, factors = block.rows[block.rows.height - 2], block.rows[block.rows.height - 1]
+    phase, waves, excess = 0.25 if request.loss == OFF_LEVEL else 0.0, spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        weight = load(block.weights, i)
+        steps = load(residuals, i) / (weight * request.bend) + phase
+        offset = magnitude(steps - ((steps + WHOLE) - WHOLE))
+        shape = where(offset < SPIKE, 1.0, 0.5) - SPIKE if request.loss == PINNED else 1.0 - 2.0 * offset
+        wave = where(offset <= 0.5, shape, 0.0)
+        waves += wave
+        excess += where(magnitude(steps) < 2.5, steps * steps - offset * (1.0 - offset), 0.0)
+        store(factors, i, root(wave))
+    sums.slope += total(waves)
+    sums.influence += total(excess)
+
+
+@kernel
 def scale_rows(block: Block) -> None:
     count = block.rows.height - 2
     for j in range(count):
@@ -92,6 +127,10 @@ def reweigh(block: Block, request: Request, sums: Sums) -> None:
         sums.cost += total(deviance)
         sums.influence += total(squares)
         sums.invalid += total(negative)
+    elif request.loss == SCATTER:
+        weigh_by_scatter(block, request)
+    elif request.loss < 0:
+        weigh_by_level(block, request, sums)
     else:
         bend_residuals(block, request, sums)
     if request.weigh:

@@ -22,8 +22,7 @@ from .primitives import (
     vector_at,
     where,
 )
-from .records import Block, Job, Queue, Solver, Vector
-from .state import scaling_at
+from .records import Block, Job, Queue, Vector
 
 
 @kernel
@@ -71,16 +70,34 @@ def collect_sizes(block: Block, job: Job, row: int, model: int, sizes: Vector) -
 
 
 @kernel
-def find_median(solver: Solver, block: Block, row: int) -> None:
-    job = solver.job
+def middle(values: Vector, size: int, skipped: int) -> float:
+    """The median of all but the ``skipped`` smallest of some values that are not negative."""
+    rank = (size + skipped) // 2
+    upper = select(values, size, rank)
+    lower = upper if (size + skipped) % 2 else 0.0
+    for i in range(rank):
+        lower = larger(lower, values[i])
+    return 0.5 * (lower + upper)
+
+
+@kernel
+def fitted_zeros(points: int, free: int) -> int:
+    """How many of the smallest residuals a scale must leave out, since a fit can set ``free`` of them to zero.
+
+    With enough points a parameter for intervals to cover, the textbook's median is kept. With only one or two
+    others, the last zero stays in, so that a single outlier is not the median.
+    """
+    if points > (4 if points < 20 else 3) * free:
+        return 0
+    return free if points >= free + 3 else fewer(free, points) - (free > 0)
+
+
+@kernel
+def find_median(block: Block, job: Job, row: int, skipped: int) -> float:
     sizes = vector_at(allocate(8 * job.points), job.points)
-    found = collect_sizes(block, job, row, job.model, sizes)
-    upper = select(sizes, found, found // 2)
-    lower = upper if found % 2 else 0.0
-    for i in range(found // 2):
-        lower = larger(lower, sizes[i])
-    scaling_at(solver.scaling).median = 0.5 * (lower + upper)
+    median = middle(sizes, collect_sizes(block, job, row, job.model, sizes), skipped)
     release(sizes.address)
+    return median
 
 
 @kernel

@@ -10,18 +10,23 @@ import math
 
 from .build import kernel
 from .counts import advance_counts
+from .passes import system_of
 from .primitives import larger, smaller
+from .ranks import fitted_zeros
 from .records import ABSOLUTE, ARCTAN, CAUCHY, HUBER, MEDIAN, POISSON, SOFT_L1, SQUARED, TUKEY, Solver
+from .scaling import GLANCE, INSPECTION, MIDDLE, NORMAL_MEDIAN
 from .solver import ask_again, finish, review, search
 from .stages import FOLLOWING, MINIMISING, NARROWING, STARTING, SURVEYING, extrapolate, minimise_at
 from .state import copy, scaling_at, unit_variance
 from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 from .step import is_short
+from .tied_errors import felt_step, is_coarse, take_weighted, widen_errors
 
-NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 HUBER_TUNING = 1.345
 ROUGH = 0.3  # the tolerance of a fit that is only a start for another loss
+FAIR = 1e-4  # and of one that only gives the scale of a few points, which is far less certain than that
 NEARLY_NEWTON = 0.1  # the least curvature with which to leave a minimum for a new loss or scale
+COLLAPSED = 1.0 / 16.0  # steps: with a median below this, the curve has settled on the readings' levels
 
 
 @kernel
@@ -31,17 +36,59 @@ def least_scale(solver: Solver) -> float:
 
 
 @kernel
+def owes_zeros(solver: Solver) -> bool:
+    """Whether the scale is yet to be taken again, without the residuals that the fit sets to zero."""
+    skipped = scaling_at(solver.scaling).skipped
+    return solver.settings.scale == 0.0 and skipped != fitted_zeros(int(solver.used), solver.free)
+
+
+@kernel
+def stage_tolerance(solver: Solver) -> float:
+    if owes_zeros(solver):
+        return larger(FAIR, solver.settings.tolerance)
+    return solver.settings.tolerance if solver.request.loss == solver.settings.loss else ROUGH
+
+
+@kernel
 def minimise_at_scale(solver: Solver, tolerance: float) -> int:
     settings = solver.settings
-    if solver.request.loss != settings.loss:  # only a start for what follows
-        return minimise_at(solver, HUBER_TUNING * solver.scale, larger(tolerance, ROUGH))
-    return minimise_at(solver, settings.tuning * solver.scale, larger(tolerance, settings.tolerance))
+    tuning = settings.tuning if solver.request.loss == settings.loss else HUBER_TUNING
+    return minimise_at(solver, tuning * solver.scale, larger(tolerance, stage_tolerance(solver)))
+
+
+@kernel
+def ask(solver: Solver, question: int) -> int:
+    scaling_at(solver.scaling).question, solver.request.kind = question, MEDIAN
+    return ask_again(solver)
 
 
 @kernel
 def ask_median(solver: Solver) -> int:
-    solver.request.kind = MEDIAN
-    return ask_again(solver)
+    """A scale that leaves out the fitted zeros resists outliers less, so it comes last unless they are the majority."""
+    scaling, used = scaling_at(solver.scaling), int(solver.used)
+    skips = scaling.final or used < 2 * solver.free or solver.settings.loss == ABSOLUTE
+    scaling.skipped = fitted_zeros(used, solver.free) if skips else 0
+    return ask(solver, MIDDLE)
+
+
+@kernel
+def noise_scale(solver: Solver) -> float:
+    """The normalised median of |r|, which neither rounding nor a plateau may pull down."""
+    scaling = scaling_at(solver.scaling)
+    shrinkage = math.sqrt(larger(solver.used - solver.free, 1.0) / solver.used) if scaling.final else 1.0
+    median = larger(scaling.median / shrinkage, larger(scaling.floor, scaling.clear_median))
+    return larger(median / NORMAL_MEDIAN, least_scale(solver))
+
+
+@kernel
+def admit_rounding(solver: Solver) -> bool:
+    """Keep the median above half a step from now on, if that changes it."""
+    scaling = scaling_at(solver.scaling)
+    rounded = scaling.floor == 0.0 and scaling.median < scaling.least_median
+    if rounded:
+        scaling.floor = scaling.least_median
+        forget_scales(solver)
+    return rounded
 
 
 @kernel
@@ -63,7 +110,8 @@ def forget_scales(solver: Solver) -> None:
 def end_stage(solver: Solver) -> int:
     """The minimum is found and the scale has settled: go on from Huber's loss to the one asked for, or end."""
     if solver.request.loss == solver.settings.loss:
-        return ask_moments(solver)
+        unseen = solver.settings.scale and solver.settings.with_errors
+        return ask(solver, GLANCE) if unseen else ask_moments(solver)
     solver.request.loss = solver.settings.loss
     forget_scales(solver)
     solver.request.least_curvature = NEARLY_NEWTON
@@ -71,12 +119,10 @@ def end_stage(solver: Solver) -> int:
 
 
 @kernel
-def rescale(solver: Solver) -> int:
-    """One step toward the scale that equals the normalised MAD of its own fit, by a cautious secant rule."""
+def choose_pace(solver: Solver, gap: float) -> float:
+    """The share of the gap between the scale and its target to close, by a cautious secant rule."""
     scaling = scaling_at(solver.scaling)
-    floor = least_scale(solver)
-    target = larger(scaling.median / NORMAL_MEDIAN, floor)
-    gap, last, pace = target - solver.scale, scaling.change, 1.0
+    last, pace = scaling.change, 1.0
     if abs(gap) < 0.2 * solver.scale and last != 0.0:
         pace = scaling.pace * (smaller(last / (last - gap), 3.0) if gap / last < 1.0 else 1.5)
         pace = smaller(pace, 1e4)
@@ -85,10 +131,27 @@ def rescale(solver: Solver) -> int:
     # Where the fit jumps between minima no scale equals its own MAD, and halving finds the jump.
     if not scaling.low < solver.scale + pace * gap < scaling.high and scaling.high < math.inf and gap:
         pace = (0.5 * (scaling.low + scaling.high) - solver.scale) / gap
-    final = solver.request.loss == solver.settings.loss
-    wanted = solver.settings.tolerance if final else ROUGH
-    if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= floor):
+    return pace
+
+
+@kernel
+def rescale(solver: Solver) -> int:
+    """One step toward the scale that equals the normalised MAD of its own fit."""
+    scaling, target, wanted = scaling_at(solver.scaling), noise_scale(solver), stage_tolerance(solver)
+    is_start = solver.request.loss != solver.settings.loss and not owes_zeros(solver)
+    if is_start and target > (1.0 + ROUGH) * solver.scale:  # a start need not find such a jump
+        solver.scale = target
         return end_stage(solver)
+    gap = target - solver.scale
+    pace = choose_pace(solver, gap)
+    if solver.tolerance <= wanted and (abs(gap * pace) <= wanted * solver.scale or abs(gap) <= least_scale(solver)):
+        if owes_zeros(solver):
+            scaling.final = 1
+            return ask_median(solver)
+        if is_start or not admit_rounding(solver):
+            return end_stage(solver)
+        target = noise_scale(solver)
+        gap, pace = target - solver.scale, 1.0
     if abs(gap) > 0.2 * solver.scale:
         solver.request.least_curvature, solver.lenient = NEARLY_NEWTON, 0
     change = abs(gap) / solver.scale
@@ -115,25 +178,56 @@ def narrow(solver: Solver) -> int:
 @kernel
 def take_median(solver: Solver) -> int:
     scaling = scaling_at(solver.scaling)
-    solver.iterations += 1
-    if solver.iterations > solver.settings.max_iterations:
-        return MAX_ITERATIONS
-    if not scaling.median < 1e150:
-        return back_off(solver)
     absolute = solver.settings.loss == ABSOLUTE
-    if solver.stage != SURVEYING and not absolute:
+    if solver.settings.scale and not absolute:
+        return ask_moments(solver)
+    # An exact curve also misses its readings while outliers still pull it, so any other case waits for the end.
+    last = scaling.final or (absolute and solver.stage != SURVEYING)
+    if last or scaling.median <= COLLAPSED * scaling.step * scaling.weight:
+        admit_rounding(solver)
+    if solver.stage != SURVEYING and not last:
         return rescale(solver)
-    solver.scale = larger(scaling.median / NORMAL_MEDIAN, least_scale(solver))
+    solver.scale = noise_scale(solver)
+    if scaling.final:
+        solver.request.loss, solver.request.least_curvature = solver.settings.loss, NEARLY_NEWTON
+        return minimise_at_scale(solver, 0.0)
     if solver.stage == SURVEYING:
         solver.stage, solver.request.loss = MINIMISING, first_loss(solver)
         return minimise_at(solver, solver.scale, 0.1) if absolute else minimise_at_scale(solver, 1.0)
     if not is_sharp(solver, 2.0):
         return narrow(solver)
     # Huber's ψ' counts the residuals in a window, which gives their density at zero.
-    solver.request.loss, solver.request.bend = HUBER, 1.5 * solver.scale * math.exp(-0.2 * math.log(solver.used))
+    window = 1.5 * solver.scale * math.exp(-0.2 * math.log(solver.used))
+    solver.request.loss, solver.request.bend = HUBER, larger(window, 0.5 * felt_step(solver))
     status = ask_moments(solver)
     extrapolate(solver, NARROWING / (1.0 - NARROWING))
     return status
+
+
+@kernel
+def take_answer(solver: Solver) -> int:
+    """After the median comes one glance at the readings, and an inspection whenever their step could matter."""
+    scaling = scaling_at(solver.scaling)
+    if scaling.question == MIDDLE:
+        solver.iterations += 1
+        if solver.iterations > solver.settings.max_iterations:
+            return MAX_ITERATIONS
+        if not scaling.median < 1e150:
+            return back_off(solver)
+        if scaling.coarsest != scaling.coarsest:
+            return ask(solver, GLANCE)
+    known = scaling.floor > 0.0 and scaling.coarsest < math.inf
+    if scaling.question != INSPECTION and is_coarse(solver, scaling.coarsest) and not known:
+        return ask(solver, INSPECTION)
+    return take_median(solver)
+
+
+@kernel
+def forget_readings(solver: Solver) -> None:
+    scaling = scaling_at(solver.scaling)
+    scaling.median, scaling.coarsest = NORMAL_MEDIAN * solver.settings.scale, math.nan
+    scaling.step = scaling.weight = scaling.least_median = scaling.floor = scaling.clear_median = 0.0
+    scaling.misses = scaling.clear = scaling.skipped = scaling.final = 0
 
 
 @kernel
@@ -149,6 +243,7 @@ def set_out(solver: Solver) -> int:
     request, settings = solver.request, solver.settings
     solver.stage, request.least_curvature = MINIMISING, 1.0
     forget_scales(solver)
+    forget_readings(solver)
     if settings.loss == POISSON:
         request.loss, request.bend, solver.variance_cap = POISSON, 0.0, 1.0
     elif settings.scale:
@@ -166,13 +261,17 @@ def take_moments(solver: Solver) -> int:
     if solver.settings.loss == ABSOLUTE:
         sparsity = solver.request.bend * (points - free) / larger(sums.slope - free, 1.0)
         solver.variance = sparsity * sparsity
+        if points - free < 3.0:  # one or two residuals have no density, and neither can be called an outlier
+            squares = system_of(sums, solver.count)[solver.count, solver.count]
+            solver.variance = larger(solver.variance, squares / (points - free))
     else:
         mean = sums.slope / points
         correction = 1.0 + free / points * (sums.slope_square / points - mean * mean) / (mean * mean)
         solver.variance = correction * correction * sums.influence / (points - free) / (mean * mean)
         solver.variance = solver.variance if mean > 0.0 else math.inf
     solver.cut = 1  # the factor is out of date
-    return finish(solver)
+    status = finish(solver)
+    return widen_errors(solver) if status == CONVERGED else status
 
 
 @kernel
@@ -217,7 +316,9 @@ def advance_robustly(solver: Solver) -> int:
     if settings.loss == POISSON:
         return advance_counts(solver)
     if solver.request.kind == MEDIAN:
-        return take_median(solver)
+        return take_answer(solver)
+    if solver.request.loss < 0:
+        return take_weighted(solver)
     status = review(solver)
     if status == NOT_FINITE and solver.objective < math.inf:
         return back_off(solver)
@@ -235,5 +336,5 @@ def advance_robustly(solver: Solver) -> int:
     if settings.loss == ABSOLUTE and (status == CONVERGED or (status == STALLED and is_sharp(solver, 1e3))):
         return ask_median(solver) if is_sharp(solver, 1.0) else narrow(solver)
     if status == CONVERGED:
-        return end_stage(solver) if settings.scale else ask_median(solver)
+        return end_stage(solver) if settings.scale or scaling_at(solver.scaling).final else ask_median(solver)
     return status

@@ -202,7 +202,7 @@ def run_trials(trials: Trials, queue: Queue) -> None:
             draw_sample(trials, trials.first + trial, minimal, sizes, outliers, guided)
             copy(starts[trial], vector_at(minimal.box, count), count)
             if call(trials.solver, minimal, 0, 1) == CONVERGED:
-                report[USABLE] += not outcome.flags & UNDETERMINED
+                report[USABLE] += (outcome.flags & UNDETERMINED) == 0
             else:  # noise can leave no curve that passes through a sample, and one within the threshold serves as well
                 near = trials.minimal * trials.threshold * trials.threshold
                 report[USABLE] += outcome.cost < (math.inf if 0 < 2 * guided < job.points else near)

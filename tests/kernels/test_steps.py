@@ -6,6 +6,7 @@ from scipy.optimize import lsq_linear
 
 import fastfit as ff
 from fastfit.engine import quantiles
+from fastfit.engine.settings import Options
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -41,12 +42,12 @@ def test_scale_is_the_exact_median_with_ties(values):
     assert result.scale == pytest.approx(np.median(np.abs(values)) / 0.6744897501960817, rel=1e-12)
 
 
-def bounded_median(values, sample):
+def bounded_median(values, sample, skipped=0):
     def sift(low, high):
         for part in np.array_split(values, 7):
             yield len(part), np.sum(part < low), part[(low <= part) & (part <= high)]
 
-    return quantiles.median(sift, len(values), sample.copy())
+    return quantiles.median(sift, len(values), sample.copy(), skipped)
 
 
 @pytest.mark.parametrize("points", [200_001, 1_200_000])
@@ -64,6 +65,13 @@ def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantiles, "KEPT", 500)
         assert bounded_median(values, values[: seed % 500]) == np.median(values)
+        assert bounded_median(values, values[: seed % 500], size // 3) == np.median(np.sort(values)[size // 3 :])
+
+
+def test_a_source_refuses_a_column_of_another_length():
+    source = ff.fit(ff.models.line, np.arange(9.0), np.arange(9.0) ** 2)._problem.source
+    with pytest.raises(ValueError, match="does not list the 9 points"):
+        source.with_data(np.ones(5)).table(Options(), np.ones(2))
 
 
 @pytest.mark.parametrize("period", [2, 6, 12, 24])

@@ -168,6 +168,63 @@ def test_the_median_is_exact(values, fetched, monkeypatch):
         return lazy(np.concatenate([function(part) for part in np.array_split(values, 3)]), -1)
 
     assert median.median(mapped) == np.median(values)
+    assert median.median(mapped, 7) == np.median(np.sort(values)[7:])
+
+
+def misdeclared(values, middle):
+    """Three blocks declared to hold 3,000 points each, of which the second is made by ``middle``."""
+    parts = np.split(values, 3)
+    parts[1] = middle(parts[1])
+    return da.concatenate([da.from_delayed(dask.delayed(part), (3000,), float) for part in parts])
+
+
+@pytest.mark.parametrize("middle", [lambda a: a[:-1], lambda a: np.r_[a, a], lambda a: a[:0]])
+@pytest.mark.parametrize("chunks", [3000, 4000])
+@pytest.mark.parametrize("name", ["x", "y", "sigma"])
+def test_a_block_that_is_not_as_declared_is_refused(name, chunks, middle):
+    values = {"x": X, "y": Y, "sigma": SIGMA}
+    arrays = {key: misdeclared(array, middle) if key == name else lazy(array, chunks) for key, array in values.items()}
+    with pytest.raises(ValueError, match=r"chunk \[3000:6000\].*declared with shape \(3000,\)"):
+        ff.fit(decay, p0=START, **arrays)
+
+
+def test_a_block_with_another_axis_is_refused():
+    with pytest.raises(ValueError, match=r"its block has shape \(3000, 2\)"):
+        ff.fit(decay, X, misdeclared(Y, lambda a: np.c_[a, a]), START)
+
+
+def test_blocks_that_are_all_short_alike_are_refused():
+    with pytest.raises(ValueError, match="declared"):
+        ff.fit(ff.models.line, *(misdeclared(values, lambda a: a[:10]) for values in (X, Y)))
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "options"),
+    [
+        (ff.models.sine, (1, 55, 0.4, 0.2), {}),
+        (ff.models.gaussian, (4, 3.1, 0.01, 1), {}),
+        (ff.models.gaussian, (4, 3.1, 0.05, 1), {"loss": "huber"}),
+        (ff.models.gaussian, (4, 3.1, 0.05, 1), {"p0": (1, -40, 0.1, 0)}),
+        (ff.models.gaussian, (9, 3.1, 0.05, 1), {"loss": "poisson"}),
+    ],
+    ids=["wave", "narrow peak", "robust", "rescue", "counts"],
+)
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_search_finds_what_it_does_in_memory(model, truth, options, masked):
+    rng, mean = np.random.default_rng(3), model(X, *truth)
+    y = rng.poisson(mean) if options.get("loss") == "poisson" else mean + rng.normal(0, 0.3, X.size)
+    y = np.ma.masked_equal(np.where(rng.random(X.size) < 0.1, 999, y), 999) if masked else y
+    result = ff.fit(model, lazy(X), lazy(y), **options)
+    assert_same(result, ff.fit(model, X, y, **options))
+    assert_allclose(result.params[1], truth[1], rtol=0.01)
+
+
+@pytest.mark.parametrize("points", [slice(None), slice(None, None, 1100)], ids=["rounded", "few"])
+def test_the_robust_scale_has_the_same_floor(points):
+    x, y = X[points], np.round(4 * Y) / 4 if points.step is None else Y[points]
+    result, expected = (ff.fit(decay, x, each, START, loss="huber") for each in (lazy(y, 5000), y))
+    assert_same(result, expected)
+    assert_allclose(result.scale, expected.scale, rtol=1e-4)
 
 
 MEMBERS = "params last_params stderr cov chi2 dof reduced_chi2 r2 status success iterations undetermined at_bound"
