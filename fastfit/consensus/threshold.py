@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+from ctypes import addressof
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.source import FITTED, WEIGHT
+from ..engine.native import address, entry
+from ..engine.source import FITTED, RESIDUAL, WEIGHT
+from ..kernels.records import OBSERVED
+from ..kernels.scaling import NORMAL_MEDIAN, REPEATS, ROWS, Scaling
 from .sampling import Best, Sampler
 
 SCALES = 3.0  # in the automatic threshold
@@ -38,26 +42,51 @@ def stands_out(sizes: np.ndarray, near: float, far: float, free: int, margin: fl
     return False
 
 
+def _least_scale(sampler: Sampler, params: np.ndarray, median: float) -> float:
+    """The floor that a robust loss has too: from the readings' step and plateaus, or else from the arithmetic."""
+    table = sampler.source.table(sampler.problem.options, params)
+    used = table[WEIGHT] != 0
+    residuals, fitted, weights = (table[row, used] for row in (RESIDUAL, FITTED, WEIGHT))
+    readings, found = np.empty((ROWS, size := len(weights))), Scaling(median=median)
+    values = sampler.source.columns[OBSERVED][used] + 0.0
+    readings[:REPEATS] = values, np.fmin(abs(residuals) / weights, 1e300), fitted, weights
+    entry("inspect_readings")(address(readings), size, size, sampler.minimal, addressof(found))
+    rounding = 1e-13 * float(np.nanquantile(abs(fitted * weights), 0.9)) + 1e-140
+    return float(max(found.least_median / NORMAL_MEDIAN, found.clear_median / NORMAL_MEDIAN, rounding))
+
+
+def _first_gate(dof: int) -> float:
+    """In scales. A trimmed fit makes its own residuals look too small, so this widens as Student's quantiles do."""
+    return SCALES * (1 + 8 / dof + 32 / dof**3)
+
+
 def _grow(sampler: Sampler, best: Best, crowded: bool, scale: float = 0.0) -> Cluster:
+    """`_settle` above the floor, which a fit that has collapsed onto ties shows more clearly than its start did."""
+    median = np.sort(sampler.sizes(best.params))[best.inliers // 2]
+    cluster = _settle(sampler, best, crowded, scale, _least_scale(sampler, best.params, median))
+    if cluster.scale < 0.1 * median and (floor := _least_scale(sampler, cluster.params, cluster.scale)) > cluster.scale:
+        return _settle(sampler, best._replace(params=cluster.params), crowded, floor, floor)
+    return cluster
+
+
+def _settle(sampler: Sampler, best: Best, crowded: bool, scale: float, floor: float) -> Cluster:
     """From a trimmed fit, or one at a ``scale``, to the scale that equals the noise of the points within three of it.
 
     ``crowded`` expects outliers close around the inliers, and so lets the scale grow more warily.
     """
     params, free = best.params, sampler.minimal
-    table = sampler.source.table(sampler.problem.options, params)
-    floor = 1e-13 * float(np.nanquantile(abs(table[FITTED] * table[WEIGHT]), 0.9)) + 1e-140
     sizes, count = np.sort(sampler.sizes(params)), best.inliers
-    scale = max(scale or sizes[count - 1] / (1.5 if crowded else 0.6745), floor)
-    # The first gate is wide for few points: a trimmed fit makes its own residuals look too small.
-    for allowance in (0.0,) if crowded else (8.0, 0.0):
+    scale = max(scale or sizes[count - 1] / (1.5 if crowded else NORMAL_MEDIAN), floor)
+    for widened in (False,) if crowded else (True, False):
         for _ in range(30):
-            params = sampler.refit(params, SCALES * scale * (1 + allowance / max(count - free, 1)))
+            gate = scale * (_first_gate(max(count - free, 1)) if widened else SCALES)
+            params = sampler.refit(params, gate)
             sizes, before = np.sort(sampler.sizes(params)), (count, scale)
-            inside = np.searchsorted(sizes, SCALES * scale * (1 + allowance / max(count - free, 1)), "right")
+            inside = np.searchsorted(sizes, gate, "right")
             count = min(max(int(inside), free + 1), len(sizes))
             rms = math.sqrt(sizes[:count] @ sizes[:count] / max(count - free, 1)) / TRUNCATED_RMS
             # Outliers that fall inside the gate inflate a mean square sooner than a median.
-            typical = sizes[min((count + free) // 2, count - 1)] / 0.6745
+            typical = sizes[min((count + free) // 2, count - 1)] / NORMAL_MEDIAN
             scale = max(min(rms, typical * (1 + (1 if crowded else 5) / math.sqrt(count))), floor)
             if count == before[0] and abs(scale - before[1]) <= 0.01 * scale:
                 break

@@ -1,0 +1,58 @@
+"""The automatic threshold on rounded readings and on few points."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastfit as ff
+from fastfit.models import gaussian, line
+
+COLUMNS = np.arange(-80.0, 80.0)
+
+
+def arc(x, middle, top, radius):
+    return top - radius + np.sqrt(radius**2 - (x - middle) ** 2)
+
+
+def pixels(curve, outliers):
+    rng = np.random.default_rng(5)
+    wild = rng.uniform(curve.min() - 50, curve.max() + 50, len(curve))
+    return np.round(np.where(rng.random(len(curve)) < outliers, wild, curve + rng.normal(0, 0.3, len(curve))))
+
+
+@pytest.mark.parametrize("outliers", [0, 0.4])
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [
+        *((line, (31.1, slope)) for slope in (0, 0.004, 0.03, 0.5, 1, 1.01, -7, 150)),
+        (arc, (4, 20.1, 600)),
+        (gaussian, (40, 10, 9, 5.1)),
+    ],
+)
+def test_whole_pixels_give_the_curve_with_honest_errors(model, truth, outliers):
+    result = ff.ransac(model, COLUMNS, pixels(model(COLUMNS, *truth), outliers), truth)
+    assert (abs(result.params - truth) < 3.5 * result.stderr).all()
+    assert 2 < result.threshold < 4
+
+
+def test_the_threshold_follows_the_units_and_needs_no_compiled_model():
+    def branching(x, a, b):
+        return a + b * x if a > 0 else b * x
+
+    y = pixels(line(COLUMNS, 31.1, 0.03), 0.2)
+    expected, result = ff.ransac(line, COLUMNS, y), ff.ransac(branching, COLUMNS, 0.1 * y + 5, (8, 0))
+    assert result.threshold == pytest.approx(0.1 * expected.threshold)
+    assert (result.inliers == expected.inliers).all()
+
+
+def test_an_exact_line_of_integers_stays_exact():
+    y = 3 * COLUMNS + np.where(COLUMNS % 4 == 0, 20 + COLUMNS % 17, 0)
+    assert_allclose(ff.ransac(line, COLUMNS, y).params, (0, 3), atol=1e-9)
+
+
+@pytest.mark.parametrize("points", [4, 6])
+def test_intervals_from_few_points_cover(points):
+    x = np.arange(points)
+    rows = 1 + 2 * x + np.random.default_rng(0).normal(0, 0.1, (200, points))
+    limits = np.array([ff.ransac(line, x, y).interval(0.95) for y in rows])
+    assert ((limits[..., 0] <= (1, 2)) & (limits[..., 1] >= (1, 2))).mean(axis=0).min() >= 0.88
