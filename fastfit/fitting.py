@@ -9,10 +9,12 @@ from typing import Any, NoReturn
 from . import shortcut
 from .arguments.diagnosis import explain_refusal
 from .direct import solve_linear, solve_plainly
+from .engine.fidelity import bears_out, call_last, untraced
 from .errors import FitError, FitWarning
-from .kernels.records import UNDETERMINED
+from .graph.refusals import DIFFERS
+from .kernels.records import MASK, UNDETERMINED
 from .kernels.status import CONVERGED, MAX_ITERATIONS
-from .problem import Problem, pose
+from .problem import Problem, bind_checked, pose
 from .results.result import Result
 from .search.suspicion import explains_little
 
@@ -75,11 +77,48 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     >>> result.params.round(2)
     array([4.02, 0.7 ])
     """
-    return shortcut.fit(model, x, y, p0, options) or deliver(minimise(pose(model, x, y, p0, options)))
+    return shortcut.fit(model, x, y, p0, options) or deliver(confirmed(pose(model, x, y, p0, options), find_minimum))
 
 
 def minimise(problem: Problem) -> Result:
     """The best result that the problem's options allow, whether or not it converged."""
+    return settle(confirmed(problem, find_minimum))
+
+
+def confirmed(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
+    """``solve(problem)``, and again as plain Python if the function is not its graph where that ends."""
+    if problem.traced is None:
+        return solve(problem)
+    before = (problem.box.copy(), problem.options, problem.choices, problem.missing, problem.source)
+    result = solve(problem)
+    head = result._solution.head
+    if bears_out(problem.model, problem.traced, problem.data, result._solution.params, head.status, head.flags):
+        return result
+    problem.box[:], problem.options, problem.choices, problem.missing, compiled = before
+    if not compiled.is_local:
+        raise ValueError(f"Dask arrays need a model that can be compiled, and this cannot because {DIFFERS}")
+    source, problem.traced, problem.reason = bind_checked(
+        untraced(problem.model), problem.data, problem.box[0], problem.choices
+    )
+    problem.source, problem.linear = source.with_data(mask=compiled.columns[MASK]), False
+    problem.source.threads, problem.source.progress = compiled.threads, compiled.progress
+    return solve(problem)
+
+
+def settle(result: Result) -> Result:
+    """Note what the function is now, if curves will need it, and leave it at the solution."""
+    problem = result._problem
+    traced = problem.traced
+    if (traced is None or traced.stateful or not traced.portable) and result._solution.head.status == CONVERGED:
+        if not problem.data.copied:
+            result._curve.remember(problem.data, result.params)
+        if problem.source.is_local:
+            call_last(problem.model, traced, problem.data, result._solution.params)
+    return result
+
+
+def find_minimum(problem: Problem) -> Result:
+    """As `minimise`, of the model as it was bound."""
     if problem.choices.validated:
         from .selection.penalty import choose_penalties
 
@@ -123,4 +162,4 @@ def deliver(result: Result) -> Result:
     elif head.dof <= 0 and not result.absolute_sigma:
         message = "there are no degrees of freedom: the curve passes through the points, and the errors are undefined"
         warnings.warn(message, FitWarning, stacklevel=3)
-    return result
+    return settle(result)

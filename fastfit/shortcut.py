@@ -11,6 +11,7 @@ from ctypes import addressof
 from functools import lru_cache
 from struct import Struct
 from struct import error as NotNumbers
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,17 @@ import numpy as np
 from .arguments.data import read_data
 from .arguments.options import USUAL, Choices, read_options
 from .arguments.parameters import Parameters, parameter_names, read_parameters
-from .engine.binding import SIMPLE, Binding, identity, source_of, trace_model
+from .engine.binding import SIMPLE, Binding, distrust, identity, source_of, trace_model
 from .engine.compiled import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_once
 from .engine.measurements import COPIED_BYTES
 from .engine.native import entry
 from .engine.program import program_for
 from .engine.solution import FLOAT, Solution, outcome_type
 from .engine.subsample import SAMPLES_PAY, allow_samples
+from .graph.leftovers import replace_leftovers
 from .graph.nodes import Recipe
 from .graph.trace import Trace, run
-from .graph.tracer import Tape, Untraceable
+from .graph.tracer import Tape
 from .kernels.records import POISSON, UNDETERMINED
 from .models import Linear
 from .problem import ROUNDING_SHOWS, Problem
@@ -182,14 +184,16 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
         return None
 
     tape = Tape(len(names))
-    try:
-        value = run(model, tape, tape.input(None, 0, x.shape if type(x) is ARRAY else (len(x),)), len(names))
-    except Untraceable:
-        SIMPLE.discard(who)
+    alone = getrefcount(tape)  # every stand-in refers to it
+    output = run(model, tape, tape.input(x, 0, x.shape if type(x) is ARRAY else (len(x),)), len(names))[0]
+    if getrefcount(tape) > alone or tape.refusal or tape.doubtful:
+        distrust(who)
+        if getrefcount(tape) > alone:
+            replace_leftovers(tape, p0)
         return None
-    if len(tape.inputs) > 1 or tape.saw_size or tape.flattened:
+    if tape.saw_size or tape.flattened:
         return None
-    route = _route(len(names), tuple(tape.steps), value.index, len(tape.constants), choices, free)
+    route = _route(len(names), tuple(tape.steps), output, len(tape.constants), choices, free)
     if who not in route.verified or (missing and route.needs_start):
         return None
     numbers = route.packed(p0, (limits or route.unbounded) + tape.constants)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arguments.arrays import as_real
 from ..direct import has_better_basis
+from ..engine.fidelity import call_last, gives_values
 from ..engine.settings import Options
 from ..engine.solution import Solution
 from ..engine.source import FITTED
@@ -17,16 +18,18 @@ from ..errors import FitWarning
 from ..fitting import minimise
 from ..kernels.records import AT_BOUND, INPUTS, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, SKIPPED, Status
-from ..problem import adapt
+from ..problem import Problem, adapt
 from ..results import statistics
-from ..results.curve import Curve
+from ..results.curve import MODEL_CHANGED, Curve
 from ..results.global_row import GlobalRow
 from ..results.points import DATA_CHANGED, DataChanged, Points
 from ..results.record import Record, frozen
 from ..results.result import Result
+from ..results.witness import Witness, witness_of
 from .layout import Rows
 from .problem import BatchProblem
-from .solving import CANCELLING, describe_trouble, pinned
+from .shared import solve_shared
+from .solving import CANCELLING, bind_plainly, describe_trouble, pinned, rows_bear_out
 
 NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
 
@@ -46,13 +49,31 @@ class BatchResult(Record):
 
     _problem: BatchProblem
     _outcomes: Any  # a structured array in the shape of the rows
+    _witness: Witness | None = None
 
     def __init__(self, problem: BatchProblem, outcomes: np.ndarray) -> None:
         self.__dict__.update(_problem=problem, _outcomes=outcomes)
 
     def _kept(self) -> dict[str, Any]:
         problem = self._problem if self._problem.copied else self._problem.without_data()
-        return {"_problem": problem, "_outcomes": self._outcomes}
+        return {"_problem": problem, "_outcomes": self._outcomes, "_witness": self._witness}
+
+    def _some_rows(self) -> list[int]:
+        """The first, the middle and the last of those that were fitted. One alone may be blind to a change."""
+        rows = np.flatnonzero(self.success)
+        return sorted({*rows[[0, len(rows) // 2, -1]].tolist()}) if len(rows) else []
+
+    def _settle(self) -> None:
+        """Note what the function is now, if curves will need it, and leave it at the last row's solution."""
+        problem, template = self._problem, self._problem.template
+        if template is None or (template.traced and template.traced.portable and not template.traced.stateful):
+            return
+        if rows := self._some_rows():
+            params = self._outcomes["params"].reshape(-1, len(self.names))[rows]
+            if not problem.copied and self._curve.traced is None:
+                self.__dict__["_witness"] = self._curve.witness = witness_of(problem.model, template.data, params)
+            if not problem.lazy:
+                call_last(problem.model, template.traced, problem.data(rows[-1]), params[-1])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -81,11 +102,16 @@ class BatchResult(Record):
         row, solution = problem.row(index), Solution.of_row(outcome)
         if problem.shared:
             notes = (f"one row of a global fit that shares {', '.join(problem.shared)}",)
-            return GlobalRow(row, solution, notes, _whole=problem.whole)
+            return GlobalRow(row, solution, notes, _whole=problem.whole, _curve=self._curve_of(row))
         if self._cancelling(outcome):
             Points(row, solution, None).check()
             return minimise(row)
-        return Result(row, solution)
+        return Result(row, solution, _curve=self._curve_of(row))
+
+    def _curve_of(self, row: Problem) -> Curve:
+        curve = Curve(row.model, row.traced, row.choices.jac)
+        curve.witness = self._witness
+        return curve
 
     def _row(self, index: int) -> Result:
         return self[np.unravel_index(index, self.shape)]
@@ -200,9 +226,7 @@ class BatchResult(Record):
         if x is None:
             curves = self._at_data(params)
         else:
-            if self._curve.traced is None and self._problem.y is not None and not self._problem.lazy:
-                for row in np.flatnonzero(self.success)[:1].tolist():
-                    self._check_model(self._row(row))
+            self._check_function()
             curves = self._curves(x, params) if own is None else self._own_curves(own, params)
         for row in np.flatnonzero(self._cancelling(self._outcomes)).tolist():
             points, series = x if own is None else self._row_of(own, row), self._problem.series
@@ -218,7 +242,24 @@ class BatchResult(Record):
     @cached_property
     def _curve(self) -> Curve:
         template = self._problem.template
-        return Curve(self._problem.model, None if template is None else template.traced)
+        curve = Curve(self._problem.model, None if template is None else template.traced)
+        curve.witness = self._witness
+        return curve
+
+    def _check_function(self) -> None:
+        """Raise if curves come from the function, and that is no longer the one that was fitted."""
+        problem, template = self._problem, self._problem.template
+        if template is None or self._curve.traced is not None:
+            return
+        if problem.y is not None and not problem.lazy:
+            for row in self._some_rows():
+                self._check_model(self._row(row))
+        elif self._witness is not None or template.traced is None:
+            self._curve.check_witness()
+        else:  # a chunk of a lazy batch, whose graph keeps what the function was
+            for params in self.params.reshape(-1, len(self.names))[self._some_rows()]:
+                if gives_values(problem.model, template.traced, template.data, params, False) is False:
+                    raise ValueError(MODEL_CHANGED)
 
     def _check_model(self, row: Result) -> None:
         self._curve.check(row._problem, row._solution)
@@ -246,11 +287,12 @@ class BatchResult(Record):
                     self._check_data(source, rows, params[rows])
                 curves[rows] = source.values_of_rows(params[rows])
         else:
-            for place, row in enumerate(np.flatnonzero(self.success).tolist()):
+            checked = self._some_rows()
+            for row in np.flatnonzero(self.success).tolist():
                 result = self._row(row)
                 if problem.refers_to_x:
                     result._points.check()
-                if problem.refers_to_x or not place:
+                if problem.refers_to_x or row in checked:
                     self._check_model(result)
                 curves[row] = result._problem.source.unweighted().table(Options(), params[row])[FITTED]
         return curves.reshape(-1, *problem.layout.inner)
@@ -313,6 +355,12 @@ class BatchResult(Record):
 
 def report(problem: BatchProblem, outcomes: np.ndarray) -> BatchResult:
     """The result of a public call, after the one warning about its rows."""
-    if trouble := describe_trouble(outcomes):
+    if problem.shared and not rows_bear_out(problem, outcomes):
+        bind_plainly(problem)
+        problem.whole = None
+        outcomes = solve_shared(problem, problem.shared)
+    if trouble := describe_trouble(problem, outcomes):
         warnings.warn(trouble, FitWarning, stacklevel=3)
-    return BatchResult(problem, outcomes.reshape(problem.layout.leading))
+    batch = BatchResult(problem, outcomes.reshape(problem.layout.leading))
+    batch._settle()
+    return batch

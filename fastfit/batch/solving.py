@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..arguments.parameters import has_usable_start
 from ..direct import has_better_basis
+from ..engine.fidelity import NEVER_BEGAN, bears_out, untraced
 from ..engine.solution import outcome_dtype
 from ..engine.source import progress_bar
-from ..fitting import minimise
+from ..fitting import find_minimum
+from ..graph.refusals import DIFFERS, Untraceable
 from ..kernels.records import UNDETERMINED
-from ..kernels.status import CONVERGED, INVALID_DATA, INVALID_START, MAX_ITERATIONS, SKIPPED, STALLED, Status
+from ..kernels.status import (
+    CONVERGED,
+    INVALID_DATA,
+    INVALID_START,
+    MAX_ITERATIONS,
+    NOT_FINITE,
+    SKIPPED,
+    STALLED,
+    Status,
+)
 from .problem import BatchProblem
 
 LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are spread over the threads
 FEW_ROWS = 24  # with no start, up to this many are each searched
+COMPARED_ROWS = 16  # from along a batch, at whose solutions a doubtful graph is compared with its function
 QUICK = 2_000_000  # points in all, below which no progress bar is worth its import
 ROUNDING_MATTERS = 1e-8  # the estimated relative error of a linear fit from which a row gets the care of `fit`
 CANCELLING = 1e16  # the variance inflation at which a sum of powers loses half of its digits
@@ -39,7 +52,12 @@ def solve_alone(problem: BatchProblem, row: int, valid: bool = False) -> np.ndar
     """One row's outcome, in an array of one, by all the means that `fit` has."""
     single = problem.row(row, valid)
     single.source.progress = False
-    result = minimise(single)
+    result = find_minimum(single)
+    head = result._solution.head
+    if not (
+        problem.together or bears_out(single.model, single.traced, single.data, result.params, head.status, head.flags)
+    ):
+        raise Untraceable(DIFFERS)  # its graph is its own, which no other row can speak for
     if result._stable and result._solution.head.inflation > CANCELLING and problem.series is not None:
         problem.series[row] = (result._stable._problem.model, result._stable.params.tolist())
     return result._solution.words.view(outcome_dtype(len(problem.names)))
@@ -82,7 +100,59 @@ def _solve_together(problem: BatchProblem, rows: slice, outcomes: np.ndarray, sh
             outcomes[place : place + 1] = solve_alone(problem, rows.start + place)
 
 
+def _telling_rows(outcomes: np.ndarray, doubtful: bool) -> list[int]:
+    """Rows from along the batch, those with the least and greatest of each parameter, and some that went badly."""
+    status = outcomes["status"]
+    if not doubtful:
+        return np.flatnonzero(status == NOT_FINITE)[:1].tolist() if np.count_nonzero(status) else []
+    fitted = np.flatnonzero(status == CONVERGED)
+    groups = [
+        status == NOT_FINITE,
+        (status != CONVERGED) & ~np.isin(status, NEVER_BEGAN),
+        outcomes["flags"] & UNDETERMINED != 0,
+    ]
+    rows = {row for group in groups for row in np.flatnonzero(group)[:2].tolist()}
+    if len(fitted):
+        params = outcomes["params"][fitted]
+        spread = np.linspace(0, len(fitted) - 1, COMPARED_ROWS).astype(int)
+        rows.update(
+            fitted[np.r_[spread, params.argmin(0), params.argmax(0), outcomes["chi2"][fitted].argmax()]].tolist()
+        )
+    return sorted(rows)
+
+
+def rows_bear_out(problem: BatchProblem, outcomes: np.ndarray) -> bool:
+    """Whether the function stands behind the outcomes of its graph, in the rows most likely to tell."""
+    traced = None if problem.template is None else problem.template.traced
+    if traced is None or problem.model is None:
+        return True
+    for row in _telling_rows(outcomes, traced.doubtful):
+        single, outcome = problem.row(row), outcomes[row]
+        if not bears_out(problem.model, single.traced, single.data, outcome["params"], *outcome[["status", "flags"]]):
+            return False
+    return True
+
+
+def bind_plainly(problem: BatchProblem) -> None:
+    """Run the model as plain Python from now on."""
+    model, problem.model = problem.model, untraced(problem.model)
+    try:
+        problem._bind()
+    finally:
+        problem.model = model
+
+
 def solve_batch(problem: BatchProblem) -> np.ndarray:
+    """The outcomes of the graph, or of the function itself if that proves to differ."""
+    with suppress(Untraceable):
+        outcomes = _solve_as_bound(problem)
+        if not problem.together or rows_bear_out(problem, outcomes):
+            return outcomes
+    bind_plainly(problem)
+    return _solve_as_bound(problem)
+
+
+def _solve_as_bound(problem: BatchProblem) -> np.ndarray:
     layout, template, progress = problem.layout, problem.template, problem.choices.progress
     outcomes = np.empty(layout.rows, outcome_dtype(len(problem.names)))
     problem.series = {}
@@ -105,19 +175,26 @@ def solve_batch(problem: BatchProblem) -> np.ndarray:
     return outcomes
 
 
-def describe_trouble(outcomes: np.ndarray) -> str:
-    """How many rows failed, and why, and how many have undetermined parameters. Empty if none."""
-    if len(outcomes) <= 1 << 12 and not (np.count_nonzero(outcomes["status"]) or np.count_nonzero(outcomes["flags"])):
-        return ""
-    counts, undetermined = np.zeros(len(Status), int), 0
-    for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the second field
+def describe_trouble(problem: BatchProblem, outcomes: np.ndarray) -> str:
+    """How many rows failed, and why, and how many have undetermined parameters or errors. Empty if none."""
+    absolute = problem.choices.has_absolute_errors(problem.sigma is not None)
+    counts, undetermined, saturated = np.zeros(len(Status), int), 0, 0
+    for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the other fields
         part = outcomes[first : first + (1 << 12)]
-        counts += np.bincount(part["status"], minlength=len(Status))
-        undetermined += int(np.count_nonzero(part["flags"][part["status"] == CONVERGED] & UNDETERMINED))
+        spare = absolute or (part["dof"] if problem.whole is None else problem.whole.dof) > 0
+        if np.count_nonzero(part["status"]) or np.count_nonzero(part["flags"]) or np.count_nonzero(spare ^ True):
+            converged, flagged = part["status"] == CONVERGED, part["flags"] & UNDETERMINED != 0
+            counts += np.bincount(part["status"], minlength=len(Status))
+            undetermined += int(np.count_nonzero(converged & flagged))
+            saturated += int(np.count_nonzero(converged & ~(flagged | spare)))
+    if not np.count_nonzero(counts):
+        return ""
     tried = len(outcomes) - counts[SKIPPED]
     counts[[CONVERGED, SKIPPED]] = 0
     causes = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
     parts = [f"{counts.sum()} of {tried} fits failed ({causes}); see .status"] if causes else []
     if undetermined:
         parts.append(f"{undetermined} of {tried} fits have undetermined parameters; see .undetermined")
+    if saturated:
+        parts.append(f"{saturated} of {tried} fits have no degrees of freedom, so their errors are undefined")
     return ". ".join(parts)

@@ -10,6 +10,7 @@ from .vector_math import clamp, cos, exact_product, exp, log, polynomial, rint, 
 
 Pair = tuple[Lanes, Lanes]  # a complex number
 POLE = 5.25  # of the rational approximation to the Faddeeva function, at -i times this
+FAR = 1e300  # stands for infinity, at which that function is zero
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
@@ -56,7 +57,7 @@ def _upper_faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
 
     With the terms in u and u² taken out of the series, w' = 2i/√π - 2zw does not cancel far from the centre.
     """
-    height, edge = y + POLE, 1 / math.sqrt(math.pi)
+    x, height, edge = clamp(x, -FAR, FAR), clamp(y, 0, FAR) + POLE, 1 / math.sqrt(math.pi)
     inverse = 1 / height.fma(height, x * x)
     u = (height * inverse, x * inverse)
     square = _times(u, u)
@@ -70,20 +71,23 @@ def _upper_faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
 
 def faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
     """The real and imaginary parts of w(z) = exp(-z²) erfc(-iz), and then of w'(z). The error is relative to |w|."""
-    if (key := ("faddeeva", y)) not in x.derived:
+    known = x.derived
+    if (key := ("faddeeva", y)) not in known:
         below = y < 0
         parts = _upper_faddeeva(below.select(-x, x), abs(y))
         results = [Variable(part) for part in parts]
         with x.builder.if_then((y <= 0).any(), likely=False):  # w(z) = 2 exp(-z²) - w(-z)
-            size, angle = exp((y - x) * (y + x)), x * y * -2
+            size = exp((y - x) * (y + x))
+            x = size.equals(0).select(0, x)  # no angle matters, and it may be infinite
+            angle = x * y * -2
             bell = (size * cos(angle) * 2, size * sin(angle) * 2)
             rise = _times((x * -2, y * -2), bell)
             mirrored = (bell[0] - parts[0], bell[1] - parts[1], rise[0] + parts[2], rise[1] + parts[3])
             parts[0] = y.equals(0).select(size, parts[0])
             for result, part, other in zip(results, parts, mirrored, strict=True):
                 result.set(below.select(other, part))
-        x.derived[key] = [result.get() for result in results]
-    return list(x.derived[key])
+        known[key] = [result.get() for result in results]
+    return list(known[key])
 
 
 def wofz_real(x: Lanes, y: Lanes) -> Lanes:
@@ -100,6 +104,18 @@ def wofz_slope_real(x: Lanes, y: Lanes) -> Lanes:
 
 def wofz_slope_imag(x: Lanes, y: Lanes) -> Lanes:
     return faddeeva(x, y)[3]
+
+
+def bessel_j0(x: Lanes) -> Lanes:
+    return x.each("j0") + (x - x)  # NaN at infinity, as in SciPy
+
+
+def bessel_j1(x: Lanes) -> Lanes:
+    return x.each("j1") + (x - x)
+
+
+def gammaln(x: Lanes) -> Lanes:
+    return x.equals(-math.inf).select(x, x.each("lgamma"))
 
 
 def digamma(x: Lanes) -> Lanes:

@@ -125,6 +125,24 @@ def _long_log(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return *_ordered_sum(high, tail + exponent.fma(SHORT_LN2[1], low + lost)), tail
 
 
+def log2(x: Lanes) -> Lanes:
+    return _scaled_log(x, (1.4426950408889634, 2.0355273740931033e-17))
+
+
+def log10(x: Lanes) -> Lanes:
+    return _scaled_log(x, (0.4342944819032518, 1.098319650216765e-17))
+
+
+def _scaled_log(x: Lanes, factor: tuple[float, float]) -> Lanes:
+    """log(x) times a sum of two floats, rounded once, so that it is a whole number at each power of the base."""
+    subnormal = x < SMALLEST_NORMAL
+    high, low, _ = _long_log(subnormal.select(x * 2.0**54, x))
+    shift = subnormal.select(-54, 0)
+    high, lost = _ordered_sum(high, shift * SHORT_LN2[0])
+    low = low + shift.fma(SHORT_LN2[1], lost)
+    return _log_limits(x, high.fma(factor[0], low.fma(factor[0], high * factor[1])))
+
+
 def power(x: Lanes, y: Lanes) -> Lanes:
     size = abs(x)
     high, low, tail = _long_log(size)
@@ -229,6 +247,14 @@ def hypot(x: Lanes, y: Lanes) -> Lanes:
     scale = (size > 2.0**500).select(2.0**-600, (size < 2.0**-500).select(2.0**600, 1))
     a, b = x * scale, y * scale
     return (abs(x).equals(math.inf) | abs(y).equals(math.inf)).select(math.inf, sqrt(a.fma(a, b * b)) / scale)
+
+
+def cbrt(x: Lanes) -> Lanes:
+    """The C library's, which misses some whole cubes, and a step of Newton's method."""
+    root = x.each("cbrt")
+    square, lost = exact_product(root, root)
+    step = lost.fma(root, square.fma(root, -x)) / (3 * square)
+    return (abs(step) < abs(root)).select(root - step, root)
 
 
 def sqrt(x: Lanes) -> Lanes:

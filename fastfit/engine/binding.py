@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.refusals import CONVERSIONS
+from ..graph.refusals import CONVERSIONS, DIFFERS, Untraceable
 from ..graph.stand_ins import is_jitted, with_traceable_scalars
-from ..graph.trace import Trace, trace
-from ..graph.tracer import Untraceable
+from ..graph.state import Snapshot
+from ..graph.trace import Trace, is_delicate, trace
 from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over
-from .measurements import Data, as_argument
+from .measurements import Data
 from .program import program_for
 from .settings import Options
 from .source import FITTED, Source
@@ -24,8 +24,11 @@ from .subsample import sample_indices
 from .tabulated import KernelEvaluator, TabulatedSource
 
 CHECKED_POINTS = 4096
-SIMPLE: set[Any] = set()  # the functions that have been seen to trace on one symbolic predictor
-CONVERTING: set[Any] = set()  # and those that need stand-ins, which an @njit helper takes long to show
+ROUNDING = 1e-9  # of the largest value: by how much a graph may differ from its function
+CANCELLATION = 1e-4  # times that, of the sum of the terms, which may be far larger than the value
+HARMLESS: set[Any] = set()  # the functions whose latest trace was plain arithmetic, and left nothing behind
+SIMPLE: set[Any] = set()  # those of them that have been seen to trace on one symbolic predictor
+CONVERTING: set[Any] = set()  # those that need stand-ins, which an @njit helper takes long to show
 
 
 class Binding(NamedTuple):
@@ -35,7 +38,12 @@ class Binding(NamedTuple):
 
 
 def trace_model(
-    function: Callable[..., Any], x: Any, count: int, concrete: Callable[[], Any] | None, shape: Any = None
+    function: Callable[..., Any],
+    x: Any,
+    count: int,
+    concrete: Callable[[], Any] | None,
+    shape: Any = None,
+    start: Any = None,
 ) -> Trace:
     """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
     who = identity(function)
@@ -43,13 +51,17 @@ def trace_model(
     function = with_traceable_scalars(function) if patched else function
     symbolic = x is not None
     while True:
+        state = None if who in HARMLESS else Snapshot(function)
         try:
             if symbolic:
-                return trace(function, x, count, True, shape)
-            assert concrete is not None
-            with np.errstate(all="ignore"):
-                return trace(function, concrete(), count, False)
+                traced = trace(function, x, count, True, shape, state, start)
+            else:
+                assert concrete is not None
+                with np.errstate(all="ignore"):
+                    traced = trace(function, concrete(), count, False, None, state, start)
+            break
         except Untraceable as refusal:
+            distrust(who)
             if not patched and str(refusal) in CONVERSIONS:
                 function, patched = with_traceable_scalars(function), True
                 _remember(CONVERTING, who)
@@ -57,13 +69,25 @@ def trace_model(
                 symbolic = False
             else:
                 raise
+    if traced.doubtful or patched:
+        distrust(who)
+        return traced._replace(doubtful=True)
+    if state is not None:
+        _remember(HARMLESS, who)
+    return traced
 
 
-def _trace_on(function: Any, data: Data, count: int) -> Trace:
+def distrust(who: Any) -> None:
+    """Trace it with every care from now on."""
+    SIMPLE.discard(who)
+    HARMLESS.discard(who)
+
+
+def _trace_on(function: Any, data: Data, start: Any) -> Trace:
     """A built-in family of models captures nothing, so its first graph serves for any plain columns."""
-    stacked = type(data.x) is tuple
+    stacked, count = type(data.x) is tuple, len(start)
     if not hasattr(function, "fastfit_traces") or data.x is None:
-        return trace_model(function, data.x, count, data.concrete)
+        return trace_model(function, data.x, count, data.concrete, start=start)
     rows, known = list(data.x) if stacked else [data.x], function.fastfit_traces
     if any(row.shape != data.y.shape for row in rows):
         return trace_model(function, data.x, count, data.concrete)
@@ -110,60 +134,84 @@ def _remember(known: set[Any], who: Any) -> None:
     known.add(who)
 
 
-def _sample(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data) -> Any:
-    """The graph on a few of many points, with their x and shape. None if the model needs them all."""
-    if source.points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors:
+def _sample(function: Callable[..., Any], traced: Trace, data: Data) -> tuple[Trace, Data] | None:
+    """The graph on a few of many points, and those. None if the model, or a fair comparison, needs them all."""
+    points, given = math.prod(data.shape), data.x if traced.stacked else (data.x,)
+    if points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors or data.original is not None:
         return None
-    index = sample_indices(source.points, CHECKED_POINTS)
-    rows = tuple(np.array(row.flat[index % row.size], float) for row in (data.x if traced.stacked else (data.x,)))
-    x = rows if traced.stacked else rows[0]
+    local = all(isinstance(row, np.ndarray) for row in given)
+    if local and (traced.stateful or is_delicate(traced.recipe)):
+        return None
+    index = sample_indices(points, CHECKED_POINTS)
+    rows = tuple(np.array((row.flat if local else row.ravel())[index % row.size], float) for row in given)
+    few = Data(rows if traced.stacked else rows[0], np.empty(0), index.shape, True)
+    if traced.portable:
+        return traced._replace(inputs=list(rows), shape=traced.shape and index.shape), few
     try:
-        traced = trace_model(function, x, source.count, None)
+        again = trace_model(function, few.x, traced.recipe.parameters, None)
     except Untraceable:
         return None
-    if traced.recipe != source.program.recipe or traced.shape not in ((), index.shape) or data.original is not None:
-        return None
-    return source_of(traced, index.shape, [None, None, None]), as_argument(x), index.shape
+    return (again, few) if again.recipe == traced.recipe and again.shape in ((), index.shape) else None
 
 
-def verify(function: Callable[..., Any], source: CompiledSource, traced: Trace, data: Data, start: Any) -> None:
-    """Compare a graph with the real function, the first time that the two meet. Raises `Untraceable`."""
-    program = source.program
-    if identity(function) in program.verified:
-        return
-    source, x, shape = _sample(function, source, traced, data) or (source, data.concrete(), data.shape)
-    start, compared = np.array(start, float), False
-    # A second point shows terms that a start of zero hides, and branches that agree only there.
-    for params in (start, start * 1.0137 + 0.0291 * (start == 0)):
+def _with_x(traced: Trace, data: Data) -> Trace:
+    """The graph on the x of these data. It may have been traced on another row of a batch, or on blanks."""
+    rows, inputs = data.x if traced.stacked else (data.x,), list(traced.inputs)
+    for index, place in enumerate(traced.predictors):
+        if place is not None:
+            row, shape = np.asarray(rows[place]), inputs[index].shape
+            inputs[index] = row.reshape(shape) if row.size == math.prod(shape) else np.broadcast_to(row, shape)
+    return traced._replace(inputs=inputs)
+
+
+def agrees(source: Source, params: np.ndarray, real: np.ndarray, share: float = ROUNDING) -> bool:
+    """Whether a graph is finite where these values are, and within a share of the largest of them."""
+    finite, first = np.isfinite(real), 0
+    floor = share * abs(real[finite].astype(float, copy=False)).max(initial=0)
+    for table in source.tables(Options(), params, True):
+        part = slice(first, first := first + table.shape[1])
+        slack = floor + CANCELLATION * share * abs(table[: len(params)].T * params).sum(axis=1)
+        if not np.where(finite[part], abs(table[FITTED] - real[part]) <= slack, ~np.isfinite(table[FITTED])).all():
+            return False
+    return True
+
+
+def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any, nearby: bool) -> bool:
+    """Raise `Untraceable` unless the graph gives the function's values. Returns whether any was finite.
+
+    A second point ``nearby`` shows terms that a parameter of zero hides, and branches that agree only there.
+    """
+    traced, data = _sample(function, traced, data) or (_with_x(traced, data), data)
+    source, x, compared = source_of(traced, data.shape, [None, None, None]), data.concrete(), False
+    params = np.array(params, float)
+    for point in (params, params * 1.0137 + 0.0291 * (params == 0))[: 1 + nearby]:
         with np.errstate(all="ignore"):
             try:
-                real = spread_over(call_model(function, x, params), shape)
+                real = spread_over(call_model(function, x, point), data.shape)
             except Exception:
-                if params is start:
+                if point is params:
                     raise
                 continue
-            table = source.unweighted().table(Options(), params, True)
-            finite = np.isfinite(real)
-            slack = 1e-9 * abs(real[finite]).max(initial=0) + 1e-13 * abs(table[: source.count].T * params).sum(axis=1)
-            if not (abs(table[FITTED] - real) <= slack)[finite].all():
-                raise Untraceable("its traced graph does not give the values that it does")
-            compared |= finite.any()
-    if compared:
-        program.verified.add(identity(function))
+            if not agrees(source, point, real):
+                raise Untraceable(DIFFERS)
+            compared |= bool(np.isfinite(real).any())
+    return compared
 
 
 def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
     """``start`` holds parameters at which the function may be called."""
-    count, head = len(start), [data.y, data.sigma, data.mask]
+    who, head = identity(function), [data.y, data.sigma, data.mask]
     try:
-        traced = _trace_on(function, data, count)
+        traced = _trace_on(function, data, start)
         source = source_of(traced, data.shape, head, data.copied)
-        verify(function, source, traced, data, start)
+        # The first time that the two meet. A pass by a doubtful graph must not speak for a plain one of its shape.
+        key, verified = (who, "doubtful") if traced.doubtful else who, source.program.verified
+        if key not in verified and compare(function, traced, data, start, True):
+            verified.add(key)
     except Untraceable as refusal:
         evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
-        return Binding(TabulatedSource(evaluator, count, head, data.covariance), None, str(refusal))
-    who = identity(function)
-    if traced.portable and not traced.stacked and who not in CONVERTING and not is_jitted(function):
+        return Binding(TabulatedSource(evaluator, len(start), head, data.covariance), None, str(refusal))
+    if traced.portable and not (traced.stacked or traced.doubtful):
         _remember(SIMPLE, who)
     return with_covariance(source, traced, data)
 

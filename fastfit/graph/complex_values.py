@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .tracer import MAX_WHOLE_EXPONENT, NUMBERS, TRACERS, Tape
+from .tracer import MAX_WHOLE_EXPONENT, NUMBERS, TRACERS, Field, Tape
 
 # The real and the imaginary part: tracers, arrays or numbers. Parts that are zero are computed with like any
 # others, in NumPy's order of operations, because the sign of a zero chooses the side of a branch cut.
@@ -136,7 +136,7 @@ def apply(tape: Tape, operation: str, *values: Any) -> Any:
 
     if type(result) is not tuple:
         return own(result)
-    parts = [part.copy() if type(part) in TRACERS else part for part in result]
+    parts = [part.astype(float) if type(part) in (*TRACERS, np.ndarray) else part for part in result]
     if not any(type(part) in TRACERS and (part.extent or not extent) for part in parts):
         parts[0] = own(parts[0])
     return ComplexValue(tape, (parts[0], parts[1]))
@@ -151,9 +151,12 @@ def _method(operation: str, reflected: bool = False) -> Callable[..., Any]:
 def _in_place(operation: str) -> Callable[..., Any]:
     def method(self: ComplexValue, other: Any) -> Any:
         result = apply(self.tape, operation, self, other)
-        if not any(type(part) in TRACERS and part.extent for part in self.parts):
+        if not self.extent:
             return result
-        self.parts = result.parts
+        self.parts = tuple(
+            old.become(self.tape.lift(new)) if type(old) is Field and old.extent == result.extent else new
+            for old, new in zip(self.parts, result.parts, strict=True)
+        )
         return self
 
     return method
@@ -163,9 +166,23 @@ class ComplexValue:
     """A complex value in the model. At least one of its parts is a tracer."""
 
     __array_priority__ = __pandas_priority__ = 5000
+    dtype = np.dtype(complex)
 
     def __init__(self, tape: Tape, parts: Pair) -> None:
-        self.tape, self.parts = tape, parts
+        self.tape = tape
+        self.parts: Any = parts
+
+    @property
+    def extent(self) -> Any:
+        return next((part.extent for part in self.parts if type(part) is Field), ())
+
+    def _part(self, which: int) -> Any:
+        """A view, as in NumPy: what is written to either shows in both."""
+        parts = list(self.parts)
+        if type(parts[which]) is not Field:
+            parts[which] = apply(self.tape, ("real", "imag")[which], self)
+            self.parts = tuple(parts)
+        return parts[which]
 
     __add__, __radd__, __iadd__ = _method("add"), _method("add", True), _in_place("add")
     __sub__, __rsub__, __isub__ = _method("subtract"), _method("subtract", True), _in_place("subtract")
@@ -175,7 +192,7 @@ class ComplexValue:
     __neg__, __abs__ = _method("negative"), _method("absolute")
     __eq__, __ne__, __bool__ = _method("equal"), _method("not_equal"), _method("bool")
     conj = conjugate = _method("conjugate")
-    real, imag = property(_method("real")), property(_method("imag"))
+    real, imag = property(lambda self: self._part(0)), property(lambda self: self._part(1))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method != "__call__" or keywords:
@@ -183,6 +200,8 @@ class ComplexValue:
         return apply(self.tape, ufunc.__name__, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if function in (np.real, np.imag):
+            return getattr(self, function.__name__)
         if function is np.angle and (keywords.get("deg") or any(args[1:])):
             return np.degrees(np.angle(args[0]))
         return apply(self.tape, function.__name__, *(args[:1] if function is np.angle else args))

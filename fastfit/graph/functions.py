@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from . import complex_values
+from .dtypes import BOOL, REAL, dtype_of
 from .joins import join
 from .operations import OPERATIONS
-from .tracer import COMPLEX, FUNCTIONS, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
+from .tracer import COMPLEX, FUNCTIONS, NUMBERS, PRIMITIVES, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
+
+TESTS = ("less", "less_equal", "equal", "not_equal", "logical_and", "logical_or")
 
 
 def _primitive(name: str) -> Callable[..., Tracer]:
@@ -31,9 +34,35 @@ def _formula(function: Callable[..., Any]) -> Callable[..., Tracer]:
 def _power(tape: Tape, base: Any, exponent: Any) -> Tracer:
     if type(base) in TRACERS:
         return base**exponent
-    if np.ndim(base) == 0 and not np.iscomplexobj(base) and 0 < base < math.inf:
-        return tape.apply("exp", exponent * math.log(base))
+    is_number = type(base) in NUMBERS or isinstance(base, np.integer | np.floating)
+    if type(exponent) in TRACERS and is_number and 0 < base < math.inf and base != 1:
+        return tape.apply("quick_power", tape.apply("exp", exponent * math.log(base)), base, exponent)
     return tape.apply("power", base, exponent)
+
+
+def _logarithm(base: int) -> Callable[[Tracer], Tracer]:
+    return lambda a: a.tape.apply(f"quick_log{base}", np.log(a) / math.log(base), a)
+
+
+def _test(name: str) -> Callable[..., Tracer]:
+    def rule(tape: Tape, *operands: Any) -> Tracer:
+        result = tape.apply(name, *operands)
+        tape.dtypes[result.index] = BOOL
+        return result
+
+    return rule
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    """Where the remainder is not finite, the quotient is that of plain division, or -1 for a sign that differs."""
+    rest = a % b
+    beyond = np.where(b == 0, a / b, np.where(rest != rest, rest, -1.0))
+    return np.where(abs(rest) < math.inf, np.rint((a - rest) / b), beyond)
+
+
+def _logaddexp(a: Any, b: Any) -> Any:
+    gap = np.where(np.isinf(a) & (a == b), 0.0, a - b)
+    return np.where(gap > 0, a + np.log1p(np.exp(-gap)), b + np.log1p(np.exp(gap)))
 
 
 def _sinh(x: Any) -> Any:
@@ -49,7 +78,7 @@ def _sinc(x: Any) -> Any:
 
 def _voigt(x: Any, sigma: Any, gamma: Any) -> Any:
     """With no Gaussian width it is the Lorentzian, which a very small one gives to every digit."""
-    width = math.sqrt(2) * np.where(sigma == 0, 1e-9 * gamma + 1e-290, sigma)
+    width = math.sqrt(2) * np.where(abs(sigma) <= 1e-9 * abs(gamma), 1e-9 * gamma + 1e-290, sigma)
     return x.tape.apply("wofz_real", x / width, gamma / width) / (math.sqrt(math.pi) * width)
 
 
@@ -58,28 +87,25 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "conjugate": lambda a: a.copy(),
     "reciprocal": lambda a: 1 / a,
     "fabs": abs,
-    "sign": lambda a: np.where(a != a, a, (a > 0) - (a < 0)),
-    "heaviside": lambda a, middle: np.where(a == 0, middle, a > 0),
+    "sign": lambda a: np.where(a != a, a, 1.0 * (a > 0) - (a < 0)),
+    "heaviside": lambda a, middle: np.where(a == 0, middle, np.where(a != a, a, a > 0)),
     "ceil": lambda a: -np.floor(-a),
     "trunc": lambda a: np.where(a < 0, np.ceil(a), np.floor(a)),
-    "floor_divide": lambda a, b: np.rint((a - a % b) / b),
+    "floor_divide": _floor_divide,
     "fmax": lambda a, b: np.where((a >= b) | (b != b), a, b),
     "fmin": lambda a, b: np.where((a <= b) | (b != b), a, b),
     "greater": lambda a, b: b < a,
     "greater_equal": lambda a, b: b <= a,
     "logical_not": lambda a: a == 0,
-    "invert": lambda a: a == 0,
     "logical_xor": lambda a, b: (a != 0) != (b != 0),
-    "bitwise_and": lambda a, b: a & b,
-    "bitwise_or": lambda a, b: a | b,
     "isnan": lambda a: a != a,
     "isfinite": lambda a: abs(a) < math.inf,
     "isinf": lambda a: abs(a) == math.inf,
     "exp2": lambda a: 2.0**a,
     "exp10": lambda a: 10.0**a,
-    "log2": lambda a: np.log(a) / math.log(2),
-    "log10": lambda a: np.log(a) / math.log(10),
-    "logaddexp": lambda a, b: np.where(a > b, a + np.log1p(np.exp(b - a)), b + np.log1p(np.exp(a - b))),
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
+    "logaddexp": _logaddexp,
     "tan": lambda a: np.sin(a) / np.cos(a),
     "sinh": _sinh,
     "cosh": lambda a: 0.5 * (np.exp(a) + np.exp(-a)),
@@ -93,12 +119,13 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "voigt_profile": _voigt,
     "wofz": lambda a: complex_values.apply(a.tape, "wofz", a),
     "lgamma": lambda a: a.tape.apply("gammaln", a),
-    "xlogy": lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
+    "xlogy": lambda a, b: np.where((a == 0) & (b == b), 0.0, a * np.log(b)),
 }
 UFUNCS.update({name: _primitive(name) for name in OPERATIONS})
 UFUNCS.update({name: _formula(function) for name, function in FORMULAS.items()})
-UFUNCS.update(power=_power, float_power=_power)
-UNARY.update({getattr(np, name): name for name in OPERATIONS if getattr(getattr(np, name, None), "nin", 0) == 1})
+UFUNCS.update({name: _test(name) for name in TESTS}, power=_power, float_power=_power)
+PRIMITIVES.update(OPERATIONS.keys() - FORMULAS.keys() - {"power", "float_power"})
+UNARY.update({getattr(np, name): name for name in PRIMITIVES if getattr(getattr(np, name, None), "nin", 0) == 1})
 COMPLEX.update(dict.fromkeys(complex_values.COMPLEX_TYPES, complex_values.apply))
 complete_methods()
 
@@ -106,40 +133,48 @@ complete_methods()
 def _clip(tape: Tape, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     for operation, limit in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         if limit is not None:
-            a = tape.apply(operation, a, limit)
-    return a
+            a = tape.call(operation, a, limit)
+    return a.copy()
 
 
 def _full_like(tape: Tape, a: Tracer, fill_value: Any, dtype: Any = None) -> Any:
-    if dtype is not None and np.dtype(dtype) == np.complex128:
-        return _full_like(tape, a, 0.0) + complex(fill_value)
-    if dtype is not None and np.dtype(dtype) != np.float64:
-        tape.refuse(f"it makes an array of {np.dtype(dtype).name}")
-    filled = tape.lift(fill_value)
+    dtype = a.dtype if dtype is None else np.dtype(dtype)
+    if dtype == np.complex128:
+        return _full_like(tape, a, 0.0, REAL) + complex(fill_value)
+    if dtype != REAL:
+        tape.refuse(f"it makes an array of {dtype.name}")
+    filled = tape.lift(fill_value).astype(REAL, False)
     return tape.view(filled.index, a.extent) if a.extent else filled
+
+
+def _at_least_1d(tape: Tape, a: Tracer) -> Tracer:
+    tape.doubtful |= not a.extent  # a number stands for an array of one, which could be changed in place
+    return a
 
 
 def _select(tape: Tape, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = tape.apply("where", condition, choice, default)
+        default = tape.choose(condition, choice, default)
     return default
 
 
 def _piecewise(tape: Tape, x: Any, condlist: Any, funclist: Any, *args: Any, **keywords: Any) -> Any:
     conditions = list(condlist) if type(condlist) in (list, tuple) else [condlist]
+    if dtype_of(x) != REAL:
+        tape.refuse("it calls piecewise on whole numbers")
     x = tape.lift(x)
     pieces = [piece(x.copy(), *args, **keywords) if callable(piece) else piece for piece in funclist]
     default = pieces.pop() if len(pieces) == len(conditions) + 1 else 0.0
-    return _select(tape, conditions[::-1], pieces[::-1], default)  # the last true condition wins
+    return _select(tape, conditions[::-1], pieces[::-1], default).astype(REAL, False)  # the last true condition wins
 
 
 def _polyval(tape: Tape, p: Any, x: Any) -> Any:
     x = tape.lift(x)
-    return reduce(lambda total, coefficient: total * x + coefficient, p[1:], _full_like(tape, x, p[0]))
+    return reduce(lambda total, coefficient: total * x + coefficient, p, _full_like(tape, x, 0.0))
 
 
 FUNCTIONS.update(
-    where=lambda tape, condition, a, b: tape.apply("where", condition, a, b),
+    where=Tape.choose,
     concatenate=join,
     hstack=join,
     append=lambda tape, arr, values: join(tape, (arr, values)),
@@ -147,7 +182,7 @@ FUNCTIONS.update(
     select=_select,
     piecewise=_piecewise,
     polyval=_polyval,
-    sinc=lambda tape, x: _sinc(x),
+    sinc=lambda tape, x: _sinc(x.astype(REAL, False)),
     full_like=_full_like,
     zeros_like=lambda tape, a, dtype=None: _full_like(tape, a, 0.0, dtype),
     empty_like=lambda tape, a, dtype=None: _full_like(tape, a, 0.0, dtype),
@@ -156,7 +191,7 @@ FUNCTIONS.update(
     reshape=lambda tape, a, shape: a.reshape(shape),
     copy=lambda tape, a: a.copy(),
     real=lambda tape, a: a,
-    atleast_1d=lambda tape, a: a,
+    atleast_1d=_at_least_1d,
     shape=lambda tape, a: a.shape,
     size=lambda tape, a: a.size,
     ndim=lambda tape, a: a.ndim,

@@ -40,6 +40,8 @@ def join(tape: Tape, arrays: Any, axis: Any = 0) -> Tracer:
     if any(predictor is not None for _, predictor in tape.inputs):
         tape.refuse("it joins arrays, which needs the data")
     pieces = [tape.lift(array) for array in arrays]
+    if any(piece.index in tape.dtypes for piece in pieces):
+        tape.refuse("it joins masks or whole numbers")
     lengths = [_length(tape, piece) for piece in pieces]
     extent, moved = (
         (sum(lengths),),

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from .thresholds import STOOD_FOR, under_thresholds
+
 LEAVES = ("parameter", "constant", "input", "number")
-TRUTHS = ("less", "less_equal", "equal", "not_equal", "logical_and", "logical_or")
-ON_TRUTHS = {"add": "logical_or", "multiply": "logical_and"}  # NumPy's arithmetic on two booleans
 
 
 class Recipe(NamedTuple):
@@ -63,7 +63,7 @@ class Graph:
     def __init__(self, recipe: Recipe) -> None:
         self.nodes: dict[tuple[Any, ...], Node] = {}
         self.parameters = [self.leaf("parameter", index) for index in range(recipe.parameters)]
-        built = list(self.parameters)
+        built, decisive = list(self.parameters), under_thresholds(recipe.steps, recipe.parameters)
 
         def operand(index: int) -> Node:
             return built[index] if index >= 0 else self.leaf("constant", ~index)
@@ -73,9 +73,14 @@ class Graph:
                 built.append(self.leaf(operation, rest[0]))
                 continue
             operands = [operand(index) for index in rest]
-            if operation in ON_TRUTHS and all(node.operation in TRUTHS for node in operands):
-                operation = ON_TRUTHS[operation]
-            built.append(self.apply(operation, *operands))
+            exact = len(built) in decisive
+            # The C library's power is slow, and a value that moves with a parameter is not at a threshold for long.
+            if operation.endswith("power") and any(node.varies for node in operands):
+                exact = exact and not any(node.parameters for node in operands)
+            if operation in STOOD_FOR:
+                built.append(self.apply(STOOD_FOR[operation], *operands[1:]) if exact else operands[0])
+            else:
+                built.append(self.apply("float_power" if exact and operation == "power" else operation, *operands))
         self.output = operand(recipe.output)
 
     def leaf(self, operation: str, value: float) -> Node:

@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .nodes import Node
 
 TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
@@ -42,7 +44,7 @@ def _truth(test: Callable[..., Any]) -> Operation:
 
 def _remainder(a: Any, b: Any) -> Any:
     rest = a.each("fmod", b)
-    return (rest.differs(0) & ((rest < 0) ^ (b < 0))).select(rest + b, rest)
+    return rest.differs(0).select(((rest < 0) ^ (b < 0)).select(rest + b, rest), rest.intrinsic("copysign", b))
 
 
 OPERATIONS: dict[str, Operation] = {
@@ -60,6 +62,10 @@ OPERATIONS: dict[str, Operation] = {
     "exp": Operation("exp", lambda f, a: (f,), 2),
     "expm1": Operation("expm1", lambda f, a: (a.then("exp"),), 2),
     "log": Operation("log", lambda f, a: (1 / a,), 3),
+    # These three are for values under a threshold. Elsewhere a quicker formula serves.
+    "log2": Operation("log2", lambda f, a: ((1 / math.log(2), 1 / a),), 3),
+    "log10": Operation("log10", lambda f, a: ((1 / math.log(10), 1 / a),), 5),
+    "float_power": Operation("pow", _power, 40),
     "log1p": Operation("log1p", lambda f, a: (1 / (1 + a),), 4),
     "sin": Operation("sin", lambda f, a: (a.then("cos"),), 4),
     "cos": Operation("cos", lambda f, a: ((-1, a.then("sin")),), 4),
@@ -74,10 +80,10 @@ OPERATIONS: dict[str, Operation] = {
     "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),), 8),
     "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),), 7),
     "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,), 6),
-    "j0": Operation("j0", lambda f, a: ((-1, a.then("j1")),), 200),
-    "j1": Operation("j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200),
+    "j0": Operation("bessel_j0", lambda f, a: ((-1, a.then("j1")),), 200),
+    "j1": Operation("bessel_j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200),
     "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),), 150),
-    "gammaln": Operation("lgamma", lambda f, a: (a.then("log_gamma_slope"),), 80),
+    "gammaln": Operation("gammaln", lambda f, a: (a.then("log_gamma_slope"),), 80),
     # The Faddeeva function of a + ib. Its derivatives obey the Cauchy-Riemann equations.
     "wofz_real": Operation(
         "wofz_real", lambda f, a, b: (a.then("wofz_slope_real", b), -a.then("wofz_slope_imag", b)), 16
@@ -113,3 +119,14 @@ OPERATIONS: dict[str, Operation] = {
     "finite_part": Operation(lambda a: (abs(a) < math.inf).select(a, 0), None),
     "fused_multiply_add": Operation(lambda a, b, c: a.fma(b, c), None),
 }
+
+
+def numpy_function(operation: str) -> Any:
+    """A traced operation, as NumPy or SciPy computes it."""
+    if hasattr(np, operation):
+        return getattr(np, operation)
+    import scipy.special
+
+    if operation.startswith("wofz_"):
+        return lambda a, b: getattr(scipy.special.wofz(a + 1j * b), operation.removeprefix("wofz_"))
+    return getattr(scipy.special, operation)

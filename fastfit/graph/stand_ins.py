@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from functools import partial
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
 from .stack import Stack
+from .state import names_in
 from .tracer import TRACERS, UFUNCS, Field, Scalar
 
 
@@ -24,7 +25,7 @@ def _scalar_function(original: Callable[..., Any], name: str) -> Callable[..., A
     def function(*operands: Any) -> Any:
         for operand in operands:
             if type(operand) is Scalar and len(operands) == (2 if name in ("power", "arctan2", "hypot") else 1):
-                return UFUNCS[name](operand.tape, *operands)
+                return operand.tape.call(name, *operands)
         return original(*operands)
 
     return function
@@ -45,7 +46,10 @@ def _conversion(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _sum(terms: Any, *args: Any, **keywords: Any) -> Any:
     over_terms = type(terms) in (list, tuple) and (args, keywords) in (((0,), {}), ((), {"axis": 0}))
-    return sum(terms[1:], terms[0]) if over_terms and Field in map(type, terms) else np.sum(terms, *args, **keywords)
+    if not over_terms or Field not in map(type, terms):
+        return np.sum(terms, *args, **keywords)
+    first = terms[0]  # which must be a new array, and a whole number if it is a mask
+    return sum(terms[1:], first.copy() if type(first) is Field and first.dtype == float else 1 * first)
 
 
 class _FloatType(type):
@@ -53,7 +57,7 @@ class _FloatType(type):
     original: Any
 
     def __call__(cls, value: Any = 0.0) -> Any:
-        return value if type(value) is Scalar else cls.original(value)
+        return value.astype(float, False) if type(value) is Scalar else cls.original(value)
 
     def __instancecheck__(cls, value: Any) -> bool:
         if type(value) is Scalar:
@@ -114,12 +118,6 @@ def _stand_in(value: Any) -> Any:
     return _STAND_INS.get(id(value), value)
 
 
-@lru_cache(maxsize=256)
-def _names_in(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that a function names, in its lambdas and comprehensions too."""
-    return frozenset(code.co_names).union(*(_names_in(item) for item in code.co_consts if type(item) is CodeType))
-
-
 def is_jitted(value: Any) -> bool:
     return type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
 
@@ -144,7 +142,7 @@ def with_traceable_scalars(function: Any, depth: int = 3) -> Any:
 
     scope = function.__globals__
     names = {"float": float} | scope
-    for name in _names_in(function.__code__) & names.keys():
+    for name in names_in(function.__code__).used & names.keys():
         value = names[name]
         names[name] = replaced(value, type(value) is FunctionType and value.__globals__ is scope)
     cells = list(function.__closure__ or ())

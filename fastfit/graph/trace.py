@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from sys import getrefcount
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
-from .nodes import Recipe
+from .leftovers import replace_leftovers
+from .nodes import Graph, Node, Recipe, ancestors
 from .operations import OPERATIONS
-from .refusals import MAX_FUNCTIONS, TOO_LONG
+from .refusals import MAX_FUNCTIONS, TOO_LONG, Untraceable
+from .silence import Silence
 from .stack import Stack
-from .tracer import Scalar, Tape, Tracer, Untraceable
+from .state import Snapshot
+from .thresholds import ROUNDINGS, STOOD_FOR, THRESHOLDS
+from .tracer import Scalar, Tape
 
 COSTLY = frozenset(name for name, operation in OPERATIONS.items() if isinstance(operation.compute, str))
+INEXACT = COSTLY - {"sqrt", "cbrt", *ROUNDINGS, *STOOD_FOR.values()}
+DEBUGGERS = ("breakpoint", "set_trace")  # whose prompt must be seen
 
 
 class Trace(NamedTuple):
@@ -28,10 +38,13 @@ class Trace(NamedTuple):
     stacked: bool  # whether x was several predictors
     flattens: bool  # whether the model ravels its value
     portable: bool  # whether the same graph and constants hold for any other x
+    doubtful: bool = False  # whether it met more than plain arithmetic, and is compared again at the solution
+    stateful: bool = False  # whether the model stores what it is given or computes, prints or warns
+    frozen: bool = False  # whether it is meant to keep what it captured, whatever the function captures later
 
 
-def run(function: Callable[..., Any], tape: Tape, x: Any, count: int) -> Tracer:
-    """The model's value on stand-ins for its parameters. Raises `Untraceable`."""
+def run(function: Callable[..., Any], tape: Tape, x: Any, count: int) -> tuple[int, Any]:
+    """The index and extent of the model's value, unless the tape has a refusal. No stand-in outlives this by itself."""
     parameters = []
     for index in range(count):
         parameter = Scalar()
@@ -41,32 +54,86 @@ def run(function: Callable[..., Any], tape: Tape, x: Any, count: int) -> Tracer:
         value = tape.lift(function(x, *parameters))
     except Exception as error:
         # A fault of the model's own comes up again, untouched, when it is called with numbers.
-        raise Untraceable(tape.refusal or f"tracing it raised {type(error).__name__}", tape.final) from None
+        tape.refusal = tape.refusal or f"tracing it raised {type(error).__name__}"
+        return 0, ()
     finally:
-        tape.open = False
-    if tape.refusal or (value.extent and value.extent[0] == "selected"):
-        raise Untraceable(tape.refusal or "it returns a selection of the points")
-    return value
+        tape.open, tape.views = False, None
+        if tape.silence:
+            tape.silence.end()
+    if value.extent and value.extent[0] == "selected":
+        tape.refusal = tape.refusal or "it returns a selection of the points"
+    return value.index, value.extent
+
+
+def _stand_in_for(x: Any, tape: Tape, shape: tuple[int, ...] | None) -> Any:
+    if type(x) is tuple:
+        return Stack(tape, [tape.input(row, index, shape or row.shape) for index, row in enumerate(x)])
+    return tape.input(x, 0, shape or x.shape)
 
 
 def trace(
-    function: Callable[..., Any], x: Any, count: int, symbolic: bool, shape: tuple[int, ...] | None = None
+    function: Callable[..., Any],
+    x: Any,
+    count: int,
+    symbolic: bool,
+    shape: tuple[int, ...] | None = None,
+    state: Snapshot | None = None,
+    start: Any = None,
 ) -> Trace:
     """Call ``function(x, *parameters)`` with stand-ins, or raise `Untraceable`.
 
     If ``symbolic``, x (an array, or a tuple of predictors) is a stand-in too, of the given shape
     or its own, so that no array is computed. Otherwise the model gets x as it is: whatever it
     computes from x alone, such as a mean or a cumulative sum, enters as a captured value.
+
+    With the model's ``state``, the call is silent, and is undone if it stops halfway or stores a stand-in.
+    Any that is stored elsewhere becomes its value at ``start``.
     """
     tape = Tape(count)
-    if symbolic and type(x) is tuple:
-        x = Stack(tape, [tape.input(row, index, shape or row.shape) for index, row in enumerate(x)])
-    elif symbolic:
-        x = tape.input(x, 0, shape or x.shape)
-    return conclude(tape, run(function, tape, x, count), count, symbolic, type(x) is Stack)
+    if state is not None and state.used.isdisjoint(DEBUGGERS):
+        tape.silence = Silence()
+    alone = getrefcount(tape)  # every stand-in refers to it
+    output, extent = run(function, tape, _stand_in_for(x, tape, shape) if symbolic else x, count)
+    stored = getrefcount(tape) > alone
+    if stored:
+        gc.collect(1)  # a recursive helper or a caught exception may be all that holds them
+        stored = getrefcount(tape) > alone
+    if state is not None and (stored or tape.refusal):
+        state.restore(stored)
+    if getrefcount(tape) > alone:
+        replace_leftovers(tape, np.ones(count) if start is None else start)
+    if tape.refusal:
+        raise Untraceable(tape.refusal, tape.final)
+    stateful = stored or bool(tape.silence and tape.silence.broken)
+    return conclude(tape, Recipe(count, tuple(tape.steps), output), extent, symbolic, type(x) is tuple, stateful)
 
 
-def conclude(tape: Tape, value: Tracer, count: int, symbolic: bool, stacked: bool) -> Trace:
+@contextmanager
+def unnoticed(function: Callable[..., Any], wholly: bool) -> Iterator[None]:
+    """For calls on made-up data, of which neither the model nor the user should see anything."""
+    state, silence = Snapshot(function), Silence()
+    try:
+        yield
+    finally:
+        silence.end()
+        state.restore(wholly)
+
+
+@lru_cache(maxsize=512)
+def is_delicate(recipe: Recipe) -> bool:
+    """Whether a function that may round otherwise than NumPy's reaches a threshold that no parameter moves."""
+    inexact: set[Node] = set()
+    for node in ancestors([Graph(recipe).output]):
+        reached = not inexact.isdisjoint(node.operands)
+        steady = node.operation in ROUNDINGS or (node.operation in THRESHOLDS and not node.parameters)
+        if reached and steady:
+            return True
+        if node.operation in INEXACT or (reached and node.operation not in THRESHOLDS):
+            inexact.add(node)
+    return False
+
+
+def conclude(tape: Tape, recipe: Recipe, extent: Any, symbolic: bool, stacked: bool, stateful: bool) -> Trace:
     if len(tape.steps) > MAX_FUNCTIONS and sum(step[0] in COSTLY for step in tape.steps) > MAX_FUNCTIONS:
         raise Untraceable(TOO_LONG)
     inputs = [array for array, _ in tape.inputs]
@@ -78,5 +145,6 @@ def conclude(tape: Tape, value: Tracer, count: int, symbolic: bool, stacked: boo
         except ValueError:
             raise Untraceable("it uses arrays of different shapes") from None
     portable = symbolic and not tape.saw_size and None not in predictors
-    recipe = Recipe(count, tuple(tape.steps), value.index)
-    return Trace(recipe, tape.constants, inputs, predictors, value.extent, symbolic, stacked, tape.flattened, portable)
+    doubtful = tape.doubtful or stateful or not symbolic or is_delicate(recipe)
+    form = (extent, symbolic, symbolic and stacked, tape.flattened, portable)
+    return Trace(recipe, tape.constants, inputs, predictors, *form, doubtful, stateful)

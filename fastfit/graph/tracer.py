@@ -11,8 +11,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .nodes import LEAVES, ON_TRUTHS, TRUTHS
-from .refusals import BRANCHES, CONVERTS, FINAL, KEEPS, MAX_STEPS, NEEDS_ARRAY, TESTS_TYPE, TOO_LONG
+from .captures import Captures
+from .dtypes import BOOL, REAL, WHOLE, common_dtype, dtype_of, on_floats
+from .nodes import LEAVES
+from .refusals import BRANCHES, CONVERTS, KEEPS, MAX_STEPS, NEEDS_ARRAY, TESTS_TYPE, TOO_LONG, Untraceable
+from .silence import Silence
 
 MAX_WHOLE_EXPONENT = 32
 NUMBERS = frozenset({float, int, bool, np.float64})
@@ -20,38 +23,36 @@ NUMBERS = frozenset({float, int, bool, np.float64})
 # Filled by `functions`: how to trace a ufunc, or another NumPy function, of a given name.
 UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+PRIMITIVES: set[str] = set()  # the ufuncs that are one operation, whatever the types of their operands
 UNARY: dict[np.ufunc, str] = {}  # those that are one primitive of one operand
 COMPLEX: dict[type, Callable[..., Any]] = {}  # by the type of a complex operand, how to trace an operation on it
-
-
-class Untraceable(Exception):
-    """The model does something that a graph cannot hold."""
-
-    def __init__(self, reason: str, final: bool = False) -> None:
-        super().__init__(reason)
-        self.final = final or reason in FINAL  # whether it would do so with any other x too
 
 
 class Tape:
     """The record of one call of a model."""
 
-    __slots__ = ("constants", "final", "flattened", "grid", "inputs", "next", "open", "refusal", "saw_size", "steps")
+    # Few calls change these, and a small fit is too short to set them for each.
+    grid: tuple[int, ...] | None = None  # the shape that unequal arrays were broadcast to
+    views: dict[int, list[Field]] | None = None  # by the identity of a reshaped array, all that share its memory
+    captures: Captures | None = None
+    silence: Silence | None = None
+    refusal: str | None = None
+    doubtful = False  # whether the call was more than plain arithmetic, so that the graph may not be the function
+    saw_size = flattened = final = False
 
     def __init__(self, parameters: int) -> None:
         self.next = parameters
         self.steps: list[tuple[Any, ...]] = []
         self.constants: list[float] = []
         self.inputs: list[tuple[Any, int | None]] = []  # each array, and which predictor it is, if any
-        self.grid: tuple[int, ...] | None = None  # the shape that unequal arrays were broadcast to
-        self.refusal: str | None = None
-        self.saw_size = self.flattened = self.final = False
+        self.dtypes: dict[int, np.dtype] = {}  # of the values that are not floats
         self.open = True
 
     def refuse(self, reason: str) -> NoReturn:
         """Stop the trace. The reason stays on record even if the model catches the exception."""
         if not self.open:
             raise TypeError(KEEPS)
-        self.refusal = self.refusal or reason
+        self.refusal, self.silence = self.refusal or reason, self.silence or Silence()
         raise Untraceable(reason)
 
     def refuse_call(self, name: str, operand: Tracer) -> NoReturn:
@@ -95,14 +96,19 @@ class Tape:
             return value
         if type(value).__name__ in ("Stack", "MaskedArray"):
             self.refuse("it computes with several predictors at once, or with a masked array")
-        array = np.asarray(value)
+        if type(value) in NUMBERS:
+            self.constants.append(float(value))
+            return self.view(-len(self.constants), ())
+        self.doubtful |= not isinstance(value, np.generic)
+        array, self.captures = np.asarray(value), self.captures or Captures()
+        if not self.captures.pairs_by_position(value):
+            self.refuse("it combines pandas or xarray objects whose labels differ")
         if array.dtype == object and array.size == 1 and type(array.item()) in TRACERS:
             return self.lift(array.item())
         if array.dtype.kind not in "biuf":
             self.refuse(f"it computes with {array.dtype.name} values")
         if array.size != 1:
-            # The model may write to the array again before the trace ends.
-            return self.input(array.copy() if array.nbytes <= 1 << 20 else array, None, array.shape)
+            return self.input(self.captures.as_it_is_now(array), None, array.shape)
         self.constants.append(float(array.item()))
         return self.view(-len(self.constants), ())
 
@@ -116,6 +122,27 @@ class Tape:
             if operand.extent and operand.extent != shape:
                 shape = self._broadcast(shape, operand.extent) if shape else operand.extent
         return self.record((operation, *[operand.index for operand in operands]), shape)
+
+    def call(self, name: str, *values: Any) -> Any:
+        """A ufunc, by NumPy's rules for the types of its operands."""
+        dtype = REAL
+        if self.dtypes and any(type(value) in TRACERS and value.index in self.dtypes for value in values):
+            name, dtype = on_floats(name, *map(dtype_of, values)) or self.refuse(f"it calls {name} on whole numbers")
+            if dtype is REAL and name not in PRIMITIVES:
+                values = tuple(value.astype(REAL, False) if type(value) in TRACERS else value for value in values)
+        if name not in UFUNCS:
+            self.refuse_call(name, next(value for value in values if type(value) in TRACERS))
+        result = UFUNCS[name](self, *values)
+        if dtype is not REAL:
+            self.dtypes[result.index] = dtype
+        return result
+
+    def choose(self, condition: Any, first: Any, second: Any) -> Tracer:
+        """``np.where``."""
+        result = self.apply("where", condition, first, second)
+        if not (_is_real(first) or _is_real(second)) and (dtype := common_dtype(first, second)).kind in "biu":
+            self.dtypes[result.index] = dtype
+        return result
 
     def selection(self, mask: int) -> tuple[str, Any]:
         """The extent of ``x[mask]``. It is the same for masks that are written out twice."""
@@ -133,16 +160,22 @@ class Tape:
             self.refuse("it combines different selections of the points")
         shape = np.broadcast_shapes(first, second)
         if math.prod(first) != math.prod(shape) or math.prod(second) != math.prod(shape):
-            if self.grid not in (None, shape):
-                self.refuse("it broadcasts arrays to more than one shape")
+            if self.grid not in (None, shape) or self.views:
+                self.refuse("it broadcasts arrays to more than one shape, or after reshaping")
             self.grid = shape
         return shape
 
 
-def _operator(operation: str, reflected: bool = False) -> Callable[[Tracer, Any], Tracer]:
+def _is_real(value: Any) -> bool:
+    return type(value) is float or (type(value) in TRACERS and value.index not in value.tape.dtypes)
+
+
+def _operator(operation: str, reflected: bool = False, typed: bool = True) -> Callable[[Tracer, Any], Any]:
     # Every fit traces its model, so the two usual cases avoid the general `Tape.apply`.
-    def method(self: Tracer, other: Any) -> Tracer:
+    def method(self: Tracer, other: Any) -> Any:
         tape, shape, kind = self.tape, self.extent, type(other)
+        if self.index in tape.dtypes and typed:
+            return tape.call(operation, other, self) if reflected else tape.call(operation, self, other)
         if kind in NUMBERS:
             tape.constants.append(other)
             index = -len(tape.constants)
@@ -157,10 +190,28 @@ def _operator(operation: str, reflected: bool = False) -> Callable[[Tracer, Any]
     return method
 
 
+def _comparison(operation: str, reflected: bool = False) -> Callable[[Tracer, Any], Any]:
+    compare = _operator(operation, reflected, False)
+
+    def method(self: Tracer, other: Any) -> Any:
+        result = compare(self, other)
+        self.tape.dtypes[result.index] = BOOL
+        return result
+
+    return method
+
+
 def _as_ufunc(name: str, reflected: bool = False) -> Callable[..., Any]:
     if reflected:
-        return lambda self, other: UFUNCS[name](self.tape, other, self)
-    return lambda self, *other: UFUNCS[name](self.tape, self, *other)
+        return lambda self, other: self.tape.call(name, other, self)
+    return lambda self, *other: self.tape.call(name, self, *other)
+
+
+def _multiplied(base: Tracer, times: int) -> Tracer:
+    if times == 1:
+        return base
+    even = _multiplied(base, times // 2) ** 2
+    return even * base if times % 2 else even
 
 
 def refusing(reason: str) -> Callable[..., Any]:
@@ -189,7 +240,6 @@ class Tracer(metaclass=_ByType):
 
     __slots__ = ("extent", "index", "tape")
     __array_priority__ = __pandas_priority__ = 5000
-    dtype = np.dtype(np.float64)
     tape: Tape
     index: int
     extent: Any
@@ -198,15 +248,15 @@ class Tracer(metaclass=_ByType):
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __lt__, __gt__ = _operator("less"), _operator("less", True)
-    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
-    __and__ = __rand__ = _operator("logical_and")
-    __or__ = __ror__ = _operator("logical_or")
-    __xor__ = __rxor__ = _as_ufunc("logical_xor")
+    __lt__, __gt__ = _comparison("less"), _comparison("less", True)
+    __le__, __ge__ = _comparison("less_equal"), _comparison("less_equal", True)
+    __and__ = __rand__ = _as_ufunc("bitwise_and")
+    __or__ = __ror__ = _as_ufunc("bitwise_or")
+    __xor__ = __rxor__ = _as_ufunc("bitwise_xor")
     __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
     __floordiv__, __rfloordiv__ = _as_ufunc("floor_divide"), _as_ufunc("floor_divide", True)
     __rpow__ = _as_ufunc("power", True)
-    __abs__, __invert__, __pos__ = _as_ufunc("absolute"), _as_ufunc("logical_not"), _as_ufunc("positive")
+    __abs__, __invert__, __pos__ = _as_ufunc("absolute"), _as_ufunc("invert"), _as_ufunc("positive")
     __float__ = __int__ = __index__ = __complex__ = refusing(CONVERTS)
     __bool__ = refusing(BRANCHES)
     __hash__ = refusing("it uses a parameter as a key")
@@ -218,36 +268,40 @@ class Tracer(metaclass=_ByType):
         return repr(self)
 
     def __neg__(self) -> Tracer:
+        if self.index in self.tape.dtypes:
+            return self.tape.call("negative", self)
         return self.tape.record(("negative", self.index), self.extent)
 
     def __eq__(self, other: Any) -> Any:
-        return self.tape.open and self.tape.apply("equal", self, other)
+        return self.tape.open and self.tape.call("equal", self, other)
 
     def __ne__(self, other: Any) -> Any:
-        return not self.tape.open or self.tape.apply("not_equal", self, other)
+        return not self.tape.open or self.tape.call("not_equal", self, other)
 
     def __pow__(self, exponent: Any) -> Tracer:
         tape = self.tape
+        if self.index in tape.dtypes:
+            return tape.call("power", self, exponent)
         if type(exponent) not in NUMBERS and not issubclass(type(exponent), np.integer | np.floating):
             return tape.apply("power", self, exponent)
         if exponent == 2 or exponent == 0.5:
             return tape.record(("square" if exponent == 2 else "sqrt", self.index), self.extent)
         if not abs(exponent) <= MAX_WHOLE_EXPONENT or exponent != int(exponent):
             return tape.apply("power", self, exponent)
-        if exponent <= 0:
-            return 1 / self**-exponent if exponent else tape.record(("number", 1.0), self.extent)
-        if exponent == 1:
-            return self.copy()
-        even = (self ** (exponent // 2)) ** 2
-        return even * self if exponent % 2 else even
+        if exponent in (0, 1, -1):
+            return 1 / self if exponent < 0 else self.copy() if exponent else tape.record(("number", 1.0), self.extent)
+        product = _multiplied(self, abs(int(exponent)))
+        quick = product if exponent > 0 else 1 / product
+        tape.constants.append(float(exponent))
+        return tape.record(("quick_power", quick.index, self.index, -len(tape.constants)), self.extent)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if ufunc in UNARY and method == "__call__" and not keywords:
+        if ufunc in UNARY and method == "__call__" and not keywords and self.index not in self.tape.dtypes:
             return self.tape.record((UNARY[ufunc], self.index), self.extent)
-        rule = UFUNCS.get(ufunc.__name__)
-        if rule is None or method != "__call__" or (keywords and list(keywords) != ["out"]):
+        if method != "__call__" or (keywords and list(keywords) != ["out"]):
             self.tape.refuse_call(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), self)
-        result = rule(self.tape, *inputs)
+        self.tape.doubtful |= bool(keywords)
+        result = self.tape.call(ufunc.__name__, *inputs)
         if keywords and type(keywords["out"][0]) is Field:
             return keywords["out"][0].become(result)
         if keywords and not _takes_result_locally(sys._getframe(1)):
@@ -258,6 +312,10 @@ class Tracer(metaclass=_ByType):
         if function.__name__ not in FUNCTIONS:
             self.tape.refuse_call(function.__name__, self)
         return FUNCTIONS[function.__name__](self.tape, *args, **keywords)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.tape.dtypes.get(self.index, REAL)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -278,16 +336,20 @@ class Tracer(metaclass=_ByType):
     def real(self) -> Tracer:
         return self
 
+    def conjugate(self) -> Tracer:
+        return self
+
+    conj = conjugate
+
     def copy(self) -> Tracer:
         return self.tape.view(self.index, self.extent)
 
     def astype(self, dtype: Any, copy: bool = True) -> Tracer:
-        if np.dtype(dtype) != np.float64:
-            self.tape.refuse(f"it converts to {np.dtype(dtype).name}")
-        expression = self.tape.expression(self.index, 1)
-        if type(expression) is tuple and expression[0] in (*TRUTHS, *ON_TRUTHS):
-            return self * 1.0  # it may be a boolean, and those add in their own way
-        return self.copy() if copy else self
+        if (dtype := np.dtype(dtype)) == self.dtype:
+            return self.copy() if copy else self
+        if dtype != REAL and (dtype, self.dtype) != (WHOLE, BOOL):
+            self.tape.refuse(f"it converts to {dtype.name}")
+        return self * (1.0 if dtype == REAL else 1)  # type: ignore[no-any-return]
 
     def clip(self, min: Any = None, max: Any = None) -> Tracer:
         return FUNCTIONS["clip"](self.tape, self, min, max)
@@ -321,19 +383,37 @@ class Field(Tracer):
     __imul__, __itruediv__ = _in_place(Tracer.__mul__), _in_place(Tracer.__truediv__)
     __ipow__, __imod__ = _in_place(Tracer.__pow__), _in_place(Tracer.__mod__)
     __iand__, __ior__ = _in_place(Tracer.__and__), _in_place(Tracer.__or__)
+    __ixor__, __ifloordiv__ = _in_place(Tracer.__xor__), _in_place(Tracer.__floordiv__)
     __array__ = __iter__ = __bool__ = __float__ = refusing(NEEDS_ARRAY)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def become(self, value: Tracer) -> Field:
+        """Take a value in place, as do the views of the same memory."""
+        tape = self.tape
         if value.extent not in ((), self.extent):
-            self.tape.refuse("it changes the shape of an array in place")
+            tape.refuse("it changes the shape of an array in place")
+        if tape.dtypes and value.dtype != self.dtype:
+            value = value.astype(self.dtype)
         self.index = value.index
+        if tape.views and id(self) in tape.views:
+            if not all(np.ndim(array) < 2 or array.flags.c_contiguous for array, _ in tape.inputs):
+                tape.refuse("it writes to a reshaped array, which is a view or a copy as the data are laid out")
+            tape.doubtful = True
+            for view in tape.views[id(self)]:
+                view.index = value.index
         return self
 
+    def _reshaped(self, shape: tuple[int, ...]) -> Field:
+        view, views = self.tape.view(self.index, shape), self.tape.views or {}
+        views[id(view)] = views.setdefault(id(self), [self])
+        views[id(view)].append(view)
+        self.tape.views = views
+        return view  # type: ignore[no-any-return]
+
     def _is_mask(self, key: Any) -> bool:
-        return type(key) is Field and key.extent == self.extent
+        return type(key) is Field and key.extent == self.extent and key.dtype == BOOL
 
     def __getitem__(self, key: Any) -> Tracer:
         if self._is_mask(key):
@@ -343,23 +423,23 @@ class Field(Tracer):
         return self
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        value = self.tape.lift(value)
+        tape, traced = self.tape, self.tape.lift(value)
+        tape.doubtful = True
         if is_everything(key):
-            self.become(value)
-        elif self._is_mask(key) and value.extent in ((), self.tape.selection(key.index)):
-            self.become(self.tape.record(("where", key.index, value.index, self.index), self.extent))
+            self.become(traced)
+        elif self._is_mask(key) and traced.extent in ((), tape.selection(key.index)):
+            self.become(tape.choose(key, tape.view(traced.index, ()) if traced.extent else value, self))
         else:
-            self.tape.refuse("it assigns to points by their position")
+            tape.refuse("it assigns to points by their position")
 
     def reshape(self, *shape: Any) -> Tracer:
-        reshaped = np.broadcast_to(0, self.shape).reshape(*shape).shape
-        return self.tape.view(self.index, reshaped)
+        return self._reshaped(np.broadcast_to(0, self.shape).reshape(*shape).shape)
 
     def ravel(self) -> Tracer:
         self.tape.flattened = True
         if self.extent[0] == "selected" or len(self.extent) == 1:
             return self
-        return self.tape.view(self.index, (math.prod(self.extent),))
+        return self._reshaped((math.prod(self.extent),))
 
     def flatten(self) -> Tracer:
         return self.ravel().copy()

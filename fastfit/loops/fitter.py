@@ -13,12 +13,13 @@ from ..arguments.data import read_data
 from ..arguments.diagnosis import check_magnitude
 from ..arguments.options import Choices, read_options
 from ..arguments.parameters import Parameters, parameter_names, read_parameters
+from ..engine.fidelity import NEVER_BEGAN, untraced
 from ..engine.native import address, entry
 from ..engine.solution import FLOAT
-from ..fitting import deliver, minimise
+from ..fitting import confirmed, deliver, find_minimum
+from ..graph.refusals import Untraceable
 from ..graph.trace import Trace
-from ..graph.tracer import Untraceable
-from ..kernels.status import INVALID_ARRAYS
+from ..kernels.status import CONVERGED, INVALID_ARRAYS
 from ..problem import Problem, adapt, check_combination, pose
 from ..results.result import Result
 from ..shortcut import Route
@@ -128,11 +129,11 @@ class Fitter:
     def fit(self, x: Any, y: Any, p0: Any = None, sigma: Any = None) -> Result:
         """The `Result` for these data, from ``p0`` or else from the Fitter's own start."""
         route = self._route
-        if route is not None:
+        if route is not None and self._prepared.trusted:  # type: ignore[union-attr]
             numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
             if numbers and (result := route.fit(self._model, self._names, x, y, sigma, numbers)):
                 return result
-        return deliver(minimise(self._pose(x, y, p0, sigma)))
+        return deliver(confirmed(self._pose(x, y, p0, sigma), find_minimum))
 
     def _pose(self, x: Any, y: Any, p0: Any, sigma: Any) -> Problem:
         if isinstance(p0, Mapping) and self._names:
@@ -145,7 +146,7 @@ class Fitter:
                 raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self._names)}")
             check_combination(data, self._choices)
             check_magnitude(data)
-            if binding := self._prepared.bind(data, self._choices):
+            if binding := self._prepared.bind(data, self._choices, parameters.rows[0]):
                 return Problem(model, data, parameters, parameters.box(), self._choices, binding)
         return pose(self.model, x, y, p0, self.options | {"sigma": sigma})
 
@@ -186,7 +187,13 @@ class Fitter:
         for row in rows:
             words += _span(row, "x")
         spans = array("q", words)
-        return self._solve(prepared.address, spans.buffer_info()[0], len(rows))
+        if prepared.trusted:
+            return self._solve(prepared.address, spans.buffer_info()[0], len(rows))
+        start, status = params.copy(), self._solve(prepared.address, spans.buffer_info()[0], len(rows))
+        if status in NEVER_BEGAN or prepared.holds(rows, y.shape, params, status == CONVERGED):
+            return status
+        params[...] = start
+        return solve_in_python(untraced(self._model), self._box[1:], self._choices, x, y, params, sigma, cov, stats)
 
     def _solve_in_python(self, x: Any, *arrays: Any) -> int:
         if self._names:

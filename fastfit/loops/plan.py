@@ -12,13 +12,14 @@ import numpy as np
 
 from ..arguments.diagnosis import screen_covariance
 from ..arguments.options import Choices
-from ..engine.binding import Binding, source_of, trace_model, verify, with_covariance
+from ..engine.binding import Binding, compare, identity, source_of, trace_model, with_covariance
+from ..engine.fidelity import gives_values
 from ..engine.measurements import Data
 from ..engine.native import address, entry_address, reader_address
 from ..engine.solution import FLOAT
 from ..engine.subsample import allow_samples
-from ..graph.trace import Trace
-from ..graph.tracer import Untraceable
+from ..graph.refusals import Untraceable
+from ..graph.trace import Trace, unnoticed
 from ..kernels.records import POISSON, Plan
 
 MAX_PREDICTORS = 16  # that a model is found to unpack
@@ -48,17 +49,17 @@ def _trace_alone(model: Callable[..., Any], count: int) -> tuple[Trace, int]:
     raise Untraceable(reason)
 
 
-def _trace_and_verify(model: Callable[..., Any], start: np.ndarray) -> Trace:
+def _trace_and_try(model: Callable[..., Any], start: np.ndarray) -> Trace:
+    """Made-up x can show that a graph is wrong, but not that it is right."""
     traced, predictors = _trace_alone(model, len(start))
     shape = (7,) if traced.portable else traced.shape
     x = _blank(predictors, shape)
     rows = list(x) if predictors else [x]
     captured = [np.array(array, float) for array in traced.inputs[len(rows) :]]
-    traced = traced._replace(inputs=rows + captured, shape=shape if traced.shape else ())
-    source = source_of(traced, shape, [np.zeros(math.prod(shape)), None, None])
-    # Made-up x may be outside what the model accepts, which is no fault of the graph.
+    traced = traced._replace(inputs=rows + captured, shape=shape if traced.shape else (), frozen=True)
+    # It may be outside what the model accepts, which is no fault of the graph.
     with suppress(ValueError, ArithmeticError, AssertionError):
-        verify(model, source, traced, Data(x, source.columns[0], shape, True), start)
+        compare(model, traced, Data(x, np.zeros(math.prod(shape)), shape, True), start, True)
     return traced
 
 
@@ -66,9 +67,14 @@ class Prepared:
     """A compiled model with its options. Creating one raises `Untraceable` if the model needs data to be traced."""
 
     def __init__(self, model: Any, box: np.ndarray, free: int, choices: Choices, traced: Trace | None) -> None:
-        self.traced = traced = traced or _trace_and_verify(model, box[0])
+        if traced is None:
+            with unnoticed(model, wholly=True):
+                traced = _trace_and_try(model, box[0])
+        self.model, self.traced = model, traced
         self.box, self.predictors = box, len(traced.predictors) - traced.predictors.count(None)
         source = source_of(traced, traced.inputs[0].shape, [np.zeros(traced.inputs[0].size), None, None])
+        # Whether the graph is plain arithmetic that has given the function's values on real data.
+        self.trusted = not traced.doubtful and identity(model) in source.program.verified
         self.linear = choices.method == "auto" and source.is_linear(free)
         self.job = allow_samples(source.job(choices.options, None, self.linear, address(box)))
         self.job.points = 0 if traced.portable else source.points
@@ -83,14 +89,33 @@ class Prepared:
         )
         self.address = addressof(self.record)
 
-    def bind(self, data: Data, choices: Choices) -> Binding | None:
-        """The graph, with the values that it captured, on these data. None if it was traced for another form of x."""
+    def _on(self, rows: Any) -> Trace:
+        traced = self.traced
+        return traced._replace(inputs=[*rows, *traced.inputs[len(rows) :]], shape=rows[0].shape)
+
+    def _passes(self, traced: Trace, data: Data, params: Any, nearby: bool) -> bool:
+        verdict = gives_values(self.model, traced, data, params, nearby or not traced.doubtful)
+        self.trusted = bool(verdict) and not traced.doubtful
+        return verdict is not False
+
+    def holds(self, rows: Any, shape: tuple[int, ...], params: np.ndarray, converged: bool) -> bool:
+        """Whether the function is the graph where `solve` ended. The sizes of the arrays are known to agree."""
+        traced = self.traced
+        shape = shape if traced.portable else traced.inputs[0].shape
+        rows = tuple(row.reshape(shape) for row in rows)
+        data = Data(rows if traced.stacked else rows[0], np.empty(0), shape, False)
+        return self._passes(self._on(rows), data, params.reshape(-1), not converged)
+
+    def bind(self, data: Data, choices: Choices, start: Any) -> Binding | None:
+        """The graph, with the values that it captured, on these data. None if it does not hold for their x."""
         traced, rows = self.traced, data.x if type(data.x) is tuple else (data.x,)
         if data.x is None or traced.stacked != (type(data.x) is tuple) or len(rows) != self.predictors:
             return None
         if self.job.points not in (0, data.y.size):
             raise ValueError(f"y has {data.y.size} points but the model's captured arrays have {self.job.points}")
-        rows = np.broadcast_arrays(*rows)
-        traced = traced._replace(inputs=[*rows, *traced.inputs[len(rows) :]], shape=rows[0].shape)
+        traced = self._on(np.broadcast_arrays(*rows))
         screen_covariance(data, choices.options)
-        return with_covariance(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, data)
+        source = source_of(traced, data.shape, [data.y, data.sigma, data.mask])
+        if not (self.trusted or traced.doubtful or self._passes(traced, data, start, True)):
+            return None
+        return with_covariance(source, traced, data)

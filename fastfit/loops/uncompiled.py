@@ -11,6 +11,7 @@ from ..arguments.diagnosis import check_magnitude, screen
 from ..arguments.options import Choices
 from ..arguments.parameters import has_usable_start
 from ..engine.binding import bind
+from ..engine.fidelity import bears_out, call_last, untraced
 from ..engine.interpreted import ShapeMismatch
 from ..engine.measurements import Data
 from ..engine.solution import Solution
@@ -31,11 +32,16 @@ def _solve(model: Any, data: Data, box: np.ndarray, choices: Choices) -> Solutio
     except ValueError:
         return INVALID_DATA
     try:
-        source = bind(model, data, box[0], choices.jac).source
+        source, traced, _ = bind(model, data, box[0], choices.jac)
         source.threads = 1
-        return source.solve(choices.options, box, choices.method == "auto" and source.is_linear(free_mask(box)))
+        solution = source.solve(choices.options, box, choices.method == "auto" and source.is_linear(free_mask(box)))
     except ShapeMismatch:
         return INVALID_ARRAYS
+    if not bears_out(model, traced, data, solution.params, solution.head.status, solution.head.flags):
+        return _solve(untraced(model), data, box, choices)
+    if solution.head.status == CONVERGED:
+        call_last(model, traced, data, solution.params)
+    return solution
 
 
 def solve_in_python(

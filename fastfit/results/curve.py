@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arguments.data import read_predictors
-from ..engine.binding import CHECKED_POINTS, bind, source_of
+from ..engine.binding import agrees, bind, source_of
 from ..engine.compiled import CompiledSource
+from ..engine.fidelity import bears_out, untraced
 from ..engine.interpreted import call_model, spread_over
 from ..engine.measurements import Data
 from ..engine.program import program_for
@@ -17,8 +18,10 @@ from ..engine.settings import EPSILON, Options
 from ..engine.solution import FLOAT, Solution
 from ..engine.source import FITTED, RESIDUAL, WEIGHT
 from ..graph.trace import Trace
+from ..kernels.records import UNDETERMINED
 from ..kernels.status import CONVERGED
 from ..problem import Problem, adapt
+from .witness import SAME, Witness, witness_of
 
 MODEL_CHANGED = (
     "the model no longer gives the fitted values: something that it captures, or an x above 1 MB, has changed since "
@@ -45,21 +48,11 @@ def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
     return not problem.data.copied and source.fingerprint(problem.options) != head.fingerprint
 
 
-def _matches_graph(values: np.ndarray, problem: Problem, params: np.ndarray) -> bool:
-    real, first = spread_over(values, problem.data.shape).astype(float), 0
-    with np.errstate(all="ignore"):
-        largest = abs(real[np.isfinite(real)]).max(initial=0)
-        for table in problem.source.unweighted().tables(Options(), params, True):
-            slack = 1e-7 * largest + 1e-12 * (abs(params) @ abs(table[: len(params)]))
-            if (abs(table[FITTED] - real[first : (first := first + table.shape[1])]) > slack).any():
-                return False
-    return True
-
-
 class Curve:
     """The traced graph, with the constants that it had in the fit, if that holds for any x; else the function."""
 
     _passed: int | None = None  # the hash of the values that last passed `check`
+    witness: Witness | None = None
 
     def __init__(self, model: Any, traced: Trace | None, jac: Any = None) -> None:
         self.traced = traced._replace(inputs=[]) if traced is not None and traced.portable else None
@@ -77,19 +70,30 @@ class Curve:
 
         self.__dict__ = pickle.loads(state)
 
+    def remember(self, data: Data, params: np.ndarray) -> None:
+        """Prepare to `check` without the data, which are too large to pickle or lie on a cluster."""
+        if self.traced is None and self.witness is None:
+            self.witness = witness_of(self.model, data, params)
+
+    def check_witness(self) -> None:
+        if self.witness is not None and not self.witness.recognises(self.model):
+            raise ValueError(MODEL_CHANGED)
+
     def check(self, problem: Problem, solution: Solution) -> None:
         """Raise if the curve comes from the function, and that is no longer the one that was fitted."""
-        if self.traced is not None or problem.data is None or not problem.source.is_local:
+        if self.traced is not None:
             return
-        if self._passed is not None and problem.source.points > CHECKED_POINTS:  # too slow to repeat on every call
-            return
+        if problem.data is None or not problem.source.is_local:
+            return self.check_witness()
         try:
             with np.errstate(all="ignore"):
                 values = call_model(self.model, problem.data.concrete(), solution.params)
         except Exception as error:  # it did not raise on these data in the fit
             raise ValueError(MODEL_CHANGED) from error
         if (seen := hash(values.tobytes())) != self._passed:
-            same = problem.traced is None or _matches_graph(values, problem, solution.params)
+            with np.errstate(all="ignore"):
+                real = spread_over(values, problem.data.shape)
+                same = problem.traced is None or agrees(problem.source.unweighted(), solution.params, real, SAME)
             if not (same and gives_fitted_squares(problem, solution)):
                 raise ValueError(MODEL_CHANGED)
             self._passed = seen
@@ -133,7 +137,9 @@ class Curve:
             data = self._read(given)
             data.shape = shape = self.values(given, params).shape
             data.y = np.zeros(math.prod(shape))
-            source = bind(self.model, data, params, self.jac).source
+            source, traced, _ = bind(self.model, data, params, self.jac)
+            if not bears_out(self.model, traced, data, params, CONVERGED, UNDETERMINED):
+                source = bind(untraced(self.model), data, params, self.jac).source
         else:
             source, shape = self.compiled(given)
         slopes = source.table(Options(), params, True)[: len(params)] if source.points else np.empty((len(params), 0))

@@ -330,16 +330,6 @@ def test_model_may_call_fit():
         assert_allclose(ff.fit(profiled, X, Y, [1]).params, popt[1], rtol=1e-6)
 
 
-def test_model_that_stores_a_stand_in_is_told_so():
-    stored = {}
-
-    def model(x, a, b):
-        return a * stored.setdefault("root", np.sqrt(x)) + b
-
-    with pytest.raises(TypeError, match="keeps a value that it computed"):
-        ff.fit(model, X, Y, (1, 1))
-
-
 def test_hundreds_of_parameters_compile():
     x, true = np.linspace(0, 2 * np.pi, 600, endpoint=False), np.cos(np.arange(250))
 

@@ -1,0 +1,88 @@
+"""Stand-ins that a model has stored where no `Snapshot` could take them back. Each is replaced by its numbers."""
+
+from __future__ import annotations
+
+import gc
+from collections import deque
+from contextlib import suppress
+from types import CellType, MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from .complex_values import ComplexValue
+from .nodes import Graph, Node, Recipe, ancestors
+from .operations import numpy_function
+from .stack import Stack
+from .tracer import TRACERS, Tape
+
+BUNDLES = (tuple, ComplexValue, Stack)  # which are replaced whole
+
+
+def value_by_numpy(recipe: Recipe, params: Any, constants: list[float], inputs: list[Any]) -> Any:
+    leaves = {"parameter": params, "constant": constants, "input": inputs}
+    output, values = Graph(recipe).output, dict[Node, Any]()
+    for node in ancestors([output]):
+        if node.operands:
+            values[node] = np.float64(numpy_function(node.operation)(*(values[each] for each in node.operands)))
+        else:
+            values[node] = np.float64(node.value if node.operation == "number" else leaves[node.operation][node.value])
+    return values[output]
+
+
+def _evaluate(tape: Tape, tracer: Any, params: Any) -> Any:
+    """What the model would have computed in its place."""
+    recipe, inputs = Recipe(len(params), tuple(tape.steps), tracer.index), [array for array, _ in tape.inputs]
+    value, extent = np.array(value_by_numpy(recipe, params, tape.constants, inputs), tracer.dtype), tracer.extent
+    if not extent or extent[0] == "selected":
+        return value[()]
+    return value.reshape(extent) if value.size == np.prod(extent) else np.broadcast_to(value, extent).copy()
+
+
+def _numbers(tape: Tape, value: Any, params: Any) -> Any:
+    if type(value) in TRACERS:
+        return _evaluate(tape, value, params) if value.tape is tape else value
+    if type(value) is ComplexValue:
+        real, imaginary = _numbers(tape, value.parts, params)
+        return real + 1j * imaginary
+    if type(value) is Stack:
+        return _numbers(tape, tuple(value.rows), params)
+    if issubclass(type(value), tuple):
+        return tuple.__new__(type(value), [_numbers(tape, item, params) for item in value])
+    return value
+
+
+def _replace(holder: Any, numbers: dict[int, Any]) -> None:
+    """``numbers`` are by the identity of what they replace."""
+    if isinstance(holder, dict | list | deque):
+        for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
+            if id(value) in numbers:
+                holder[key] = numbers[id(value)]
+    elif type(holder) is CellType:
+        holder.cell_contents = numbers[id(holder.cell_contents)]
+    else:
+        _replace(getattr(holder, "__dict__", {}), numbers)
+        for slot in (each for kind in type(holder).__mro__ for each in vars(kind).values()):
+            with suppress(AttributeError):  # it is empty, or read-only
+                if type(slot) is MemberDescriptorType and id(value := slot.__get__(holder)) in numbers:
+                    slot.__set__(holder, numbers[id(value)])
+
+
+def replace_leftovers(tape: Tape, params: Any) -> None:
+    """Leave the model as a real call with these parameters would. This reads the whole heap, in some milliseconds."""
+    found: list[Any] = []
+    latest = [each for each in gc.get_referrers(tape) if type(each) in (*TRACERS, *BUNDLES[1:])]
+    holders: list[Any] = []
+    while latest:
+        found += latest
+        known, referrers = set(map(id, found)), gc.get_referrers(*latest)
+        holders += [each for each in referrers if each is not latest and each is not found]
+        latest = [each for each in referrers if issubclass(type(each), BUNDLES) and id(each) not in known]
+    numbers = {}
+    for value in found:
+        with suppress(TypeError, ValueError), np.errstate(all="ignore"):  # arrays were reshaped on the way to it
+            numbers[id(value)] = _numbers(tape, value, params)
+    for holder in holders:
+        if not issubclass(type(holder), BUNDLES):
+            with suppress(KeyError):
+                _replace(holder, numbers)

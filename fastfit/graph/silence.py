@@ -1,0 +1,76 @@
+"""Keeping a traced call from printing or warning. It is not a call that the user asked for.
+
+Compiled solvers print the traceback of a callback that refuses, and a model may print by itself. Streams and
+warning filters belong to the whole process, so those that are put in place here let other threads through.
+"""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from contextlib import suppress
+from threading import get_ident
+from typing import Any, cast
+
+LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")  # which printing a traceback leaves in `sys`
+
+_silences: dict[int, Silence] = {}  # by thread
+
+
+class _Stream:
+    """Stands in for a standard stream. Each lives for ever, since `print` keeps no reference to the one it uses."""
+
+    original: Any = None
+
+    def write(self, text: str) -> Any:
+        if (silence := _silences.get(get_ident())) is None:
+            return self.original.write(text)
+        silence.broken = True
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
+
+
+class _InSilentThread:
+    """In a warning filter, the pattern that the module must match."""
+
+    def match(self, module: str) -> bool:
+        if silence := _silences.get(get_ident()):
+            silence.broken = True
+        return silence is not None
+
+
+_STREAMS = {"stdout": _Stream(), "stderr": _Stream()}
+_FILTER: Any = ("ignore", None, Warning, _InSilentThread(), 0)
+
+
+class Silence:
+    """Of this thread, from now until `end`."""
+
+    broken = False  # whether anything was held back
+
+    def __init__(self) -> None:
+        self._outer, _silences[get_ident()] = _silences.get(get_ident()), self
+        self._last_error = {name: vars(sys)[name] for name in LAST_ERROR if name in vars(sys)}
+        self._filters = cast(list[Any], warnings.filters)
+        self._filters.insert(0, _FILTER)
+        for name, stream in _STREAMS.items():
+            if (original := getattr(sys, name)) is not stream and original is not None:
+                stream.original = original
+                setattr(sys, name, stream)
+
+    def end(self) -> None:
+        with suppress(ValueError):  # the model has reset them
+            self._filters.remove(_FILTER)
+        if self.broken:
+            for name in LAST_ERROR:
+                vars(sys).pop(name, None)
+            vars(sys).update(self._last_error)
+        if self._outer is not None:
+            _silences[get_ident()] = self._outer
+            return
+        del _silences[get_ident()]
+        for name, stream in _STREAMS.items():
+            if not _silences and getattr(sys, name) is stream:
+                setattr(sys, name, stream.original)
