@@ -90,14 +90,12 @@ class Search:
         self.finishing = FINISHING._replace(max_iterations=self._reduced(FINISHING.max_iterations, 50))
         self.noise = 0.0
         if robust and sample.points > 2:
-            # One scale for all candidates, from neighbouring points, makes their costs comparable.
-            jumps = np.sort(abs(sample.weighted(np.append(np.diff(sample.y), 0.0))[:-1]))
-            self.noise = max(3 * jumps[len(jumps) // 4], 1e-3 * jumps[3 * len(jumps) // 4], 1e-100)
+            self.noise = sample.noise()  # one scale for all candidates makes their costs comparable
             self.screening = SCREENING._replace(loss=SOFT_L1, scale=self.noise, max_iterations=4)
             self.polishing = POLISHING._replace(loss=CAUCHY, scale=self.noise, max_iterations=50)
             self.finishing = self.finishing._replace(loss=CAUCHY, scale=self.noise)
             if self.structure.frequencies:  # outliers would fill the spectrum
-                edge = 2 * np.median(abs(self.residuals))
+                edge = 2 * (np.median(abs(self.residuals)) or self.noise)
                 self.residuals = np.clip(self.residuals, -edge, edge)
         self.floor = 1e-26 * float(np.sum(sample.weighted(sample.y) ** 2)) if not robust else 0.0
 

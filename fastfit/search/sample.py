@@ -73,6 +73,13 @@ class Sample:
         sigma = self.source.columns[SIGMA]
         return values if sigma is None else values / sigma
 
+    def noise(self) -> float:
+        """A rough scale from neighbouring points; where many tie, from those that differ."""
+        jumps = np.sort(abs(self.weighted(np.append(np.diff(self.y), 0.0))[:-1]))
+        untied = jumps[jumps > 0] if jumps[-1] > 0 else jumps
+        typical = 3 * jumps[len(jumps) // 4] or untied[len(untied) // 4]
+        return float(max(typical, 1e-3 * jumps[3 * len(jumps) // 4], 1e-100))
+
     @cached_property
     def deviations(self) -> np.ndarray:
         """The residuals before there is a fit."""

@@ -12,7 +12,7 @@ from ..engine.compiled import CompiledSource
 from ..engine.settings import Options
 from ..engine.source import FITTED, RESIDUAL, free_mask
 from ..engine.tabulated import KernelEvaluator, TabulatedSource
-from ..kernels.records import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
+from ..kernels.records import HUBER, INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
 from ..problem import Problem
 from ..results.result import Result
@@ -191,6 +191,10 @@ def _is_preferable(problem: Problem, found: Result, first: Result) -> bool:
     new, old = found._solution.head, first._solution.head
     estimated = old.scale > 0 and not problem.options.scale
     before, after = (old.scale**2, new.scale**2) if estimated else (old.cost, new.cost)
+    if estimated and after >= before and not _is_sound(first):
+        # Where most points tie, a curve that misses the peak has the smaller scale.
+        at_new = problem.options._replace(scale=new.scale)
+        before, after = (problem.source.sums(at_new, each._solution.params, loss=HUBER)[0] for each in (first, found))
     if new.status != CONVERGED or not before < math.inf:
         return bool(new.status == CONVERGED)
     if _is_sound(first):  # the caller's minimum stands, unless the other is beyond doubt

@@ -111,3 +111,13 @@ def test_few_points_still_resist_an_outlier():
     x = np.arange(6.0)
     y = 1 + 2 * x + 0.05 * np.cos(2.4 * x) + 30 * (x == 4)
     assert_allclose(ff.fit(line, x, y, loss="tukey").params, (1, 2), atol=0.05)
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey", "absolute"])
+@pytest.mark.parametrize("start", [None, (1, -50, 0.1, 0)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_search_finds_a_low_peak_among_ties(seed, start, loss):
+    rng, x = np.random.default_rng(seed), np.linspace(0, 20, 300)
+    mean = ff.models.gaussian(x, 5, 13, 0.7, 0.02)
+    for y in (np.round(mean + rng.normal(0, 0.3, 300)), rng.poisson(5 * mean)):
+        assert ff.fit(ff.models.gaussian, x, y, start, loss=loss).params[1] == pytest.approx(13, abs=0.3)
