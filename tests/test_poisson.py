@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 import fastfit as ff
 from fastfit.models import decay, gaussian, line, polynomial
+from tests.routes import plain
 
 X = np.arange(20.0)
 
@@ -113,3 +114,50 @@ def test_sigma_and_negative_counts_are_refused():
         ff.fit(line, X, X, sigma=1.0, loss="poisson")
     with pytest.raises(ValueError, match=r"y\[0\].*not negative"):
         ff.fit(line, X, X - 1, loss="poisson")
+
+
+def two_levels(x, early, late):
+    return np.where(x < 8, early, late)
+
+
+@pytest.mark.parametrize("bounds", [None, (0, np.inf)])
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_level_with_no_counts_is_at_a_bound_with_the_error_of_its_profile(compiled, bounds):
+    y = np.array([3, 5, 2, 4, 4, 1, 6, 3, *[0] * 12])
+    result = ff.fit(two_levels if compiled else plain(two_levels), X, y, (3, 0.1), loss="poisson", bounds=bounds)
+    assert result.at_bound == ("late",)
+    np.testing.assert_allclose(result.stderr, [np.sqrt(28) / 8, 1 / (2 * 12)], rtol=0.02)  # the deviance is 2*12*late
+
+
+@pytest.mark.parametrize(
+    ("model", "true", "pressed"), [(decay, (30, 0.9, 0.02), ("c",)), (line, (4, -0.208), ("intercept", "slope"))]
+)
+def test_errors_where_a_mean_reaches_zero_are_those_of_the_profile_on_every_route(model, true, pressed):
+    rows = np.random.default_rng(0).poisson(model(X, *true), (12, 20)).astype(float)
+    batch = ff.fit_many(model, X, rows, true, loss="poisson")
+    assert batch.at_bound[:, -1].sum() >= 3
+    for row in np.flatnonzero(batch.at_bound[:, -1]):
+        y, best, error = rows[row], batch.params[row], batch.stderr[row, -1]
+        assert ff.fit(model, X, y, true, loss="poisson").at_bound == pressed
+        held = {batch.names[-1]: best[-1] + error}
+        moved = ff.fit(model, X, y, best + 0.5 * np.eye(len(true))[0], loss="poisson", fixed=held).params
+        assert 0.5 < deviance(y, model(X, *moved)) - deviance(y, model(X, *best)) < 2
+        params, cov = np.array(true, float), np.empty((len(true),) * 2)
+        assert ff.Fitter(model, true, loss="poisson").solve(X, y, params, cov=cov) == 0
+        np.testing.assert_allclose(cov, batch.cov[row], rtol=1e-6)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_rate_that_only_tends_to_zero_is_undetermined(compiled):
+    def dose_response(x, a, b):
+        return np.exp(a + b * x)
+
+    with pytest.warns(ff.FitWarning, match="do not determine a, b"):
+        ff.fit(dose_response if compiled else plain(dose_response), [0, 1, 2, 2], [0, 0, 4, 7], (0, 0), loss="poisson")
+
+
+def test_a_group_with_no_counts_leaves_the_others_their_errors():
+    group, y = np.repeat([0, 1, 2], 4), [3, 4, 2, 5, 0, 0, 0, 0, 7, 6, 9, 8]
+    with pytest.warns(ff.FitWarning, match="do not determine b:"):
+        result = ff.fit(lambda g, a, b, c: np.exp(a + b * (g == 1) + c * (g == 2)), group, y, (0, 0, 0), loss="poisson")
+    np.testing.assert_allclose(result.stderr[::2], np.sqrt([1 / 14, 1 / 14 + 1 / 30]), rtol=1e-4)

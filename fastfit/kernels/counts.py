@@ -3,6 +3,7 @@
 import math
 
 from .build import kernel
+from .empty_bins import ask_observed, take_observed
 from .records import Solver
 from .review import ask_again, review
 from .solver import advance, search
@@ -22,7 +23,7 @@ def lift_zeros(solver: Solver, lift: float) -> int:
 
 
 @kernel
-def advance_counts(solver: Solver) -> int:
+def minimise_deviance(solver: Solver) -> int:
     """Fisher scoring, unless the best fit has a mean of zero somewhere, as one with no background has.
 
     The weight 1/mean then grows without limit and stops all progress. A small count in place of each
@@ -50,3 +51,11 @@ def advance_counts(solver: Solver) -> int:
     if status == CONVERGED:  # one more pass, on the true counts
         status, solver.settled = lift_zeros(solver, 0.0), 1
     return status
+
+
+@kernel
+def advance_counts(solver: Solver) -> int:
+    if solver.request.observed:
+        return take_observed(solver)
+    status = minimise_deviance(solver)
+    return ask_observed(solver) if status == CONVERGED else status

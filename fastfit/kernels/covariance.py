@@ -108,7 +108,7 @@ def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
     flags = flags_of(outcome, count)
     least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
     for j in range(count):
-        if solver.receding[j] or has_run_away(solver, j) or is_idle(solver, j):
+        if has_run_away(solver, j) or is_idle(solver, j):
             flags[j] |= UNDETERMINED
         elif solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
             flags[j] |= UNDETERMINED  # with no counts at all, the curvature claims an error of zero
@@ -153,6 +153,7 @@ def write_covariance(solver: Solver, outcome: Outcome) -> None:
             covariance[i, j] = covariance[j, i] = less_dot(covariance[i, j], solver.work, inverse[j], 0, count)
     for i in range(count):
         if flags[i] & UNDETERMINED:
+            flags[i] &= ~(solver.flags[i] & AT_BOUND)  # a mean that only tends to zero meets no bound
             for j in range(count):
                 covariance[i, j] = covariance[j, i] = math.nan if solver.held[j] != BLOCKED else 0.0
             covariance[i, i] = math.inf
@@ -212,7 +213,7 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
         value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
         params[j] = value
         pressed = value == lower or value == upper or (solver.edge.followed != 0 and solver.normals[0, j] != 0.0)
-        flags[j] = AT_BOUND if pressed and solver.box[1, j] < solver.box[2, j] else 0
+        flags[j] = solver.flags[j] | (AT_BOUND if pressed and solver.box[1, j] < solver.box[2, j] else 0)
     if solver.settings.with_errors:
         write_covariance(solver, outcome)
     if status == CONVERGED:

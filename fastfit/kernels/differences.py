@@ -21,7 +21,7 @@ def needs_slopes(solver: Solver) -> int:
         return asked.kind != MEDIAN
     block, request = new_block(), new_request()
     request.kind, request.loss, request.bend, request.survey, request.weigh = GRADIENT, asked.loss, asked.bend, 0, 0
-    request.examine = 0
+    request.examine = request.observed = 0
     open_block(block, job, job.points)
     reduce_points(block, job, 0, request, 0, job.points, solver.fresh)
     release(block.memory)

@@ -6,7 +6,7 @@ curvature and its residual replaced so that the same sums give the gradient Jᵀ
 
 from ..codegen.machine import LANES
 from .build import kernel
-from .deviance import score_counts
+from .deviance import weigh_counts
 from .primitives import (
     Floats,
     arctan,
@@ -123,10 +123,7 @@ def scale_rows(block: Block) -> None:
 def reweigh(block: Block, request: Request, sums: Sums) -> None:
     """Apply the request's loss to a filled block. The row of the model's values makes way for the factors."""
     if request.loss == POISSON:
-        deviance, squares, negative = score_counts(block, request.bend)
-        sums.cost += total(deviance)
-        sums.influence += total(squares)
-        sums.invalid += total(negative)
+        weigh_counts(block, request, sums)
     elif request.loss == SCATTER:
         weigh_by_scatter(block, request)
     elif request.loss < 0:

@@ -185,6 +185,7 @@ class Request(Record):
     least_curvature: float  # as a share of the IRLS weight: 1 is IRLS, 0 is Newton's method
     survey: int  # whether to check the data and take their moments
     weigh: int  # whether the loss weighs the rows, or only reports its moments
+    observed: int  # whether sparse counts are weighed by the information observed in them, not that expected
     examine: int  # whether to measure what rounding does to the model
 
 
@@ -200,7 +201,7 @@ class Sums(Record):
     used: float
     invalid: float
     influence: float  # Σψ², Σψ' and Σψ'² of a robust loss
-    slope: float  # while the loss weighs the rows, the sum of their curvatures
+    slope: float  # while the loss weighs the rows, the sum of their curvatures. For counts, see `score_counts`
     slope_square: float
     weight: float  # Σw², and the mean and the sum of squares of y under those weights
     mean: float
@@ -294,7 +295,7 @@ class Solver(Record):
     squares: Vector  # of the Jacobian's column norms
     metric: Vector  # the largest squares so far, by which steps are measured
     held: Integers
-    receding: Integers  # whether a parameter was found to have no finite optimum
+    flags: Integers  # those of the outcome that only further passes could show
     first_moment: Vector  # the memory of a first-order method
     second_moment: Vector
     waypoint: Vector  # the last minimum on the path to an L1 fit

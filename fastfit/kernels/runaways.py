@@ -10,12 +10,12 @@ from .build import kernel
 from .covariance import error_dwarfs
 from .passes import system_of
 from .primitives import larger, smaller
-from .records import GRAM, Solver
+from .records import GRAM, UNDETERMINED, Solver
 from .state import copy
 from .status import CONVERGED, RUNNING
 from .step import MOVING
 
-ENLARGEMENT = 1.5  # of the parameter, in the test
+ENLARGEMENT = 1.513  # of the parameter, in the test. A simple fraction could take a place from one point to another
 STEADY = 2.0  # the factor within which the squares of its effect must then stay
 GONE = 1e-4  # of those squares
 
@@ -39,5 +39,6 @@ def judge_suspect(solver: Solver) -> int:
     system, suspect = system_of(solver.fresh, solver.count), solver.suspect - 1
     if solver.fresh.cost < math.inf and not 1.0 / STEADY < system[suspect, suspect] / solver.squares[suspect] < STEADY:
         for j in range(solver.count):
-            solver.receding[j] |= j == suspect or (solver.held[j] == MOVING and system[j, j] < GONE * solver.squares[j])
+            if j == suspect or (solver.held[j] == MOVING and system[j, j] < GONE * solver.squares[j]):
+                solver.flags[j] = UNDETERMINED
     return try_next_suspect(solver)

@@ -34,7 +34,7 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.descent, solver.step, solver.work, solver.squares = rows[8], rows[9], rows[10], rows[11]
     solver.metric, solver.pivots, solver.held = rows[12], rows[13], integers_at(rows[14].address, count)
     solver.first_moment, solver.second_moment, solver.waypoint = rows[15], rows[16], rows[17]
-    solver.evaluated, solver.receding = rows[18], integers_at(rows[19].address, count)
+    solver.evaluated, solver.flags = rows[18], integers_at(rows[19].address, count)
     solver.factor = matrix_at(rows[VECTORS].address, count, stride)
     solver.spare = matrix_at(rows[VECTORS + count].address, count, stride)
     solver.inverse = matrix_at(rows[VECTORS + 2 * count].address, count, stride)
@@ -71,7 +71,7 @@ def begin(solver: Solver, row: int) -> int:
     for j in range(count):
         value, lower, upper = box[0, j], box[1, j], box[2, j]
         solver.params[j] = solver.trial[j] = value
-        solver.lower[j], solver.upper[j], solver.metric[j], solver.receding[j] = lower, upper, 0.0, 0
+        solver.lower[j], solver.upper[j], solver.metric[j], solver.flags[j] = lower, upper, 0.0, 0
         solver.free += lower < upper
         if not (lower <= value <= upper and abs(value) < math.inf):
             status = INVALID_START
@@ -79,7 +79,7 @@ def begin(solver: Solver, row: int) -> int:
     solver.iterations = solver.triangular = solver.rejections = solver.lenient = 0
     solver.stage = solver.moved = solver.settled = solver.obstructed = solver.kinks = solver.probe = solver.culprit = 0
     solver.anchoring = 1
-    request.examine = solver.examined = solver.fragile = solver.suspect = 0
+    request.examine = request.observed = solver.examined = solver.fragile = solver.suspect = 0
     solver.edge.task = solver.edge.followed = solver.edge.bent = solver.upright = 0
     solver.used = solver.radius = solver.damping = solver.unevaluated = solver.steps = 0.0
     solver.last_gain = solver.jump = solver.jump_length = 0.0
