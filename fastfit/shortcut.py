@@ -26,7 +26,7 @@ from .engine.native import entry
 from .engine.program import program_for
 from .engine.solution import FLOAT, Solution, outcome_type
 from .engine.subsample import SAMPLES_PAY, allow_samples
-from .graph.leftovers import replace_leftovers
+from .graph.leftovers import collect_young, replace_leftovers
 from .graph.nodes import Recipe
 from .graph.trace import Trace, run
 from .graph.tracer import Tape
@@ -186,10 +186,13 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
     tape = Tape(len(names))
     alone = getrefcount(tape)  # every stand-in refers to it
     output = run(model, tape, tape.input(x, 0, x.shape if type(x) is ARRAY else (len(x),)), len(names))[0]
-    if getrefcount(tape) > alone or tape.refusal or tape.doubtful:
-        distrust(who)
+    if getrefcount(tape) > alone:
+        collect_young()
         if getrefcount(tape) > alone:
             replace_leftovers(tape, p0)
+            tape.doubtful = True
+    if tape.refusal or tape.doubtful:
+        distrust(who)
         return None
     if tape.saw_size or tape.flattened:
         return None

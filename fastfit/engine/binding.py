@@ -145,6 +145,7 @@ def _sample(function: Callable[..., Any], traced: Trace, data: Data) -> tuple[Tr
     index = sample_indices(points, CHECKED_POINTS)
     rows = tuple(np.array((row.flat if local else row.ravel())[index % row.size], float) for row in given)
     few = Data(rows if traced.stacked else rows[0], np.empty(0), index.shape, True)
+    few.mask = data.mask[index] if isinstance(data.mask, np.ndarray) else None
     if traced.portable:
         return traced._replace(inputs=list(rows), shape=traced.shape and index.shape), few
     try:
@@ -164,14 +165,16 @@ def _with_x(traced: Trace, data: Data) -> Trace:
     return traced._replace(inputs=inputs)
 
 
-def agrees(source: Source, params: np.ndarray, real: np.ndarray, share: float = ROUNDING) -> bool:
-    """Whether a graph is finite where these values are, and within a share of the largest of them."""
+def agrees(source: Source, params: np.ndarray, real: np.ndarray, omitted: Any, share: float = ROUNDING) -> bool:
+    """Whether a graph is finite where these values are, and within a share of the largest, but at omitted points."""
     finite, first = np.isfinite(real), 0
+    finite &= True if omitted is None else ~omitted
     floor = share * abs(real[finite].astype(float, copy=False)).max(initial=0)
     for table in source.tables(Options(), params, True):
         part = slice(first, first := first + table.shape[1])
         slack = floor + CANCELLATION * share * abs(table[: len(params)].T * params).sum(axis=1)
-        if not np.where(finite[part], abs(table[FITTED] - real[part]) <= slack, ~np.isfinite(table[FITTED])).all():
+        same = np.where(finite[part], abs(table[FITTED] - real[part]) <= slack, ~np.isfinite(table[FITTED]))
+        if not (same if omitted is None else same | omitted[part]).all():
             return False
     return True
 
@@ -192,7 +195,7 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
                 if point is params:
                     raise
                 continue
-            if not agrees(source, point, real):
+            if not agrees(source, point, real, data.mask):
                 raise Untraceable(DIFFERS)
             compared |= bool(np.isfinite(real).any())
     return compared

@@ -68,6 +68,11 @@ def _replace(holder: Any, numbers: dict[int, Any]) -> None:
                     slot.__set__(holder, numbers[id(value)])
 
 
+def collect_young() -> None:
+    """A recursive helper or a caught exception may be all that holds the stand-ins that outlive a call."""
+    gc.collect(1)
+
+
 def replace_leftovers(tape: Tape, params: Any) -> None:
     """Leave the model as a real call with these parameters would. This reads the whole heap, in some milliseconds."""
     found: list[Any] = []

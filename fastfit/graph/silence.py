@@ -6,6 +6,7 @@ warning filters belong to the whole process, so those that are put in place here
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 from contextlib import suppress
@@ -14,7 +15,17 @@ from typing import Any, cast
 
 LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")  # which printing a traceback leaves in `sys`
 
-_silences: dict[int, Silence] = {}  # by thread
+_silences: list[Silence] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_silences.clear)
+
+
+def _holds_back() -> bool:
+    """Whether this thread is silent. If so, note that it had something to say."""
+    own = [silence for silence in _silences.copy() if silence.thread == get_ident()]
+    for silence in own:
+        silence.broken = True
+    return bool(own)
 
 
 class _Stream:
@@ -23,10 +34,7 @@ class _Stream:
     original: Any = None
 
     def write(self, text: str) -> Any:
-        if (silence := _silences.get(get_ident())) is None:
-            return self.original.write(text)
-        silence.broken = True
-        return len(text)
+        return len(text) if _holds_back() else self.original.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.original, name)
@@ -36,9 +44,7 @@ class _InSilentThread:
     """In a warning filter, the pattern that the module must match."""
 
     def match(self, module: str) -> bool:
-        if silence := _silences.get(get_ident()):
-            silence.broken = True
-        return silence is not None
+        return _holds_back()
 
 
 _STREAMS = {"stdout": _Stream(), "stderr": _Stream()}
@@ -51,7 +57,8 @@ class Silence:
     broken = False  # whether anything was held back
 
     def __init__(self) -> None:
-        self._outer, _silences[get_ident()] = _silences.get(get_ident()), self
+        self.thread = get_ident()
+        _silences.append(self)
         self._last_error = {name: vars(sys)[name] for name in LAST_ERROR if name in vars(sys)}
         self._filters = cast(list[Any], warnings.filters)
         self._filters.insert(0, _FILTER)
@@ -67,10 +74,8 @@ class Silence:
             for name in LAST_ERROR:
                 vars(sys).pop(name, None)
             vars(sys).update(self._last_error)
-        if self._outer is not None:
-            _silences[get_ident()] = self._outer
-            return
-        del _silences[get_ident()]
+        with suppress(ValueError):  # the process has forked
+            _silences.remove(self)
         for name, stream in _STREAMS.items():
             if not _silences and getattr(sys, name) is stream:
                 setattr(sys, name, stream.original)

@@ -15,6 +15,8 @@ import numpy as np
 
 LIBRARIES = (sys.stdlib_module_names - {"test", "code"}) | {"fastfit", "numpy", "scipy", "numba", "pandas", "xarray"}
 STATELESS = frozenset({float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc})
+MUTATORS = frozenset({"__setitem__", "setattr", "append", "extend", "insert", "add", "update", "setdefault", "clear"})
+BY_TEXT = frozenset({"setattr", "vars", "__dict__"})  # ways to set attributes that the code does not name
 MOST_ITEMS = 32  # of a container, that are looked into. One with more holds data, not objects
 LONGEST_TAIL = 1024  # of a list that is saved. A long one is a history, which changes at its end
 MISSING: Any = object()
@@ -30,11 +32,12 @@ class Names(NamedTuple):
 @lru_cache(maxsize=512)
 def names_in(code: CodeType) -> Names:
     inner = [names_in(item) for item in code.co_consts if type(item) is CodeType]
-    stores = [each for each in dis.get_instructions(code) if each.opname.endswith(("_ATTR", "_GLOBAL", "_DEREF"))]
-    stores = [each for each in stores if each.opname.startswith(("STORE", "DELETE"))]
+    stores = [each for each in dis.get_instructions(code) if each.opname.startswith(("STORE", "DELETE"))]
+    named = [each.argval for each in stores if each.opname.endswith(("_ATTR", "_GLOBAL", "_DEREF"))]
+    items = ["__setitem__" for each in stores if each.opname.endswith("_SUBSCR")]
     return Names(
-        frozenset(code.co_names).union(*(each.used for each in inner)),
-        frozenset(each.argval for each in stores).union(*(each.stored for each in inner)),
+        frozenset([*code.co_names, *items]).union(*(each.used for each in inner)),
+        frozenset(named).union(*(each.stored for each in inner)),
     )
 
 
@@ -76,11 +79,11 @@ class Snapshot:
         self._variables: list[tuple[Any, str, Any]] = []
         self._containers: list[tuple[Any, int, Any]] = []  # each, from where it was saved, and the copy
         self._owners: list[tuple[Any, set[str]]] = []  # of attributes, with the names that were looked up
-        self._model, self._pending, seen = function, [function], set()
+        self._model, self._pending, self._seen = function, [function], set[int]()
         while self._pending:
             value = self._pending.pop()
-            if type(value) not in STATELESS and id(value) not in seen:
-                seen.add(id(value))
+            if type(value) not in STATELESS and id(value) not in self._seen:
+                self._seen.add(id(value))
                 self._visit(value)
             if not self._pending:
                 self._look_up_attributes()
@@ -111,6 +114,8 @@ class Snapshot:
         elif kind is SimpleNamespace or not _is_library(kind.__module__):
             self._owners.append((value, set()))
             self._pending.append(kind)
+        elif kind.__dictoffset__:  # a library's wrapper around the user's function
+            self._pending += vars(value).get("func"), vars(value).get("__wrapped__")
 
     def _visit_function(self, function: FunctionType) -> None:
         self._pending += function.__defaults__, function.__kwdefaults__, vars(function).get("__wrapped__")
@@ -146,14 +151,16 @@ class Snapshot:
                 elif namespace is not None and (name in self._stored or _read(namespace, name) is not MISSING):
                     self._save(namespace, name)
             done |= self.used
+            if type(namespace) is dict and kind is not ModuleType and self.used & BY_TEXT:
+                self._pending += [] if id(namespace) in self._seen else [namespace]
 
     def restore(self, wholly: bool) -> None:
-        """Undo the model's assignments. ``wholly`` undoes changes to containers too, and those by any other code."""
+        """Undo what the model's own code may have changed, or ``wholly``, which could undo another thread's work."""
         for place, name, value in self._variables:
             if (wholly or name in self._stored) and _read(place, name) is not value:
                 with suppress(AttributeError, KeyError):  # it is read-only, or another thread has got there first
                     _write(place, name, value)
-        for container, first, saved in self._containers if wholly else ():
+        for container, first, saved in self._containers if wholly or self.used & MUTATORS else ():
             if isinstance(container, list):
                 container[first:] = saved
             elif list(map(id, _contents(container))) != list(map(id, _contents(saved))):

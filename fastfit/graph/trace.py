@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
-from .leftovers import replace_leftovers
+from .leftovers import collect_young, replace_leftovers
 from .nodes import Graph, Node, Recipe, ancestors
 from .operations import OPERATIONS
 from .refusals import MAX_FUNCTIONS, TOO_LONG, Untraceable
@@ -94,10 +93,9 @@ def trace(
         tape.silence = Silence()
     alone = getrefcount(tape)  # every stand-in refers to it
     output, extent = run(function, tape, _stand_in_for(x, tape, shape) if symbolic else x, count)
+    if getrefcount(tape) > alone:
+        collect_young()
     stored = getrefcount(tape) > alone
-    if stored:
-        gc.collect(1)  # a recursive helper or a caught exception may be all that holds them
-        stored = getrefcount(tape) > alone
     if state is not None and (stored or tape.refusal):
         state.restore(stored)
     if getrefcount(tape) > alone:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from opcode import opname
-from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .captures import Captures
 from .dtypes import BOOL, REAL, WHOLE, common_dtype, dtype_of, on_floats
+from .methods import (
+    NUMBERS,
+    TRACERS,
+    arithmetic,
+    as_ufunc,
+    comparison,
+    in_place,
+    is_real,
+    multiplied,
+    refusing,
+    takes_result_locally,
+)
 from .nodes import LEAVES
 from .refusals import BRANCHES, CONVERTS, KEEPS, MAX_STEPS, NEEDS_ARRAY, TESTS_TYPE, TOO_LONG, Untraceable
 from .silence import Silence
 
 MAX_WHOLE_EXPONENT = 32
-NUMBERS = frozenset({float, int, bool, np.float64})
 
 # Filled by `functions`: how to trace a ufunc, or another NumPy function, of a given name.
 UFUNCS: dict[str, Callable[..., Any]] = {}
@@ -140,7 +149,7 @@ class Tape:
     def choose(self, condition: Any, first: Any, second: Any) -> Tracer:
         """``np.where``."""
         result = self.apply("where", condition, first, second)
-        if not (_is_real(first) or _is_real(second)) and (dtype := common_dtype(first, second)).kind in "biu":
+        if not (is_real(first) or is_real(second)) and (dtype := common_dtype(first, second)).kind in "biu":
             self.dtypes[result.index] = dtype
         return result
 
@@ -166,68 +175,6 @@ class Tape:
         return shape
 
 
-def _is_real(value: Any) -> bool:
-    return type(value) is float or (type(value) in TRACERS and value.index not in value.tape.dtypes)
-
-
-def _operator(operation: str, reflected: bool = False, typed: bool = True) -> Callable[[Tracer, Any], Any]:
-    # Every fit traces its model, so the two usual cases avoid the general `Tape.apply`.
-    def method(self: Tracer, other: Any) -> Any:
-        tape, shape, kind = self.tape, self.extent, type(other)
-        if self.index in tape.dtypes and typed:
-            return tape.call(operation, other, self) if reflected else tape.call(operation, self, other)
-        if kind in NUMBERS:
-            tape.constants.append(other)
-            index = -len(tape.constants)
-        elif kind in TRACERS and other.tape is tape and (not shape or other.extent in ((), shape)):
-            index, shape = other.index, shape or other.extent
-        elif reflected:
-            return tape.apply(operation, other, self)
-        else:
-            return tape.apply(operation, self, other)
-        return tape.record((operation, index, self.index) if reflected else (operation, self.index, index), shape)
-
-    return method
-
-
-def _comparison(operation: str, reflected: bool = False) -> Callable[[Tracer, Any], Any]:
-    compare = _operator(operation, reflected, False)
-
-    def method(self: Tracer, other: Any) -> Any:
-        result = compare(self, other)
-        self.tape.dtypes[result.index] = BOOL
-        return result
-
-    return method
-
-
-def _as_ufunc(name: str, reflected: bool = False) -> Callable[..., Any]:
-    if reflected:
-        return lambda self, other: self.tape.call(name, other, self)
-    return lambda self, *other: self.tape.call(name, self, *other)
-
-
-def _multiplied(base: Tracer, times: int) -> Tracer:
-    if times == 1:
-        return base
-    even = _multiplied(base, times // 2) ** 2
-    return even * base if times % 2 else even
-
-
-def refusing(reason: str) -> Callable[..., Any]:
-    return lambda self, *args, **keywords: self.tape.refuse(reason)
-
-
-def _in_place(method: Callable[..., Any]) -> Callable[[Field, Any], Field]:
-    return lambda self, other: self.become(method(self, other))
-
-
-def _takes_result_locally(frame: FrameType) -> bool:
-    """Whether the operation under way ends as ``y += a`` does. ``self.y += a`` would store the tracer for good."""
-    following = next(code for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2] if opname[code] != "CACHE")
-    return opname[following].startswith(("STORE_FAST", "RETURN"))
-
-
 class _ByType(type):
     """NumPy orders a call's operands with `isinstance`, which must not count as the model's own type test."""
 
@@ -244,19 +191,19 @@ class Tracer(metaclass=_ByType):
     index: int
     extent: Any
 
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __lt__, __gt__ = _comparison("less"), _comparison("less", True)
-    __le__, __ge__ = _comparison("less_equal"), _comparison("less_equal", True)
-    __and__ = __rand__ = _as_ufunc("bitwise_and")
-    __or__ = __ror__ = _as_ufunc("bitwise_or")
-    __xor__ = __rxor__ = _as_ufunc("bitwise_xor")
-    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
-    __floordiv__, __rfloordiv__ = _as_ufunc("floor_divide"), _as_ufunc("floor_divide", True)
-    __rpow__ = _as_ufunc("power", True)
-    __abs__, __invert__, __pos__ = _as_ufunc("absolute"), _as_ufunc("invert"), _as_ufunc("positive")
+    __add__, __radd__ = arithmetic("add"), arithmetic("add", True)
+    __sub__, __rsub__ = arithmetic("subtract"), arithmetic("subtract", True)
+    __mul__, __rmul__ = arithmetic("multiply"), arithmetic("multiply", True)
+    __truediv__, __rtruediv__ = arithmetic("divide"), arithmetic("divide", True)
+    __lt__, __gt__ = comparison("less"), comparison("less", True)
+    __le__, __ge__ = comparison("less_equal"), comparison("less_equal", True)
+    __and__ = __rand__ = as_ufunc("bitwise_and")
+    __or__ = __ror__ = as_ufunc("bitwise_or")
+    __xor__ = __rxor__ = as_ufunc("bitwise_xor")
+    __mod__, __rmod__ = arithmetic("remainder"), arithmetic("remainder", True)
+    __floordiv__, __rfloordiv__ = as_ufunc("floor_divide"), as_ufunc("floor_divide", True)
+    __rpow__ = as_ufunc("power", True)
+    __abs__, __invert__, __pos__ = as_ufunc("absolute"), as_ufunc("invert"), as_ufunc("positive")
     __float__ = __int__ = __index__ = __complex__ = refusing(CONVERTS)
     __bool__ = refusing(BRANCHES)
     __hash__ = refusing("it uses a parameter as a key")
@@ -290,7 +237,7 @@ class Tracer(metaclass=_ByType):
             return tape.apply("power", self, exponent)
         if exponent in (0, 1, -1):
             return 1 / self if exponent < 0 else self.copy() if exponent else tape.record(("number", 1.0), self.extent)
-        product = _multiplied(self, abs(int(exponent)))
+        product = multiplied(self, abs(int(exponent)))
         quick = product if exponent > 0 else 1 / product
         tape.constants.append(float(exponent))
         return tape.record(("quick_power", quick.index, self.index, -len(tape.constants)), self.extent)
@@ -304,7 +251,7 @@ class Tracer(metaclass=_ByType):
         result = self.tape.call(ufunc.__name__, *inputs)
         if keywords and type(keywords["out"][0]) is Field:
             return keywords["out"][0].become(result)
-        if keywords and not _takes_result_locally(sys._getframe(1)):
+        if keywords and not takes_result_locally(sys._getframe(1)):
             self.tape.refuse("it writes to a buffer that outlives the call")
         return result
 
@@ -379,11 +326,11 @@ class Field(Tracer):
     __slots__ = ()
     __class__ = np.ndarray  # type: ignore[assignment]
 
-    __iadd__, __isub__ = _in_place(Tracer.__add__), _in_place(Tracer.__sub__)
-    __imul__, __itruediv__ = _in_place(Tracer.__mul__), _in_place(Tracer.__truediv__)
-    __ipow__, __imod__ = _in_place(Tracer.__pow__), _in_place(Tracer.__mod__)
-    __iand__, __ior__ = _in_place(Tracer.__and__), _in_place(Tracer.__or__)
-    __ixor__, __ifloordiv__ = _in_place(Tracer.__xor__), _in_place(Tracer.__floordiv__)
+    __iadd__, __isub__ = in_place(Tracer.__add__), in_place(Tracer.__sub__)
+    __imul__, __itruediv__ = in_place(Tracer.__mul__), in_place(Tracer.__truediv__)
+    __ipow__, __imod__ = in_place(Tracer.__pow__), in_place(Tracer.__mod__)
+    __iand__, __ior__ = in_place(Tracer.__and__), in_place(Tracer.__or__)
+    __ixor__, __ifloordiv__ = in_place(Tracer.__xor__), in_place(Tracer.__floordiv__)
     __array__ = __iter__ = __bool__ = __float__ = refusing(NEEDS_ARRAY)
 
     def __len__(self) -> int:
@@ -456,7 +403,7 @@ def complete_methods() -> None:
     """
     for name in (*UFUNCS, *dir(np.ndarray)):
         if not name.startswith("_") and not hasattr(Tracer, name):
-            setattr(Tracer, name, _as_ufunc(name) if name in UFUNCS else property(refusing(f"it uses .{name}")))
+            setattr(Tracer, name, as_ufunc(name) if name in UFUNCS else property(refusing(f"it uses .{name}")))
 
 
-TRACERS = frozenset({Scalar, Field})
+TRACERS.update((Scalar, Field))

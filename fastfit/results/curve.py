@@ -92,8 +92,8 @@ class Curve:
             raise ValueError(MODEL_CHANGED) from error
         if (seen := hash(values.tobytes())) != self._passed:
             with np.errstate(all="ignore"):
-                real = spread_over(values, problem.data.shape)
-                same = problem.traced is None or agrees(problem.source.unweighted(), solution.params, real, SAME)
+                real, graph = spread_over(values, problem.data.shape), problem.source.unweighted
+                same = problem.traced is None or agrees(graph(), solution.params, real, problem.data.mask, SAME)
             if not (same and gives_fitted_squares(problem, solution)):
                 raise ValueError(MODEL_CHANGED)
             self._passed = seen

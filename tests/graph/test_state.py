@@ -97,12 +97,26 @@ def caching_from_x():
     return model, lambda: [cache["params"]]
 
 
+def caching_in_two_steps():
+    cache = {}
+
+    def model(x, a, b, c):
+        if cache.get("size") != len(x):
+            cache["size"] = len(x)
+            cache["x"] = np.interp(x, [0, 9], [0, 9])
+        vars(model).update(params=(a, b, c))
+        return decay(cache["x"], a, b, c)
+
+    return model, lambda: [model.params]
+
+
 def never_compiled():
     model, read = in_a_history()
     return plain(model), read
 
 
 KEEPERS = [on_self, in_a_global, in_a_closure, in_a_history, out_of_sight, remembering, caching_from_x, never_compiled]
+KEEPERS += [caching_in_two_steps]
 KEEPERS += [lambda: remembering(lambda t: special.exprel(t) * t + 1)]  # whose trace stops between two assignments
 
 
