@@ -165,8 +165,17 @@ def _with_x(traced: Trace, data: Data) -> Trace:
     return traced._replace(inputs=inputs)
 
 
+def _are_close(source: Source, params: np.ndarray, real: np.ndarray, share: float) -> bool:
+    """The usual case, which needs no Jacobian: all are finite, and no terms cancel."""
+    errors = source.row(Options(), params, FITTED)
+    errors -= real
+    return bool(max(errors.max(), -errors.min()) <= share * max(float(real.max()), -float(real.min())) < math.inf)
+
+
 def agrees(source: Source, params: np.ndarray, real: np.ndarray, omitted: Any, share: float = ROUNDING) -> bool:
     """Whether a graph is finite where these values are, and within a share of the largest, but at omitted points."""
+    if source.points > CHECKED_POINTS and _are_close(source, params, real, share):
+        return True
     finite, first = np.isfinite(real), 0
     finite &= True if omitted is None else ~omitted
     floor = share * abs(real[finite].astype(float, copy=False)).max(initial=0)
