@@ -16,7 +16,7 @@ from ..arguments.options import positive, whole
 from ..direct import has_better_basis, in_chebyshev_basis, solve_plainly
 from ..engine.compiled import CompiledSource
 from ..errors import FitWarning
-from ..fitting import deliver, minimise
+from ..fitting import confirmed, deliver, minimise
 from ..kernels.records import POISSON
 from ..kernels.status import CONVERGED, INVALID_DATA, NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
 from ..problem import Problem, pose
@@ -98,7 +98,7 @@ def ransac(
         raise ValueError("ransac judges residuals, not counts; in place of loss='poisson' give sigma=np.sqrt(y + 1)")
     conditioned = problem.source.count > 2 and isinstance(problem.source, CompiledSource) and has_better_basis(problem)
     penalised = problem.options.ridge or problem.options.lasso or problem.choices.validated
-    result = deliver(in_chebyshev_basis(problem, find) if conditioned and not penalised else find(problem))
+    result = deliver(in_chebyshev_basis(problem, find) if conditioned and not penalised else confirmed(problem, find))
     for doubt in result._consensus.doubts:
         warnings.warn(doubt, FitWarning, stacklevel=2)
     return result

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.nodes import Node, ancestors
+from ..graph.operations import numpy_function
 
 # From a result and the other operand: the first operand, and the second.
 INVERSES: dict[str, tuple[Callable[..., Any], ...]] = {
@@ -27,16 +28,6 @@ INVERSES: dict[str, tuple[Callable[..., Any], ...]] = {
     "log": (np.exp,),
 }
 DEEPEST = 50  # operations through which a factor is passed down
-
-
-def _function(operation: str) -> Callable[..., Any]:
-    if hasattr(np, operation):
-        return getattr(np, operation)
-    import scipy.special
-
-    if operation.startswith("wofz_"):
-        return lambda a, b: getattr(scipy.special.wofz(a + 1j * b), operation.removeprefix("wofz_"))
-    return getattr(scipy.special, operation)
 
 
 class Evaluation:
@@ -64,7 +55,7 @@ class Evaluation:
 
     def _compute(self, node: Node) -> Any:
         if node.operands:
-            result = _function(node.operation)(*[self.values[operand] for operand in node.operands])
+            result = numpy_function(node.operation)(*[self.values[operand] for operand in node.operands])
             return result if result.dtype.kind == "f" else result.astype(float)
         if node.operation == "parameter":
             if not self.known & node.parameters:
