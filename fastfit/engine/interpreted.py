@@ -16,6 +16,7 @@ from ..kernels.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
 from .settings import EPSILON, Options
 from .solution import FLOAT, Solution
+from .sound_bounds import TOLERABLE, sound_box
 
 Run = Callable[[Options, np.ndarray], Solution]  # the solver, from a box
 
@@ -150,12 +151,25 @@ class PythonSession:
             options = _for_differences(options, min(len(self._known) - len(differences.free), 1000))
             self.hasty = options.loss not in (SQUARED, POISSON) and not (options.method or differences.central)
         solution, self.hasty = run(self._with_errors(options), box), False
-        if self._is_doubtful(solution):
-            self._check_repeatable(solution.params)
-            solution = solution if model.jac else self._go_on_carefully(solution, options, run)
+        solution = self._made_sure(solution, options, run)
+        if (sound := sound_box(self.call, solution.params, box, model.precision)) is not None:
+            solution = self._made_sure(self._start_again(sound, options, run), options, run)
         if options.with_errors and solution.head.status == CONVERGED and not (options.ridge or options.lasso):
             self._restore_signs(solution)
         return solution
+
+    def _made_sure(self, solution: Solution, options: Options, run: Run) -> Solution:
+        if not self._is_doubtful(solution):
+            return solution
+        self._check_repeatable(solution.params)
+        return solution if self.model.jac else self._go_on_carefully(solution, options, run)
+
+    def _start_again(self, box: np.ndarray, options: Options, run: Run) -> Solution:
+        """From the same start, within bounds at which the values are noisy but usable."""
+        self.box, self._known = box, None
+        if self.model.jac is None:
+            self._differ(box, max(self.model.precision, TOLERABLE), True)
+        return run(self._with_errors(options), box)
 
     def _with_errors(self, options: Options) -> Options:
         differences = self.differences

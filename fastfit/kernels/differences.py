@@ -17,6 +17,8 @@ new_request = local(Request)
 def needs_slopes(solver: Solver) -> int:
     """Whether the pass that is asked for needs a true Jacobian. The job's columns hold the trial's values."""
     asked, job = solver.request, solver.job
+    if solver.edge.task:  # only the cost matters, and differences on the very edge would spoil the steps
+        return 0
     if asked.kind == MEDIAN or solver.anchoring or solver.settings.method:
         return asked.kind != MEDIAN
     block, request = new_block(), new_request()

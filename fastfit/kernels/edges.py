@@ -78,7 +78,7 @@ def narrow_down(solver: Solver) -> bool:
         if edge.stride > 100.0 * WIDENING * edge.scale:
             return False
     solver.trial[culprit] = following
-    closest = 0.0 if edge.task == ENDING else 0.25 * grain(solver)
+    closest = 0.25 * grain(solver)
     return following != edge.inside and following != edge.outside and not abs(edge.inside - edge.outside) < closest
 
 
@@ -172,7 +172,8 @@ def advance_on_edge(solver: Solver) -> int:
         edge.limit = limit
         return survey(solver, 0)
     if edge.task == ENDING:
-        edge.task, solver.trial[edge.culprit] = TOUCHING, limit
+        # The function itself may round otherwise than its graph, and must be finite here too.
+        edge.task, solver.trial[edge.culprit] = TOUCHING, limit - edge.side * grain(solver)
         return RUNNING
     edge.bent = abs(limit - edge.expected) > 1e-5 * abs(limit - within_margin(solver, limit))
     inside = within_margin(solver, limit)

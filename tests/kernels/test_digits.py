@@ -53,6 +53,24 @@ def test_a_formula_that_loses_its_digits_at_a_bound_ends_as_a_sound_one_does(nam
     np.testing.assert_allclose(batch.stderr, sound.stderr, rtol=1e-2)
 
 
+@pytest.mark.parametrize("lowest", [0, 1e-12])
+@pytest.mark.parametrize("name", LIMITS)
+def test_so_it_does_as_a_plain_function(name, lowest):
+    fragile, start, Y, sound = near_the_limit(name, 3e-2, 10)
+    for y, expected in zip(Y, sound, strict=True):
+        result = ff.fit(plain(fragile), T, y, start, bounds={"k": (lowest, None)})
+        assert (result.chi2, result.at_bound) == (pytest.approx(expected.chi2, rel=1e-4), expected.at_bound)
+        np.testing.assert_allclose(result.stderr, expected.stderr, rtol=1e-2)
+
+
+def test_a_plain_function_that_is_rough_everywhere_keeps_its_bounds():
+    def rough(t, a, c):
+        return (a * np.exp(-t / 4) + c) * (1 + 1e-9 * np.sin(1e15 * (a + c) % 7 * t))
+
+    result = ff.fit(plain(rough), T, np.exp(-T / 4) - 0.02, (2, 0.5), bounds=(0, np.inf))
+    assert result["c"] < 1e-6
+
+
 def ellipse(grid, height, x0, y0, long, short, angle, floor):
     dx, dy, cosine, sine = grid[0] - x0, grid[1] - y0, np.cos(angle), np.sin(angle)
     return floor + height / (1 + ((dx * cosine + dy * sine) / long) ** 2 + ((dy * cosine - dx * sine) / short) ** 2)

@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize
 
 import fastfit as ff
+from tests.routes import plain
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 X = np.linspace(1, 10, 20)
@@ -76,6 +77,13 @@ def test_so_it_is_under_a_robust_loss(name):
     peer = lowest(curves, y, len(start), loss="huber", f_scale=0.1)
     np.testing.assert_allclose(result.predict(), curves(*peer.x), atol=1e-4)
     assert ff.fit_many(model, X, noisy(clean, 20), start, loss="huber").success.all()
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_so_it_is_by_a_plain_function(name):
+    model, clean, start, curves = EDGES[name]
+    y = noisy(clean, 1)[0]
+    assert ff.fit(plain(model), X, y, start).chi2 == pytest.approx(2 * lowest(curves, y, len(start)).cost, rel=1e-3)
 
 
 def test_a_fit_that_meets_the_edge_on_its_way_leaves_it_again():
