@@ -21,6 +21,7 @@ import numpy as np
 from .arguments.arrays import as_real, is_pandas
 from .arguments.options import whole
 from .arguments.parameters import MAX_PARAMETERS, Signature
+from .arguments.quantities import Measured, unwrap
 
 __all__ = [
     "decay",
@@ -146,11 +147,13 @@ def polynomial(degree: int) -> Polynomial:
 def _columns(table: Any) -> tuple[Any, ...]:
     if is_pandas(table) and table.ndim == 2:
         return tuple(column for _, column in table.items())
-    matrix, mask = as_real(table, "X")
+    numbers, unit = unwrap(table, "X")
+    matrix, mask = as_real(numbers, "X")
     if matrix.ndim not in (1, 2):
         raise ValueError(f"X has shape {matrix.shape}; models.linear needs (points, columns)")
     matrix = matrix if mask is None else np.ma.array(matrix, mask=mask)
-    return (matrix,) if matrix.ndim == 1 else tuple(matrix.T)
+    columns = (matrix,) if matrix.ndim == 1 else tuple(matrix.T)
+    return columns if unit is None else tuple(Measured(column, unit) for column in columns)
 
 
 class _Regression(_Family):
@@ -187,7 +190,7 @@ class Linear:
 
     def __call__(self, table: Any, *coefficients: Any) -> Any:
         model, columns = self.fastfit_adapt(table)
-        return model([_array(column) for column in columns], *coefficients)
+        return model([_array(unwrap(column, "X")[0]) for column in columns], *coefficients)
 
     def fastfit_adapt(self, table: Any) -> tuple[Any, Any]:
         if np.shape(table)[1:] > (MAX_PARAMETERS,):

@@ -9,10 +9,14 @@ import numpy as np
 from .arguments.arrays import is_pandas
 from .arguments.data import read_data
 from .arguments.diagnosis import check_magnitude, check_values, screen, screen_covariance
+from .arguments.dimensions import check_dimensions
+from .arguments.gaps import Gapped, around_gaps, bind_around_gaps, blank_x
 from .arguments.lazy import is_lazy
 from .arguments.options import Choices, read_options
 from .arguments.parameters import Parameters, read_parameters
-from .engine.binding import Binding, bind
+from .arguments.units import Units
+from .engine.binding import Binding
+from .engine.interpreted import ShapeMismatch
 from .engine.measurements import Data
 from .engine.settings import Options
 from .kernels.records import POISSON
@@ -37,12 +41,16 @@ class Problem:
         "source",
         "start_given",
         "traced",
+        "units",
     )
 
     def __init__(
         self, model: Any, data: Data, parameters: Parameters, box: np.ndarray, choices: Choices, binding: Binding
     ) -> None:
         self.model, self.data, self.box, self.choices = model, data, box, choices
+        self.units: Units | None = data.units  # which a pickle keeps, even without the data
+        if data.units is not None and not data.units.checked:
+            check_dimensions(model, data, box[0])
         self.names, self.missing = parameters.names, parameters.missing
         self.start_given = True  # whether the caller chose it, so that its faults are the caller's
         self.options: Options = choices.options
@@ -76,10 +84,32 @@ def check_combination(data: Data, choices: Choices) -> None:
         raise ValueError("sigma_x is weighed against the errors of y; give sigma too")
 
 
+def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | None) -> Parameters:
+    """The parameters, from p0 and the keywords that belong to them, which are used up."""
+    bounds, fixed = keywords.pop("bounds", None), keywords.pop("fixed", None)
+    if units is not None:
+        p0, bounds, fixed = map(units.parameters, (p0, bounds, fixed))
+    return read_parameters(model, p0, bounds, fixed)
+
+
+def keeping_out_gaps(model: Any, data: Data, start: Any, options: Options) -> Any:
+    """The model, which is not to see the points whose x is masked, or NaN and omitted."""
+    return around_gaps(model, data, start) if options.omit_nan or data.mask is not None else model
+
+
 def bind_checked(model: Any, data: Data, start: Any, choices: Choices, screened: bool = True) -> Binding:
     """`bind`, with the checks that the first pass cannot make."""
     screen_covariance(data, choices.options)
-    binding = bind(model, data, start, choices.jac)
+    if screened and type(model) is Gapped:
+        screen(data, choices.options)
+    try:
+        binding = bind_around_gaps(model, data, start, choices.jac)
+    except Exception as error:
+        if screened and not isinstance(error, ShapeMismatch):  # the model may have objected to a NaN
+            check_values(data, choices.options)
+        if data.units is not None:
+            error.add_note("The model gets x and its parameters as bare numbers, without their units.")
+        raise
     if screened and (binding.traced is None or not binding.traced.symbolic):
         screen(data, choices.options)
         binding = (
@@ -110,7 +140,8 @@ def _read_with_any_x(x: Any, y: Any, sigma: Any, labelled: Any) -> Data:
 def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy: bool = False) -> Problem:
     """Check the arguments of `fit`. The keywords are used up.
 
-    ``as_scipy`` lets the model see an x that is None or a labelled object as it is.
+    ``as_scipy`` lets the model see an x that is None or a labelled object as it is, and keeps from it the x of a
+    point whose y is NaN.
     """
     if (is_lazy(y) or is_lazy(x)) and not as_scipy:
         from .cluster.posing import pose_on_dask
@@ -118,14 +149,17 @@ def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy
         return pose_on_dask(model, x, y, p0, keywords)
     given = x
     model, x = adapt(model, x)
-    pop = keywords.pop
-    sigma, sigma_x = pop("sigma", None), pop("sigma_x", None)
-    parameters = read_parameters(model, p0, pop("bounds", None), pop("fixed", None))
-    choices, box = read_options(keywords, model, parameters.names), parameters.box()
+    sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
     if as_scipy and not isinstance(x, np.ndarray | list | tuple):
         data = _read_with_any_x(x, y, sigma, given)
     else:
         data = read_data(x, y, sigma, sigma_x, given)
+    parameters = read_start(model, p0, keywords, data.units)
+    choices, box = read_options(keywords, model, parameters.names), parameters.box()
     check_combination(data, choices)
     check_magnitude(data)
-    return Problem(model, data, parameters, box, choices, bind_checked(model, data, parameters.rows[0], choices))
+    if as_scipy and choices.options.omit_nan and (absent := np.isnan(data.y)).any():
+        blank_x(data, absent)
+    start = parameters.rows[0]
+    model = keeping_out_gaps(model, data, start, choices.options)
+    return Problem(model, data, parameters, box, choices, bind_checked(model, data, start, choices))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -10,26 +11,28 @@ from typing import Any
 import numpy as np
 
 from . import shortcut
-from .arguments.arrays import as_real
-from .arguments.diagnosis import check_values
-from .arguments.options import one_of, positive, whole
-from .arguments.parameters import read_parameters
-from .engine.interpreted import call_model
+from .arguments import scipy_call
+from .arguments.data import size_of
+from .arguments.diagnosis import check_values, screen
+from .arguments.gaps import values_or_none
+from .arguments.parameters import PLAIN_NUMBERS, Signature, read_parameters
+from .arguments.quantities import unwrap
+from .arguments.scipy_call import NO_EXTRAS, Extras
 from .engine.solution import Solution, systems_of
-from .engine.source import RESIDUAL, WEIGHT
+from .engine.source import FITTED, RESIDUAL, WEIGHT
 from .errors import FitError
 from .fitting import minimise, raise_failure
-from .kernels.records import ARCTAN, CAUCHY, SIGMA, UNDETERMINED, Sums
+from .kernels.records import ARCTAN, CAUCHY, SIGMA, SURVEY, UNDETERMINED, Sums
 from .kernels.status import CONVERGED, NOT_FINITE, TOO_FEW_POINTS
 from .problem import Problem, pose
 from .results.result import Result
+from .scipy_callback import Reporter, report_steps
 
 UNBOUNDED = (-math.inf, math.inf)
-# These steer MINPACK's and least_squares' iterations. The optimum does not depend on them.
-HINTS = frozenset(
-    "ftol xtol gtol epsfcn factor diag x_scale diff_step tr_solver tr_options jac_sparsity verbose workers".split()  # noqa: SIM905
-)
-LOSSES = ("linear", "huber", "soft_l1", "cauchy", "arctan")
+SEQUENCES = (np.ndarray, list, tuple)  # the kinds of xdata that SciPy converts
+DEPENDENT = 1e-7  # the singular value, among unit columns, that the error of forward differences can explain
+LOWER = 1e-3  # the share of χ² by which one answer must beat another to be told from it
+ROBUST = ("loss", "scale", "tuning")
 
 
 def curve_fit(
@@ -67,95 +70,176 @@ def curve_fit(
     array([4.02, 0.7 ])
     """
     options: dict[str, Any] = {}
-    loss = None
+    extras = NO_EXTRAS
+    if check_finite and nan_policy != "omit":  # SciPy then does not read it
+        nan_policy = None
     if kwargs or method or jac is not None or nan_policy:
-        options, loss = _translate(kwargs, method, jac, nan_policy)
+        options, extras = scipy_call.read_keywords(kwargs, method, jac, nan_policy)
     if bounds is not UNBOUNDED:
-        options["bounds"] = bounds
+        options["bounds"] = scipy_call.unlabelled(bounds)
     if sigma is not None:
         options["sigma"] = sigma
-    if type(p0) is np.ndarray and p0.ndim > 1:
-        p0 = p0.ravel()
-    if type(ydata) is not np.ndarray or ydata.size == 1:
-        ydata = _spread_scalar(f, xdata, ydata, p0, options)
-    if (
-        p0 is not None
-        and loss is None
-        and "loss" not in options
-        and (method != "lm" or bounds is UNBOUNDED)
-        and not full_output
-        and (quick := shortcut.fit(f, xdata, ydata, p0, options))
-    ):
-        solution = quick._solution
-        return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
+    if type(p0) not in (tuple, list, np.ndarray) or (type(p0) is np.ndarray and p0.ndim != 1):
+        p0 = scipy_call.read_p0(p0)
+    usual = p0 is not None and extras.loss is extras.callback is None and "loss" not in options and not full_output
+    if usual and (method != "lm" or bounds is UNBOUNDED):
+        try:
+            quick = shortcut.fit(f, xdata, ydata, p0, options)
+        except (TypeError, ValueError):  # SciPy takes more forms of these arguments than `fit` does
+            quick = None
+        if quick:
+            solution = quick._solution
+            return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
     try:
-        if sigma is not None:
-            options["sigma"] = _without_infinity(sigma)
-        problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
-        problem.missing, problem.start_given = (), p0 is not None
-        if method == "lm" and np.isfinite(problem.box[1:]).any():
-            raise ValueError("Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox' instead.")
-        result = _minimise_inside(problem) if loss is None else _reweighted(problem, *loss)
-        if problem.options.loss in (CAUCHY, ARCTAN):
-            result = _or_nearest_minimum(problem, result)
-        head = result._solution.head
-        if head.status != CONVERGED:
-            _raise_as_scipy(result)
+        checks_x = (check_finite or (check_finite is nan_policy is None)) and isinstance(xdata, SEQUENCES)
+        problem, points = _pose(f, xdata, ydata, p0, options, extras, method, None if checks_x else nan_policy or "")
+        result = _solve(problem, extras)
     except ValueError as error:
         if nan_policy == "raise" and "is NaN" in str(error):
             raise ValueError(f"The input contains nan values: {error}") from None
         raise
+    found = result._solution.params.copy(), _covariance(result, extras.loss, absolute_sigma)
+    return (*found, _details(result, points, sigma), result.message, 1) if full_output else found
 
+
+def _covariance(result: Result, loss: Any, absolute_sigma: bool) -> np.ndarray:
+    head = result._solution.head
     if head.flags & UNDETERMINED or (head.dof <= 0 and not absolute_sigma):
         from scipy.optimize import OptimizeWarning
 
         cause = f"the data do not determine {', '.join(result.undetermined)}" if head.flags else "no degrees of freedom"
-        warnings.warn(f"Covariance of the parameters could not be estimated: {cause}", OptimizeWarning, stacklevel=2)
-        covariance = np.full((len(problem.names),) * 2, np.inf)
+        warnings.warn(f"Covariance of the parameters could not be estimated: {cause}", OptimizeWarning, stacklevel=3)
+        return np.full((len(result.names),) * 2, np.inf)
+    robust = loss is not None or result._problem.options.loss
+    inverse, cost = _robust_errors(result, loss) if robust else (result._solution.inverse, head.chi2)
+    return inverse * (1.0 if absolute_sigma else cost / head.dof)
+
+
+def _read_data(f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any], policy: Any) -> tuple[Any, Any, Any]:
+    """The model, x and y. ``policy`` is None if x must be finite, and else the ``nan_policy``, which may be empty."""
+    xdata = scipy_call.read_numbers(xdata) if isinstance(xdata, SEQUENCES) else xdata
+    ydata = scipy_call.read_numbers(ydata)
+    numbers, unit = unwrap(ydata, "y")
+    single = unit is None and size_of(numbers) == 1
+    if not (single or policy is not None) or hasattr(f, "fastfit_adapt"):
+        return f, xdata, ydata
+    try:
+        start = read_parameters(f, p0, options.get("bounds"), None).box()[0]
+    except ValueError:  # they have units, or a fault that is named later
+        return f, xdata, ydata
+    if policy is not None and (x := scipy_call.unchecked_x(f, xdata, start, policy)) is not None:
+        f, xdata = scipy_call.Unchecked(f, x), None
+        if "jac" in options:
+            options["jac"] = scipy_call.Unchecked(options["jac"], x)
+    if single:  # one value of y stands for as many as the model returns
+        values = values_or_none(f, np.asarray(xdata, float) if isinstance(xdata, SEQUENCES) else xdata, start)
+        ydata = ydata if values is None else np.full(values.shape or 1, np.ravel(numbers)[0])
+    return f, xdata, ydata
+
+
+def _pose(
+    f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any], extras: Extras, method: Any, policy: Any
+) -> tuple[Problem, int | None]:
+    """The problem, and the number of its points that are the caller's if some were added."""
+    if p0 is not None and not (type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0))):
+        p0 = scipy_call.read_p0(p0)
+    if "bounds" in options:
+        options["bounds"] = scipy_call.read_bounds(options["bounds"])
+    f, xdata, ydata = _read_data(scipy_call.read_model(f, p0), xdata, ydata, p0, options, policy)
+    if "sigma" in options:
+        options["sigma"] = scipy_call.read_sigma(options["sigma"], size_of(ydata))
+    mixed = (
+        len(shape := np.shape(unwrap(options.get("sigma", 1.0), "sigma", True)[0])) == 2 and shape[0] == shape[1] > 1
+    )  # perhaps a covariance
+    robust = {name: options.pop(name) for name in ROBUST if mixed and name in options}
+    problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
+    problem.missing, problem.start_given = (), p0 is not None
+    if method == "lm" and np.isfinite(problem.box[1:]).any():
+        raise ValueError("Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox' instead.")
+    if extras.callback is not None:
+        screen(problem.data, problem.options)
+        problem.source = problem.source.with_data(mask=problem.data.mask)
+    if robust or (mixed and extras.loss) or (method in ("trf", "dogbox") and _has_too_few_points(problem)):
+        return _whitened(problem, robust)
+    return problem, None
+
+
+def _has_too_few_points(problem: Problem) -> bool:
+    data, free = problem.data, np.count_nonzero(problem.free)
+    if data.y.size >= free and data.mask is None and not problem.options.omit_nan:
+        return False
+    return bool(0 < Sums.from_buffer(problem.source.sums(problem.options, problem.box[0], SURVEY).data).used < free)
+
+
+def _whitened(problem: Problem, robust: dict[str, Any]) -> tuple[Problem, int]:
+    """The same fit with independent errors of 1, and with its points repeated if they are fewer than the parameters.
+
+    SciPy applies a loss to the residuals that the Cholesky factor of a covariance matrix has whitened.
+    """
+    source: Any = problem.source
+    screen(problem.data, problem.options)
+    source, y = source.with_data(mask=problem.data.mask), np.array(problem.data.y, float)
+    weights = source.table(problem.options, problem.box[0])[WEIGHT]
+    known = np.flatnonzero(weights)
+    index = np.tile(known, math.ceil(source.count / len(known)))
+    y = (y if problem.data.covariance is None else source.whiten(y))[index] * weights[index]
+
+    def model(_: Any, *params: Any) -> np.ndarray:
+        return np.asarray(source.table(problem.options, np.array(params, float))[FITTED, index] * weights[index])
+
+    named = scipy_call.Renamed(model, Signature(problem.names, source.count, None))
+    other = pose(named, None, y, problem.box[0], robust | {"bounds": problem.box[1:]}, as_scipy=True)
+    other.options = (other.options if robust else problem.options)._replace(
+        max_iterations=problem.options.max_iterations
+    )
+    other.start_given = problem.start_given
+    return other, len(known)
+
+
+def _solve(problem: Problem, extras: Extras) -> Result:
+    """The converged result, or SciPy's exception."""
+    report = None if extras.callback is None else Reporter(problem, extras.callback, extras.loss)
+    if extras.loss is not None:
+        result = _reweighted(problem, *extras.loss, report)
     else:
-        robust = loss is not None or problem.options.loss
-        inverse, cost = _robust_errors(result, loss) if robust else (result._solution.inverse, head.chi2)
-        covariance = inverse * (1.0 if absolute_sigma else cost / head.dof)
-    if full_output:
-        return result._solution.params.copy(), covariance, _details(result), result.message, 1
-    return result._solution.params.copy(), covariance
+        if report is not None:
+            report_steps(problem, report)
+        result = _minimise_inside(problem)
+    if problem.options.loss in (CAUCHY, ARCTAN):
+        result = _or_nearest_minimum(problem, result)
+    if extras.step is not None and extras.loss is None and not problem.options.loss:
+        result = _or_with_given_step(problem, result, extras.step)
+    if result._solution.head.status != CONVERGED:
+        _raise_as_scipy(result)
+    if report is not None:
+        report(result.params, last=True)
+    return result
 
 
-def _translate(given: dict[str, Any], method: Any, jac: Any, nan_policy: Any) -> tuple[dict[str, Any], Any]:
-    """The options of `fit`, and SciPy's ``(ρ, f_scale)`` if the loss is a function."""
-    if "args" in given:
-        raise ValueError("'args' is not a supported keyword argument.")
-    if nan_policy == "propagate":
-        raise ValueError("`nan_policy='propagate'` is not supported by this function.")
-    if nan_policy not in (None, "raise", "omit"):
-        raise ValueError("nan_policy must be one of {None, 'raise', 'omit'}")
-    for name in given.keys() - HINTS - {"maxfev", "max_nfev", "loss", "f_scale", "col_deriv"}:
-        raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
-    if method is not None:
-        one_of(method, "method", ("lm", "trf", "dogbox"))
-    options: dict[str, Any] = {"nan_policy": "omit"} if nan_policy == "omit" else {}
-    if callable(jac):
-        options["jac"] = (lambda *args: np.transpose(jac(*args))) if given.get("col_deriv") else jac
-    elif jac is not None:
-        one_of(jac, "jac", ("2-point", "3-point", "cs"))
-    if limit := given.get("max_nfev") or given.get("maxfev"):
-        options["max_iter"] = whole(int(limit), "maxfev")
-    loss, bend = given.get("loss", "linear"), positive(given.get("f_scale", 1.0), "f_scale")
-    if callable(loss):
-        return options, (loss, bend)
-    if one_of(loss, "loss", LOSSES) != "linear":
-        options |= {"loss": loss, "scale": bend, "tuning": 1.0}
-    return options, None
+def _or_with_given_step(problem: Problem, result: Result, relative: Any) -> Result:
+    """A noisy model, or a staircase, has a useful slope only over the step that the caller gave for SciPy's solver."""
+    head, (start, lower, upper) = result._solution.head, problem.box
+    sound = head.status == CONVERGED and not head.flags & UNDETERMINED
+    if (sound and result.compiled) or not problem.free.all() or head.used <= len(start):
+        return result
+    from scipy.optimize import least_squares
 
+    def residuals(params: np.ndarray) -> np.ndarray:
+        return np.asarray(problem.source.table(problem.options, params)[RESIDUAL])
 
-def _spread_scalar(f: Callable[..., Any], xdata: Any, ydata: Any, p0: Any, options: dict[str, Any]) -> Any:
-    """One value of y stands for as many as the model returns."""
-    if not np.isscalar(ydata) and getattr(ydata, "size", 0) != 1:
-        return ydata
-    start = read_parameters(f, p0, options.get("bounds"), None).box()[0]
-    x = np.asarray(xdata, float) if isinstance(xdata, list | tuple | np.ndarray) else xdata
-    with np.errstate(all="ignore"):
-        return np.full(call_model(f, x, start).shape or 1, np.ravel(ydata)[0])
+    if not np.isfinite(residuals(start)).all():
+        return result
+    limit = problem.options.max_iterations
+    found = least_squares(residuals, start, bounds=(lower, upper), x_scale="jac", diff_step=relative, max_nfev=limit)
+    sizes, chi2 = np.linalg.norm(found.jac, axis=0), 2 * found.cost
+    determined = found.success and sizes.all() and np.linalg.matrix_rank(found.jac / sizes, DEPENDENT) == len(start)
+    if not determined or chi2 > head.chi2 * (1 - LOWER if sound else 1 + LOWER):
+        return result
+    solution, root = copy.copy(result._solution), np.linalg.pinv(found.jac / sizes) / sizes[:, None]
+    solution.params[:], solution.inverse[:], solution.flag[:] = found.x, root @ root.T, 0
+    solution.head.status, solution.head.flags = CONVERGED, 0
+    solution.head.chi2, solution.head.dof = chi2, head.used - len(start)
+    return Result(problem, solution)
 
 
 def _minimise_inside(problem: Problem) -> Result:
@@ -179,16 +263,6 @@ def _or_nearest_minimum(problem: Problem, result: Result) -> Result:
     return Result(problem, nearest) if sound and (head.status != CONVERGED or nearest.head.cost < head.cost) else result
 
 
-def _without_infinity(sigma: Any) -> Any:
-    """In SciPy an infinite error gives a point no weight. So does one far beyond the others."""
-    values = as_real(sigma, "sigma")[0]
-    if values.ndim != 1 or not (infinite := values == np.inf).any() or infinite.all():
-        return sigma
-    values = np.array(values, float)
-    values[infinite] = 1e100 * np.fmax.reduce(values[~infinite])
-    return np.ma.array(values, mask=np.ma.getmask(sigma))
-
-
 def _raise_as_scipy(result: Result) -> None:
     problem, head = result._problem, result._solution.head
     if head.status == TOO_FEW_POINTS and head.used:
@@ -206,13 +280,9 @@ def _loss_terms(problem: Problem, table: np.ndarray, rho: Callable[..., Any], be
         return np.array(rho((table[RESIDUAL] / bend) ** 2), float)
 
 
-def _reweighted(problem: Problem, rho: Callable[..., Any], bend: float) -> Result:
+def _reweighted(problem: Problem, rho: Callable[..., Any], bend: float, report: Reporter | None) -> Result:
     """A loss that only Python can evaluate, as a series of weighted fits."""
     source, box = problem.source, problem.box.copy()
-    if problem.data.covariance is not None:
-        raise ValueError(
-            "a robust loss judges single points, which a covariance matrix mixes; give sigma for each point"
-        )
     solution: Solution = source.solve(problem.options._replace(max_iterations=0), box)
     for _ in range(problem.options.max_iterations):
         table = source.table(problem.options, box[0])
@@ -226,6 +296,8 @@ def _reweighted(problem: Problem, rho: Callable[..., Any], bend: float) -> Resul
         variance = solution.inverse.diagonal() * solution.head.chi2 / solution.head.used if solution.head.used else 0
         if solution.head.status != CONVERGED or (moved <= 1e-14 * variance + 1e-26 * box[0] ** 2).all():
             return Result(problem, solution)
+        if report is not None:
+            report(box[0])
     raise FitError("Optimal parameters not found: the weights of the loss did not settle", Result(problem, solution))
 
 
@@ -255,11 +327,14 @@ def _robust_errors(result: Result, loss: Any) -> tuple[np.ndarray, float]:
     return root / values[kept] @ root.T, cost
 
 
-def _details(result: Result) -> dict[str, Any]:
+def _details(result: Result, points: int | None, sigma: Any) -> dict[str, Any]:
     """MINPACK's ``infodict``: residuals as f - y, and the QR factors of their Jacobian, unpivoted."""
     problem, count = result._problem, len(result.names)
     table = problem.source.table(problem.options, result.params, True)
+    if sigma is not None and problem.data.covariance is None and points is None:
+        signs = scipy_call.signs_of(sigma)
+        table = table * (signs if signs.size in (1, table.shape[1]) else 1.0)
     table = table[:, table[WEIGHT] != 0]
     factors = np.linalg.qr(np.vstack([table[:count], -table[RESIDUAL]]).T, "raw")[0]
-    details = {"nfev": result._solution.head.iterations + 1, "fvec": -table[RESIDUAL], "fjac": factors[:count]}
+    details = {"nfev": result._solution.head.iterations + 1, "fvec": -table[RESIDUAL, :points], "fjac": factors[:count]}
     return details | {"ipvt": np.arange(count, dtype=np.int32), "qtf": factors[count, :count]}

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-UNLABELLED = frozenset({np.ndarray, type(None), float, int, np.float64})
+from .pairing import check_beside, conflict, differ, indexes_of, mismatch
+from .quantities import BARE, without_unit
 
 
 def is_pandas(value: Any) -> bool:
@@ -17,12 +18,11 @@ def is_pandas(value: Any) -> bool:
 
 
 def _find_family(kind: type) -> str:
-    """What an array of this type holds beside its values: an "index", "dims", a "mask", or nothing."""
+    """What an array of this type holds beside its values: an "index", "dims", or no labels."""
     if kind.__module__.startswith("pandas"):
         return "index" if hasattr(kind, "iloc") else ""
-    if kind.__module__.startswith("xarray."):
-        return "dims" if hasattr(kind, "indexes") and hasattr(kind, "variable") else ""
-    return "mask" if hasattr(kind, "mask") and issubclass(kind, np.ma.MaskedArray) else ""
+    labelled = kind.__module__.startswith("xarray.") and hasattr(kind, "indexes") and hasattr(kind, "variable")
+    return "dims" if labelled else ""
 
 
 _family: Callable[[type], str] = lru_cache(maxsize=256)(_find_family)
@@ -37,32 +37,25 @@ def _from_pandas(value: Any) -> Any:
     return np.array([], "datetime64[s]") if "M" in kinds else value
 
 
-def _mask_of(value: Any, shape: tuple[int, ...]) -> np.ndarray | None:
-    """Of a masked array, or of a list that holds some. None if nothing is masked."""
-    if type(value) is not list and type(value) is not tuple:
-        mask: Any = np.ma.getmask(value) if _family(type(value)) == "mask" else None
-        return mask if mask is not None and np.count_nonzero(mask) else None
-    if len(shape) < 2 or (len(shape) == 2 and "mask" not in map(_family, set(map(type, value)))):
-        return None
-    masks = [_mask_of(row, shape[1:]) for row in value]
-    if all(mask is None for mask in masks):
-        return None
-    return np.array([np.zeros(shape[1:], bool) if mask is None else mask for mask in masks])
+def _as_array(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    value, mask = without_unit(value, name), None
+    if type(value).__module__.startswith("dask.array"):  # NumPy would compute it too, but drop the masks of its chunks
+        value = without_unit(value.compute(), name)
+    if is_pandas(value):
+        value = _from_pandas(value)
+    elif isinstance(value, np.ndarray) and np.count_nonzero(getattr(value, "_mask", False)):
+        mask = np.ma.getmaskarray(value)
+    try:
+        return np.asarray(value), mask
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths; give every row the same length") from None
 
 
 def as_real(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """The values, not copied if they are real numbers already, and their mask if any is set."""
+    """The values, not copied if they are real numbers already, and their mask if any is set. A unit is refused."""
     mask = None
-    if type(value) is not np.ndarray:
-        given, listed = value, type(value) is list
-        if not listed and is_pandas(value):
-            value = _from_pandas(value)
-        try:
-            value = np.asarray(value)
-        except ValueError:
-            raise ValueError(f"{name} has rows of different lengths; give every row the same length") from None
-        if value.ndim > 1 or not listed:
-            mask = _mask_of(given, value.shape)
+    if type(value) is not np.ndarray or value.dtype.kind == "O":
+        value, mask = _as_array(value, name)
     kind = value.dtype.kind
     if kind in "biuf":
         return (value.astype(float) if value.dtype.itemsize > 8 else value), mask
@@ -82,6 +75,11 @@ def as_real(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         raise TypeError(f"{name} must hold real numbers, not {type(first).__name__}") from None
 
 
+def with_nan(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """So that what lies under a mask cannot pass for a value."""
+    return values if mask is None else np.where(mask, np.nan, values)
+
+
 def labelled_in(value: Any) -> list[Any]:
     """The pandas and xarray objects that an argument is, or that it lists."""
     if type(value) is not list and type(value) is not tuple:
@@ -90,11 +88,6 @@ def labelled_in(value: Any) -> list[Any]:
         return []
     kinds = {kind for kind in set(map(type, value)) if _family(kind) in ("index", "dims")}
     return [item for item in value if type(item) in kinds] if kinds else []
-
-
-def _differ(first: Any, second: Any) -> bool:
-    """Whether two indexes label as many points in different ways."""
-    return first is not second and not first.equals(second) and len(first) == len(second)
 
 
 def _check_dimensions(arrays: list[tuple[str, Any]], arguments: dict[str, Any]) -> None:
@@ -106,7 +99,7 @@ def _check_dimensions(arrays: list[tuple[str, Any]], arguments: dict[str, Any]) 
                 ".transpose(), or pass .values to pair them by position"
             )
         ours, theirs = first.indexes, second.indexes
-        if any(dim in ours and dim in theirs and _differ(ours[dim], theirs[dim]) for dim in common):
+        if any(differ(ours.get(dim), theirs.get(dim)) for dim in common):
             raise ValueError(
                 f"{name} and {other} have different coordinates; match them with .reindex_like(), or pass .values to "
                 "pair them by position"
@@ -122,22 +115,40 @@ def _check_dimensions(arrays: list[tuple[str, Any]], arguments: dict[str, Any]) 
             )
 
 
+def _check_against_table(items: list[tuple[str, Any]], y: Any) -> list[tuple[str, Any]]:
+    """What is laid along the columns of a table must have their labels. Returns the others, which list its rows."""
+    axes, others = indexes_of(y), []
+    for name, item in items:
+        same_family = _family(type(item)) == _family(type(y)) == "dims"
+        laid = item.shape == y.shape[-1:] if item.ndim == 1 else name != "x"
+        if laid and not same_family:
+            check_beside(name, item, "y", axes, 1)
+        if not (laid and item.ndim == 1):
+            others.append((name, item))
+    return others
+
+
 def check_indexes(**arguments: Any) -> None:
     """Refuse pandas or xarray objects whose points are labelled differently: their positions would be paired."""
-    first, index, arrays = "", None, []
-    for name, value in arguments.items():
-        if type(value) in UNLABELLED:
-            continue
-        for item in labelled_in(value):
-            if _family(type(item)) == "dims":
-                arrays.append((name, item))
-            elif index is None:
-                first, index = name, item.index
-            elif _differ(index, item.index):
-                raise ValueError(
-                    f"{f'the parts of {name}' if name == first else f'{first} and {name}'} have different indexes; "
-                    "align them with .align(), or pass .to_numpy() to pair them by position"
-                )
+    items = [
+        (name, item) for name, value in arguments.items() if type(value) not in BARE for item in labelled_in(value)
+    ]
+    if len(items) < 2:
+        return
+    arrays = [(name, item) for name, item in items if _family(type(item)) == "dims"]
+    y: Any = next((item for name, item in items if name == "y" and item is arguments[name]), None)
+    if y is not None and y.ndim == 2 and y.shape[1] > 1:
+        items = _check_against_table(items, y)
+    rows = [(name, item.index) for name, item in items if _family(type(item)) == "index"]
+    for name, index in rows[1:]:
+        if differ(rows[0][1], index):
+            raise mismatch(rows[0][0], name)
+    for name, item in items if rows else ():
+        axes = indexes_of(item)
+        if _family(type(item)) == "dims" and item.ndim == 1 and conflict(rows[0][1], axes[0]):
+            raise mismatch(rows[0][0], name)
+        if name == "sigma" and item.ndim == 2 and (y is None or y.ndim == 1) and conflict(*axes):  # a covariance
+            raise ValueError("the rows and columns of sigma have different indexes; put them in one order with .loc")
     if len(arrays) > 1:
         _check_dimensions(arrays, arguments)
 

@@ -7,26 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.measurements import COPIED_BYTES, Data
+from ..engine.measurements import COPIED_BYTES, Data, over_points
 from ..engine.solution import FLOAT
-from .arrays import as_real, check_indexes, describe_places, is_pandas
+from .arrays import as_real, check_indexes, describe_places, is_pandas, with_nan
+from .quantities import BARE, unwrap
+from .units import NO_UNITS, Units, take_units
 
 MAX_COVARIANCE_POINTS = 20_000
 BAND = 64  # columns of a matrix that are compared with its rows at a time, within the cache
 
 
+def lists_predictors(x: Any, points: int | None) -> bool:
+    """Whether x is a tuple or list of several predictors, and not of the points."""
+    if type(x) not in (tuple, list) or not len(x) or np.ndim(x[0]) == 0:
+        return False
+    return size_of(x[0], "x") == points or (type(x) is tuple and len(x) != points)
+
+
 def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
-    """x as one array or a tuple of predictors, with any masks. None if it is some other object."""
-    if type(x) in (tuple, list) and len(x) and np.ndim(x[0]) > 0 and (type(x) is tuple or np.size(x[0]) == points):
-        if (
-            type(x) is tuple
-            and all(type(row) is np.ndarray and row.dtype is FLOAT for row in x)
-            and x[0].size == points
-        ):
+    """x as one array or a tuple of predictors, NaN under its masks, and those. None if it is some other object."""
+    if lists_predictors(x, points):
+        if type(x) is tuple and all(type(row) is np.ndarray and row.dtype is FLOAT for row in x):
             return x, []
         pairs = [as_real(row, f"x[{index}]") for index, row in enumerate(x)]
-        if points is None or len(x) != points or pairs[0][0].size == points:
-            return tuple(row for row, _ in pairs), [mask for _, mask in pairs if mask is not None]
+        return tuple(with_nan(*pair) for pair in pairs), [mask for _, mask in pairs if mask is not None]
     if isinstance(x, dict) or (is_pandas(x) and x.ndim > 1):
         return None, []
     if not (hasattr(x, "__array__") or isinstance(x, list | tuple | range | int | float | complex | str)):
@@ -34,9 +38,23 @@ def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
     if getattr(getattr(x, "dtype", None), "names", None):
         return None, []
     array, mask = as_real(x, "x")
+    array = with_nan(array, mask)
     if array.ndim > 1 and array.size != points and array[0].size == points:
         return tuple(array), [] if mask is None else list(mask)
     return array, [] if mask is None else [mask]
+
+
+def convert_units(x: Any, y: Any, sigma: Any, sigma_x: Any) -> tuple[Units, Any, Any, Any, Any]:
+    """The units of x and y, and all four as bare numbers in those."""
+    units, x, y = take_units(x, y, lambda y: lists_predictors(x, size_of(y)))
+    if type(sigma) not in BARE or getattr(sigma, "dtype", FLOAT).kind == "O":
+        sigma = units.sigma(sigma, points=size_of(y))
+    return units, x, y, sigma, None if sigma_x is None else units.sigma_x(sigma_x)
+
+
+def size_of(value: Any, name: str = "y") -> int:
+    """Without computing a Dask array."""
+    return value.size if hasattr(value, "size") else as_real(unwrap(value, name)[0], name)[0].size
 
 
 def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: Any = None) -> Data:
@@ -45,11 +63,14 @@ def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: 
     ``labelled`` is x before a model adapted it, with any pandas index still on it.
     """
     usual = type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT and x.ndim == 1 and x.shape == y.shape
-    if usual and 0 < 2 * y.nbytes <= COPIED_BYTES:
-        data = Data(x.copy(), y.copy(), y.shape, True)
-    else:
+    units = NO_UNITS
+    if not (usual and type(sigma) in BARE and sigma_x is None):
         check_indexes(x=x if labelled is None else labelled, y=y, sigma=sigma, sigma_x=sigma_x)
-        data = _read_any(x, y)
+        units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
+    small = usual and 0 < 2 * y.nbytes <= COPIED_BYTES
+    data = Data(x.copy(), y.copy(), y.shape, True) if small else _read_any(x, y)
+    if units is not NO_UNITS:
+        data.units = units
     if sigma is not None:
         _read_sigma(data, sigma)
     if sigma_x is not None:
@@ -57,11 +78,10 @@ def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: 
     return data
 
 
-def _omit(data: Data, mask: Any) -> None:
-    points = data.y.size
-    if mask.size != points:
-        mask = (mask if mask.shape[-1] == points else mask.T).reshape(-1, points).any(axis=0)
-    data.mask = mask.flatten() if data.mask is None else data.mask | mask.reshape(-1)
+def _omit(data: Data, mask: np.ndarray) -> None:
+    if (points := over_points(mask, data)) is None:
+        raise ValueError(f"a mask of shape {mask.shape} does not say which points of y {data.shape} to leave out")
+    data.mask = points.copy() if data.mask is None else data.mask | points
 
 
 def _read_any(given: Any, y: Any) -> Data:
@@ -108,11 +128,13 @@ def _read_sigma(data: Data, sigma: Any) -> None:
     if values.shape != (points, points) or points == 1:
         data.sigma = _per_point(data, values, "sigma")
         if mask is not None:
-            _omit(data, np.broadcast_to(mask, data.shape) if mask.size != points else mask)
+            _omit(data, mask)
     elif points > MAX_COVARIANCE_POINTS:
         raise ValueError(f"sigma as a covariance matrix is limited to {MAX_COVARIANCE_POINTS} points")
     else:
-        data.covariance = values.astype(float)
+        data.covariance = with_nan(values, mask).astype(float)
+        if mask is not None:  # a masked variance leaves its point out, and a masked covariance of others is refused
+            _omit(data, mask.diagonal())
 
 
 def check_covariance(data: Data) -> None:

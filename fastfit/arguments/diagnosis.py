@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.measurements import Data, missing_points
+from ..engine.measurements import Data, missing_points, over_points
 from ..engine.settings import Options
 from ..engine.solution import Solution
 from ..engine.source import CHUNK, FITTED, WEIGHT, Source
@@ -50,6 +50,8 @@ def check_values(data: Data, options: Options) -> None:
                 bad &= ~data.mask[part]
             elif data.mask is not None and array.ndim > 1 and data.mask.size in (array.shape[0], array.shape[-1]):
                 bad &= ~(data.mask if array.shape[-1] == data.mask.size else data.mask[:, None])
+            elif data.mask is not None and (points := over_points(bad, data)) is not None:
+                bad &= (points & ~data.mask).any()
             if aligned and options.omit_nan:
                 bad &= ~np.isnan(data.y[part])
             if bad.any():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,28 @@ def as_lazy(value: Any, name: str) -> Any:
     return value if value.dtype.kind in "biuf" and value.dtype.itemsize <= 8 else value.astype(float)
 
 
-def in_chunks(array: Any, chunks: Any) -> Any:
-    """Any array as a Dask array of the given chunks. One from memory goes to the workers once."""
+def _checked_block(name: str, chunks: tuple[tuple[int, ...], ...], block: Any, block_id: Any = None) -> Any:
+    declared = tuple(sizes[place] for sizes, place in zip(chunks, block_id, strict=True))
+    if np.shape(block) != declared:
+        raise ValueError(
+            f"block {block_id} of {name} has shape {np.shape(block)} but its chunk was declared as {declared}; "
+            f"declare its true shape, or call {name}.compute_chunk_sizes()"
+        )
+    return block
+
+
+def with_checked_blocks(array: Any, name: str) -> Any:
+    """The same Dask array, whose tasks raise for a block of another shape than declared. Dask takes that on trust."""
+    return array.map_blocks(partial(_checked_block, name, array.chunks), meta=array._meta)
+
+
+def in_chunks(array: Any, chunks: Any, resident: bool = True) -> Any:
+    """Any array as a Dask array of the given chunks. One from memory goes to the workers once, if ``resident``."""
     import dask.array as da
 
     if is_lazy(array):
         return array.rechunk(chunks)
-    return da.from_array(array, chunks, name=False).persist()
+    from .resident import Resident
+
+    array = da.from_array(array, chunks, name=False)
+    return Resident.of(array) if resident else array

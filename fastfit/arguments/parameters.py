@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import as_real, is_pandas
+from .arrays import as_real, is_pandas, with_nan
 
 MAX_PARAMETERS = 500
 PLAIN_NUMBERS = frozenset({float, int, np.float64})
@@ -74,8 +74,14 @@ def _number(value: Any, name: str, absent: float = math.nan) -> Any:
         return absent
     if type(value) is int or type(value) is np.float64:
         return float(value)
-    array = as_real(value, name)[0]
+    array = with_nan(*as_real(value, name))
     return float(array) if array.ndim == 0 else array
+
+
+def _in_order(value: Any, names: tuple[str, ...]) -> Any:
+    """A Series, or the columns of a DataFrame, in the order of the parameters if it is labelled with their names."""
+    labels = list(value.axes[-1]) if is_pandas(value) and hasattr(value, "axes") else []
+    return value[sorted(labels, key=names.index)] if labels and set(labels) == set(names[: len(labels)]) else value
 
 
 def _by_name(entries: Any, names: tuple[str, ...], argument: str) -> list[tuple[int, Any]]:
@@ -90,7 +96,7 @@ def _by_name(entries: Any, names: tuple[str, ...], argument: str) -> list[tuple[
 def _per_parameter(value: Any, names: tuple[str, ...], argument: str, absent: float) -> list[Any]:
     """One entry for each parameter: a number, or in a batch an array over the rows."""
     if type(value) not in (tuple, list):
-        value = _number(value, argument, absent)
+        value = _number(_in_order(value, names), argument, absent)
         if type(value) is float:
             return [value] * len(names)
         value = value.tolist() if value.ndim == 1 else list(np.moveaxis(value, -1, 0))
@@ -170,7 +176,7 @@ def read_parameters(model: Any, p0: Any, bounds: Any, fixed: Any) -> Parameters:
         return Parameters(names, rows, () if p0 else tuple(range(count)), (1 << count) - 1)
     if type(p0) not in (tuple, list) and p0 is not None and not isinstance(p0, Mapping):
         labelled = is_pandas(p0) and p0.ndim == 1 and all(isinstance(label, str) for label in p0.index)
-        p0 = p0.to_dict() if labelled else np.atleast_1d(as_real(p0, "p0")[0])
+        p0 = p0.to_dict() if labelled else np.atleast_1d(_number(_in_order(p0, signature_of(model).names), "p0"))
     elif type(p0) in (tuple, list) and p0 and type(p0[0]) in (tuple, list):
         p0 = as_real(p0, "p0")[0]
     if type(p0) in (tuple, list, np.ndarray):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments.arrays import check_indexes, is_pandas, labelled_in
+from ..arguments.lazy import is_lazy
+from ..arguments.pairing import check_beside, conflict, differ, indexes_of, mismatch
 from .layout import Layout
 
 PER_POINT, PER_ROW = ("x", "sigma", "sigma_x"), ("p0", "where", "fixed", "bounds")
@@ -58,7 +60,7 @@ def _plain(array: Any, name: str, y: Any, dims: tuple[Hashable, ...]) -> Any:
         xarray.align(y, array, join="exact", copy=False)
     except ValueError:
         raise ValueError(f"{name} and Y have different coordinates; match them with {name}.reindex_like(Y)") from None
-    return array.variable.set_dims(dims).data if array.ndim else array.values
+    return array.variable.set_dims(dims).data if array.ndim or not is_lazy(array) else array.values
 
 
 def _coordinate(y: Any, name: Any) -> Any:
@@ -97,6 +99,25 @@ def _by_parameter(p0: Any, y: Any) -> Any:
     return dict(zip(p0[extra[0]].values.tolist(), starts, strict=True)) if named else starts
 
 
+def _check_pandas(name: str, value: Any, y: Any, axes: list[int]) -> None:
+    """Beside a DataFrame, or a DataArray with two dimensions, labels must be those of the axis that they will meet."""
+    if y.ndim != 2 or len(axes) != 1:
+        return
+    labels = indexes_of(y)
+    for item in _leaves(value):
+        if not (is_pandas(item) or (is_xarray(item) and is_pandas(y))) or not (own := indexes_of(item)):
+            continue
+        if name in PER_POINT:
+            check_beside(name, item, "Y", labels, axes[0])
+            wrong = len(own) == 1 and axes == [0] and is_pandas(y) and differ(own[0], labels[0])
+        else:
+            by_name = item.ndim == 1 and name in ("p0", "bounds") and not isinstance(value, Mapping)
+            by_name &= item is value or name == "bounds"
+            wrong = not by_name and (differ if is_pandas(y) else conflict)(own[0], labels[1 - axes[0]])
+        if wrong:
+            raise mismatch(name, "Y")
+
+
 def from_xarray(y: Any, arguments: dict[str, Any], dim: Any, axis: Any) -> tuple[Any, Any, Coordinates]:
     """Y's values, their axes of points, and the rows' coordinates. The other arguments are changed in place."""
     if isinstance(y, Mapping):
@@ -109,6 +130,7 @@ def from_xarray(y: Any, arguments: dict[str, Any], dim: Any, axis: Any) -> tuple
     rows = tuple(name for index, name in enumerate(y.dims) if index not in axes)
     for name in arguments.keys() & {*PER_POINT, *PER_ROW}:
         dims = y.dims if name in PER_POINT else rows
+        _check_pandas(name, arguments[name], y, axes)
         arguments[name] = _converted(arguments[name], lambda array: _plain(array, name, y, dims))  # noqa: B023
     along_points = [name for name, values in y.coords.items() if not set(values.dims) <= set(rows)]
     return y.data, axis, Coordinates(rows, y.coords.to_dataset().drop_vars(along_points).coords)
@@ -123,10 +145,11 @@ def _of_row(value: Any, row: int, rows: int) -> Any:
 
 def check_listed_rows(y: Any, arguments: dict[str, Any], axes: list[int]) -> None:
     """Each labelled array in a list of rows must match the x and the errors of its own row, as in `fit`."""
-    if type(y) is np.ndarray or not labelled_in(y):
-        return
     given = {name: arguments[name] for name in PER_POINT if name in arguments}
-    if type(y) not in (list, tuple):
+    if type(y) is np.ndarray or not labelled_in(y):
+        if len(given) > 1:  # what the rows share must still agree
+            check_indexes(**{name: value for name, value in given.items() if getattr(value, "ndim", 0) == 1})
+    elif type(y) not in (list, tuple):
         if y.ndim == 1:
             check_indexes(**given, Y=y)
     elif 0 in axes:
@@ -140,18 +163,6 @@ def row_labels(y: Any, arguments: dict[str, Any], axes: list[int]) -> Any:
     """The labels of a ``DataFrame``'s fits. Other pandas arguments must carry Y's labels, in the same order."""
     if not is_pandas(y) or y.ndim != 2 or len(axes) != 1:
         return None
-    points, rows = y.axes[axes[0]], y.axes[1 - axes[0]]
     for name in arguments.keys() & {*PER_POINT, *PER_ROW}:
-        for item in filter(is_pandas, _leaves(arguments[name])):
-            if name in PER_ROW:
-                by_name = name == "p0" and item is arguments[name] and item.ndim == 1
-                pairs = [] if by_name or not hasattr(item, "axes") else [(item.axes[0], rows)]
-            elif item.shape == y.shape:
-                pairs = list(zip(item.axes, y.axes, strict=True))
-            else:  # a plain Series of x beside columns that are named is no mismatch
-                pairs = [(item.axes[0], points)] if axes == [0] and hasattr(item, "axes") else []
-            if any(len(own) == len(wanted) and not own.equals(wanted) for own, wanted in pairs):
-                raise ValueError(
-                    f"{name} and Y have different indexes; align them, or pass .to_numpy() to pair them by position"
-                )
-    return rows
+        _check_pandas(name, arguments[name], y, axes)
+    return y.axes[1 - axes[0]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -40,6 +41,16 @@ class Rows:
 def take(column: Any, rows: slice | np.ndarray) -> Any:
     """The given rows of `Rows`. Anything else is shared by all rows."""
     return column.take(rows) if type(column) is Rows else column
+
+
+def row_with_gaps(predictors: list[Any], slabs: Iterable[slice]) -> int | None:
+    """The first row whose x is NaN at some points but not at all. Dask arrays are not searched."""
+    held = [row for row in predictors if isinstance(row.given if type(row) is Rows else row, np.ndarray)]
+    for rows in slabs if held else ():
+        absent = np.atleast_2d(sum(np.isnan(take(row, rows)) for row in held))
+        if len(found := np.flatnonzero(absent.any(axis=1) & ~absent.all(axis=1))):
+            return int(rows.start + found[0])
+    return None
 
 
 def _broadcasts(shape: tuple[int, ...], onto: tuple[int, ...]) -> bool:

@@ -80,7 +80,7 @@ def _chunked(varying: list[Rows]) -> list[Any]:
     for rows in varying[1:]:
         sizes = enumerate(rows.given.shape)
         chunks = tuple(y.chunks[axis] if axis < depth and size == y.shape[axis] else -1 for axis, size in sizes)
-        arrays.append(in_chunks(rows.given, chunks))
+        arrays.append(in_chunks(rows.given, chunks, resident=False))
     return arrays
 
 
@@ -143,6 +143,7 @@ class LazyBatchResult(BatchResult):
         problem, shape = self._problem, self._problem.layout.inner
         portable = problem.template is not None and problem.template.traced and problem.template.traced.portable
         if x is not None:
+            x = problem.units.new_x(x)
             if self._own_points(x) is not None:
                 raise ValueError("a lazy batch predicts at an x that the rows share; call .compute() on it first")
             x, shape = self._adapted(x), self._curves(x, np.empty((0, len(self.names)))).shape[1:]

@@ -9,26 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import as_real, describe_places
+from ..arguments.arrays import as_real, describe_places, with_nan
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_values, rules_for, screen
-from ..arguments.lazy import as_lazy, is_lazy
+from ..arguments.gaps import Gapped, Way, around_gaps, bind_interpreted
+from ..arguments.lazy import as_lazy, is_lazy, with_checked_blocks
 from ..arguments.options import read_options
-from ..arguments.parameters import Parameters, has_usable_start, read_parameters
+from ..arguments.parameters import Parameters, has_usable_start
+from ..arguments.quantities import unwrap
+from ..arguments.units import NO_UNITS, take_units
 from ..engine.binding import Binding
 from ..engine.compiled import CompiledSource
-from ..engine.interpreted import PythonEvaluator
 from ..engine.measurements import COPIED_BYTES, Data
-from ..engine.tabulated import TabulatedSource
 from ..kernels.records import INPUTS
-from ..problem import Problem, adapt, bind_checked, check_combination
+from ..problem import Problem, adapt, bind_checked, check_combination, keeping_out_gaps, read_start
 from ..results.global_row import Whole
-from .layout import Layout, Rows, take
+from .layout import Layout, Rows, row_with_gaps, take
 
 SLAB_ROWS = 1 << 18
 SLAB_VALUES = 1 << 21  # of a slab that has to be copied
 SIDES = ("p0 or fixed", "the lower bound", "the upper bound")
 Selection = slice | np.ndarray
+
+
+def _is_stacked(x: Any) -> bool:
+    return type(x) is tuple and any(np.ndim(row) > 0 for row in x)
 
 
 class BatchProblem:
@@ -47,7 +52,9 @@ class BatchProblem:
     def __init__(self, model: Any, x: Any, y: Any, p0: Any, axis: Any, where: Any, keywords: dict[str, Any]) -> None:
         self.model, x = adapt(model, x)
         sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
-        parameters = read_parameters(self.model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
+        self.units, x, y = take_units(x, y, lambda y: _is_stacked(x))
+        sigma, sigma_x = self.units.sigma(sigma), self.units.sigma_x(sigma_x)
+        parameters = read_start(self.model, p0, keywords, None if self.units is NO_UNITS else self.units)
         self.names = parameters.names
         self.choices = read_options(keywords, self.model, self.names)
         if self.choices.validated:
@@ -71,7 +78,8 @@ class BatchProblem:
     def _real(self, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
         if not is_lazy(value):
             return as_real(value, name)
-        return (as_lazy(value, name), None) if self.lazy else as_real(as_lazy(value, name).compute(), name)
+        value = with_checked_blocks(as_lazy(value, name), name)
+        return (value, None) if self.lazy else as_real(value, name)
 
     def _read_y(self, y: Any, axis: Any) -> None:
         values, mask = self._real(y, "Y")
@@ -87,6 +95,7 @@ class BatchProblem:
 
         if mask is not None:
             self.masks.append(self.layout.per_point(own(mask), name))
+            values = with_nan(values, mask) if name == "x" else values
         placed = self.layout.per_point(own(values), name)
         if is_lazy(placed):  # one row's worth, for all to share
             return self._place(*as_real(placed.compute(), name), name)
@@ -119,19 +128,22 @@ class BatchProblem:
         if isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, tuple | list | range)):
             self.original, self.stacked, self.predictors = x, False, []
             return
-        self.stacked = type(x) is tuple and any(np.ndim(row) > 0 for row in x)
+        self.stacked = _is_stacked(x)
         arrays = [self._real(row, "x") for row in (x if self.stacked else (x,))]
         whole, mask = arrays[0]
         if not self.stacked and whole.shape[1:] == layout.inner and whole.ndim > 2 and not layout.accepts(whole):
             self.stacked = True  # a grid, as from np.indices
             arrays = [(row, None if mask is None else mask[index]) for index, row in enumerate(whole)]
         self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
+        if self.choices.options.omit_nan:
+            self.masks += [np.isnan(row) for row in self.predictors if type(row) is not Rows and np.isnan(row).any()]
         # A model that ravels a grid, or is given it ravelled, sees the same shape as in `fit`.
         ravelled = all(values.shape == (layout.points,) for values, _ in arrays)
         self.x_shape = (layout.points,) if ravelled else layout.inner
 
     def _read_where(self, where: Any) -> Any:
-        chosen = as_lazy(where, "where") if self.lazy and is_lazy(where) else np.ma.filled(np.asanyarray(where), False)
+        chosen = self._real(where, "where")[0] if is_lazy(where) else np.asanyarray(unwrap(where, "where")[0])
+        chosen = chosen if is_lazy(chosen) else np.ma.filled(chosen, False)
         if chosen.dtype != bool:
             raise TypeError(f"where must hold True or False for each row, not {chosen.dtype.name} values")
         return self.layout.per_row(~chosen, "where")
@@ -157,16 +169,41 @@ class BatchProblem:
         return np.array([self.parameters.placeholders()] * 3)
 
     def _bind(self) -> None:
-        """Trace on the first row's x, and check what the rows share. Any row may be bad, so none is judged here."""
         self.template: Problem | None = None
         self.together = self.linear = False
         if not self.layout.rows:
             return
+        template = self._bind_template(0)
+        traced, own_x = template.traced, any(type(row) is Rows for row in self.predictors)
+        symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
+        pointwise = traced is not None and traced.portable
+        if own_x and not pointwise and (row := row_with_gaps(self.predictors, self.slabs())) is not None:
+            template = self._bind_template(row)
+            symbolic = symbolic and type(template.model) is Gapped and template.model.way is Way.REPLACED
+        elif traced is not None and not pointwise and None not in traced.predictors:  # it counts the points of x
+            symbolic = symbolic and not any(map(self._may_have_lazy_gaps, self.predictors))
+        source, self.model = template.source, self.model if pointwise else template.model
+        # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
+        self.together = isinstance(source, CompiledSource) and (symbolic or (not own_x and self._masks_all_gaps()))
+        if self.sigma_x and isinstance(source, CompiledSource):  # NaN in them is missing data
+            source.checked = source.checked[: -len(self.sigma_x)] + [True] * len(self.sigma_x)
+
+    def _may_have_lazy_gaps(self, row: Any) -> bool:
+        lazy = type(row) is Rows and is_lazy(row.given)
+        return lazy and (self.choices.options.omit_nan or np.ma.isMaskedArray(row.given._meta))
+
+    def _masks_all_gaps(self) -> bool:
+        """Whether every point at which the shared x is not finite is left out of all the rows."""
+        masks = [mask for mask in self.masks if type(mask) is not Rows]
+        return all(np.logical_or.reduce([np.isfinite(row), *masks]).all() for row in self.predictors)
+
+    def _bind_template(self, row: int) -> Problem:
+        """Trace on one row's x, and check what the rows share. Any row may be bad, so none is judged here."""
         ones, probe = np.ones(self.layout.points), copy.copy(self)
         probe.y, probe.skip, probe.masks = ones, None, [mask for mask in self.masks if type(mask) is not Rows]
         probe.sigma = ones if type(self.sigma) is Rows else self.sigma
         probe.sigma_x = self.sigma_x and [ones] * len(self.sigma_x)
-        data, box = probe.data(0), self._usable_box()
+        data, box = probe.data(row), self._usable_box()
         check_combination(data, self.choices)
         own_x = any(type(row) is Rows for row in self.predictors)
         if not (self.masks or self.lazy or self.choices.options.omit_nan):
@@ -174,16 +211,12 @@ class BatchProblem:
             judged.x = None if own_x else data.x
             check_values(judged, self.choices.options)
         data.sigma = None if data.sigma is None else ones
-        binding = bind_checked(self.model, data, box[0], self.choices, screened=False)
-        source, traced = binding.source, binding.traced
-        self.template = Problem(self.model, data, self.parameters, box, self.choices, binding)
+        may_have_gaps = own_x or self.masks or self.lazy or self.choices.options.omit_nan
+        model = around_gaps(self.model, data, box[0]) if may_have_gaps else self.model
+        binding = bind_checked(model, data, box[0], self.choices, screened=False)
+        self.template = Problem(model, data, self.parameters, box, self.choices, binding)
         self.linear = self.template.linear
-        symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
-        # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
-        clean = all(type(row) is not Rows and np.isfinite(row).all() for row in self.predictors)
-        self.together = isinstance(source, CompiledSource) and (symbolic or clean)
-        if self.sigma_x and isinstance(source, CompiledSource):  # NaN in them is missing data
-            source.checked = source.checked[: -len(self.sigma_x)] + [True] * len(self.sigma_x)
+        return self.template
 
     # Parts of the batch
 
@@ -222,6 +255,7 @@ class BatchProblem:
                 return Rows(np.ma.filled(block, True if block.dtype == bool else np.nan), leading)
             if np.ma.is_masked(block):
                 masks.append(Rows(block.mask, leading, inner))
+                block = with_nan(block.data, block.mask) if any(rows is row for row in self.predictors) else block
             return Rows(np.asarray(block), leading, inner)
 
         other = self._replaced(fill)
@@ -301,7 +335,7 @@ class BatchProblem:
         predictors = tuple(take(row, rows).reshape(self.x_shape) for row in self.predictors)
         x = predictors if self.stacked else predictors[0] if predictors else self.original
         data = read_data(x, y.reshape(self.layout.inner))
-        data.sigma, data.mask = sigma, mask
+        data.sigma, data.mask, data.units = sigma, mask, None if self.units is NO_UNITS else self.units
         if self.sigma_x:
             errors = (take(entry, rows).reshape(-1) for entry in self.sigma_x)
             data.sigma_x = [np.where(row < 0, np.inf, row) for row in errors]
@@ -329,18 +363,15 @@ class BatchProblem:
                 valid[row - rows.start] = self.is_valid(row)
         return valid
 
-    def _bind_row(self, data: Data, box: np.ndarray, valid: bool) -> Binding:
+    def _bind_row(self, model: Any, data: Data, start: np.ndarray, valid: bool) -> Binding:
         """A row that is not ``together``. A model that could not be traced is not tried again."""
         template, choices = self.template, self.choices
         assert template is not None
         if template.traced is not None:
-            start = box[0] if has_usable_start(box) else template.box[0]
-            return bind_checked(self.model, data, start, choices, valid)
+            return bind_checked(model, data, start, choices, valid)
         if valid and choices.options.omit_nan:
             screen(data, choices.options)
-        evaluator = PythonEvaluator(self.model, data.concrete(), data.shape, choices.jac)
-        source = TabulatedSource(evaluator, len(self.names), [data.y, data.sigma, data.mask])
-        return Binding(source, None, template.reason)
+        return bind_interpreted(model, data, len(self.names), choices.jac, template.reason)
 
     def row(self, index: int, valid: bool = False) -> Problem:
         """One row as a problem of its own. ``valid`` says that its data are known to be."""
@@ -349,14 +380,18 @@ class BatchProblem:
             return self._fetched(rows).row(0)
         data, box = self.data(index), (self.boxes(rows)[0] if self.shared_box is None else self.shared_box).copy()
         assert self.template is not None
+        model = self.model
         if self.together:
             source = self.source(rows)
             source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
             binding = Binding(source, self.template.traced, "")
         else:
-            binding = self._bind_row(data, box, valid or self.is_valid(index))
+            start, valid = box[0] if has_usable_start(box) else self.template.box[0], valid or self.is_valid(index)
+            keeps_gaps_out = type(model) is Gapped  # as the template showed that it must
+            model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.choices.options)
+            binding = self._bind_row(model, data, start, valid)
         data.copied &= self.copied
-        return Problem(self.model, data, self.parameters, box, self.choices, binding)
+        return Problem(model, data, self.parameters, box, self.choices, binding)
 
     @property
     def refers_to_x(self) -> bool:

@@ -11,20 +11,23 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..arguments.arrays import describe_places
-from ..arguments.data import read_data
-from ..arguments.diagnosis import rules_for
+from ..arguments.arrays import check_indexes, describe_places
+from ..arguments.data import convert_units, read_data
+from ..arguments.diagnosis import rules_for, screen
+from ..arguments.dimensions import check_dimensions
+from ..arguments.gaps import Gapped, bind_around_gaps
 from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import Choices, read_options
-from ..arguments.parameters import read_parameters
-from ..engine.binding import CHECKED_POINTS, Binding, bind, source_of, trace_model
+from ..arguments.quantities import unwrap
+from ..arguments.units import NO_UNITS
+from ..engine.binding import CHECKED_POINTS, Binding, source_of, trace_model
 from ..engine.compiled import CompiledSource
 from ..engine.measurements import Data
 from ..engine.orthogonal import with_errors_in_x
 from ..engine.settings import Options
 from ..graph.tracer import Untraceable
 from ..kernels.records import INPUTS
-from ..problem import Problem, adapt, check_combination
+from ..problem import Problem, adapt, check_combination, keeping_out_gaps, read_start
 from .source import DaskSource
 
 IN_MEMORY = "or call .compute() on the data and fit them in memory"
@@ -57,37 +60,54 @@ def _per_point(value: Any, name: str, y: Any) -> Any:
         ) from None
 
 
-def _read_x(model: Any, x: Any, y: Any) -> tuple[Any, Any]:
-    if x is None:
-        return model, da.arange(y.size, chunks=y.reshape(-1).chunks).reshape(y.squeeze().shape or (1,))
+def _adapted(model: Any, x: Any) -> tuple[Any, Any]:
     if type(x) is list and any(map(is_lazy, x)):
         x = tuple(x)
     if type(x) is tuple or not is_lazy(x):
-        model, x = adapt(model, x)
-    elif hasattr(model, "fastfit_adapt"):
-        table = as_lazy(x, "X")
-        model = adapt(model, np.empty((1, *table.shape[1:])))[0]
-        x = tuple(table.T) if table.ndim > 1 else (table,)
-    elif (x := as_lazy(x, "x")).ndim > 1 and x.size != y.size == x[0].size:
+        return adapt(model, x)
+    if not hasattr(model, "fastfit_adapt"):
+        return model, x
+    as_lazy(unwrap(x, "X")[0], "X")
+    return adapt(model, np.empty((1, *x.shape[1:])))[0], tuple(x.T) if x.ndim > 1 else (x,)
+
+
+def _read_x(x: Any, y: Any) -> Any:
+    if x is None:
+        return da.arange(y.size, chunks=y.reshape(-1).chunks).reshape(y.squeeze().shape or (1,))
+    if type(x) is not tuple and is_lazy(x) and (x := as_lazy(x, "x")).ndim > 1 and x.size != y.size == x[0].size:
         x = tuple(x)
-    return model, _each(lambda row: _per_point(row, "x", y), x)
+    return _each(lambda row: _per_point(row, "x", y), x)
 
 
-def _bind(model: Any, x: Any, data: Data, start: Any) -> Binding:
-    """The model on the stand-ins. Raises `Untraceable`."""
+def _first_points(x: Any, data: Data) -> Data:
+    """A few points of a lazy x, in memory, without those that are masked or NaN."""
+    few = _each(lambda row: np.ma.filled(da.ravel(row)[:CHECKED_POINTS].compute().astype(float), np.nan), x)
+    rows = np.array([np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in _listed(few)])
+    if (known := ~np.isnan(rows).any(axis=0)).any():
+        rows = rows[:, known]
+    sample = read_data(tuple(rows) if type(x) is tuple else rows[0], np.ones(rows.shape[1]))
+    sample.units = data.units
+    return sample
+
+
+def _bind(model: Any, x: Any, data: Data, start: Any, choices: Choices) -> tuple[Any, Binding]:
+    """The model as it is to be called, and bound to the stand-ins. Raises `Untraceable`."""
     if not is_lazy(x):
-        binding = checked = bind(model, data, start)
+        model = keeping_out_gaps(model, data, start, choices.options)
+        if type(model) is Gapped:
+            screen(data, choices.options)
+        binding = checked = bind_around_gaps(model, data, start)
     else:
         traced = trace_model(model, data.x, len(start), None)
         if None in traced.predictors:
             raise Untraceable("it holds an array of its own (pass that as a further predictor)")
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
-        few = _each(lambda row: np.ma.filled(da.ravel(row)[:CHECKED_POINTS].compute().astype(float), np.nan), x)
-        rows = np.broadcast_arrays(*(np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in _listed(few)))
-        checked = bind(model, read_data(tuple(rows) if type(x) is tuple else rows[0], np.ones(len(rows[0]))), start)
+        checked = bind_around_gaps(model, sample := _first_points(x, data), start)
+        if sample.units is not None:
+            check_dimensions(model, sample, start)
     if checked.reason:
         raise Untraceable(checked.reason)
-    return binding
+    return model, binding
 
 
 def _explain(data: Data, places: list[int | None], options: Options, first: int, columns: list[Any]) -> None:
@@ -112,13 +132,16 @@ def _refuse_combinations(y: Any, sigma: Any, choices: Choices) -> None:
 
 def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
     """As `pose`. The chunks are those of y, and the other arrays are cut to match."""
+    sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
+    check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x)
+    model, x = _adapted(model, x)
+    y = as_lazy(y, "y") if is_lazy(y) and unwrap(y, "y")[0] is y else y  # first, since its size is needed
+    units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
     y = as_lazy(y if is_lazy(y) else da.from_array(np.asanyarray(y), name=False, asarray=False), "y")
     if not y.size:
         raise ValueError("y is empty; there is nothing to fit")
-    model, x = _read_x(model, x, y)
-    pop = keywords.pop
-    sigma, sigma_x = pop("sigma", None), pop("sigma_x", None)
-    parameters = read_parameters(model, p0, pop("bounds", None), pop("fixed", None))
+    x = _read_x(x, y)
+    parameters = read_start(model, p0, keywords, units)
     choices, box = read_options(keywords, model, parameters.names), parameters.box()
     _refuse_combinations(y, sigma, choices)
     sigma, sigma_x = _per_point(sigma, "sigma", y), _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
@@ -126,9 +149,10 @@ def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) 
         raise ValueError("sigma_x has negative values; a standard error cannot be negative")
 
     data = read_data(*(_each(_stand_in, value) for value in (x, y, sigma, sigma_x)))
+    data.units = None if units is NO_UNITS else units
     check_combination(data, choices)
     try:
-        binding = _bind(model, x, data, parameters.rows[0])
+        model, binding = _bind(model, x, data, parameters.rows[0], choices)
     except Untraceable as refusal:
         raise ValueError(
             f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "

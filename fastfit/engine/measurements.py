@@ -12,7 +12,7 @@ COPIED_BYTES = 1 << 20
 class Data:
     """Checked measurements. Per-point arrays are flat, and keep the caller's dtype when they are large."""
 
-    __slots__ = ("copied", "covariance", "mask", "original", "shape", "sigma", "sigma_x", "x", "y")
+    __slots__ = ("copied", "covariance", "mask", "original", "shape", "sigma", "sigma_x", "units", "x", "y")
 
     def __init__(self, x: Any, y: np.ndarray, shape: tuple[int, ...], copied: bool) -> None:
         self.x = x  # an array, a tuple of predictors, or None if x is some other object
@@ -24,6 +24,7 @@ class Data:
         self.covariance: np.ndarray | None = None
         self.mask: np.ndarray | None = None
         self.sigma_x: list[np.ndarray] | None = None
+        self.units: Any = None  # those in which x and y came, if they had any
 
     def concrete(self) -> Any:
         """x as SciPy would pass it to the model."""
@@ -36,15 +37,25 @@ def as_argument(x: Any) -> Any:
     return np.array(x, float)
 
 
+def over_points(flags: np.ndarray, data: Data) -> np.ndarray | None:
+    """For each point, whether an array shaped as x has a flag set for it. None if it does not run along y."""
+    points = data.y.size
+    if flags.size == points:
+        return flags.reshape(-1)
+    if flags.ndim > 1 and points in (flags.shape[-1], flags.shape[0]):
+        return np.asarray((flags if flags.shape[-1] == points else flags.T).reshape(-1, points).any(axis=0))
+    try:
+        return np.broadcast_to(flags, data.shape).reshape(-1)
+    except ValueError:
+        return None
+
+
 def missing_points(data: Data) -> np.ndarray | None:
     """The points at which x is not finite, where x has an axis that runs along y."""
     if type(data.x) is np.ndarray and np.count_nonzero(np.isfinite(data.x)) == data.x.size:
         return None
     missing = np.zeros(data.y.size, bool)
     for row in () if data.x is None else data.x if type(data.x) is tuple else (data.x,):
-        if row.size == missing.size:
-            missing |= ~np.isfinite(row.reshape(-1))
-        elif row.ndim > 1 and missing.size in (row.shape[-1], row.shape[0]):
-            bad = ~np.isfinite(row if row.shape[-1] == missing.size else row.T)
-            missing |= bad.reshape(-1, missing.size).any(axis=0)
+        if (bad := over_points(~np.isfinite(row), data)) is not None:
+            missing |= bad
     return missing if missing.any() else None

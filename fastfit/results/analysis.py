@@ -27,6 +27,7 @@ class Analysis:
         """
         from ..uncertainty.propagation import band
 
+        x, sigma = self._units.new_x(x), self._units.sigma(sigma)
         return band(self._stable or self, x, level, kind, sigma)
 
     def interval(self: Any, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments.gaps import around_new_gaps
+from ..arguments.units import NO_UNITS, Units
 from ..engine.solution import Solution
 from ..kernels.records import AT_BOUND, POISSON, UNDETERMINED
 from ..kernels.status import Status
@@ -53,9 +55,11 @@ class Result(Analysis, Record):
         return self._unposed[0](*self._unposed[1:])
 
     def _kept(self) -> dict[str, Any]:
-        state = {}
+        state, source = {}, self._problem.source
+        # The data may have changed, or gone with their cluster, which need not lose the parameters.
+        lost = ValueError if source is None or source.is_local else Exception
         for name in (*_KEPT, "_solution", "_notes", "_consensus", "_stable", "_shared"):
-            with suppress(ValueError):  # the data have changed, which need not lose the parameters
+            with suppress(lost):
                 state[name] = getattr(self, name)
         problem = state["_problem"] = copy.copy(self._problem)
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
@@ -321,18 +325,30 @@ class Result(Analysis, Record):
         convert = getattr(self._problem.model, "to_powers", None)
         return convert and convert(len(self.names))
 
+    @property
+    def _units(self) -> Units:
+        return self._problem.units or NO_UNITS
+
+    def _curve_at(self, x: Any) -> Curve:
+        """The checked curve, which like the fit keeps the points whose x is NaN from the model."""
+        curve = self._curve
+        curve.check(self._problem, self._solution)
+        if curve.traced is not None or (model := around_new_gaps(curve.model, x)) is curve.model:
+            return curve
+        return Curve(model, None)
+
     def predict(self, x: Any = None) -> np.ndarray:
-        """The fitted curve at x, or at the data's own x."""
+        """The fitted curve at x, or at the data's own x: bare numbers in the unit of y, and NaN where x is masked."""
         if self._stable:
             return self._stable.predict(x)
         if x is None:
             return self._points.fitted()
-        self._curve.check(self._problem, self._solution)
-        return self._curve.values(x, self.params)[()]
+        x = self._units.new_x(x)
+        return self._curve_at(x).values(x, self.params)[()]
 
     def jacobian(self, x: Any = None) -> np.ndarray:
         """The curve's derivatives by the parameters, along a last axis."""
         if x is None:
             return Points(self._problem, self._solution, self._consensus).jacobian()
-        self._curve.check(self._problem, self._solution)
-        return self._curve.jacobian(x, self.params)
+        x = self._units.new_x(x)
+        return self._curve_at(x).jacobian(x, self.params)
