@@ -119,21 +119,22 @@ def _read_data(f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any],
     """The model, x and y. ``policy`` is None if x must be finite, and else the ``nan_policy``, which may be empty."""
     xdata = scipy_call.read_numbers(xdata) if isinstance(xdata, SEQUENCES) else xdata
     ydata = scipy_call.read_numbers(ydata)
-    numbers, unit = unwrap(ydata, "y")
-    single = unit is None and size_of(numbers) == 1
-    if not (single or policy is not None) or hasattr(f, "fastfit_adapt"):
+    single = (len(ydata) == 1 if type(ydata) in (tuple, list) else True) and size_of(ydata) == 1
+    single = single and unwrap(ydata, "y")[1] is None
+    x = None if policy is None else scipy_call.not_finite(xdata, policy)
+    if not (single or x is not None) or hasattr(f, "fastfit_adapt"):
         return f, xdata, ydata
     try:
         start = read_parameters(f, p0, options.get("bounds"), None).box()[0]
     except ValueError:  # they have units, or a fault that is named later
         return f, xdata, ydata
-    if policy is not None and (x := scipy_call.unchecked_x(f, xdata, start, policy)) is not None:
+    if x is not None and (values := values_or_none(f, x, start)) is not None and np.isfinite(values).all():
         f, xdata = scipy_call.Unchecked(f, x), None
         if "jac" in options:
             options["jac"] = scipy_call.Unchecked(options["jac"], x)
     if single:  # one value of y stands for as many as the model returns
         values = values_or_none(f, np.asarray(xdata, float) if isinstance(xdata, SEQUENCES) else xdata, start)
-        ydata = ydata if values is None else np.full(values.shape or 1, np.ravel(numbers)[0])
+        ydata = ydata if values is None else np.full(values.shape or 1, np.ravel(ydata)[0])
     return f, xdata, ydata
 
 
@@ -146,11 +147,9 @@ def _pose(
     if "bounds" in options:
         options["bounds"] = scipy_call.read_bounds(options["bounds"])
     f, xdata, ydata = _read_data(scipy_call.read_model(f, p0), xdata, ydata, p0, options, policy)
+    mixed = False
     if "sigma" in options:
-        options["sigma"] = scipy_call.read_sigma(options["sigma"], size_of(ydata))
-    mixed = (
-        len(shape := np.shape(unwrap(options.get("sigma", 1.0), "sigma", True)[0])) == 2 and shape[0] == shape[1] > 1
-    )  # perhaps a covariance
+        options["sigma"], mixed = scipy_call.read_sigma(options["sigma"], size_of(ydata))
     robust = {name: options.pop(name) for name in ROBUST if mixed and name in options}
     problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
     problem.missing, problem.start_given = (), p0 is not None

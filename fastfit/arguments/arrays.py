@@ -37,14 +37,17 @@ def _from_pandas(value: Any) -> Any:
     return np.array([], "datetime64[s]") if "M" in kinds else value
 
 
+def _is_masked(value: Any) -> bool:
+    return hasattr(type(value), "mask") and isinstance(value, np.ma.MaskedArray) and bool(np.count_nonzero(value.mask))
+
+
 def _as_array(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    value, mask = without_unit(value, name), None
-    if type(value).__module__.startswith("dask.array"):  # NumPy would compute it too, but drop the masks of its chunks
-        value = without_unit(value.compute(), name)
     if is_pandas(value):
         value = _from_pandas(value)
-    elif isinstance(value, np.ndarray) and np.count_nonzero(getattr(value, "_mask", False)):
-        mask = np.ma.getmaskarray(value)
+    elif type(value).__module__.startswith("dask.array"):  # NumPy would compute it too, but drop its chunks' masks
+        value = value.compute()
+    value = without_unit(value, name)
+    mask = np.ma.getmaskarray(value) if _is_masked(value) else None
     try:
         return np.asarray(value), mask
     except ValueError:
@@ -130,25 +133,27 @@ def _check_against_table(items: list[tuple[str, Any]], y: Any) -> list[tuple[str
 
 def check_indexes(**arguments: Any) -> None:
     """Refuse pandas or xarray objects whose points are labelled differently: their positions would be paired."""
-    items = [
-        (name, item) for name, value in arguments.items() if type(value) not in BARE for item in labelled_in(value)
-    ]
+    items, arrays = [], []
+    for name, value in arguments.items():
+        for item in () if type(value) in BARE else labelled_in(value):
+            items.append((name, item))
+            if _family(type(item)) == "dims":
+                arrays.append((name, item))
     if len(items) < 2:
         return
-    arrays = [(name, item) for name, item in items if _family(type(item)) == "dims"]
-    y: Any = next((item for name, item in items if name == "y" and item is arguments[name]), None)
+    y: Any = arguments["y"] if _family(type(arguments.get("y"))) else None
     if y is not None and y.ndim == 2 and y.shape[1] > 1:
         items = _check_against_table(items, y)
     rows = [(name, item.index) for name, item in items if _family(type(item)) == "index"]
     for name, index in rows[1:]:
         if differ(rows[0][1], index):
             raise mismatch(rows[0][0], name)
-    for name, item in items if rows else ():
-        axes = indexes_of(item)
-        if _family(type(item)) == "dims" and item.ndim == 1 and conflict(rows[0][1], axes[0]):
+    for name, item in items if rows and arrays else ():
+        if _family(type(item)) == "dims" and item.ndim == 1 and conflict(rows[0][1], indexes_of(item)[0]):
             raise mismatch(rows[0][0], name)
-        if name == "sigma" and item.ndim == 2 and (y is None or y.ndim == 1) and conflict(*axes):  # a covariance
-            raise ValueError("the rows and columns of sigma have different indexes; put them in one order with .loc")
+    sigma: Any = arguments.get("sigma")
+    if is_pandas(sigma) and sigma.ndim == 2 and (y is None or y.ndim == 1) and conflict(*sigma.axes):  # a covariance
+        raise ValueError("the rows and columns of sigma have different indexes; put them in one order with .loc")
     if len(arrays) > 1:
         _check_dimensions(arrays, arguments)
 

@@ -14,12 +14,13 @@ from .quantities import BARE, unwrap
 from .units import NO_UNITS, Units, take_units
 
 MAX_COVARIANCE_POINTS = 20_000
+FEW_ITEMS = 64  # a longer tuple lists points, which are not worth a call each
 BAND = 64  # columns of a matrix that are compared with its rows at a time, within the cache
 
 
 def lists_predictors(x: Any, points: int | None) -> bool:
     """Whether x is a tuple or list of several predictors, and not of the points."""
-    if type(x) not in (tuple, list) or not len(x) or np.ndim(x[0]) == 0:
+    if type(x) not in (tuple, list) or not len(x) or not (x[0].ndim if hasattr(x[0], "ndim") else np.ndim(x[0])):
         return False
     return size_of(x[0], "x") == points or (type(x) is tuple and len(x) != points)
 
@@ -47,14 +48,21 @@ def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
 def convert_units(x: Any, y: Any, sigma: Any, sigma_x: Any) -> tuple[Units, Any, Any, Any, Any]:
     """The units of x and y, and all four as bare numbers in those."""
     units, x, y = take_units(x, y, lambda y: lists_predictors(x, size_of(y)))
-    if type(sigma) not in BARE or getattr(sigma, "dtype", FLOAT).kind == "O":
+    if not _is_bare(sigma):
         sigma = units.sigma(sigma, points=size_of(y))
-    return units, x, y, sigma, None if sigma_x is None else units.sigma_x(sigma_x)
+    return units, x, y, sigma, units.sigma_x(sigma_x)
 
 
 def size_of(value: Any, name: str = "y") -> int:
     """Without computing a Dask array."""
     return value.size if hasattr(value, "size") else as_real(unwrap(value, name)[0], name)[0].size
+
+
+def _is_bare(value: Any) -> bool:
+    """Whether it plainly has no labels and no unit."""
+    if type(value) is np.ndarray:
+        return not value.dtype.hasobject
+    return type(value) in BARE or (type(value) is tuple and len(value) < FEW_ITEMS and all(map(_is_bare, value)))
 
 
 def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: Any = None) -> Data:
@@ -64,7 +72,7 @@ def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: 
     """
     usual = type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT and x.ndim == 1 and x.shape == y.shape
     units = NO_UNITS
-    if not (usual and type(sigma) in BARE and sigma_x is None):
+    if not (_is_bare(x if labelled is None else labelled) and _is_bare(y) and _is_bare(sigma) and _is_bare(sigma_x)):
         check_indexes(x=x if labelled is None else labelled, y=y, sigma=sigma, sigma_x=sigma_x)
         units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
     small = usual and 0 < 2 * y.nbytes <= COPIED_BYTES

@@ -10,6 +10,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -261,8 +262,21 @@ def unwrap(value: Any, name: str, errors: bool = False) -> Opened:
 
     ``errors`` says that the values are differences, should items in several units have to be brought to one.
     """
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value, None
     opener = _opener(type(value))
     return (value, None) if opener is None else opener(value, name, errors)
+
+
+def unwrap_data(value: Any, name: str) -> Opened:
+    """As `unwrap`, but lists of floats become arrays, so that their items are looked at only once."""
+    if type(value) in (list, tuple) and value:
+        nested = type(value[0]) is list and set(map(type, value)) == {list} and len(set(map(len, value))) == 1
+        items = list(chain.from_iterable(value)) if nested else value
+        if set(map(type, items)) == {float}:
+            numbers = np.fromiter(items, float, len(items))
+            return numbers.reshape(len(value), -1) if nested else numbers, None
+    return unwrap(value, name)
 
 
 def without_unit(value: Any, name: str) -> Any:

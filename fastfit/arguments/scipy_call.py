@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import as_real, is_pandas
-from .gaps import values_or_none
 from .options import one_of, positive, whole
 from .parameters import PLAIN_NUMBERS, Signature, WrongCount, parameter_names, signature_of
 from .quantities import Measured, unwrap
@@ -72,6 +71,8 @@ def read_keywords(given: dict[str, Any], method: Any, jac: Any, nan_policy: Any)
 
 def read_numbers(value: Any) -> Any:
     """SciPy converts with ``np.asarray(value, float)``, which reads numbers from text too."""
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        return value
     first = value
     while type(first) in (list, tuple) and first:
         first = first[0]
@@ -124,26 +125,31 @@ def read_bounds(bounds: Any) -> Any:
     return sides
 
 
-def read_sigma(sigma: Any, points: int) -> Any:
+def _as_weighed(values: np.ndarray, is_matrix: bool) -> np.ndarray:
     """Its sign is squared away, an infinite one gives its point no weight, and a matrix is its lower triangle."""
+    if is_matrix:
+        return (
+            values if np.array_equal(values, values.T) else np.where(np.tri(len(values), dtype=bool), values, values.T)
+        )
+    if not values.size or (values.min() >= 0 and values.max() < math.inf):
+        return values
+    values = np.abs(values, dtype=float)
+    if (infinite := values == math.inf).any() and not infinite.all():
+        return np.where(infinite, WEIGHTLESS * np.fmax.reduce(values[~infinite]), values)
+    return values
+
+
+def read_sigma(sigma: Any, points: int) -> tuple[Any, bool]:
+    """As `fit` takes it, and whether it is a covariance matrix."""
     numbers, unit = unwrap(sigma, "sigma", errors=True)
-    values, mask = as_real(numbers, "sigma")
-    if points > 1 and values.shape == (points, points):
-        if np.array_equal(values, values.T):
-            return sigma
-        values = np.where(np.tri(points, dtype=bool), values, values.T)
-    elif values.size and not (values.min() >= 0 and values.max() < math.inf):
-        values = np.abs(values, dtype=float)
-        if (infinite := values == math.inf).any() and not infinite.all():
-            values = np.where(infinite, WEIGHTLESS * np.fmax.reduce(values[~infinite]), values)
-    else:
-        return sigma
-    if (
-        unit is None and mask is None and hasattr(sigma, "index") and is_pandas(sigma)
-    ):  # its labels are yet to be checked
-        return type(sigma)(values, *sigma.axes)
+    given, mask = as_real(numbers, "sigma")
+    is_matrix = points > 1 and given.shape == (points, points)
+    if (values := _as_weighed(given, is_matrix)) is given:
+        return sigma, is_matrix
+    if numbers is sigma and is_pandas(sigma) and hasattr(sigma, "axes"):  # its labels are yet to be checked
+        return type(sigma)(values, *sigma.axes), is_matrix
     values = values if mask is None else np.ma.array(values, mask=mask)
-    return values if unit is None else Measured(values, unit)
+    return values if unit is None else Measured(values, unit), is_matrix
 
 
 def signs_of(sigma: Any) -> Any:
@@ -168,7 +174,8 @@ def read_model(f: Callable[..., Any], p0: Any) -> Callable[..., Any]:
         return f
     if p0 is None:
         signature = signature_of(f)
-        return f if parameter_names(f, None) == signature.names else Renamed(f, signature)
+        whole = len(signature.names) <= max(signature.required, 0) or parameter_names(f, None) == signature.names
+        return f if whole else Renamed(f, signature)
     if hasattr(f, "__wrapped__") or hasattr(f, "__signature__"):  # a decorator may add or supply parameters
         try:
             parameter_names(f, p0.size if hasattr(p0, "size") else len(p0))
@@ -187,14 +194,12 @@ class Unchecked:
         return self.func(self.x.copy(), *params)
 
 
-def unchecked_x(f: Callable[..., Any], xdata: Any, start: Any, nan_policy: Any) -> Any:
-    """The x for an `Unchecked` model, if it is not finite but the model's values are. SciPy may not have looked."""
+def not_finite(xdata: Any, nan_policy: Any) -> Any:
+    """x as SciPy's model gets it, if it holds NaN or infinity that no mask or policy deals with."""
     try:
         values, mask = as_real(xdata, "x")
     except (TypeError, ValueError):
         return None
     if mask is not None or np.isfinite(values).all() or (nan_policy and np.isnan(values).any()):
         return None
-    x = np.array(values, float) if isinstance(xdata, list | tuple | np.ndarray) else xdata
-    fitted = values_or_none(f, x, start)
-    return x if fitted is not None and np.isfinite(fitted).all() else None
+    return np.array(values, float) if isinstance(xdata, list | tuple | np.ndarray) else xdata

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_real, with_nan
-from .quantities import BARE, NUMBERS, Unit, unwrap, without_unit
+from .arrays import as_real, is_pandas, with_nan
+from .quantities import BARE, NUMBERS, Unit, unwrap, unwrap_data, without_unit
 
 
 def _errors_in(target: Unit | None, given: Any, name: str, variances: tuple[int, ...] | None = None) -> Any:
@@ -44,6 +44,8 @@ class Units:
         return _errors_in(self.y, given, name, (points, points) if points > 1 else None)
 
     def sigma_x(self, given: Any) -> Any:
+        if given is None or type(given) is float:
+            return given
         if not self.apart and type(given) is tuple:  # perhaps for the rows of one array, which may not be alike
             return tuple(_errors_in(self.x[0], entry, "sigma_x") for entry in given)
         if not self.apart:
@@ -85,8 +87,10 @@ NO_UNITS = Units()
 
 def take_units(x: Any, y: Any, lists_predictors: Callable[[Any], bool]) -> tuple[Units, Any, Any]:
     """The units, and x and y without them. The function says, given y, whether each item of x has a unit of its own."""
-    y, of_y = unwrap(y, "y")
-    apart = type(x) in (tuple, list) and len(x) > 0 and type(x[0]) not in NUMBERS and lists_predictors(y)
-    rows, of_x = zip(*(unwrap(row, "x") for row in (x if apart else (x,))), strict=True)
-    units = NO_UNITS if of_y is None and not any(of_x) else Units(of_x, of_y, apart)
-    return units, type(x)(rows) if apart else rows[0], y
+    y, of_y = unwrap_data(y, "y")
+    if type(x) in (tuple, list) and x and type(x[0]) not in NUMBERS and lists_predictors(y):
+        rows, of_x = zip(*[unwrap_data(row, "x") for row in x], strict=True)
+        return NO_UNITS if of_y is None and not any(of_x) else Units(of_x, of_y, True), type(x)(rows), y
+    # A table goes to the model as it is.
+    x, unit = (x, None) if is_pandas(x) and x.ndim > 1 else unwrap_data(x, "x")
+    return NO_UNITS if of_y is unit is None else Units((unit,), of_y), x, y
