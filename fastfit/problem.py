@@ -107,8 +107,6 @@ def bind_checked(model: Any, data: Data, start: Any, choices: Choices, screened:
     except Exception as error:
         if screened and not isinstance(error, ShapeMismatch):  # the model may have objected to a NaN
             check_values(data, choices.options)
-        if data.units is not None:
-            error.add_note("The model gets x and its parameters as bare numbers, without their units.")
         raise
     if screened and (binding.traced is None or not binding.traced.symbolic):
         screen(data, choices.options)

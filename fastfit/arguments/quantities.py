@@ -45,6 +45,9 @@ class Unit(ABC):
         """The named units of which it is a product of powers."""
 
     @abstractmethod
+    def is_angle(self) -> bool: ...
+
+    @abstractmethod
     def _convert(self, values: Any, target: Any) -> Any: ...
 
     @abstractmethod
@@ -86,7 +89,9 @@ class Unit(ABC):
 
     def conversion(self, name: str, target: str | None = None) -> str:
         """What to write for the numbers of a quantity."""
-        return f"{name}{'' if self.computes else '.quantity'}.{self.stripper}({target or self.name!r})"
+        return (
+            f"{name}{'' if self.computes else '.quantity'}.{self.stripper}({self.name if target is None else target!r})"
+        )
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.name == self.name
@@ -116,6 +121,9 @@ class AstropyUnit(Unit):
     def factors(self) -> set[str]:
         plain = getattr(self.unit, "scale", None) == 1
         return set(map(str, self.unit.bases)) if plain else {self.name}
+
+    def is_angle(self) -> bool:
+        return bool(self.unit.is_equivalent("radian", None))
 
     def _convert(self, values: Any, target: Any) -> Any:
         return self.unit.to(target.unit, values, sys.modules["astropy.units"].temperature())
@@ -150,6 +158,9 @@ class PintUnit(Unit):
 
     def factors(self) -> set[str]:
         return {name.removeprefix("delta_") for name, _ in self.attach(1.0).unit_items()}
+
+    def is_angle(self) -> bool:
+        return self.of(self.attach(1.0).to_root_units()).name == "radian"
 
     def _convert(self, values: Any, target: Any) -> Any:
         return self.attach(values).m_as(target.name)
@@ -277,6 +288,13 @@ def unwrap_data(value: Any, name: str) -> Opened:
             numbers = np.fromiter(items, float, len(items))
             return numbers.reshape(len(value), -1) if nested else numbers, None
     return unwrap(value, name)
+
+
+def holds_quantities(value: Any) -> bool:
+    """Whether it is a table of astropy's, or a dict with a quantity in it."""
+    if isinstance(value, dict):
+        return any(_opener(type(item)) in (_open_astropy, _open_pint) for item in value.values())
+    return type(value).__module__.startswith("astropy.table")
 
 
 def without_unit(value: Any, name: str) -> Any:

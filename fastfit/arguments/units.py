@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import as_real, is_pandas, with_nan
-from .quantities import BARE, NUMBERS, Unit, unwrap, unwrap_data, without_unit
+from .quantities import BARE, NUMBERS, Unit, holds_quantities, unwrap, unwrap_data, without_unit
 
 
 def _errors_in(target: Unit | None, given: Any, name: str, variances: tuple[int, ...] | None = None) -> Any:
@@ -36,8 +36,7 @@ class Units:
 
     def __init__(self, x: tuple[Unit | None, ...] = (None,), y: Unit | None = None, apart: bool = False) -> None:
         self.x, self.y, self.apart = x, y, apart
-        # Whether the model is known to mean the same without them.
-        self.checked = y is None and not any(x)
+        self.checked = False  # whether the model is known to mean the same without them
 
     def sigma(self, given: Any, name: str = "sigma", points: int = 1) -> Any:
         """Errors of y, or for that many points their covariance matrix."""
@@ -93,4 +92,4 @@ def take_units(x: Any, y: Any, lists_predictors: Callable[[Any], bool]) -> tuple
         return NO_UNITS if of_y is None and not any(of_x) else Units(of_x, of_y, True), type(x)(rows), y
     # A table goes to the model as it is.
     x, unit = (x, None) if is_pandas(x) and x.ndim > 1 else unwrap_data(x, "x")
-    return NO_UNITS if of_y is unit is None else Units((unit,), of_y), x, y
+    return NO_UNITS if of_y is unit is None and not holds_quantities(x) else Units((unit,), of_y), x, y

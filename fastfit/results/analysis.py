@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
+
+from ..arguments.quantities import unwrap
 
 ONE_SIGMA = 0.6827
 
@@ -73,7 +76,7 @@ class Analysis:
         """
         from ..uncertainty.propagation import derived
 
-        return derived(self, func)
+        return derived(self, wraps(func)(lambda *values, **named: unwrap(func(*values, **named), "the value")[0]))
 
     def plot(
         self: Any,

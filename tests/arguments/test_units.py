@@ -224,12 +224,20 @@ MISREAD = {
     "degrees": (lambda x, a, b: a * np.sin(x) + b, ANGLE * u.deg, Y, r"x.to_value\('radian'\)"),
     "degrees in pint": (lambda x, a, b: a * np.sin(x) + b * x, Q(ANGLE, "deg"), Y, "m_as"),
     "a phase": (lambda x, a, b: a * np.cos(2 * (x - b)), ANGLE * u.deg, Y * u.V, "radian"),
+    "on a slope": (lambda x, a, b: a * np.cos(x / 2) + b * x, ANGLE * u.deg, Y, "radian"),
+    "a ratio in a dict": (
+        lambda x, a, b: a * b * x["l"] / x["d"],
+        {"l": X * u.km, "d": u.Quantity(2, "m")},
+        Y,
+        "km / m",
+    ),
+    "only quantities": (lambda x, a, b: a * np.exp(-x / (b * u.s)), X * u.ms, Y, "fails on those"),
     "a column": (lambda x, a, b: a * np.cos(x) + b, Column(ANGLE, unit="deg"), Y, r"x.quantity.to_value"),
     "a masked angle": (lambda x, a, b: a * np.sin(x) + b, Masked(ANGLE * u.deg, HIDDEN), Y, "radian"),
     "one predictor": (lambda x, a, b: a * x[0] * np.cos(x[1]) + b, (X * u.m, ANGLE * u.deg), Y, r"x\[1\].to_value"),
     "a ratio": (lambda x, a, b: a * np.exp(-b * x[0] / x[1]), (X * u.m, (1 + X) * u.km), Y, "m and km"),
     "a sum": (lambda x, a, b: a * (x[0] + x[1]) ** b, (Q(X, "m"), Q(1 + X, "km")), Y, "meter and kilometer"),
-    "a scaled number": (lambda x, a, b: a * np.log(x) + b, X * u.km / u.m, Y, r"to_value\('1'\)"),
+    "a scaled number": (lambda x, a, b: a * np.log(x) + b, X * u.km / u.m, Y, r"to_value\(''\)"),
     "the value": (lambda x, a, b: a * x * b**2, X * u.mV, Y * u.V, r"returns mV but y is in V.*y.to_value\('mV'\)"),
     "a captured unit": (lambda x, a, b: (a * x + b) * u.mV, X, Y * u.V, "returns mV"),
 }
@@ -240,7 +248,12 @@ def test_a_model_that_differs_on_bare_numbers_is_refused(name):
     model, x, y, words = MISREAD[name]
     for verb in (ff.fit, ff.ransac, ff.holdout, ff.fit_many, lambda model, x, y, p0: ff.Fitter(model, p0).fit(x, y)):
         with pytest.raises(ValueError, match=words):
-            verb(model, x, y, (1, 0))
+            verb(model, x, y, (1, 0.1))
+
+
+def test_an_angle_among_the_rows_of_one_quantity_is_refused():
+    with pytest.raises(ValueError, match="radian"):
+        ff.fit(lambda x, a, b: a * np.tan(x[1]) + b * x[0], np.array([X, ANGLE]) * u.deg, Y)
 
 
 def test_large_and_lazy_angles_are_refused_too():
