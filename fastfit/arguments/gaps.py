@@ -6,6 +6,7 @@ point. Then a known point stands in for them, if the values at the others do not
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from enum import Enum
@@ -174,14 +175,25 @@ def has_gaps(x: Any) -> bool:
     return any(row.dtype.kind == "f" and row.size and math.isnan(row.min()) for row in rows)
 
 
-def around_new_gaps(model: Any, given: Any) -> Any:
+def _with_way(wrapped: Gapped, x: Any, absent: np.ndarray, start: np.ndarray) -> Gapped:
+    """With the first way to keep the gaps out that suits the model."""
+    if absent.all() or not _is_tied(wrapped, x, absent, start):
+        return wrapped
+    for wrapped.way in (Way.REPLACED, Way.MASKED) if type(x) is np.ndarray else (Way.REPLACED,):
+        if _ignores_stand_in(wrapped, x, absent, start):
+            return wrapped
+    raise ValueError(TIED)
+
+
+def around_new_gaps(model: Any, given: Any, params: np.ndarray) -> Any:
     """The model for a prediction, where no y shows the points: x is one predictor, or a tuple of them."""
     if type(model) is Gapped or not has_gaps(x := read_predictors(given, None)[0]):
         return model
     if type(x) is not tuple and x.ndim != 1:
         return model
     shown, points = as_argument(x), max(row.size for row in x) if type(x) is tuple else x.size
-    return Gapped(model, Layout(getattr(shown, "shape", ()), points, type(x) is tuple))
+    wrapped = Gapped(model, Layout(getattr(shown, "shape", ()), points, type(x) is tuple))
+    return _with_way(wrapped, shown, wrapped.absent(shown), params)
 
 
 def around_gaps(model: Any, data: Data, start: Any) -> Any:
@@ -198,12 +210,19 @@ def around_gaps(model: Any, data: Data, start: Any) -> Any:
     absent = wrapped.absent(x)
     if _is_portable(model, data, len(start)):
         return wrapped if absent.size == data.y.size and 0 < absent.sum() < absent.size else model
-    if absent.all() or not _is_tied(wrapped, x, absent, start):
-        return wrapped
-    for wrapped.way in (Way.REPLACED, Way.MASKED) if type(x) is np.ndarray else (Way.REPLACED,):
-        if _ignores_stand_in(wrapped, x, absent, start):
-            return wrapped
-    raise ValueError(TIED)
+    return _with_way(wrapped, x, absent, start)
+
+
+def around_unseen_gaps(model: Any, data: Data, start: Any) -> Any:
+    """For an x like that of these data, which has yet to be computed and may have gaps."""
+    blanked, absent = copy.copy(data), np.arange(data.y.size) == data.y.size // 2
+    rows = data.x if type(data.x) is tuple else (data.x,)
+    rows = tuple(np.where(absent.reshape(row.shape), np.nan, row) for row in rows)
+    blanked.x = rows if type(data.x) is tuple else rows[0]
+    try:
+        return around_gaps(model, blanked, start)
+    except ValueError:  # a row that does have a gap is refused in its turn
+        return model
 
 
 def blank_x(data: Data, absent: np.ndarray) -> None:

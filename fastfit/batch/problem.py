@@ -12,7 +12,7 @@ import numpy as np
 from ..arguments.arrays import as_real, describe_places, with_nan
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_values, rules_for, screen
-from ..arguments.gaps import Gapped, Way, around_gaps, bind_interpreted
+from ..arguments.gaps import Gapped, Way, around_gaps, around_unseen_gaps, bind_interpreted
 from ..arguments.lazy import as_lazy, is_lazy, with_checked_blocks
 from ..arguments.options import read_options
 from ..arguments.parameters import Parameters, has_usable_start
@@ -176,13 +176,15 @@ class BatchProblem:
         template = self._bind_template(0)
         traced, own_x = template.traced, any(type(row) is Rows for row in self.predictors)
         symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
-        pointwise = traced is not None and traced.portable
-        if own_x and not pointwise and (row := row_with_gaps(self.predictors, self.slabs())) is not None:
-            template = self._bind_template(row)
-            symbolic = symbolic and type(template.model) is Gapped and template.model.way is Way.REPLACED
-        elif traced is not None and not pointwise and None not in traced.predictors:  # it counts the points of x
-            symbolic = symbolic and not any(map(self._may_have_lazy_gaps, self.predictors))
-        source, self.model = template.source, self.model if pointwise else template.model
+        if traced is None or not traced.portable:
+            if own_x and (row := row_with_gaps(self.predictors, self.slabs())) is not None:
+                template = self._bind_template(row)
+            self.model = template.model
+            if any(map(self._may_have_lazy_gaps, self.predictors)):
+                self.model = around_unseen_gaps(self.model, template.data, template.box[0])
+            if own_x and type(self.model) is Gapped:  # a graph that counted one row's points does not suit another
+                symbolic = symbolic and self.model.way is Way.REPLACED
+        source = template.source
         # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
         self.together = isinstance(source, CompiledSource) and (symbolic or (not own_x and self._masks_all_gaps()))
         if self.sigma_x and isinstance(source, CompiledSource):  # NaN in them is missing data

@@ -333,7 +333,7 @@ class Result(Analysis, Record):
         """The checked curve, which like the fit keeps the points whose x is NaN from the model."""
         curve = self._curve
         curve.check(self._problem, self._solution)
-        if curve.traced is not None or (model := around_new_gaps(curve.model, x)) is curve.model:
+        if curve.traced is not None or (model := around_new_gaps(curve.model, x, self.params)) is curve.model:
             return curve
         return Curve(model, None)
 

@@ -30,6 +30,7 @@ MODELS = {
     "convolution": lambda x, a, b: np.convolve(a * np.exp(-b * x), [0.2, 0.5, 0.3], "same"),
     "loop": lambda x, a, b: [a * math.sqrt(each) ** b + 0 * int(each) for each in x],
     "fussy": fussy,
+    "step": lambda x, a, b: np.where(x > x.mean(), a, b),
 }
 
 
@@ -139,6 +140,7 @@ TIED = {
     "pointwise": lambda x, a, b, more=BACKGROUND: a * np.exp(-b * x) + more,
     "fussy": lambda x, a, b, more=BACKGROUND: fussy(x, a, b) + more,
     "indexed": lambda x, a, b, more=BACKGROUND: [a * math.exp(-b * x[i]) + more[i] for i in range(len(x))],
+    "step": lambda x, a, b, more=BACKGROUND: np.where(x > 2, a, b) + more,
     "mean": lambda x, a, b, more=BACKGROUND: a * np.exp(-b * (x - x.mean())) + more,
 }
 
@@ -150,14 +152,17 @@ def test_a_captured_array_keeps_its_place(name, verb):
     y = data_of(lambda x, a, b: model(x, a, b, BACKGROUND[KEPT]))
     expected = ff.fit(lambda x, a, b: model(x, a, b, BACKGROUND[KEPT]), X[KEPT], y[KEPT], START)
     for x, options in forms(X):
-        assert_allclose(VERBS[verb](model, x, y, START, **options).params, expected.params, rtol=1e-6)
+        result = VERBS[verb](model, x, y, START, **options)
+        assert_allclose(result.params, expected.params, rtol=1e-6)
+        assert_allclose(result.predict(x)[KEPT], expected.predict(), rtol=1e-6)
 
 
 def test_rows_with_their_own_gaps_share_a_captured_array():
     model, gaps = TIED["pointwise"], np.array([GAPS, np.roll(GAPS, 4)])
     for x, options in forms(np.tile(X, (2, 1)), gaps):
-        batch = ff.fit_many(model, x, [model(X, 2, 0.5)] * 2, START, **options)
-        assert_allclose(batch.params, [(2, 0.5)] * 2, rtol=1e-7)
+        y = np.array([model(X, 2, 0.5)] * 2)
+        for given, rows in ((x, y), (da.from_array(x, (1, 30), asarray=False), da.from_array(y, (1, 30)))):
+            assert_allclose(ff.fit_many(model, given, rows, START, **options).params, [(2, 0.5)] * 2, rtol=1e-7)
 
 
 def test_a_model_that_cannot_be_spared_the_gaps_is_refused():
