@@ -17,17 +17,19 @@ from ..arguments.options import one_of
 from ..arguments.parameters import has_usable_start
 from ..engine.native import address
 from ..engine.settings import Options
-from ..engine.solution import outcome_dtype, sums_words, symmetric, systems_of
+from ..engine.solution import Solution, outcome_dtype, sums_words, symmetric, systems_of
 from ..engine.source import CHUNK, Source
 from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
-from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, SKIPPED, STALLED
+from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, SKIPPED, STALLED
 from ..results.global_row import Whole
 from .elimination import INFLATION, Elimination, eliminate, upper_triangle
-from .problem import BatchProblem
+from .problem import SLAB_VALUES, BatchProblem
+from .restarts import FITTED, restart
 from .solving import pinned, solve_batch, unfitted
 
-FITTED = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
-ATTEMPTS = 4  # each without the rows that failed in the one before
+ATTEMPTS = 12  # each with the rows that found a lower valley in the one before, and without those that failed
+PRESSED = 0.01  # the slope of a row's cost, in standard errors, that is more than its fit can have left over
+NUDGE = 1e-9  # of the common parameters' start, which takes it off any round number
 
 
 class Profile(Source):
@@ -36,7 +38,7 @@ class Profile(Source):
     def __init__(self, problem: BatchProblem, common: list[int], boxes: np.ndarray, used: np.ndarray) -> None:
         self.problem, self.common, self.boxes, self.used = problem, common, boxes, used
         self.count, self.points, self.progress = len(common), 0, problem.choices.progress or False
-        self.lowest = math.inf
+        self.given, self.lowest = boxes[:, 0].copy(), math.inf
         self.near = False  # whether the start is so near the end that its terms have their final sizes
         self.slope_error = 1e-8 if problem.template and problem.template.reason else 5e-14
 
@@ -64,7 +66,33 @@ class Profile(Source):
         """Every row's outcome with the common parameters held, from the best of its fits so far."""
         boxes = self.boxes.copy()
         boxes[:, :, self.common] = params
-        return self._solve_rows(self.problem.choices.options, boxes)
+        outcomes = self._solve_rows(self.problem.choices.options, boxes)
+        if (outside := outcomes["status"] == NOT_FINITE).any():
+            self.restart(outcomes, params, outside)
+        return outcomes
+
+    def restart(self, outcomes: np.ndarray, params: np.ndarray, wanted: np.ndarray) -> bool:
+        """Let these rows try other starts, with the common parameters held. Returns whether any has gained."""
+        problem, options = self.problem, self.problem.choices.options
+
+        def solve(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+            boxes = self.boxes[rows]
+            boxes[:, 0] = np.clip(starts, boxes[:, 1], boxes[:, 2])
+            boxes[:, :, self.common] = params
+            if problem.together:
+                step = SLAB_VALUES // problem.layout.points + 1
+                parts = [slice(first, first + step) for first in range(0, len(rows), step)]
+                return np.concatenate([problem.source(rows[part]).solve_rows(options, boxes[part]) for part in parts])
+            sources = (problem.row(row, valid=True).source for row in rows.tolist())
+            return np.concatenate(
+                [each.solve_rows(options, box[None]) for each, box in zip(sources, boxes, strict=True)]
+            )
+
+        return restart(solve, outcomes, self.given, wanted)
+
+    def remember(self, outcomes: np.ndarray) -> None:
+        """Make these fits the starts of the next."""
+        self.boxes[self.used, 0] = outcomes["params"][self.used]
 
     def _triangles(self, rows: np.ndarray, params: np.ndarray) -> np.ndarray:
         """L with L Lᵀ = JᵀJ for each of these rows, by QR."""
@@ -79,15 +107,28 @@ class Profile(Source):
                 problem.row(row, valid=True).source.reduce(options, request, params[row], address(sums), math.inf)
         return np.tril(systems_of(words, count)[:, :-1, :-1])
 
-    def eliminate(self, outcomes: np.ndarray, held: int, as_triangle: bool = False) -> Elimination:
-        """Solve out each row's own parameters, but for those with a flag among the bits ``held``."""
+    def _is_pressed(self, systems: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Which parameters have a slope left at their row's minimum, and so cannot follow the common ones.
+
+        Something holds them: the domain's edge, a kink, or a point where their effect vanishes, as that of b² does.
+        """
+        squares, slopes = systems.diagonal(0, 1, 2)[:, :-1], systems[:, -1, :-1]
+        share = max(PRESSED, 10 * self.problem.choices.options.tolerance) ** 2
+        rounding = (100 * self.slope_error) ** 2 * (squares * rows["params"] ** 2).sum(axis=1)
+        return slopes**2 > squares * (share * rows["cost"].sum() / max(rows["dof"].sum(), 1) + rounding)[:, None]
+
+    def eliminate(self, outcomes: np.ndarray, holding: bool, as_triangle: bool = False) -> Elimination:
+        """Solve out each row's own parameters; if ``holding``, only those that are free to move."""
         count, used, params = self.boxes.shape[2], np.flatnonzero(self.used), outcomes["params"]
         words = np.zeros((len(outcomes), sums_words(count)))
         self._solve_rows(self.problem.choices.options._replace(max_iterations=0), pinned(params), words)
-        own = (self.boxes[used, 1] < self.boxes[used, 2]) & (outcomes["flag"][used] & held == 0)
+        systems, own = symmetric(systems_of(words, count)[used]), self.boxes[used, 1] < self.boxes[used, 2]
+        if holding:
+            rows = outcomes[used]
+            own &= (rows["flag"] & AT_BOUND == 0) & ~self._is_pressed(systems, rows)
         own[:, self.common] = False
         return eliminate(
-            symmetric(systems_of(words, count)[used]),
+            systems,
             own,
             self.common,
             lambda chosen: self._triangles(used[chosen], params),
@@ -105,8 +146,9 @@ class Profile(Source):
         if not head.cost < min(1.001 * worth, math.inf) + 1e-300:
             return
         if head.cost < self.lowest:
-            self.lowest, self.boxes[self.used, 0] = head.cost, rows["params"]
-        elimination = self.eliminate(outcomes, AT_BOUND, request.kind == QR)
+            self.lowest = head.cost
+            self.remember(outcomes)
+        elimination = self.eliminate(outcomes, True, request.kind == QR)
         system[:] = elimination.system
         if self.near:  # the solver judges rounding by the size of the data, for which the model's terms stand in
             head.weight, head.spread = 1.0, rows["spread"].sum()
@@ -156,14 +198,39 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])
     used[invalid] = False
     profile = Profile(problem, common, boxes, used)
+    outcomes = _set_out(profile, box)
+    outcomes["status"][invalid] = INVALID_DATA
+    if (solution := _minimise(profile, outcomes, box)) is not None:
+        _combine(profile, outcomes, solution)
+    return outcomes
+
+
+def _set_out(profile: Profile, box: np.ndarray) -> np.ndarray:
+    """The rows' first fits. Those that have none take no part.
+
+    At a round value the model's domain can be wider than anywhere near it: an exponent of 1 allows a negative base.
+    Rows that settled there would block every step, so the start is moved off it.
+    """
+    start = box[0].copy()
+    box[0] = np.clip(start * (1 + np.where(start * (1 + NUDGE) > box[2], -NUDGE, NUDGE)), box[1], box[2])
+    outcomes = profile.refit(box[0])
+    if (outside := np.count_nonzero(outcomes["status"] == NOT_FINITE)) > 0:
+        unmoved = profile.refit(start)
+        if np.count_nonzero(unmoved["status"] == NOT_FINITE) < outside:  # the start lies on the domain's edge
+            outcomes, box[0] = unmoved, start
+    profile.used &= np.isin(outcomes["status"], FITTED)
+    return outcomes
+
+
+def _minimise(profile: Profile, outcomes: np.ndarray, box: np.ndarray) -> Solution | None:
+    """The solution for the common parameters, if there is one. The rows' outcomes are updated in place."""
+    options, used = profile.problem.choices.options, profile.used
     slope_error = max(profile.slope_error, 1e-11)
     outer = Options(tolerance=options.tolerance, max_iterations=options.max_iterations, slope_error=slope_error)
-    outcomes = profile.refit(box[0])
-    outcomes["status"][invalid] = INVALID_DATA
-    used &= np.isin(outcomes["status"], FITTED)
     for _ in range(ATTEMPTS):
         if not used.any():
             break
+        profile.remember(outcomes)
         for near in (False, True):  # where the terms of the model cancel, their rounding may be what stalls it
             profile.lowest, profile.near = math.inf, near
             solution = profile.solve(outer, box)
@@ -171,32 +238,35 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
             if solution.head.status != STALLED:
                 break
         outcomes[used] = profile.refit(box[0])[used]
+        if solution.head.status == MAX_ITERATIONS:
+            return solution
+        if not profile.problem.linear and profile.restart(outcomes, box[0], used):
+            continue
         if solution.head.status != CONVERGED or (outcomes["status"][used] == CONVERGED).all():
-            _combine(profile, outcomes, solution)
-            return outcomes
+            return solution
         used &= outcomes["status"] == CONVERGED
     outcomes["status"][used] = STALLED
-    return outcomes
+    return None
 
 
-def _common_root(profile: Profile, outcomes: np.ndarray, solution: Any) -> np.ndarray:
+def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> np.ndarray:
     """F with F Fᵀ the unscaled covariance of the common parameters that have a finite error."""
     variances = solution.inverse.diagonal()
     known = (variances > 0) & (variances < math.inf)
     if solution.head.inflation < INFLATION:
         return np.linalg.cholesky(solution.inverse[known][:, known])
-    lower = profile.eliminate(outcomes, AT_BOUND, True).system[:-1, :-1]
+    lower = profile.eliminate(outcomes, True, True).system[:-1, :-1]
     return np.linalg.inv(upper_triangle(lower[known].T))
 
 
-def _combine(profile: Profile, outcomes: np.ndarray, solution: Any) -> None:
+def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution) -> None:
     """Give each row its part of the covariance of the whole fit."""
     used, common, head = profile.used, profile.common, solution.head
     if head.status != CONVERGED:
         outcomes["status"][used] = head.status
         return
     profile.problem.whole = Whole(common, head.dof, _common_root(profile, outcomes, solution))
-    _, inverse, response, effects = profile.eliminate(outcomes, 0)
+    _, inverse, response, effects = profile.eliminate(outcomes, False)
     lost = solution.flag & UNDETERMINED != 0
     flags = outcomes["flag"][used]
     flags |= UNDETERMINED * ((inverse.diagonal(0, 1, 2) == 0) & (profile.boxes[used, 1] < profile.boxes[used, 2]))
