@@ -12,6 +12,7 @@ from ..engine.compiled import CompiledSource
 from ..engine.subsample import sample_indices
 from ..results.global_row import pooled_dof
 from ..results.points import DataChanged
+from .neighbours import Pattern, pattern_of
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -27,7 +28,7 @@ class Scatter(NamedTuple):
     """What the residuals show. NaN where they were not looked at."""
 
     within: float = math.nan  # the share within 1σ
-    neighbours: float = math.nan  # the correlation of each with the next, as 1 - Durbin-Watson/2
+    pattern: Pattern = Pattern()
     points: int = 0
     sparse: bool = False  # whether these are counts, many of them low
     changed: bool = False
@@ -37,36 +38,36 @@ def listing(items: Sequence[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
+def is_quick_to_read(result: Result) -> bool:
+    """Whether a summary can afford a pass over the data."""
+    data, source = result._problem.data, result._problem.source
+    quick = isinstance(source, CompiledSource) and source.points * source.program.effort <= LONGEST_LOOK
+    return data is not None and (data.copied or quick or (result._shared and source.points <= SAMPLE))
+
+
 def scatter_of(result: Result) -> Scatter:
     """Look at the residuals, if that can be done quickly."""
-    data, source = result._problem.data, result._problem.source
-    if data is None or not result.success or result._is_exact or not 0 < result.scale < math.inf:
+    if not (is_quick_to_read(result) and result.success) or result._is_exact or not 0 < result.scale < math.inf:
         return Scatter()
-    index = None
-    if not data.copied:
-        if not isinstance(source, CompiledSource) or source.points * source.program.effort > LONGEST_LOOK:
-            return Scatter()
-        index = sample_indices(source.points, SAMPLE) if source.points > SAMPLE else None
+    points = result._problem.source.points
+    index = sample_indices(points, SAMPLE) if points > SAMPLE and not result._problem.data.copied else None
     try:
-        fitted, weighted = result._points.sample(index)
+        return _look(result, index)
     except DataChanged:
         return Scatter(changed=True)
     except Exception:  # a plain Python model is called again here, and printing must outlive its faults
         return Scatter()
-    used = ~np.isnan(weighted)
-    if not used.any():
+
+
+def _look(result: Result, index: np.ndarray | None) -> Scatter:
+    fitted, weighted = result._points.sample(index)
+    residuals, used = weighted / result.scale, ~np.isnan(weighted)
+    kept = abs(residuals) <= 3 if result._is_robust else used
+    if not kept.any():
         return Scatter()
-    along = np.arange(len(fitted)) if np.sum(np.array(data.shape) > 1) > 1 else fitted
-    if isinstance(data.x, np.ndarray) and data.x.size == source.points:
-        along = data.x.reshape(-1) if index is None else data.x.flat[index]
-    residuals = weighted[used][np.argsort(along[used], kind="stable")] / result.scale
-    within = float(np.mean(abs(residuals) <= 1))
-    if result._is_robust:
-        residuals = residuals[abs(residuals) <= 3]
-    squares = float(np.sum(residuals**2))
-    neighbours = 1 - 0.5 * float(np.sum(np.diff(residuals) ** 2)) / squares if squares else 0.0
+    within = float(np.mean(abs(residuals[used]) <= 1))
     sparse = result.loss == "poisson" and bool(np.mean(fitted[used] < FEW_COUNTS) > 0.2)
-    return Scatter(within, neighbours, len(residuals), sparse)
+    return Scatter(within, pattern_of(result, index, kept, fitted, residuals), int(kept.sum()), sparse)
 
 
 def _about_chi2(result: Result, scatter: Scatter) -> Iterator[str]:
@@ -100,9 +101,10 @@ def concerns(result: Result, scatter: Scatter) -> Iterator[str]:
         yield "The fit is exact: the residuals are only rounding errors."
     else:
         yield from _about_chi2(result, scatter)
-    if scatter.neighbours * math.sqrt(scatter.points + 2) > PATTERN:
+    correlation, pairs, expected = scatter.pattern
+    if (correlation - expected) * math.sqrt(pairs + 3) > PATTERN:
         yield (
-            f"The residuals show a pattern: neighbours have a correlation of {scatter.neighbours:.2f}. "
+            f"The residuals show a pattern: neighbours have a correlation of {correlation:.2f}. "
             "The model misses something, or the errors are not independent."
         )
     for doubt in result._consensus.doubts if result._consensus else ():
