@@ -14,38 +14,67 @@ from .engine.binding import trace_model
 from .engine.compiled import MANY_POINTS, CompiledSource
 from .engine.program import program_for
 from .engine.settings import EPSILON
-from .engine.solution import Solution
+from .engine.solution import Solution, systems_of
 from .engine.subsample import sample_indices
-from .kernels.records import SQUARED, UNDETERMINED
+from .kernels.records import AT_BOUND, MASK, QR, SQUARED, UNDETERMINED
 from .kernels.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .models import Polynomial
+from .polynomials.chebyshev import Chebyshev
+from .polynomials.recognition import Columns, columns_of
 from .problem import ROUNDING_SHOWS, Problem
 from .results.result import Result
 
 REFINABLE = 1e20  # the variance inflation beyond which the inverse curvature cannot steer a correction
+CONSTRAINABLE = 1e8  # and the one up to which slopes in floats show which bounds hold
+MOST_EXACT = 40  # parameters, for which that is found in decimals within a second
+GAINED = 1 - 1e-9  # the share of a cost that is lower by more than rounding
+
+
+class SeriesResult(Result):
+    """A constrained series. Its coefficients as the model has them cannot be recovered from it in floats."""
+
+    _powers: Solution
 
 
 def solve_linear(problem: Problem) -> Result:
-    source, options = problem.source, problem.options
-    plain = hasattr(source, "with_model") and not (options.ridge or options.lasso)
-    polynomial = plain and has_better_basis(problem)
-    if polynomial and source.points > MANY_POINTS and source.count > 2:
+    source = problem.source
+    large = type(problem.model) is Polynomial and source.points > MANY_POINTS and source.count > 2
+    if (large or is_constrained(problem)) and has_better_basis(problem):
         return in_chebyshev_basis(problem, solve_plainly)
     result = solve_plainly(problem)
+    if result._solution.head.inflation > CONSTRAINABLE and not isinstance(result, SeriesResult):
+        result = _with_bounds_checked(problem, result)
     head = result._solution.head
-    doubtful = head.rounding > ROUNDING_SHOWS or head.flags & UNDETERMINED or head.status in (STALLED, MAX_ITERATIONS)
-    if doubtful and polynomial:
-        return in_chebyshev_basis(problem, solve_plainly)
-    if doubtful and plain:
-        refine(problem, result._solution)
+    if head.rounding > ROUNDING_SHOWS or head.flags & UNDETERMINED or head.status in (STALLED, MAX_ITERATIONS):
+        if has_better_basis(problem):
+            return in_chebyshev_basis(problem, solve_plainly)
+        if not (problem.options.ridge or problem.options.lasso or isinstance(result, SeriesResult)):
+            refine(problem, result._solution)
     return result
 
 
 def solve_plainly(problem: Problem, near: bool = False) -> Result:
     """``near`` says that the start is already as good as a subsample could make it."""
     source = problem.source
+    if (box := box_of_powers(problem)) is not None:
+        series, powers = constrained_fit(problem).solve(problem.options, box)
+        return SeriesResult(problem, series, _powers=powers)
     solve = source.solve_whole if near and isinstance(source, CompiledSource) else source.solve
     return Result(problem, solve(problem.options, problem.box, problem.linear))
+
+
+def _with_bounds_checked(problem: Problem, result: Result) -> Result:
+    """Where columns nearly cancel, the slope that holds a parameter at a bound or at zero may be only rounding."""
+    from .polynomials.active_set import exact_minimum
+
+    source, options, head = problem.source, problem.options, result._solution.head
+    doubtful = head.flags & AT_BOUND or options.lasso or (head.status == STALLED and is_constrained(problem))
+    if not (doubtful and options.loss == SQUARED and head.cost < math.inf and source.count <= MOST_EXACT):
+        return result
+    box = np.array([result.params, *problem.box[1:]])
+    box[0] = exact_minimum(systems_of(source.sums(options, box[0], QR), source.count), box, options)
+    again = source.solve(options, box, True)
+    return Result(problem, again) if head.status != CONVERGED or again.head.cost < GAINED * head.cost else result
 
 
 def refine(problem: Problem, solution: Solution) -> None:
@@ -73,65 +102,90 @@ def refine(problem: Problem, solution: Solution) -> None:
         last = size
 
 
+def is_constrained(problem: Problem) -> bool:
+    """Whether bounds or penalties act on the parameters one by one."""
+    options = problem.options
+    return bool(options.ridge or options.lasso or problem.choices.validated or np.isfinite(problem.box[1:]).any())
+
+
+def _columns(problem: Problem) -> Columns | None:
+    traced = problem.traced
+    if traced is None or traced.stacked or traced.flattens or not traced.portable:
+        return None
+    return columns_of(program_for(traced.recipe), tuple(traced.constants))
+
+
 def has_better_basis(problem: Problem) -> bool:
-    """Whether the model is a polynomial whose coefficients are not constrained one by one."""
-    unbounded = problem.linear and not np.isfinite(problem.box[1:]).any()
-    single = problem.traced is not None and problem.traced.predictors == [0]
-    return type(problem.model) is Polynomial and unbounded and single and problem.source.count > 1
+    """Whether the model is a compiled polynomial."""
+    single = problem.linear and problem.traced is not None and problem.traced.predictors == [0]
+    if not (single and problem.source.count > 1 and hasattr(problem.source, "with_model")):
+        return False
+    return type(problem.model) is Polynomial or (type(problem.model) is not Chebyshev and _columns(problem) is not None)
 
 
-class Chebyshev:
-    """A series in the Chebyshev polynomials of ``(x - middle)/half``, which are nearly orthogonal over the data."""
-
-    def __init__(self, middle: float, half: float) -> None:
-        self.middle, self.inverse = middle, 1 / half
-
-    def __call__(self, x: Any, *coefficients: Any) -> Any:
-        t = (x - self.middle) * self.inverse
-        twice, before, term = t + t, 1.0, t
-        value = coefficients[0] + coefficients[1] * t
-        for coefficient in coefficients[2:]:
-            before, term = term, twice * term - before
-            value = value + coefficient * term
-        return value
-
-    def to_powers(self, count: int) -> np.ndarray:
-        """The matrix that turns its coefficients into those of plain powers of x."""
-        terms = np.zeros((count, count + 1))
-        terms[0, 1] = 1
-        for k in range(1, count):
-            product = (terms[k - 1, :-1] - self.middle * terms[k - 1, 1:]) * self.inverse
-            terms[k, 1:] = 2 * product - terms[k - 2, 1:] if k > 1 else product
-        return terms[:, 1:].T
-
-
-def in_chebyshev_basis(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
-    """Fit a polynomial in the better basis. Curves and residuals stay there; the coefficients are converted."""
+def as_series(problem: Problem) -> Problem | None:
+    """The twin of a polynomial that `has_better_basis`. None if the problem is better solved as it is."""
     source: Any = problem.source
-    count = source.count
+    count, columns = source.count, None if type(problem.model) is Polynomial else _columns(problem)
     sample = source.take(sample_indices(source.points, 1024)) if source.points > 1024 else source.in_memory()
     y, _, mask, x = sample.columns
     usable = np.isfinite(x) & np.isfinite(y) & (True if mask is None else mask == 0)
     low, high = (float(x[usable].min()), float(x[usable].max())) if usable.any() else (0.0, 0.0)
     if low == high:
-        return solve(problem)
-    basis, twin = Chebyshev(0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low), copy.copy(problem)
+        return None
+    basis, twin = Chebyshev(0.5 * low + 0.5 * high, 0.5 * high - 0.5 * low, count, columns), copy.copy(problem)
+    if is_constrained(problem):
+        if basis.inflation < CONSTRAINABLE:
+            return None
+        basis.box = problem.box.copy()
     twin.model, twin.traced = basis, trace_model(basis, problem.data.x, count, None)
     twin.source = source.with_model(program_for(twin.traced.recipe), twin.traced.constants)
     twin.source.threads, twin.source.progress = source.threads, source.progress
-    twin.box = np.array([np.eye(count)[0] * problem.box[0, 0], *problem.box[1:]])
-    stable = solve(twin)
+    level = problem.box[0, [any(column[1:]) for column in columns].index(False) if columns else 0]
+    twin.box = np.array([np.eye(count)[0] * level, np.full(count, -np.inf), np.full(count, np.inf)])
+    return twin
 
-    matrix, solution = basis.to_powers(count), copy.copy(stable._solution)
+
+def box_of_powers(problem: Problem) -> np.ndarray | None:
+    """If the problem is the twin of a constrained polynomial, that polynomial's box."""
+    return problem.model.box if type(problem.model) is Chebyshev else None
+
+
+def constrained_fit(twin: Problem, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Any:
+    """The `ConstrainedFit` of a twin, on other values of y or with more points omitted if they are given."""
+    from .polynomials.constrained import ConstrainedFit
+
+    return ConstrainedFit(twin.model, twin.source.with_data(observed, mask))
+
+
+def _converted(problem: Problem, stable: Result) -> Solution:
+    """The solution of a series, in the model's own coefficients."""
+    basis, count = stable._problem.model, problem.source.count
+    matrix, solution = stable._to_powers, copy.copy(stable._solution)
     head, series, inverse = solution.head, stable.params, stable._solution.inverse
     with np.errstate(all="ignore"):
         solution.params[:], solution.inverse[:] = matrix @ series, matrix @ inverse @ matrix.T
         if head.flags & UNDETERMINED:
             solution.flag[:], solution.inverse[:] = UNDETERMINED, np.where(np.eye(count), np.inf, np.nan)
         blur = EPSILON * abs(matrix) @ (abs(series).max() + np.sqrt(inverse.diagonal() * head.chi2))
-        head.inflation = np.max(solution.inverse.diagonal() * head.used * max(-low, high) ** (2.0 * np.arange(count)))
+        head.inflation = basis.inflation
     if stable._consensus is None and (blur > 0.1 * ROUNDING_SHOWS * abs(solution.params)).any():
         refine(problem, solution)
+    return solution
+
+
+def in_chebyshev_basis(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
+    """Fit a polynomial in the better basis. Curves and residuals stay there; the coefficients are converted."""
+    if (twin := as_series(problem)) is None:
+        return solve(problem)
+    stable = solve(twin)
+    solution = stable._powers if isinstance(stable, SeriesResult) else _converted(problem, stable)
+    problem.options = stable._problem.options  # with any penalty that was chosen on the way
     if stable._consensus is not None:
-        problem.source = source.with_data(mask=twin.source.columns[2])
+        problem.source = problem.source.with_data(mask=twin.source.columns[MASK])
     return Result(problem, solution, stable._notes, _stable=stable, _consensus=stable._consensus)
+
+
+def constrained_twin(result: Result) -> Problem | None:
+    """The twin on which to refit a result, if it is a constrained polynomial that needed one."""
+    return as_series(result._problem) if result._stable and is_constrained(result._problem) else None

@@ -1,163 +1,23 @@
-"""A global fit: some parameters are common to all the rows.
-
-The solver steps the common ones alone. For each of its trials every row refits its own, and what is
-left of the row's curvature (the Schur complement) adds to one small system: variable projection,
-after Golub and Pereyra (1973). The cost is linear in the rows.
-"""
+"""A global fit, in which some parameters are common to all the rows: its start, and each row's errors."""
 
 from __future__ import annotations
 
-import ctypes
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ..arguments.options import one_of
 from ..arguments.parameters import has_usable_start
-from ..engine.native import address
-from ..engine.settings import Options
-from ..engine.solution import Solution, outcome_dtype, sums_words, symmetric, systems_of
-from ..engine.source import CHUNK, Source
-from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
-from ..kernels.status import CONVERGED, INVALID_DATA, MAX_ITERATIONS, NOT_FINITE, SKIPPED, STALLED
+from ..engine.solution import Solution
+from ..kernels.records import POISSON, SQUARED, UNDETERMINED
+from ..kernels.status import CONVERGED, INVALID_DATA
 from ..results.global_row import Whole
-from .elimination import INFLATION, Elimination, eliminate, upper_triangle
-from .problem import SLAB_VALUES, BatchProblem
-from .restarts import FITTED, restart
-from .solving import pinned, solve_batch, unfitted
-
-ATTEMPTS = 12  # each with the rows that found a lower valley in the one before, and without those that failed
-PRESSED = 0.01  # the slope of a row's cost, in standard errors, that is more than its fit can have left over
-NUDGE = 1e-9  # of the common parameters' start, which takes it off any round number
-
-
-class Profile(Source):
-    """The rows in use as one source, whose parameters are the common ones."""
-
-    def __init__(self, problem: BatchProblem, common: list[int], boxes: np.ndarray, used: np.ndarray) -> None:
-        self.problem, self.common, self.boxes, self.used = problem, common, boxes, used
-        self.count, self.points, self.progress = len(common), 0, problem.choices.progress or False
-        self.given, self.lowest = boxes[:, 0].copy(), math.inf
-        self.near = False  # whether the start is so near the end that its terms have their final sizes
-        self.slope_error = 1e-8 if problem.template and problem.template.reason else 5e-14
-
-    def _solve_rows(self, options: Options, boxes: np.ndarray, systems: np.ndarray | None = None) -> np.ndarray:
-        problem, count = self.problem, boxes.shape[2]
-        outcomes = np.empty(len(boxes), outcome_dtype(count))
-        for rows in problem.slabs():
-            if problem.together:
-                extras: Any = {"skip": 1.0 - self.used[rows], "systems": None if systems is None else systems[rows]}
-                problem.source(rows).solve_rows(
-                    options, boxes[rows], outcomes=outcomes[rows], batch=len(boxes), **extras
-                )
-                continue
-            unfitted(outcomes[rows], SKIPPED)
-            for row in (rows.start + np.flatnonzero(self.used[rows])).tolist():
-                source = problem.row(row, valid=True).source
-                if systems is None:
-                    outcomes[row : row + 1] = source.solve(options, boxes[row]).words.view(outcomes.dtype)
-                else:
-                    request = Request(GRAM, options.loss, weigh=1)
-                    source.reduce(options, request, boxes[row, 0].copy(), address(systems[row]), math.inf)
-        return outcomes
-
-    def refit(self, params: np.ndarray) -> np.ndarray:
-        """Every row's outcome with the common parameters held, from the best of its fits so far."""
-        boxes = self.boxes.copy()
-        boxes[:, :, self.common] = params
-        outcomes = self._solve_rows(self.problem.choices.options, boxes)
-        if (outside := outcomes["status"] == NOT_FINITE).any():
-            self.restart(outcomes, params, outside)
-        return outcomes
-
-    def restart(self, outcomes: np.ndarray, params: np.ndarray, wanted: np.ndarray) -> bool:
-        """Let these rows try other starts, with the common parameters held. Returns whether any has gained."""
-        problem, options = self.problem, self.problem.choices.options
-
-        def solve(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
-            boxes = self.boxes[rows]
-            boxes[:, 0] = np.clip(starts, boxes[:, 1], boxes[:, 2])
-            boxes[:, :, self.common] = params
-            if problem.together:
-                step = SLAB_VALUES // problem.layout.points + 1
-                parts = [slice(first, first + step) for first in range(0, len(rows), step)]
-                return np.concatenate([problem.source(rows[part]).solve_rows(options, boxes[part]) for part in parts])
-            sources = (problem.row(row, valid=True).source for row in rows.tolist())
-            return np.concatenate(
-                [each.solve_rows(options, box[None]) for each, box in zip(sources, boxes, strict=True)]
-            )
-
-        return restart(solve, outcomes, self.given, wanted)
-
-    def remember(self, outcomes: np.ndarray) -> None:
-        """Make these fits the starts of the next."""
-        self.boxes[self.used, 0] = outcomes["params"][self.used]
-
-    def _triangles(self, rows: np.ndarray, params: np.ndarray) -> np.ndarray:
-        """L with L Lᵀ = JᵀJ for each of these rows, by QR."""
-        problem, count, options = self.problem, params.shape[1], self.problem.choices.options
-        words, request = np.zeros((len(rows), sums_words(count))), Request(QR, options.loss, weigh=1)
-        if problem.together:
-            for first in range(0, len(rows), step := CHUNK // problem.layout.points + 1):
-                part = slice(first, first + step)
-                problem.source(rows[part]).reduce_rows(options, request, params[rows[part]], words[part])
-        else:
-            for row, sums in zip(rows.tolist(), words, strict=True):
-                problem.row(row, valid=True).source.reduce(options, request, params[row], address(sums), math.inf)
-        return np.tril(systems_of(words, count)[:, :-1, :-1])
-
-    def _is_pressed(self, systems: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Which parameters have a slope left at their row's minimum, and so cannot follow the common ones.
-
-        Something holds them: the domain's edge, a kink, or a point where their effect vanishes, as that of b² does.
-        """
-        squares, slopes = systems.diagonal(0, 1, 2)[:, :-1], systems[:, -1, :-1]
-        share = max(PRESSED, 10 * self.problem.choices.options.tolerance) ** 2
-        rounding = (100 * self.slope_error) ** 2 * (squares * rows["params"] ** 2).sum(axis=1)
-        return slopes**2 > squares * (share * rows["cost"].sum() / max(rows["dof"].sum(), 1) + rounding)[:, None]
-
-    def eliminate(self, outcomes: np.ndarray, holding: bool, as_triangle: bool = False) -> Elimination:
-        """Solve out each row's own parameters; if ``holding``, only those that are free to move."""
-        count, used, params = self.boxes.shape[2], np.flatnonzero(self.used), outcomes["params"]
-        words = np.zeros((len(outcomes), sums_words(count)))
-        self._solve_rows(self.problem.choices.options._replace(max_iterations=0), pinned(params), words)
-        systems, own = symmetric(systems_of(words, count)[used]), self.boxes[used, 1] < self.boxes[used, 2]
-        if holding:
-            rows = outcomes[used]
-            own &= (rows["flag"] & AT_BOUND == 0) & ~self._is_pressed(systems, rows)
-        own[:, self.common] = False
-        return eliminate(
-            systems,
-            own,
-            self.common,
-            lambda chosen: self._triangles(used[chosen], params),
-            20 * self.slope_error,
-            as_triangle,
-        )
-
-    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
-        words[:] = 0.0
-        outcomes, head, system = self.refit(params), Sums.from_address(sums), systems_of(words, self.count)
-        rows = outcomes[self.used]
-        head.used = rows["dof"].sum()
-        head.cost = rows["cost"].sum() if np.isin(rows["status"], FITTED).all() else math.inf
-        if not head.cost < min(1.001 * worth, math.inf) + 1e-300:
-            return
-        if head.cost < self.lowest:
-            self.lowest = head.cost
-            self.remember(outcomes)
-        elimination = self.eliminate(outcomes, True, request.kind == QR)
-        system[:] = elimination.system
-        if self.near:  # the solver judges rounding by the size of the data, for which the model's terms stand in
-            head.weight, head.spread = 1.0, rows["spread"].sum()
-            head.mean = float(np.linalg.norm(elimination.effects * rows["params"]))
-
-    def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise NotImplementedError("the points belong to the rows")
-
-    tables = with_data = unweighted = _no_points
+from .elimination import INFLATION, upper_triangle
+from .problem import BatchProblem
+from .projection import Profile, minimise_common
+from .simulated_rows import SharedBias
+from .solving import solve_batch
 
 
 def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -198,55 +58,11 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])
     used[invalid] = False
     profile = Profile(problem, common, boxes, used)
-    outcomes = _set_out(profile, box)
+    outcomes = profile.set_out(box)
     outcomes["status"][invalid] = INVALID_DATA
-    if (solution := _minimise(profile, outcomes, box)) is not None:
+    if (solution := minimise_common(profile, outcomes, box, options.tolerance, options.max_iterations)) is not None:
         _combine(profile, outcomes, solution)
     return outcomes
-
-
-def _set_out(profile: Profile, box: np.ndarray) -> np.ndarray:
-    """The rows' first fits. Those that have none take no part.
-
-    At a round value the model's domain can be wider than anywhere near it: an exponent of 1 allows a negative base.
-    Rows that settled there would block every step, so the start is moved off it.
-    """
-    start = box[0].copy()
-    box[0] = np.clip(start * (1 + np.where(start * (1 + NUDGE) > box[2], -NUDGE, NUDGE)), box[1], box[2])
-    outcomes = profile.refit(box[0])
-    if (outside := np.count_nonzero(outcomes["status"] == NOT_FINITE)) > 0:
-        unmoved = profile.refit(start)
-        if np.count_nonzero(unmoved["status"] == NOT_FINITE) < outside:  # the start lies on the domain's edge
-            outcomes, box[0] = unmoved, start
-    profile.used &= np.isin(outcomes["status"], FITTED)
-    return outcomes
-
-
-def _minimise(profile: Profile, outcomes: np.ndarray, box: np.ndarray) -> Solution | None:
-    """The solution for the common parameters, if there is one. The rows' outcomes are updated in place."""
-    options, used = profile.problem.choices.options, profile.used
-    slope_error = max(profile.slope_error, 1e-11)
-    outer = Options(tolerance=options.tolerance, max_iterations=options.max_iterations, slope_error=slope_error)
-    for _ in range(ATTEMPTS):
-        if not used.any():
-            break
-        profile.remember(outcomes)
-        for near in (False, True):  # where the terms of the model cancel, their rounding may be what stalls it
-            profile.lowest, profile.near = math.inf, near
-            solution = profile.solve(outer, box)
-            box[0] = solution.params
-            if solution.head.status != STALLED:
-                break
-        outcomes[used] = profile.refit(box[0])[used]
-        if solution.head.status == MAX_ITERATIONS:
-            return solution
-        if not profile.problem.linear and profile.restart(outcomes, box[0], used):
-            continue
-        if solution.head.status != CONVERGED or (outcomes["status"][used] == CONVERGED).all():
-            return solution
-        used &= outcomes["status"] == CONVERGED
-    outcomes["status"][used] = STALLED
-    return None
 
 
 def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> np.ndarray:
@@ -261,11 +77,11 @@ def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> 
 
 def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution) -> None:
     """Give each row its part of the covariance of the whole fit."""
-    used, common, head = profile.used, profile.common, solution.head
+    problem, used, common, head = profile.problem, profile.used, profile.common, solution.head
     if head.status != CONVERGED:
         outcomes["status"][used] = head.status
         return
-    profile.problem.whole = Whole(common, head.dof, _common_root(profile, outcomes, solution))
+    root = _common_root(profile, outcomes, solution)
     _, inverse, response, effects = profile.eliminate(outcomes, False)
     lost = solution.flag & UNDETERMINED != 0
     flags = outcomes["flag"][used]
@@ -280,5 +96,7 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution) -> None
     inverse[unknown[:, None] & np.eye(flags.shape[1], dtype=bool)] = np.inf
     outcomes["inverse"][used], outcomes["flag"][used] = inverse, flags
     outcomes["flags"][used] = np.bitwise_or.reduce(flags, axis=1)
-    if profile.problem.choices.options.loss == SQUARED:
+    if squared := problem.choices.options.loss == SQUARED:
         outcomes["variance"][used] = outcomes["chi2"][used].sum() / head.dof if head.dof > 0 else math.inf
+    unbiased = problem.linear and squared
+    problem.whole = Whole(common, head.dof, root, None if unbiased else SharedBias(profile, outcomes))

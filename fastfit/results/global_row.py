@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ class Whole(NamedTuple):
     common: list[int]  # the parameters that the rows share
     dof: float
     root: np.ndarray  # F with F Fᵀ the unscaled covariance of those of them that have a finite error
+    measure_bias: Callable[[], Any] | None  # gives their `Bias`, from simulated rows. None if they can have none
 
 
 class GlobalRow(Result):
@@ -25,7 +28,13 @@ class GlobalRow(Result):
     _whole: Whole | None  # None if the fit failed
 
     def _kept(self) -> dict[str, Any]:
-        return super()._kept() | {"_whole": self._whole}
+        from ..uncertainty.bias import bias_of
+
+        # The other rows stay behind, so what needs them is measured now.
+        state = super()._kept() | {"_whole": self._whole and self._whole._replace(measure_bias=None)}
+        with suppress(ValueError):  # the data have changed
+            state["_bias"] = bias_of(self)
+        return state
 
     @property
     def scale(self) -> float:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ..direct import solve_plainly
+from ..direct import as_series, constrained_fit, has_better_basis, solve_plainly
 from ..errors import FitError
 from ..kernels.records import GRADIENT, POISSON, Sums
 from ..kernels.status import CONVERGED, Status
@@ -15,11 +16,12 @@ from ..problem import Problem
 from ..search.starts import fit_by_search
 from .folds import check_in_memory, shuffled_folds
 from .measures import measure_for
-from .refits import Refits, refits_of
+from .refits import Refits, SeriesRefits, refits_of
 
 FOLDS = 5
 STEP = 10**0.5  # between the strengths of a path
 REFINEMENTS = 3  # halvings of that step around the best of them
+LARGEST_SCALE = 1e100  # of high powers of a huge x, so that the strengths are floats
 TOKEN = 1e-200  # a strength that changes nothing, but lets there be more parameters than points
 
 
@@ -32,11 +34,28 @@ def _settle_start(problem: Problem) -> None:
         problem.box, problem.missing = np.array([result.params, *problem.box[1:]]), ()
 
 
-def _ranges(refits: Refits, mean: float) -> dict[str, tuple[float, float]] | None:
-    """For each penalty, a strength that leaves next to nothing of the parameters and one that hardly moves them.
+class Scales(NamedTuple):
+    """Of the penalised parameters, once the others have made up for them."""
 
-    They come from the model linearised at the start. None if the parameters have no effect there.
-    """
+    largest: float  # singular value of their Jacobian
+    smallest: float
+    pull: float  # the largest slope of χ² where they are zero
+    noise: float
+
+
+def _scales_of_series(refits: SeriesRefits) -> Scales:
+    """Floats would lose the smallest singular value beside the largest."""
+    fit, box = constrained_fit(refits.problem), refits.box
+    triangle, inverse, pull, chi2 = fit.corner(refits.problem.options, box)
+    dof = fit.used - np.sum(box[1] < box[2])
+    largest, weakest, slope = (min(float(abs(each).sum()), LARGEST_SCALE) for each in (triangle, inverse, 2 * pull))
+    return Scales(largest, 1 / weakest, slope or largest, math.sqrt(chi2 / dof) if dof > 0 else math.inf)
+
+
+def _scales(refits: Refits) -> Scales | None:
+    """From the model linearised at the start. None if the parameters have no effect there."""
+    if isinstance(refits, SeriesRefits):
+        return _scales_of_series(refits)
     problem, rows, used = refits.problem, refits.rows(), refits.folds.used
     penalized = problem.free & np.array(problem.options.penalized)
     slopes, others = rows[:, :-1][:, penalized], rows[:, :-1][:, problem.free & ~penalized]
@@ -53,6 +72,12 @@ def _ranges(refits: Refits, mean: float) -> dict[str, tuple[float, float]] | Non
     pull = 2 * abs(corner[:, -1] @ corner[:, :-1]).max() or largest
     dof = used - skipped - rank
     noise = np.linalg.norm(corner[rank:, -1]) / math.sqrt(dof) if dof > 0 else math.inf
+    return Scales(largest, smallest, pull, noise)
+
+
+def _ranges(problem: Problem, scales: Scales, mean: float) -> dict[str, tuple[float, float]]:
+    """For each penalty, a strength that leaves next to nothing of the parameters and one that hardly moves them."""
+    largest, smallest, pull, noise = scales
     faint = pull * smallest / largest
     share = np.clip(noise * smallest / faint, 1e-10, 0.1)  # the noise, beside the signal
     ranges = {"ridge": (1e3 * largest**2, 1e-2 * share * smallest**2), "lasso": (1.2 * pull, 0.03 * share * faint)}
@@ -126,14 +151,18 @@ def choose_penalties(problem: Problem) -> None:
     problem.options = problem.options._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
     if problem.missing or not problem.linear:
         _settle_start(problem)
+    if has_better_basis(problem) and (twin := as_series(problem)):
+        choose_penalties(twin)
+        problem.options = twin.options
+        return
     words = problem.source.sums(problem.options, problem.box[0], GRADIENT)
     sums = Sums.from_buffer(words.data)
     if sums.invalid or not sums.used or not np.isfinite(words).all():
         return  # the fit itself will say what is wrong
     refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.box[0])
-    if (ranges := _ranges(refits, sums.mean)) is None:
+    if (scales := _scales(refits)) is None:
         return
-    trials = _Trials(refits)
+    trials, ranges = _Trials(refits), _ranges(problem, scales, sums.mean)
     alone = {"ridge": problem.options.ridge, "lasso": problem.options.lasso}
     for name in names:
         trials.sweep(name, *ranges[name], alone)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ..direct import box_of_powers, constrained_fit
 from ..engine.compiled import MANY_POINTS, CompiledSource
 from ..engine.settings import Options
+from ..engine.solution import outcome_dtype
 from ..engine.source import FITTED, Source
 from ..kernels.records import SIGMA, SQUARED
 from ..problem import Problem
@@ -113,8 +116,32 @@ class ReducedRefits(Refits):
         return sums
 
 
+class SeriesRefits(Refits):
+    """The twin of a constrained polynomial. Its parameters are those of the series."""
+
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, box: np.ndarray) -> None:
+        super().__init__(problem, folds, center)
+        self.box, self.boxes = box, np.repeat(box[None], folds.number, axis=0)  # each starts at its fold's last fit
+        self.fits: list[Any] = []
+
+    def _each_fit(self) -> Iterator[Any]:
+        return (constrained_fit(self.problem, mask=masks[0]) for _, masks in self._masks(1))
+
+    def prepare_for_many(self) -> None:
+        self.fits = list(self._each_fit())
+
+    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        for fit, box in zip(self.fits or self._each_fit(), self.boxes, strict=True):
+            series, powers = fit.solve(options, box)
+            if options.loss == SQUARED:  # other losses need a start whose curve survives rounding
+                box[0] = powers.params
+            yield series.words.view(outcome_dtype(series.count))
+
+
 def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
+    if (box := box_of_powers(problem)) is not None:
+        return SeriesRefits(problem, folds, center, box)
     if problem.linear and problem.options.loss == SQUARED and isinstance(problem.source, CompiledSource):
         return ReducedRefits(problem, folds, center, problem.source)
     return Refits(problem, folds, center)

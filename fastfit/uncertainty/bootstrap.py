@@ -14,15 +14,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arguments.options import whole
+from ..direct import constrained_fit, constrained_twin
 from ..engine.compiled import CompiledSource
 from ..engine.source import progress_bar
 from ..errors import FitWarning
-from ..kernels.records import INPUTS, OBSERVED
+from ..kernels.records import OBSERVED
 from ..kernels.status import CONVERGED
-from .levels import require_refittable
-from .profiles import refit_options
+from .bias import with_noise_in_x
+from .levels import refit_options, require_refittable
 
 if TYPE_CHECKING:
+    from ..problem import Problem
     from ..results.result import Result
 
 SLAB = 1 << 20  # numbers that are simulated, or returned by the refits, at one time
@@ -82,6 +84,11 @@ class Experiment:
         observed[:, self.used] = values
         return observed
 
+    def refit_series(self, rows: int, twin: Problem) -> np.ndarray:
+        """The outcomes of that many repeats of a constrained polynomial, in its own coefficients."""
+        options, boxes = refit_options(self.result, TOLERANCE, True), twin.model.box[None]
+        return np.concatenate([constrained_fit(twin, y).solve_rows(options, boxes) for y in self._observed(rows)])
+
     def refit(self, rows: int, samples: int) -> np.ndarray:
         """The outcomes of that many repeats, of ``samples`` in all."""
         result, source, observed = self.result, self.source, self._observed(rows)
@@ -89,26 +96,24 @@ class Experiment:
         boxes = np.broadcast_to([result.params, *result._problem.box[1:]], (rows, 3, source.count))
         if not isinstance(source, CompiledSource):
             return np.concatenate([source.with_data(y).solve_rows(options, boxes[:1], linear) for y in observed])
-        columns = source.with_data(observed).columns
+        source = source.with_data(observed)
         if result._problem.data.sigma_x is not None:
-            first_error, *uncertain = source.variant
-            for errors, index in zip(columns[INPUTS + first_error :], uncertain, strict=False):
-                shifts = result.scale * errors * self.random.standard_normal(observed.shape)
-                columns[INPUTS + index] = columns[INPUTS + index] + shifts
-        return source.with_columns(columns, source.points).solve_rows(options, boxes, linear, batch=samples)
+            source = with_noise_in_x(source, lambda: result.scale * self.random.standard_normal(observed.shape))
+        return source.solve_rows(options, boxes, linear, batch=samples)
 
 
 def _replicates(result: Result, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The parameters and standard errors of the refits that converged, a slab at a time."""
     experiment = Experiment(result._stable or result, seed)
-    source = experiment.source
+    source, twin = experiment.source, constrained_twin(result)
     size = max(SLAB // (source.points + source.count**2), 1)
     with progress_bar(result._problem.choices.progress if size < samples else False, total=samples) as show:
         for first in range(0, samples, size):
-            rows = experiment.refit(min(size, samples - first), samples)
+            number = min(size, samples - first)
+            rows = experiment.refit_series(number, twin) if twin else experiment.refit(number, samples)
             good = rows["status"] == CONVERGED
             params, inverse = rows["params"], rows["inverse"]
-            if result._stable:
+            if result._stable and not twin:
                 matrix = result._stable._to_powers
                 params, inverse = params @ matrix.T, matrix @ inverse @ matrix.T
             variance = 1.0 if result.absolute_sigma else rows["variance"][:, None]

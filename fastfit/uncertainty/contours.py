@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arguments.options import whole
+from .bias import bias_of
 from .crossing import BOUND, CROSSED, EDGE
 from .levels import joint_multiplier, read_level
 from .profiles import ENDINGS, Surface, is_quadratic, require_likelihood
@@ -107,4 +108,6 @@ def contour(result: Result, first: str, second: str, level: float, points: int) 
     if first == second or first in result.fixed or second in result.fixed:
         raise ValueError(f"a contour needs two different free parameters, not {first} and {second}")
     edge = (_ellipse if is_quadratic(result) else _trace)(result, pair, joint_multiplier(result, level), angles)
+    if bias := bias_of(result):
+        edge = np.clip(edge - bias.size[pair], *result._problem.box[1:, pair])
     return _labelled(edge, (first, second), level, result.params[pair])

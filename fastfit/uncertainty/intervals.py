@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arguments.options import one_of
 from ..errors import FitWarning
+from .bias import allow_for_bias
 from .bootstrap import bootstrap_limits
 from .levels import multiplier, read_level
 from .profiles import is_quadratic, profile_limits, require_likelihood
@@ -24,20 +25,28 @@ def _covariance_limits(result: Result, level: float) -> np.ndarray:
     return np.stack([result.params - half, result.params + half], axis=1)
 
 
+def _parabola_limits(result: Result, level: float) -> np.ndarray:
+    if endless := result._named(np.isinf(result.stderr)):
+        message = f"the limits of {', '.join(endless)} do not exist: the profile never rises that far"
+        warnings.warn(message, FitWarning, stacklevel=4)
+    return _covariance_limits(result, level)
+
+
 def interval(result: Result, level: float, method: str, **options: Any) -> np.ndarray:
     level, method = read_level(level), one_of(method, "method", ("covariance", "profile", "bootstrap"))
     for name in options:
         if method != "bootstrap" or name not in ("samples", "seed"):
             raise TypeError(f"{name} is not an option of method={method!r}; only 'bootstrap' has samples and seed")
     if method == "bootstrap":
-        return bootstrap_limits(result, level, **options)
-    if method == "covariance":
+        limits = bootstrap_limits(result, level, **options)
+    elif method == "covariance":
         require_covariance(result)
-        return _covariance_limits(result, level)
-    require_likelihood(result)
-    if not is_quadratic(result):
-        return profile_limits(result, multiplier(result, level))
-    if endless := result._named(np.isinf(result.stderr)):
-        message = f"the limits of {', '.join(endless)} do not exist: the profile never rises that far"
-        warnings.warn(message, FitWarning, stacklevel=3)
-    return _covariance_limits(result, level)
+        limits = _covariance_limits(result, level)
+    else:
+        require_likelihood(result)
+        limits = (
+            _parabola_limits(result, level)
+            if is_quadratic(result)
+            else profile_limits(result, multiplier(result, level))
+        )
+    return allow_for_bias(result, limits, level, method)

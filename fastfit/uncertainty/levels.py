@@ -8,6 +8,8 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 from ..arguments.options import positive
+from ..engine.settings import Options
+from ..kernels.records import LEVENBERG_MARQUARDT
 from ..results.global_row import pooled_dof
 
 if TYPE_CHECKING:
@@ -29,6 +31,17 @@ def require_refittable(result: Result) -> None:
     require_minimum(result)
     if result._shared:
         raise ValueError("one row of a global fit cannot be refitted alone; use interval(method='covariance')")
+
+
+def refit_options(result: Result, tolerance: float, with_errors: bool) -> Options:
+    """The fit's own cost, minimised by the quickest method whichever the fit used."""
+    return result._problem.options._replace(
+        method=LEVENBERG_MARQUARDT,
+        learning_rate=0.0,
+        max_iterations=Options().max_iterations,
+        tolerance=tolerance,
+        with_errors=with_errors,
+    )
 
 
 @lru_cache(maxsize=256)

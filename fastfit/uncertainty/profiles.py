@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..engine.settings import Options
+from ..direct import constrained_fit, constrained_twin
 from ..errors import FitWarning
-from ..kernels.records import LEVENBERG_MARQUARDT
 from ..kernels.status import CONVERGED
 from .crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, find_crossing
-from .levels import require_refittable
+from .levels import refit_options, require_refittable
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -47,17 +46,6 @@ def is_quadratic(result: Result) -> bool:
     return problem.linear and result.loss == "squared" and not np.isfinite(problem.box[1:, problem.free]).any()
 
 
-def refit_options(result: Result, tolerance: float, with_errors: bool) -> Options:
-    """The fit's own cost, minimised by the quickest method whichever the fit used."""
-    return result._problem.options._replace(
-        method=LEVENBERG_MARQUARDT,
-        learning_rate=0.0,
-        max_iterations=Options().max_iterations,
-        tolerance=tolerance,
-        with_errors=with_errors,
-    )
-
-
 class Surface:
     """Heights on it are rises of the cost, over the rise that lies ``multiplier`` standard errors out."""
 
@@ -69,6 +57,8 @@ class Surface:
         # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
         strictness = math.sqrt(max(head.cost / max(head.dof, 1) / self.unit, 1))
         self.options = refit_options(result, 1e-4 / strictness, False)
+        twin = constrained_twin(result)
+        self.series = twin and constrained_fit(twin)
         self.lowest, self.lowest_params = -LOWER / multiplier**2, None
 
     def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
@@ -78,7 +68,10 @@ class Surface:
         boxes[:] = problem.box
         boxes[:, 0] = np.minimum(np.maximum(starts, problem.box[1]), problem.box[2])
         np.copyto(boxes[:, 1:], boxes[:, :1], where=held[:, None])
-        rows = problem.source.solve_rows(self.options, boxes, problem.linear)
+        if self.series:
+            rows = self.series.solve_rows(self.options, boxes)
+        else:
+            rows = problem.source.solve_rows(self.options, boxes, problem.linear)
         params, heights = rows["params"], []
         for row, (status, cost) in enumerate(zip(rows["status"].tolist(), rows["cost"].tolist(), strict=True)):
             height = (cost - self.floor) / self.unit

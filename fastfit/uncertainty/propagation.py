@@ -13,6 +13,7 @@ from ..arguments.options import one_of
 from ..engine.solution import systems_of
 from ..kernels.records import QR
 from ..results.global_row import whole_of
+from .bias import bias_of
 from .levels import multiplier, read_level, require_minimum
 
 if TYPE_CHECKING:
@@ -32,7 +33,11 @@ def require_covariance(result: Result) -> None:
 def covariance_root(result: Result) -> np.ndarray:
     """F with F Fᵀ = cov: each column is an independent change of 1σ. It leaves out infinite errors."""
     if result._stable and not result.undetermined:
-        return result._stable._to_powers @ covariance_root(result._stable)
+        root = result._stable._to_powers @ covariance_root(result._stable)
+        # Where a coefficient is fixed or penalised, the conversion leaves it more rounding than error.
+        return np.asarray(
+            root * (result.stderr / np.maximum(np.hypot.reduce(root, axis=1, initial=0), 1e-300))[:, None]
+        )
     problem, errors = result._problem, result.stderr
     known = np.flatnonzero((errors > 0) & (errors < np.inf))
     root = np.zeros((len(errors), len(known)))
@@ -100,7 +105,10 @@ def band(result: Result, x: Any, level: float, kind: str, sigma: Any) -> tuple[n
     values, slopes = result.predict(x), result.jacobian(x)
     with np.errstate(all="ignore"):
         slopes = np.where(result.stderr == 0, 0.0, slopes)  # a fixed parameter's slope need not be finite
-        error = np.hypot.reduce(slopes @ covariance_root(result), axis=-1, initial=0.0)
+        root = covariance_root(result)
+        if bias := bias_of(result):
+            values, root = values - slopes @ bias.size, np.hstack([root, bias.doubt])
+        error = np.hypot.reduce(slopes @ root, axis=-1, initial=0.0)
         error = np.where((slopes[..., np.isinf(result.stderr)] != 0).any(axis=-1), np.inf, error)
         if predicts and result.loss == "poisson":
             return _count_limits(values, error, level)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .concerns import Scatter, concerns, listing, scatter_of
+from ..uncertainty.bias import MATTERS, bias_of
+from .concerns import Scatter, concerns, is_quick_to_read, listing, scatter_of
 from .rounding import near_one, with_error
 
 if TYPE_CHECKING:
@@ -82,6 +83,17 @@ def _correlations(result: Result) -> str:
     return listing(pairs) + (f" and {len(rows) - len(pairs)} more pairs" if len(rows) > len(pairs) else "")
 
 
+def _biases(result: Result) -> str:
+    try:
+        bias = bias_of(result, is_quick_to_read(result))
+    except Exception:  # the data have changed, or a plain Python model fails; printing must outlive that
+        return ""
+    rows = zip(result.names, bias.size.tolist(), result.stderr.tolist(), strict=True) if bias else ()
+    return listing(
+        [f"{name} {size:+.2g} ({abs(size) / error:.1f}σ)" for name, size, error in rows if abs(size) > MATTERS * error]
+    )
+
+
 def _facts(result: Result, scatter: Scatter) -> list[tuple[str, str]]:
     message, steps = result.message, result.iterations
     if result.success and result.method != "direct":
@@ -91,6 +103,8 @@ def _facts(result: Result, scatter: Scatter) -> list[tuple[str, str]]:
     if not result.success:
         return [outcome]
     facts = [("Errors", _convention(result)), *_goodness(result)]
+    if biases := _biases(result):
+        facts.insert(1, ("Bias", f"{biases}. interval() and band() allow for it; the values above do not"))
     if scatter.points and not scatter.sparse:
         facts.append(("Within 1σ", f"{scatter.within:.0%} of the points (68% expected)"))
     if pairs := _correlations(result):

@@ -1,11 +1,12 @@
 """Shared parameters, against one fit of all the rows stacked."""
 
+import inspect
 import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import curve_fit
+from scipy.optimize import curve_fit, least_squares
 
 import fastfit as ff
 
@@ -172,3 +173,46 @@ def test_a_row_with_dependent_parameters_still_informs_the_shared_one():
     assert_allclose(batch.params[:, :2], params[:, :2], rtol=1e-6)
     assert_allclose(batch.cov[:, :2, :2], cov[:, :2, :2], rtol=1e-4)
     assert_array_equal(batch.undetermined, [[False, False, True, True]] * 3)
+
+
+def binding(x, top, half, slope):
+    return top / (1 + (half / x) ** slope)
+
+
+def slowed(x, a, b, s):
+    return a * np.sqrt(s + x - b * b * x / 6)
+
+
+def stretched(x, a, tau, beta):
+    return a * np.exp(-((x / tau) ** beta))
+
+
+@pytest.mark.filterwarnings("ignore:fit_many is slow", "ignore:.*undetermined", "ignore:invalid value")
+@pytest.mark.parametrize(
+    ("model", "x", "own", "common", "start"),
+    [
+        (binding, np.geomspace(1e-3, 10, 9), (0.003, 3), 1.6, (3, 2, 1)),
+        (lambda x, a, b, c: binding(x, a, b, c) if c else x, np.geomspace(1e-3, 10, 9), (0.003, 3), 0.7, (3, 2, 2)),
+        (stretched, np.linspace(0.2, 6, 12), (0.3, 10), 0.7, (1, 8, 1)),
+        (slowed, np.linspace(0.2, 6, 12), (1, 2.5), 1.0, (1, 1, 3)),  # at first b rests at 0, where it has no effect
+    ],
+)
+def test_rows_do_not_block_the_shared_step(model, x, own, common, start):
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        true = model(x, 3, np.geomspace(*own, 10)[:, None], common)
+        y = true + random.normal(0, 0.05, true.shape)
+        name = list(inspect.signature(model).parameters)[-1]
+        batch = ff.fit_many(model, x, y, start, shared=name)
+
+        def residuals(params, y=y):
+            return (model(x, params[:10, None], params[10:20, None], params[20]) - y).ravel()
+
+        best = least_squares(residuals, [*[3] * 10, *np.geomspace(*own, 10), common], x_scale="jac", max_nfev=100)
+        assert batch.chi2.sum() < 2 * best.cost * (1 + 1e-4)
+
+
+def test_a_row_whose_start_is_outside_the_domain_borrows_one():
+    y = np.log(2 + np.linspace(-0.3, 0.4, 6)[:, None] * X) + np.random.default_rng(0).normal(0, 0.01, (6, 25))
+    batch = ff.fit_many(lambda x, b, s: np.log(s + b * x), X, y, {"b": [-1, 0, 0, 0, 0, 0], "s": 1}, shared="s")
+    assert_allclose(batch.params[0], [-0.3, 2], atol=0.02)
