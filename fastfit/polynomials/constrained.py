@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import math
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class ConstrainedFit:
         self.basis, self.source, self.count = basis, source, source.count
         self._squares: Quadratic | None = None
         self._level = 0.0  # the constant of that quadratic
+        self._widening: Any = 0  # of the covariance, by the last robust fit
         self.used = 0.0
 
     def _cost_near(self, options: Options, request: Request, series: np.ndarray) -> tuple[Quadratic, Sums]:
@@ -82,6 +83,7 @@ class ConstrainedFit:
             source = FaceSource(self.source, to_series, constraints, face, squares)
             point, solution = source.minimum(options)
             solutions.append(solution)
+            self._widening = 0 if options.loss == POISSON else source.widening(solution)
             return point, self._cost_near(options, *source.weighed)[0]
 
         return constraints.minimise(start, solve_face), solutions[-1]
@@ -99,7 +101,7 @@ class ConstrainedFit:
         head.dof = head.used - free.sum() + zeros.sum() + float(constraints.ridge @ inverse.diagonal())
         if options.loss == SQUARED:
             head.variance = head.chi2 / head.dof if head.dof > 0 else math.inf
-        powers = inverse - inverse * constraints.ridge @ inverse if options.ridge else inverse
+        powers = inverse - inverse * constraints.ridge @ inverse + self._widening
         fit.powers.inverse[:], fit.series.inverse[:] = powers, to_series @ powers @ to_series.T
         lost = fit.series.inverse.diagonal().max() * self._weight(cost) > FLAT
         for solution, unknown in zip(fit, (np.ones(self.count, bool), moving), strict=True):

@@ -10,7 +10,8 @@ import numpy as np
 from ..engine.settings import Options
 from ..engine.solution import Solution, sums_words, symmetric, systems_of
 from ..engine.source import Source
-from ..kernels.records import QR, Request, Sums
+from ..kernels.records import QR, SQUARED, Request, Sums
+from ..kernels.scaling import Scaling
 from .active_set import Constraints, Face, Quadratic
 from .decimals import cholesky, exactly, forward, identity
 
@@ -42,9 +43,11 @@ class FaceSource(Source):
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         series, stretch = self._series_at(params), self.root @ (params - self.origin)
+        request = Request.from_buffer_copy(request)
+        request.examine = 0  # a series loses no digits
         self.source.reduce(options, request, series, sums, worth)
-        if request.weigh or not hasattr(self, "weighed"):
-            self.weighed = Request.from_buffer_copy(request), series
+        if (request.weigh and request.loss >= SQUARED) or not hasattr(self, "weighed"):
+            self.weighed = request, series
         words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
         system = systems_of(words, self.count)
         if request.kind == QR:
@@ -55,8 +58,11 @@ class FaceSource(Source):
         system[-1, :-1] = system[-1, :-1] @ self.basis - self.slope - stretch @ self.root
         Sums.from_address(sums).cost += self.penalty + 2 * self.slope @ (params - self.origin) + stretch @ stretch
 
-    def median(self, options: Options, params: np.ndarray) -> float:
-        return self.source.median(options, self._series_at(params))
+    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+        return self.source.median(options, self._series_at(params), skipped)
+
+    def examine(self, options: Options, params: np.ndarray, free: int, scaling: Scaling) -> None:
+        self.source.examine(options, self._series_at(params), free, scaling)
 
     def minimum(self, options: Options) -> tuple[np.ndarray, Solution]:
         """The coefficients, and the solver's outcome."""
@@ -65,6 +71,11 @@ class FaceSource(Source):
         with np.errstate(all="ignore"):
             solution = self.solve(options._replace(ridge=0.0, lasso=0.0), box, True)
         return self.face.point + self.moves @ exactly(np.nan_to_num(solution.params - self.origin)), solution
+
+    def widening(self, solution: Solution) -> np.ndarray:
+        """What the solver added to the coefficients' covariance for tied readings. Without that, its own is 1."""
+        excess = np.nan_to_num(solution.inverse, posinf=0) - np.diag(self.face.free)
+        return np.asarray(self.moves @ exactly(np.where(abs(excess) > 1e-6, excess, 0)) @ self.moves.T)
 
     def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
         raise NotImplementedError("the points belong to the series")
