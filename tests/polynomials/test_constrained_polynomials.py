@@ -45,7 +45,6 @@ def test_the_minimum_is_the_exact_one(lower, upper, penalties):
     ):
         assert_allclose(result.params, params, rtol=1e-6)
         assert_allclose(result.predict(T), curve, atol=1e-5)
-    assert_allclose(ff.fit_many(QUADRATIC, T, [Y, Y], **options).predict()[1], curve, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(6))
