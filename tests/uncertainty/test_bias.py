@@ -47,7 +47,9 @@ def test_every_method_moves_by_the_same_bias(method):
     assert result["c0"] < -4 * result.stderr[0]
     limits = result.interval(method=method, **({"samples": 250} if method == "bootstrap" else {}))
     assert (abs(limits - result.interval()) < result.stderr[:, None]).all()
-    assert_allclose(result.contour("c0", "c2").mean(axis=0)[0], limits[0].mean(), atol=0.5 * result.stderr[0])
+    assert_allclose(
+        result.contour("c0", "c2").mean(axis=0)[0], result.interval()[0].mean(), atol=0.5 * result.stderr[0]
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"loss": "huber"}, {"absolute_sigma": False}, {"wrap": da.from_array}])
