@@ -18,6 +18,7 @@ STATELESS = frozenset({float, int, bool, str, type(None), np.ndarray, np.float64
 MUTATORS = frozenset({"__setitem__", "setattr", "append", "extend", "insert", "add", "update", "setdefault", "clear"})
 BY_TEXT = frozenset({"setattr", "vars", "__dict__"})  # ways to set attributes that the code does not name
 MOST_ITEMS = 32  # of a container, that are looked into. One with more holds data, not objects
+MOST_OBJECTS = 200  # that are looked into, the nearest first. Through a library, one can reach the whole process
 LONGEST_TAIL = 1024  # of a list that is saved. A long one is a history, which changes at its end
 MISSING: Any = object()
 
@@ -43,6 +44,12 @@ def names_in(code: CodeType) -> Names:
 
 def _is_library(module: Any) -> bool:
     return type(module) is str and module.partition(".")[0] in LIBRARIES
+
+
+@lru_cache(maxsize=512)
+def _is_installed(module: Any) -> bool:
+    """Whether it is someone else's package, in whose global variables no model keeps its state."""
+    return _is_library(module) or "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
 
 
 def _read(place: Any, name: str) -> Any:
@@ -79,9 +86,9 @@ class Snapshot:
         self._variables: list[tuple[Any, str, Any]] = []
         self._containers: list[tuple[Any, int, Any]] = []  # each, from where it was saved, and the copy
         self._owners: list[tuple[Any, set[str]]] = []  # of attributes, with the names that were looked up
-        self._model, self._pending, self._seen = function, [function], set[int]()
-        while self._pending:
-            value = self._pending.pop()
+        self._model, self._pending, self._seen = function, deque([function]), set[int]()
+        while self._pending and len(self._seen) < MOST_OBJECTS:
+            value = self._pending.popleft()
             if type(value) not in STATELESS and id(value) not in self._seen:
                 self._seen.add(id(value))
                 self._visit(value)
@@ -98,7 +105,7 @@ class Snapshot:
         if kind is FunctionType:
             self._visit_function(value)
         elif kind is ModuleType:
-            self._owners += [] if _is_library(value.__name__) else [(value, set())]
+            self._owners += [] if _is_installed(value.__name__) else [(value, set())]
         elif kind is MethodType:
             self._pending += value.__func__, value.__self__
         elif kind is partial:
@@ -121,13 +128,15 @@ class Snapshot:
         self._pending += function.__defaults__, function.__kwdefaults__, vars(function).get("__wrapped__")
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             self._save(cell, name)
-        if function is not self._model and _is_library(function.__globals__.get("__name__")):
+        module = function.__globals__.get("__name__")
+        if function is not self._model and _is_library(module):
             return
         names = names_in(function.__code__)
         self.used |= names.used
         self._stored |= names.stored
+        followed = function is self._model or not _is_installed(module)
         for name in names.used:
-            if name in function.__globals__ or name in names.stored:
+            if (followed and name in function.__globals__) or name in names.stored:
                 self._save(function.__globals__, name)
         if names.stored or vars(function):
             self._owners.append((function, set()))

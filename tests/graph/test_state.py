@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
 
 import fastfit as ff
+from fastfit.graph.state import MOST_OBJECTS, Snapshot
 from tests.routes import START, X, Y, by_scipy, decay, plain
 
 LATEST = None
@@ -215,3 +216,12 @@ def test_other_threads_are_heard_while_a_model_is_traced(capsys):
     with pytest.warns(UserWarning, match="heard"):
         ff.fit(model, X, Y, [1])
     assert capsys.readouterr().out == "heard\n"
+
+
+def test_a_model_that_refers_to_a_large_library_is_not_followed_through_the_whole_process(request):
+    def model(x, a):
+        assert request.config.pluginmanager.get_plugins() and pytest.approx(1) == 1
+        return a * x
+
+    assert len(Snapshot(model)._seen) <= MOST_OBJECTS
+    assert ff.fit(model, [1, 2, 3], [2, 4, 6.0])["a"] == pytest.approx(2)
