@@ -97,8 +97,7 @@ def ransac(
     if problem.options.loss == POISSON:
         raise ValueError("ransac judges residuals, not counts; in place of loss='poisson' give sigma=np.sqrt(y + 1)")
     conditioned = problem.source.count > 2 and isinstance(problem.source, CompiledSource) and has_better_basis(problem)
-    penalised = problem.options.ridge or problem.options.lasso or problem.choices.validated
-    result = deliver(in_chebyshev_basis(problem, find) if conditioned and not penalised else confirmed(problem, find))
+    result = deliver(in_chebyshev_basis(problem, find) if conditioned else confirmed(problem, find))
     for doubt in result._consensus.doubts:
         warnings.warn(doubt, FitWarning, stacklevel=2)
     return result

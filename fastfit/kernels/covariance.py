@@ -9,7 +9,7 @@ from .primitives import integers_at, larger, matrix_at, vector_at
 from .records import AT_BOUND, POISSON, SQUARED, UNDETERMINED, Integers, Matrix, Outcome, Solver, Vector
 from .state import unit_variance
 from .status import CONVERGED
-from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, has_faded, solve
+from .step import BLOCKED, DEPENDENT, GRAM_LIMIT, MOVING, curvature_times, factorize, has_faded, solve
 
 OUTCOME_SIZE = ctypes.sizeof(Outcome)
 
@@ -169,6 +169,14 @@ def rounding_error(solver: Solver) -> float:
 
 
 @kernel
+def is_constrained(solver: Solver) -> bool:
+    constrained = solver.settings.ridge + solver.settings.lasso > 0.0
+    for j in range(solver.count):
+        constrained |= solver.box[1, j] > -math.inf or solver.box[2, j] < math.inf
+    return constrained
+
+
+@kernel
 def choose_signs(solver: Solver, row: int, outcome: Outcome) -> None:
     """Of solutions that differ only in signs, take the one most like the start.
 
@@ -223,6 +231,8 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.variance
     outcome.variance = 1.0 if loss == POISSON else estimate if outcome.dof > 0.0 else math.inf
     outcome.rounding = rounding_error(solver) if solver.job.linear and solver.inflation > 100.0 else 0.0
+    if solver.job.linear and solver.inflation * GRAM_LIMIT > 1.0 and is_constrained(solver):
+        outcome.rounding = math.inf  # it may have decided which bounds hold
     outcome.flags = 0
     for j in range(count):
         outcome.flags |= flags[j]

@@ -6,11 +6,12 @@ from .build import kernel
 from .covariance import covariance_of, outcome_size, params_of
 from .drive import copy_job, new_job, outcome_at
 from .primitives import call, matrix_at, release, vector_at
-from .records import INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Plan, Span, Vector
+from .records import AT_BOUND, INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Job, Outcome, Plan, Span, Vector
 from .status import CONVERGED, INDETERMINATE, INVALID_ARRAYS
 
 # The order of a call's arrays. The predictors follow these.
 Y, ERRORS, PARAMS, COV, STATS, PREDICTORS = range(6)
+DAMPED = 1e12  # the variance inflation from which the damping of a lasso's steps holds its parameters too
 
 
 @kernel
@@ -39,6 +40,15 @@ def point_at(column: Column, span: Span, reader: int) -> None:
 
 
 @kernel
+def is_held_blindly(job: Job, outcome: Outcome) -> bool:
+    """Whether rounding may be what holds a parameter at a bound, or at the lasso's zero. One other cannot hide that."""
+    held = outcome.flags & AT_BOUND != 0 or (job.settings.lasso > 0.0 and outcome.inflation > DAMPED)
+    for j in range(job.count):
+        held |= job.settings.lasso > 0.0 and params_of(outcome, job.count)[j] == 0.0
+    return held and job.count > 2 and outcome.rounding == math.inf
+
+
+@kernel
 def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
     """`Fitter.solve`. Nothing is read or written before the sizes are known to agree."""
     if not sizes_agree(plan, spans, predictors):
@@ -57,7 +67,8 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
         box[0, j], box[1, j], box[2, j] = value, value if fixed else limits[1, j], value if fixed else limits[2, j]
 
     status, outcome = call(job.solver, job, 0, 1), outcome_at(job.outcomes)
-    status = INDETERMINATE if status == CONVERGED and outcome.flags & UNDETERMINED else status
+    unsure = outcome.flags & UNDETERMINED != 0 or is_held_blindly(job, outcome)
+    status = INDETERMINATE if status == CONVERGED and unsure else status
     if status == CONVERGED:
         for j in range(count):
             item(spans[PARAMS], j)[0] = params_of(outcome, count)[j]

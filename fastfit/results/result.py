@@ -65,6 +65,11 @@ class Result(Analysis, Record):
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
         problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
         if not problem.data.copied:
+            if problem.data.sigma_x is not None:  # the bias is measured on the data, which stay behind
+                from ..uncertainty.bias import bias_of
+
+                with suppress(ValueError):
+                    state["_bias"] = bias_of(self, measure=problem.source.is_local)
             problem.source = problem.data = None  # type: ignore[assignment]
             state["_consensus"] = self._consensus and self._consensus._replace(inliers=None)
         return state

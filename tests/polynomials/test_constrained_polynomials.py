@@ -39,12 +39,17 @@ def test_the_minimum_is_the_exact_one(lower, upper, penalties):
     params, curve = exact_minimum(T, Y, 2, lower, upper, **penalties)
     options = {"bounds": (lower, upper), **penalties}
     for result in (
-        ff.fit(QUADRATIC, tuple(T), Y, **options),
-        ff.Fitter(QUADRATIC, **options).fit(tuple(T), Y),
-        ff.fit(own, tuple(T), Y, **options, **({"penalize": ["b", "c"]} if penalties else {})),
+        ff.fit(QUADRATIC, T, Y, **options),
+        ff.Fitter(QUADRATIC, **options).fit(T, Y),
+        ff.fit(own, T, Y, **options, **({"penalize": ["b", "c"]} if penalties else {})),
     ):
         assert_allclose(result.params, params, rtol=1e-6)
         assert_allclose(result.predict(T), curve, atol=1e-5)
+    assert_allclose(ff.fit_many(QUADRATIC, T, [Y, Y], **options).predict()[1], curve, atol=1e-5)
+    assert_allclose(ff.ransac(QUADRATIC, T, Y, threshold=10, **options).predict(T), curve, atol=1e-5)
+    found = np.clip(np.zeros(3), lower, upper)
+    if ff.Fitter(QUADRATIC, **options).solve(T, Y, found) == ff.Status.CONVERGED:
+        assert_allclose(found, params, rtol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -55,7 +60,7 @@ def test_random_bounds_and_lassos_on_a_quartic(seed):
     lower = np.where(random.random(5) < 0.4, -0.5 * abs(free), -INF)
     lasso = 10 ** random.uniform(-1, 2) / abs(free[1]) * (seed % 2)
     params, curve = exact_minimum(T, y, 4, lower, lasso=lasso)
-    result = ff.fit(quartic, tuple(T), y, bounds=(lower, INF), lasso=lasso)
+    result = ff.fit(quartic, T, y, bounds=(lower, INF), lasso=lasso)
     assert_allclose(result.params, params, rtol=1e-7)
     assert_allclose(result.predict(), curve, atol=1e-8)
 
@@ -66,7 +71,7 @@ def test_any_loss_gives_the_fit_of_a_centred_x(loss, limits):
     y = Y if loss == "squared" else WILD
     scale = {} if loss in ("squared", "absolute") else {"scale": 0.1}
     centred = ff.fit(QUADRATIC, Z, y, loss=loss, bounds={"c2": limits}, **scale)
-    result = ff.fit(QUADRATIC, tuple(T), y, loss=loss, bounds={"c2": tuple(np.divide(limits, UNIT))}, **scale)
+    result = ff.fit(QUADRATIC, T, y, loss=loss, bounds={"c2": tuple(np.divide(limits, UNIT))}, **scale)
     assert_allclose(result.predict(T), centred.predict(Z), atol=1e-6)
     assert (result.dof, result.at_bound) == (centred.dof, centred.at_bound)
     if not centred.at_bound:
@@ -82,9 +87,7 @@ def test_rounded_readings_widen_the_errors_as_in_a_centred_x():
 
 def test_a_robust_loss_that_never_bends_gives_the_penalised_minimum():
     curve = exact_minimum(T, Y, 2, ridge=1e-3, lasso=0.1)[1]
-    assert_allclose(
-        ff.fit(QUADRATIC, tuple(T), Y, loss="huber", scale=100, ridge=1e-3, lasso=0.1).predict(), curve, atol=1e-7
-    )
+    assert_allclose(ff.fit(QUADRATIC, T, Y, loss="huber", scale=100, ridge=1e-3, lasso=0.1).predict(), curve, atol=1e-7)
 
 
 @pytest.mark.parametrize("method", ["covariance", "profile", "bootstrap"])

@@ -60,6 +60,11 @@ def test_a_bias_of_many_errors_is_removed(options):
     assert "Bias        c0 -0.0" in str(result)
 
 
+def test_it_travels_without_the_data():
+    result = parabola(np.random.default_rng(8), 14_000)
+    assert_array_equal(pickle.loads(pickle.dumps(result)).interval(), result.interval())
+
+
 def test_a_line_has_none():
     random, x = np.random.default_rng(2), np.linspace(0, 4, 12)
     result = ff.fit(
