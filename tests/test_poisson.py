@@ -161,3 +161,47 @@ def test_a_group_with_no_counts_leaves_the_others_their_errors():
     with pytest.warns(ff.FitWarning, match="do not determine b:"):
         result = ff.fit(lambda g, a, b, c: np.exp(a + b * (g == 1) + c * (g == 2)), group, y, (0, 0, 0), loss="poisson")
     np.testing.assert_allclose(result.stderr[::2], np.sqrt([1 / 14, 1 / 14 + 1 / 30]), rtol=1e-4)
+
+
+@pytest.mark.parametrize("bounds", [None, {"c": (0, None)}])
+def test_intervals_and_bands_cover_a_faint_background(bounds):
+    x, true = np.linspace(0, 10, 50), (25, 2, 0.04)
+    rows = np.random.default_rng(0).poisson(decay(x, *true), (300, 50))
+    batch = ff.fit_many(decay, x, rows, true, loss="poisson", bounds=bounds)
+    lower, upper = np.transpose([[*row.interval(0.95), row.band(10.0)] for row in batch], (2, 0, 1))
+    truth = [*true, decay(10.0, *true)]
+    assert batch.at_bound[:, 2].mean() > 0.15 and (np.mean((lower <= truth) & (truth <= upper), axis=0) > 0.88).all()
+
+
+@pytest.mark.filterwarnings("ignore:the (lower|upper) limit of offset")
+def test_profiles_from_a_mean_at_zero_agree_with_the_default_intervals():
+    x, true = np.linspace(0, 10, 60), (20, 5, 1, 0.0)
+    for y in np.random.default_rng(0).poisson(gaussian(x, *true), (8, 60)):
+        result = ff.fit(gaussian, x, y, true, loss="poisson")
+        reaches = [abs(result.interval(0.95, method) - result.params[:, None]) for method in ("covariance", "profile")]
+        np.testing.assert_allclose(reaches[0][:3], reaches[1][:3], rtol=0.4)
+        assert not result.at_bound or reaches[0][3, 1] == pytest.approx(reaches[1][3, 1], rel=0.3)
+
+
+def test_a_row_of_a_global_fit_has_the_error_of_its_profile_at_a_mean_of_zero():
+    rows = np.where(X < 8, np.random.default_rng(0).poisson(4, (3, 20)), 0)
+    batch = ff.fit_many(two_levels, X, rows, (3, 0.1), loss="poisson", shared=["early"])
+    assert batch.at_bound[:, 1].all()
+    np.testing.assert_allclose(batch.stderr[:, 1], 1 / (2 * 12), rtol=0.02)
+
+
+def test_so_has_a_shared_background():
+    x = np.linspace(0, 10, 60)
+    rows = np.random.default_rng(0).poisson(gaussian(x, 20, 5, 1, 0), (5, 60))
+    batch = ff.fit_many(gaussian, x, rows, (20, 5, 1, 0.05), loss="poisson", shared=["offset"])
+    raised = {"offset": batch["offset"][0] + batch.stderr[0, 3]}
+    means = ff.fit_many(gaussian, x, rows, (20, 5, 1, 0.05), loss="poisson", fixed=raised).predict()
+    assert batch.at_bound[:, 3].all()
+    assert np.sum(deviance(rows, means) - deviance(rows, batch.predict())) == pytest.approx(1, abs=0.01)
+
+
+def test_rows_with_no_background_share_a_width():
+    x = np.linspace(0, 10, 60)
+    rows = np.random.default_rng(0).poisson(gaussian(x, 20, 5, 1, 0), (5, 60))
+    batch = ff.fit_many(gaussian, x, rows, (20, 5, 1, 0.05), loss="poisson", shared=["width"])
+    assert batch.stderr[0, 2] == pytest.approx(1 / np.sqrt(2 * rows.sum()), rel=0.15)

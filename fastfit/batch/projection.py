@@ -17,7 +17,7 @@ from ..engine.native import address
 from ..engine.settings import Options
 from ..engine.solution import Solution, outcome_dtype, sums_words, symmetric, systems_of
 from ..engine.source import CHUNK, Source
-from ..kernels.records import AT_BOUND, GRAM, QR, Request, Sums
+from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, Request, Sums
 from ..kernels.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, SKIPPED, STALLED
 from .elimination import Elimination, eliminate
 from .problem import SLAB_VALUES, BatchProblem
@@ -138,7 +138,10 @@ class Profile(Source):
         systems, own = symmetric(systems_of(words, count)[used]), self.boxes[used, 1] < self.boxes[used, 2]
         if holding:
             rows = outcomes[used]
-            own &= (rows["flag"] & AT_BOUND == 0) & ~self._is_pressed(systems, rows)
+            held = rows["flag"] & AT_BOUND != 0
+            if self.problem.choices.options.loss == POISSON:  # a mean at zero is kept there by its endless weight
+                held &= (rows["params"][:, None] == self.boxes[used, 1:]).any(axis=1)
+            own &= ~held & ~self._is_pressed(systems, rows)
         own[:, self.common] = False
         return eliminate(
             systems,

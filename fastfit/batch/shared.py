@@ -10,12 +10,13 @@ import numpy as np
 from ..arguments.options import one_of
 from ..arguments.parameters import has_usable_start
 from ..engine.solution import Solution
-from ..kernels.records import POISSON, SQUARED, UNDETERMINED
+from ..kernels.records import AT_BOUND, POISSON, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, INVALID_DATA
 from ..results.global_row import Whole
 from .elimination import INFLATION, upper_triangle
 from .problem import BatchProblem
 from .projection import Profile, minimise_common
+from .shared_counts import profile_reach
 from .simulated_rows import SharedBias
 from .solving import solve_batch
 
@@ -61,7 +62,7 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     outcomes = profile.set_out(box)
     outcomes["status"][invalid] = INVALID_DATA
     if (solution := minimise_common(profile, outcomes, box, options.tolerance, options.max_iterations)) is not None:
-        _combine(profile, outcomes, solution)
+        _combine(profile, outcomes, solution, box)
     return outcomes
 
 
@@ -75,7 +76,22 @@ def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> 
     return np.linalg.inv(upper_triangle(lower[known].T))
 
 
-def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution) -> None:
+def _covariance_of_counts(
+    profile: Profile, outcomes: np.ndarray, box: np.ndarray, common: np.ndarray, response: np.ndarray, flags: np.ndarray
+) -> np.ndarray:
+    """Each row's covariance, from its own fit's and the ``common`` one. It flags the common parameters at a bound."""
+    rows, moves = outcomes[profile.used], []
+    own = rows["inverse"]
+    for j in np.flatnonzero(common.diagonal() > 0).tolist():
+        direction = common[j] / math.sqrt(common[j, j])
+        if reach := profile_reach(profile, outcomes, box, direction):
+            own, common = reach.rows["inverse"], common - np.outer(direction, direction)
+            moves.append(reach.rows["params"] - rows["params"])
+            flags[:, profile.common[j]] |= AT_BOUND * reach.pressed
+    return own + response @ common @ response.swapaxes(1, 2) + sum(move[:, None] * move[:, :, None] for move in moves)
+
+
+def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, box: np.ndarray) -> None:
     """Give each row its part of the covariance of the whole fit."""
     problem, used, common, head = profile.problem, profile.used, profile.common, solution.head
     if head.status != CONVERGED:
@@ -85,18 +101,23 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution) -> None
     _, inverse, response, effects = profile.eliminate(outcomes, False)
     lost = solution.flag & UNDETERMINED != 0
     flags = outcomes["flag"][used]
-    flags |= UNDETERMINED * ((inverse.diagonal(0, 1, 2) == 0) & (profile.boxes[used, 1] < profile.boxes[used, 2]))
     flags[:, common] = solution.flag
     dragged = abs(response) * effects[:, :, None] > 1e-6 * effects[:, None, common]
     flags |= UNDETERMINED * dragged[:, :, lost].any(axis=2)
-    inverse += response @ np.where(lost | lost[:, None], 0.0, solution.inverse) @ response.transpose(0, 2, 1)
+    known, squared = np.where(lost | lost[:, None], 0.0, solution.inverse), problem.choices.options.loss == SQUARED
+    if squared:
+        free = (profile.boxes[used, 1] < profile.boxes[used, 2]) & ~np.isin(range(flags.shape[1]), common)
+        flags |= UNDETERMINED * (free & (inverse.diagonal(0, 1, 2) == 0))
+        inverse += response @ known @ response.swapaxes(1, 2)
+    else:
+        inverse = _covariance_of_counts(profile, outcomes, box, known, response, flags)
     outcomes["inflation"][used] = (inverse.diagonal(0, 1, 2) * effects**2).max(axis=1)
     unknown = flags & UNDETERMINED != 0
     inverse[unknown[:, None] | unknown[:, :, None]] = np.nan
     inverse[unknown[:, None] & np.eye(flags.shape[1], dtype=bool)] = np.inf
     outcomes["inverse"][used], outcomes["flag"][used] = inverse, flags
     outcomes["flags"][used] = np.bitwise_or.reduce(flags, axis=1)
-    if squared := problem.choices.options.loss == SQUARED:
+    if squared:
         outcomes["variance"][used] = outcomes["chi2"][used].sum() / head.dof if head.dof > 0 else math.inf
     unbiased = problem.linear and squared
     problem.whole = Whole(common, head.dof, root, None if unbiased else SharedBias(profile, outcomes))

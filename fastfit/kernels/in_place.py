@@ -11,7 +11,7 @@ from .status import CONVERGED, INDETERMINATE, INVALID_ARRAYS
 
 # The order of a call's arrays. The predictors follow these.
 Y, ERRORS, PARAMS, COV, STATS, PREDICTORS = range(6)
-DAMPED = 1e12  # the variance inflation from which the damping of a lasso's steps holds its parameters too
+BLIND = 1e12  # the variance inflation from which rounding, or a lasso's damping, can hold a parameter that should move
 
 
 @kernel
@@ -42,7 +42,7 @@ def point_at(column: Column, span: Span, reader: int) -> None:
 @kernel
 def is_held_blindly(job: Job, outcome: Outcome) -> bool:
     """Whether rounding may be what holds a parameter at a bound, or at the lasso's zero. One other cannot hide that."""
-    held = outcome.flags & AT_BOUND != 0 or (job.settings.lasso > 0.0 and outcome.inflation > DAMPED)
+    held = outcome.inflation > BLIND and (outcome.flags & AT_BOUND != 0 or job.settings.lasso > 0.0)
     for j in range(job.count):
         held |= job.settings.lasso > 0.0 and params_of(outcome, job.count)[j] == 0.0
     return held and job.count > 2 and outcome.rounding == math.inf

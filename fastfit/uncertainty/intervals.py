@@ -14,14 +14,16 @@ from .bootstrap import bootstrap_limits
 from .levels import multiplier, read_level
 from .profiles import is_quadratic, profile_limits, require_likelihood
 from .propagation import require_covariance
+from .zero_means import further_change
 
 if TYPE_CHECKING:
     from ..results.result import Result
 
 
 def _covariance_limits(result: Result, level: float) -> np.ndarray:
-    errors = result.stderr
-    half = np.multiply(errors, multiplier(result, level), out=np.zeros_like(errors), where=errors != 0)
+    times = multiplier(result, level)
+    errors = np.hypot(result.stderr, further_change(result, times))
+    half = np.multiply(errors, times, out=np.zeros_like(errors), where=errors != 0)
     return np.stack([result.params - half, result.params + half], axis=1)
 
 

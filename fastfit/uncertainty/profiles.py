@@ -16,11 +16,13 @@ from ..errors import FitWarning
 from ..kernels.status import CONVERGED
 from .crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, find_crossing
 from .levels import refit_options, require_refittable
+from .zero_means import slope_at_zero
 
 if TYPE_CHECKING:
     from ..results.result import Result
 
 LOWER = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
+INWARD = (1, 4, 16)  # standard errors
 ENDINGS = {
     BOUND: "is its bound, which the profile meets first",
     OPEN: "does not exist: the profile never rises that far",
@@ -57,6 +59,7 @@ class Surface:
         # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
         strictness = math.sqrt(max(head.cost / max(head.dof, 1) / self.unit, 1))
         self.options = refit_options(result, 1e-4 / strictness, False)
+        self.slope = slope_at_zero(result)
         twin = constrained_twin(result)
         self.series = twin and constrained_fit(twin)
         self.lowest, self.lowest_params = -LOWER / multiplier**2, None
@@ -81,14 +84,24 @@ class Surface:
             heights.append(height if status == CONVERGED or height < 1 else math.nan if cost < math.inf else math.inf)
         return params, heights
 
+    def _refit_inside(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """`refit`, from further inside where the fit has a mean at zero and a start takes it below."""
+        params, heights = self.refit(starts, held)
+        for distance in INWARD if self.slope else ():
+            if self.slope and (outside := [row for row, height in enumerate(heights) if height == math.inf]):
+                moved = starts[outside] + distance * self.multiplier * self.slope.move * ~held[outside]
+                params[outside], found = self.refit(moved, held[outside])
+                heights = [found[outside.index(row)] if row in outside else each for row, each in enumerate(heights)]
+        return params, heights
+
     def refit_from_either(
         self, starts: np.ndarray, safer: np.ndarray, held: np.ndarray
     ) -> tuple[np.ndarray, list[float]]:
         """`refit`, and once more from the safer start wherever the first may have left the valley."""
-        params, heights = self.refit(starts, held)
+        params, heights = self._refit_inside(starts, held)
         doubtful = [row for row, height in enumerate(heights) if not height < 1.5]
         if doubtful:
-            again = self.refit(np.where(held, starts, safer)[doubtful], held[doubtful])
+            again = self._refit_inside(np.where(held, starts, safer)[doubtful], held[doubtful])
             for row, other, height in zip(doubtful, *again, strict=True):
                 if height < heights[row] or (height < math.inf and math.isnan(heights[row])):
                     params[row], heights[row] = other, height

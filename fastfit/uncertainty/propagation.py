@@ -15,6 +15,7 @@ from ..kernels.records import QR
 from ..results.global_row import whole_of
 from .bias import bias_of
 from .levels import multiplier, read_level, require_minimum
+from .zero_means import further_change
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -105,7 +106,7 @@ def band(result: Result, x: Any, level: float, kind: str, sigma: Any) -> tuple[n
     values, slopes = result.predict(x), result.jacobian(x)
     with np.errstate(all="ignore"):
         slopes = np.where(result.stderr == 0, 0.0, slopes)  # a fixed parameter's slope need not be finite
-        root = covariance_root(result)
+        root = np.column_stack([covariance_root(result), further_change(result, multiplier(result, level))])
         if bias := bias_of(result):
             values, root = values - slopes @ bias.size, np.hstack([root, bias.doubt])
         error = np.hypot.reduce(slopes @ root, axis=-1, initial=0.0)
