@@ -6,6 +6,7 @@ import copy
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from .arguments.scipy_call import NO_EXTRAS, Extras
 from .engine.solution import Solution, systems_of
 from .engine.source import FITTED, RESIDUAL, WEIGHT
 from .errors import FitError
-from .fitting import minimise, raise_failure
+from .fitting import confirmed, minimise, raise_failure, settle
 from .kernels.records import ARCTAN, CAUCHY, SIGMA, SURVEY, UNDETERMINED, Sums
 from .kernels.status import CONVERGED, NOT_FINITE, TOO_FEW_POINTS
 from .problem import Problem, pose
@@ -99,7 +100,9 @@ def curve_fit(
             raise ValueError(f"The input contains nan values: {error}") from None
         raise
     found = result._solution.params.copy(), _covariance(result, extras.loss, absolute_sigma)
-    return (*found, _details(result, points, sigma), result.message, 1) if full_output else found
+    details = (_details(result, points, sigma), result.message, 1) if full_output else ()
+    settle(result)
+    return *found, *details
 
 
 def _covariance(result: Result, loss: Any, absolute_sigma: bool) -> np.ndarray:
@@ -199,7 +202,7 @@ def _solve(problem: Problem, extras: Extras) -> Result:
     """The converged result, or SciPy's exception."""
     report = None if extras.callback is None else Reporter(problem, extras.callback, extras.loss)
     if extras.loss is not None:
-        result = _reweighted(problem, *extras.loss, report)
+        result = confirmed(problem, partial(_reweighted, loss=extras.loss, report=report))
     else:
         if report is not None:
             report_steps(problem, report)
@@ -279,8 +282,9 @@ def _loss_terms(problem: Problem, table: np.ndarray, rho: Callable[..., Any], be
         return np.array(rho((table[RESIDUAL] / bend) ** 2), float)
 
 
-def _reweighted(problem: Problem, rho: Callable[..., Any], bend: float, report: Reporter | None) -> Result:
+def _reweighted(problem: Problem, loss: tuple[Callable[..., Any], float], report: Reporter | None) -> Result:
     """A loss that only Python can evaluate, as a series of weighted fits."""
+    rho, bend = loss
     source, box = problem.source, problem.box.copy()
     solution: Solution = source.solve(problem.options._replace(max_iterations=0), box)
     for _ in range(problem.options.max_iterations):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,21 +29,6 @@ def as_lazy(value: Any, name: str) -> Any:
     if value.dtype.kind not in "biuf":
         as_real(np.empty(0, value.dtype), name)  # which refuses dates, text and complex numbers
     return value if value.dtype.kind in "biuf" and value.dtype.itemsize <= 8 else value.astype(float)
-
-
-def _checked_block(name: str, chunks: tuple[tuple[int, ...], ...], block: Any, block_id: Any = None) -> Any:
-    declared = tuple(sizes[place] for sizes, place in zip(chunks, block_id, strict=True))
-    if np.shape(block) != declared:
-        raise ValueError(
-            f"block {block_id} of {name} has shape {np.shape(block)} but its chunk was declared as {declared}; "
-            f"declare its true shape, or call {name}.compute_chunk_sizes()"
-        )
-    return block
-
-
-def with_checked_blocks(array: Any, name: str) -> Any:
-    """The same Dask array, whose tasks raise for a block of another shape than declared. Dask takes that on trust."""
-    return array.map_blocks(partial(_checked_block, name, array.chunks), meta=array._meta)
 
 
 def in_chunks(array: Any, chunks: Any, resident: bool = True) -> Any:

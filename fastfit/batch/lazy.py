@@ -25,7 +25,8 @@ def _for_workers(problem: BatchProblem, with_model: bool = False) -> BatchProble
     """The problem without its rows and, if its graph will do, without the user's function."""
     hollow = problem.hollow()
     hollow.choices = problem.choices._replace(progress=False, threads=problem.choices.threads or 1)
-    if problem.template is not None and problem.together and not with_model:
+    traced = problem.template.traced if problem.template else None
+    if problem.template and problem.together and not (with_model or (traced and traced.doubtful)):
         hollow.choices, hollow.original = hollow.choices._replace(jac=problem.choices.jac and True), None
         hollow.model = problem.model if type(problem.model) is Polynomial else None
         hollow.template = template = copy.copy(problem.template)

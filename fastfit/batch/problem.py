@@ -13,7 +13,7 @@ from ..arguments.arrays import as_real, describe_places, with_nan
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_values, rules_for, screen
 from ..arguments.gaps import Gapped, Way, around_gaps, around_unseen_gaps, bind_interpreted
-from ..arguments.lazy import as_lazy, is_lazy, with_checked_blocks
+from ..arguments.lazy import as_lazy, is_lazy
 from ..arguments.options import read_options
 from ..arguments.parameters import Parameters, has_usable_start
 from ..arguments.quantities import unwrap
@@ -78,7 +78,9 @@ class BatchProblem:
     def _real(self, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
         if not is_lazy(value):
             return as_real(value, name)
-        value = with_checked_blocks(as_lazy(value, name), name)
+        from ..cluster.declared import checked
+
+        value = checked(as_lazy(value, name), name)
         return (value, None) if self.lazy else as_real(value, name)
 
     def _read_y(self, y: Any, axis: Any) -> None:

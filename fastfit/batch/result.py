@@ -222,6 +222,7 @@ class BatchResult(Record):
         An x with more axes than one fit's had gives each row its own points, by broadcasting.
         """
         params = self.params.reshape(-1, len(self.names))
+        x = self._problem.units.new_x(x)
         own = None if x is None else self._own_points(x)
         if x is None:
             curves = self._at_data(params)

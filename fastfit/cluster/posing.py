@@ -28,6 +28,7 @@ from ..engine.settings import Options
 from ..graph.tracer import Untraceable
 from ..kernels.records import INPUTS
 from ..problem import Problem, adapt, check_combination, keeping_out_gaps, read_start
+from .declared import checked as as_checked
 from .source import DaskSource
 
 IN_MEMORY = "or call .compute() on the data and fit them in memory"
@@ -81,7 +82,8 @@ def _read_x(x: Any, y: Any) -> Any:
 
 def _first_points(x: Any, data: Data) -> Data:
     """A few points of a lazy x, in memory, without those that are masked or NaN."""
-    few = _each(lambda row: np.ma.filled(da.ravel(row)[:CHECKED_POINTS].compute().astype(float), np.nan), x)
+    flat = _each(lambda row: da.ravel(as_checked(row) if is_lazy(row) else row), x)
+    few = _each(lambda row: np.ma.filled(row[:CHECKED_POINTS].compute().astype(float), np.nan), flat)
     rows = np.array([np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in _listed(few)])
     if (known := ~np.isnan(rows).any(axis=0)).any():
         rows = rows[:, known]
@@ -175,7 +177,7 @@ def _on_workers(binding: Binding, data: Data, x: Any, y: Any, sigma: Any, sigma_
         *(_listed(x)[place] if is_lazy(x) and place is not None else None for place in places),
     ]
     columns = [
-        lazy.reshape(-1) if is_lazy(lazy) and column is not None else column
+        (as_checked(lazy) if lazy.ndim > 1 else lazy).reshape(-1) if is_lazy(lazy) and column is not None else column
         for lazy, column in zip([*given, *errors], source.columns, strict=True)
     ]
     source.checked = source.checked[: len(places)] + [True] * len(errors)  # NaN in sigma_x is missing data too

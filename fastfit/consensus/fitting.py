@@ -13,6 +13,8 @@ import numpy as np
 
 from ..arguments.diagnosis import check_values
 from ..arguments.options import positive, whole
+from ..arguments.quantities import unwrap
+from ..arguments.units import NO_UNITS
 from ..direct import has_better_basis, in_chebyshev_basis, solve_plainly
 from ..engine.compiled import CompiledSource
 from ..errors import FitWarning
@@ -85,11 +87,11 @@ def ransac(
     >>> round(result["slope"], 2), np.flatnonzero(~result.inliers)
     (2.0, array([16, 17, 18, 19]))
     """
-    threshold = None if threshold is None else positive(threshold, "threshold")
     if positive(confidence, "confidence") >= 1:
         raise ValueError(f"confidence must be below 1, not {confidence}")
-    find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     problem = pose(model, x, y, p0, options)
+    threshold = None if threshold is None else _read_threshold(problem, threshold)
+    find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     if not problem.source.is_local:
         raise ValueError("ransac is not available on Dask arrays; use fit with loss='tukey', or .compute() the data")
     if problem.data.covariance is not None:
@@ -101,6 +103,15 @@ def ransac(
     for doubt in result._consensus.doubts:
         warnings.warn(doubt, FitWarning, stacklevel=2)
     return result
+
+
+def _read_threshold(problem: Problem, given: Any) -> float:
+    """In the unit of y, or as a number of sigmas."""
+    if unwrap(given, "threshold")[1] is None:
+        return positive(given, "threshold")
+    if problem.data.sigma is not None:
+        raise ValueError("with sigma, threshold counts standard errors; give it as a bare number")
+    return positive(float((problem.units or NO_UNITS).sigma(given, "threshold")), "threshold")
 
 
 def _failure(problem: Problem, params: np.ndarray, threshold: float | None, trials: int) -> Result:

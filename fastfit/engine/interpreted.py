@@ -56,7 +56,9 @@ def call_model(function: Callable[..., Any], x: Any, params: Any) -> np.ndarray:
 
 
 def _as_numbers(value: Any) -> np.ndarray:
-    value = np.ma.filled(value.astype(float), np.nan) if type(value).__name__ == "MaskedArray" else np.asarray(value)
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):  # NumPy's masked arrays, and astropy's
+        value = np.where(value.mask, np.nan, np.asarray(getattr(value, "unmasked", value)))
+    value = np.asarray(value)
     if value.dtype.kind == "c":
         raise TypeError("the model returns complex values; fit np.concatenate([f.real, f.imag]) to the same of y")
     if value.dtype.kind not in "biuf":

@@ -103,7 +103,7 @@ class Tape:
             if value.tape is not self:
                 self.refuse("it keeps a value from an earlier call")
             return value
-        if type(value).__name__ in ("Stack", "MaskedArray"):
+        if type(value).__name__ == "Stack" or (issubclass(type(value), np.ndarray) and hasattr(value, "mask")):
             self.refuse("it computes with several predictors at once, or with a masked array")
         if type(value) in NUMBERS:
             self.constants.append(float(value))

@@ -15,6 +15,7 @@ from .primitives import (
     lane_numbers,
     larger,
     load,
+    magnitude,
     matrix_at,
     mix_bits,
     spread,
@@ -86,7 +87,7 @@ def weigh(block: Block, job: Job, count: int) -> None:
         for i in range(0, block.size, LANES):
             weight = spread(1.0)
             if has_sigma:
-                weight = where(load(sigma, i) < math.inf, 1.0 / load(sigma, i), math.nan)
+                weight = where(magnitude(load(sigma, i)) < math.inf, 1.0 / load(sigma, i), math.nan)
             if has_mask:
                 weight = where(load(mask, i) != 0.0, 0.0, weight)
             weight = where(lane_numbers() < count - i, weight, 0.0)

@@ -206,9 +206,14 @@ class Fitter:
         return solve_in_python(model, parameters.box()[1:], self._read_options(model, parameters.names), x, *arrays)
 
 
+def _holds_more(values: np.ndarray) -> bool:
+    """Whether it has a mask or a unit, which the kernels would not see."""
+    return type(values) is not np.ndarray and (hasattr(values, "mask") or getattr(values, "unit", None) is not None)
+
+
 def _span(values: Any, name: str, written: bool = False) -> tuple[int, int, int]:
     """The fields of a `Span`. An array whose items are not evenly spaced gets the size 0, which no fit accepts."""
-    if not isinstance(values, np.ndarray) or values.dtype != FLOAT or hasattr(values, "mask"):
+    if not isinstance(values, np.ndarray) or values.dtype != FLOAT or _holds_more(values):
         raise TypeError(f"{name} must be a plain float64 array; convert it with np.asarray({name}, float), or use .fit")
     if written and not values.flags.writeable:
         raise ValueError(f"{name} is read-only, and solve writes to it; pass a copy")

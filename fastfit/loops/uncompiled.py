@@ -8,9 +8,9 @@ import numpy as np
 
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_magnitude, screen
+from ..arguments.gaps import bind_around_gaps
 from ..arguments.options import Choices
 from ..arguments.parameters import has_usable_start
-from ..engine.binding import bind
 from ..engine.fidelity import bears_out, call_last, untraced
 from ..engine.interpreted import ShapeMismatch
 from ..engine.measurements import Data
@@ -18,7 +18,7 @@ from ..engine.solution import Solution
 from ..engine.source import free_mask
 from ..kernels.records import UNDETERMINED
 from ..kernels.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS, INVALID_DATA, INVALID_START
-from ..problem import check_combination
+from ..problem import check_combination, keeping_out_gaps
 from ..results.statistics import scaled
 
 
@@ -32,7 +32,8 @@ def _solve(model: Any, data: Data, box: np.ndarray, choices: Choices) -> Solutio
     except ValueError:
         return INVALID_DATA
     try:
-        source, traced, _ = bind(model, data, box[0], choices.jac)
+        model = keeping_out_gaps(model, data, box[0], choices.options)
+        source, traced, _ = bind_around_gaps(model, data, box[0], choices.jac)
         source.threads = 1
         solution = source.solve(choices.options, box, choices.method == "auto" and source.is_linear(free_mask(box)))
     except ShapeMismatch:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arguments.options import one_of, positive, whole
+from ..arguments.quantities import without_unit
 from ..engine.measurements import missing_points
 from ..kernels.records import MASK
 from ..problem import Problem
@@ -90,6 +91,7 @@ def _single_points(problem: Problem) -> Folds:
 
 
 def _labelled(problem: Problem, folds: Any) -> Folds:
+    folds = without_unit(folds, "folds")  # which brings out any mask
     given, shape = np.asarray(folds), problem.data.shape
     if given.ndim == 0:
         raise TypeError(f"folds must be a whole number, 'loo', or one label for each point, not {folds!r}")

@@ -225,3 +225,8 @@ def test_data_arrays_are_not_paired_against_their_labels():
 def test_an_unknown_option_is_answered_with_all_the_known_ones():
     with pytest.raises(TypeError, match="sigma, sigma_x, bounds, fixed, absolute_sigma"):
         ff.fit(line, STEPS, LINE, yerr=0.1)
+
+
+def test_a_sigma_of_minus_infinity_is_refused():
+    with pytest.raises(ValueError, match=r"sigma\[2\]"):
+        ff.fit(ff.models.line, [0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8], sigma=[1, 1, -np.inf, 1])

@@ -181,3 +181,11 @@ def test_nan_that_is_not_omitted_is_named_whatever_the_model_says():
     for given in (x, np.ma.array(x, mask=GAPS)):
         with pytest.raises(ValueError, match=r"x\[5\] is NaN"):
             ff.fit(fussy, given, X, START)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_solve_keeps_the_gaps_out(name):
+    model, params = MODELS[name], np.array(START)
+    y, fitter = data_of(model), ff.Fitter(model, START, nan_policy="omit")
+    assert fitter.solve(np.where(GAPS, np.nan, X), y, params) == 0
+    assert_allclose(params, ff.fit(model, X[KEPT], y[KEPT], START).params, rtol=1e-6)

@@ -97,5 +97,5 @@ def test_a_block_of_a_batch_with_another_shape_than_declared(name, cut):
     arrays = {"x": np.tile(TIME, (6, 1)), "Y": VALUES, "sigma": VALUES, "where": np.ones(6, bool)}
     arrays = {key: da.from_array(value, 3) for key, value in arrays.items()}
     arrays[name] = arrays[name].map_blocks(lambda block: block[cut], meta=arrays[name]._meta)
-    with pytest.raises(ValueError, match=f"of {name} has shape .* chunk was declared"):
+    with pytest.raises(ValueError, match=f"of {name} was declared .* its block has shape"):
         ff.fit_many(line, **arrays).compute()

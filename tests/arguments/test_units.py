@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import astropy.units as u
 import dask.array as da
@@ -290,3 +291,36 @@ def test_a_model_that_means_the_same_or_takes_only_bare_numbers_is_fitted(model,
 def test_neither_package_is_imported():
     code = "import sys, fastfit as ff; ff.fit(ff.models.line, (0, 1, 2), (1, 3, 4), sigma=[1] * 3).predict([1])"
     subprocess.run([sys.executable, "-c", f"{code}; assert not {{'astropy', 'pint'}} & set(sys.modules)"], check=True)
+
+
+@pytest.mark.parametrize("model", [decay, plain(decay)], ids=["compiled", "plain"])
+def test_a_batch_predicts_at_a_converted_x(model):
+    with warnings.catch_warnings(action="ignore", category=ff.FitWarning):  # a plain model is slow
+        batch = pickle.loads(pickle.dumps(ff.fit_many(model, X * u.s, [Y, 2 * Y], START)))
+    assert_allclose(batch.predict([500, 900] * u.ms), batch.predict([0.5, 0.9]))
+    assert_allclose(batch.predict([[500], [900]] * u.ms), batch.predict([[0.5], [0.9]]))
+    assert np.isnan(batch.predict(Masked([1.0, 2], [False, True]))).tolist() == [[False, True]] * 2
+
+
+def test_the_threshold_of_ransac_is_a_difference_in_y():
+    for y, threshold in ((Y * u.V, 100 * u.mV), (Q(Y, "degC"), Q(0.1, "K"))):
+        assert ff.ransac(decay, X, y, START, threshold=threshold).threshold == pytest.approx(0.1)
+    for y, options, words in ((Y, {}, "threshold is in mV"), (Y * u.V, {"sigma": 0.01}, "counts standard errors")):
+        with pytest.raises(ValueError, match=words):
+            ff.ransac(decay, X, y, START, threshold=100 * u.mV, **options)
+
+
+def test_solve_takes_no_quantities_and_folds_no_masked_labels():
+    with pytest.raises(TypeError, match="plain float64"):
+        ff.Fitter(decay, START).solve(X * u.s, Y, np.array(START))
+    with pytest.raises(ValueError, match="masked labels"):
+        ff.cross_validate(decay, X, Y, START, folds=Masked(np.arange(30) % 3, HIDDEN))
+
+
+@pytest.mark.parametrize("form", ["MaskedColumn", "Masked"])
+def test_a_masked_value_of_the_model_is_not_taken_for_a_number(form):
+    column = MASKS[form](np.where(HIDDEN, -999, X))
+    for model, x in ((lambda x, a, b: a + b * column, X), (lambda x, a, b: a + b * x["t"], {"t": column})):
+        with pytest.raises(ValueError, match=r"model\[0\] is NaN"):
+            ff.fit(model, x, 1 + 2 * X, (1, 1))
+        assert_allclose(ff.fit(model, x, np.ma.array(1 + 2 * X, mask=HIDDEN), (1, 1)).params, (1, 2))

@@ -38,6 +38,8 @@ ROUTES = {
     "fit_many": lambda f, x, y: ff.fit_many(f, x, [f(x, *np.array(START)), y], START)[1].params,
     "own x": lambda f, x, y: ff.fit_many(f, [x + 9, x], [f(x + 9, *np.array(START)), y], START).params[1],
     "shared": lambda f, x, y: ff.fit_many(f, x, [y, y], START, shared=["k"]).params[1],
+    "ransac": lambda f, x, y: ff.ransac(f, x, y, START, threshold=0.5).params,
+    "lazy": lambda f, x, y: ff.fit_many(f, x, da.from_array([y, y], (1, -1)), START).params.compute()[1],
     "holdout": lambda f, x, y: ff.holdout(f, x, y, START).result.params,
     "compare": lambda f, x, y: ff.compare({"f": f}, x, y, p0=START)["f"].result.params,
 }

@@ -289,3 +289,10 @@ def test_a_lazy_batch_of_one_row_or_none(leading):
     batch, expected = (ff.fit_many(decay, X[::300], each, START) for each in (lazy(y), y))
     assert_array_equal(batch.params, expected.params)
     assert_array_equal(batch.compute().cov, expected.cov)
+
+
+def test_a_transposed_block_is_refused():
+    image = np.arange(12.0).reshape(3, 4)
+    turned = da.from_delayed(dask.delayed(image.T.copy)(), (3, 4), float)
+    with pytest.raises(ValueError, match="declared"):
+        ff.fit(lambda x, a, b: a * x + b, da.from_array(image), turned, (1, 1))
