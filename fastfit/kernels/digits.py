@@ -5,6 +5,8 @@ be fragile, and the current point before a leap. A derivative that drowns in its
 outside the model's domain. One that is only what is left of a difference that should be zero is set to zero.
 """
 
+import math
+
 from .build import kernel
 from .drift import NUDGE
 from .passes import system_of
@@ -69,6 +71,16 @@ def drop_noise(solver: Solver) -> None:
             for i in range(count if solver.request.kind == QR else j, count + 1):
                 system[i, j] = 0.0
             solver.metric[j] = 0.0
+
+
+@kernel
+def slope_error(solver: Solver) -> float:
+    """The relative error of the derivatives. Where the solver is stuck, it goes by what it has measured."""
+    share, system = 0.0, system_of(solver.current, solver.count)
+    for j in range(solver.count if solver.lenient and solver.examined else 0):
+        if solver.box[1, j] < solver.box[2, j] and solver.squares[j] > 0.0:
+            share = larger(share, system[j, solver.count] / solver.squares[j])
+    return larger(solver.settings.slope_error, math.sqrt(share) / NUDGE)
 
 
 @kernel

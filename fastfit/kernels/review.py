@@ -24,7 +24,7 @@ def trial_objective(solver: Solver) -> float:
     for j in range(count):
         size = abs(solver.trial[j])
         objective += size * (solver.ridge[j] * size + solver.lasso[j]) + 0.0 * (system[j, j] + system[count, j])
-    return objective if objective == objective else math.inf
+    return larger(objective, 0.0) if objective == objective else math.inf  # rounding can take a deviance below 0
 
 
 @kernel

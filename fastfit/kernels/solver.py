@@ -9,7 +9,7 @@ import math
 
 from .build import kernel
 from .covariance import invert, is_running_away
-from .digits import is_leap
+from .digits import is_leap, slope_error
 from .landing import keep_off_bounds, may_land
 from .obstacles import CLOSE_ENOUGH, SHORT, leave_edge, lift_constraints, place_probe
 from .primitives import call, larger, smaller
@@ -38,7 +38,8 @@ def has_converged(solver: Solver) -> bool:
     Steps that shrink at a steady rate leave ``step * rate/(1 - rate)``.
     """
     gain, variance, settings = solver.gain, unit_variance(solver), solver.settings
-    slope_noise = 10.0 * settings.slope_error * settings.slope_error * solver.free / solver.weakest
+    blur = slope_error(solver)
+    slope_noise = 10.0 * blur * blur * solver.free / solver.weakest
     if gain <= 4.0 * solver.noise + slope_noise * variance:
         return True
     if solver.job.linear and solver.request.loss == SQUARED and settings.method == LEVENBERG_MARQUARDT:
@@ -63,12 +64,14 @@ def has_converged(solver: Solver) -> bool:
 def take_last_step(solver: Solver) -> int:
     """End without a pass, unless the step could lead out of the model's domain and is worth trying."""
     unsafe = solver.cut != 0 or solver.obstructed != 0 or solver.edge.followed != 0
+    lands = False
+    place_trial(solver)
     for j in range(solver.count):
         unsafe |= abs(solver.step[j]) > SHORT * larger(abs(solver.params[j]), abs(solver.box[0, j]))
+        lands |= solver.trial[j] != solver.params[j] and solver.held[j] == BLOCKED
     if unsafe and not (solver.job.linear and solver.request.loss != POISSON):
         worthless = solver.gain <= 4.0 * solver.noise + CLOSE_ENOUGH * unit_variance(solver)
-        return CONVERGED if worthless and not solver.cut else RUNNING
-    place_trial(solver)
+        return CONVERGED if worthless and not lands else RUNNING
     solver.unevaluated = solver.gain
     return CONVERGED
 

@@ -4,6 +4,7 @@ import math
 
 from .blocks import padded
 from .build import kernel
+from .digits import slope_error
 from .passes import absorb, less_dot, system_of
 from .primitives import larger, smaller
 from .records import Solver, Vector
@@ -13,6 +14,7 @@ from .state import copy
 MOVING, BLOCKED, DEPENDENT = range(3)
 # Below this relative pivot, JᵀJ has lost half its digits and the pass switches to QR.
 GRAM_LIMIT = 1e-8
+UNDERFLOW = 1e-305  # a curvature below this has no inverse among the floats
 FIRST_REACH = 100.0  # the first trust region, in lengths of the start
 FADED = 1e-8  # of the squares of a parameter's effect, beside the largest that they have been
 OVERREACH = 1e4  # how much longer than it was meant to be a step may turn out
@@ -54,7 +56,7 @@ def cholesky(solver: Solver, damping: float) -> None:
             scaled[j] = less_dot(system[i, j], scaled, factor[j], 0, j) if held[i] == held[j] == MOVING else 0.0
             row[j] = scaled[j] * pivots[j]
             pivot -= scaled[j] * row[j]
-        if held[i] == MOVING and diagonal == 0.0:
+        if held[i] == MOVING and diagonal < UNDERFLOW:
             held[i] = DEPENDENT
         pivots[i] = 1.0 / pivot if held[i] == MOVING else 0.0
         if held[i] == MOVING:
@@ -67,7 +69,7 @@ def orthogonal_factor(solver: Solver, damping: float) -> bool:
     count, factor, held = solver.count, solver.factor, solver.held
     triangle, size = system_of(solver.current, count), padded(count)
     for i in range(count):
-        if held[i] == MOVING and solver.squares[i] + solver.ridge[i] == 0.0:
+        if held[i] == MOVING and solver.squares[i] + solver.ridge[i] < UNDERFLOW:
             held[i] = DEPENDENT
         for j in range(size):
             solver.spare[i, j] = triangle[i, j] if j <= i and held[i] == MOVING else 0.0
@@ -76,7 +78,7 @@ def orthogonal_factor(solver: Solver, damping: float) -> bool:
         factor[i, i] = math.sqrt(solver.ridge[i] + damping * solver.metric[i]) if held[i] == MOVING else 1.0
     absorb(factor, solver.spare, count, size)
 
-    limit = larger(1e-5 if solver.lenient else 1e-12, 20.0 * solver.settings.slope_error)
+    limit = larger(1e-5 if solver.lenient else 1e-12, 20.0 * slope_error(solver))
     solver.weakest = 1.0
     for j in range(count):
         corner = factor[j, j]

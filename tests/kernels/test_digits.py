@@ -132,3 +132,25 @@ def test_bounds_on_which_a_model_is_undefined_trap_no_more_fits_than_they_do_in_
         batch = ff.fit_many(sites, x, np.tile(y, (30, 1)), starts, bounds=(lowest, np.inf))
     assert np.isfinite(sites(x, *batch.last_params.T[:, :, None])).all()
     assert np.sum(batch.chi2 < 1.001 * min(peers)) >= np.sum(np.array(peers) < 1.001 * min(peers))
+
+
+@pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
+def test_a_minimum_where_two_rates_meet_is_reached():
+    def bateman(t, a, uptake, loss):
+        return a * uptake / (uptake - loss) * (np.exp(-loss * t) - np.exp(-uptake * t))
+
+    t, start = np.linspace(0.2, 10, 30), (4, 1, 0.2)
+    Y = bateman(t, 5, 0.5, 0.45) + np.random.default_rng(1).normal(0, 0.1, (100, 30))
+    met = ff.fit_many(lambda t, a, k: a * k * t * np.exp(-k * t), t, Y, (5, 0.5))
+    batch = ff.fit_many(bateman, t, Y, start)
+    assert batch.success.all()
+    assert (batch.chi2 <= met.chi2 * (1 + 1e-6)).all()
+    np.testing.assert_allclose([ff.fit(bateman, t, y, start).chi2 for y in Y], batch.chi2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson"])
+def test_exact_data_whose_truth_lies_on_a_bound_are_fitted(loss):
+    x, rng = np.linspace(0.1, 5, 40), np.random.default_rng(0)
+    for true in np.round(rng.uniform((1, 0.3, 0), (5, 1, 0), (60, 3)), 2):
+        result = ff.fit(ff.models.decay, x, ff.models.decay(x, *true), (2.9, 0.6, 0.1), bounds=(0, np.inf), loss=loss)
+        np.testing.assert_allclose(result.params, true, atol=1e-6)

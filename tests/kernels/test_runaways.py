@@ -68,3 +68,11 @@ def test_a_runaway_is_flagged_early_and_near_its_limit():
     limit = np.polyfit(X, y, 1, full=True)[1][0]
     assert batch.success[0] and batch.iterations[0] < 1000
     assert abs(batch.chi2[0] - limit) < 0.05 * limit / batch.dof[0]
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_rate_whose_effect_underflows_leaves_the_amplitude_to_be_fitted(loss):
+    x, y, starts = np.linspace(0, 4, 8), [8, 1, 0, 2, 1, 1, 3, 1], [(6, rate, 1.1) for rate in range(600, 670)]
+    with pytest.warns(ff.FitWarning):
+        batch = ff.fit_many(models.decay, x, [y] * len(starts), starts, fixed={"c": 1.1}, loss=loss)
+    np.testing.assert_allclose(batch.params[:, 0], 6.9, rtol=1e-2)
