@@ -197,8 +197,8 @@ def minimise_common(
             return solution
         if not profile.problem.linear and profile.restart(outcomes, box[0], used):
             continue
-        if solution.head.status != CONVERGED or (outcomes["status"][used] == CONVERGED).all():
+        if solution.head.status not in (CONVERGED, STALLED) or (outcomes["status"][used] == CONVERGED).all():
             return solution
-        used &= outcomes["status"] == CONVERGED
+        used &= outcomes["status"] == CONVERGED  # a row short of its minimum also misleads the common steps
     outcomes["status"][used] = STALLED
     return None

@@ -111,7 +111,7 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, box: np
         inverse += response @ known @ response.swapaxes(1, 2)
     else:
         inverse = _covariance_of_counts(profile, outcomes, box, known, response, flags)
-    outcomes["inflation"][used] = (inverse.diagonal(0, 1, 2) * effects**2).max(axis=1)
+    outcomes["inflation"][used] = (np.where(effects**2 > 0, inverse.diagonal(0, 1, 2), 0) * effects**2).max(axis=1)
     unknown = flags & UNDETERMINED != 0
     inverse[unknown[:, None] | unknown[:, :, None]] = np.nan
     inverse[unknown[:, None] & np.eye(flags.shape[1], dtype=bool)] = np.inf

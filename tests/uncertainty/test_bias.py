@@ -123,3 +123,11 @@ def test_a_background_shared_by_many_rows_of_counts():
 def test_simulated_counts_are_poisson_quantiles():
     mean, noise = np.meshgrid([0.01, 0.3, 2, 17, 5000], np.linspace(-4, 4, 41))
     assert_array_equal(counts_at(mean, noise), stats.poisson.ppf(stats.norm.cdf(noise), mean))
+
+
+def test_rows_whose_rates_run_away_do_not_hide_the_bias_of_a_shared_background():
+    x = np.linspace(0, 4, 8)
+    counts = np.random.default_rng(0).poisson(ff.models.decay(x, 9, 1, 1.5), (2000, 8))
+    with pytest.warns(ff.FitWarning, match="undetermined"):
+        batch = ff.fit_many(ff.models.decay, x, counts, (9, 1, 1.5), shared=["c"], loss="poisson")
+    assert covers(batch[0].interval(0.95)[2], 1.5)
