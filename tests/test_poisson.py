@@ -205,3 +205,11 @@ def test_rows_with_no_background_share_a_width():
     rows = np.random.default_rng(0).poisson(gaussian(x, 20, 5, 1, 0), (5, 60))
     batch = ff.fit_many(gaussian, x, rows, (20, 5, 1, 0.05), loss="poisson", shared=["width"])
     assert batch.stderr[0, 2] == pytest.approx(1 / np.sqrt(2 * rows.sum()), rel=0.15)
+
+
+@pytest.mark.parametrize("start", [(1, 1), (3, -3), None])
+def test_a_mean_that_two_parameters_hold_at_zero_is_at_a_bound(start):
+    result = ff.fit(ff.models.line, [0, 0, 0, 1, 1, 1], [3, 5, 4, 0, 0, 0], start, loss="poisson")
+    assert result.at_bound
+    np.testing.assert_allclose(result.params, (4, -4), atol=1e-6)
+    np.testing.assert_allclose(result.stderr, (np.sqrt(4 / 3), np.sqrt(4 / 3 + 1 / 36)), rtol=1e-2)

@@ -3,6 +3,7 @@
 import math
 
 from .build import kernel
+from .deviance import ENDLESS
 from .empty_bins import ask_observed, take_observed
 from .records import Solver
 from .review import ask_again, review
@@ -35,7 +36,9 @@ def minimise_deviance(solver: Solver) -> int:
             solver.stage = PRESSING
         settled, status = solver.settled, advance(solver)
         slow = status == RUNNING and (solver.triangular or solver.iterations > (12 if solver.stage == PRESSING else 40))
-        if not (slow or status == STALLED) or settled or solver.settings.method or solver.data_square == 0.0:
+        # A mean of exactly zero has no weight, so its share of the gradient is missing and passes for a kink.
+        blind = solver.obstructed != 0 and solver.current.slope >= ENDLESS
+        if not (slow or blind or status == STALLED) or settled or solver.settings.method or solver.data_square == 0.0:
             return status
         solver.stage = MINIMISING
         return lift_zeros(solver, FIRST_LIFT)

@@ -9,6 +9,7 @@ from .primitives import Floats, fma, load, log_of_one_plus, root, spread, store,
 from .records import OBSERVED, Block, Request, Sums
 
 # The information in a bin with a small mean and no count. It is next to none, but keeps the errors finite.
+ENDLESS = 1e290  # in place of 1/mean where the mean is zero
 EMPTY_BIN = 0.1
 
 
@@ -40,7 +41,7 @@ def score_counts(block: Block, lift: float) -> tuple[Floats, Floats, Floats, Flo
         cost += where(mean > 1e-290, deviance, where(mean >= 0.0, where(count > 0.0, math.inf, 0.0), math.inf))
         negative += where(count < 0.0, 1.0, 0.0)
         squares = fma(residual, residual, squares)
-        overstated = fma(where(mean > 1e-290, inverse, 1e290), 1.0 - 2.0 * count * inverse, overstated)
+        overstated = fma(where(mean > 1e-290, inverse, ENDLESS), 1.0 - 2.0 * count * inverse, overstated)
         factor = root(count) * inverse if lift else root(inverse)
         store(factors, i, factor)
         store(residuals, i, residual / root(count) if lift else residual * factor)

@@ -83,14 +83,15 @@ def take_observed(solver: Solver) -> int:
         return CONVERGED
     system_of(solver.fresh, count)[count, count] = system_of(solver.current, count)[count, count]
     solver.fresh.influence = solver.current.influence
+    blind = False  # a mean of exactly zero has no weight in Fisher's, which then misses what that bound determines
     for j in range(count):
-        expected[j] = solver.inverse[j, j]
+        expected[j], blind = solver.inverse[j, j], blind or (solver.held[j] == DEPENDENT and not solver.lenient)
     copy(solver.metric, solver.first_moment, count)
     exchange_sums(solver)
     expected_across, lenient, solver.lenient = variance_along_gradient(solver), solver.lenient, 0
     invert(solver)
     across = limit_by_profile(solver)
-    pressed = understated = across > UNDERSTATED * expected_across
+    pressed = understated = across > (0.0 if blind else UNDERSTATED * expected_across)
     for j in range(count):
         variance = math.inf if solver.held[j] == DEPENDENT else solver.inverse[j, j]
         understated |= variance > UNDERSTATED * expected[j] > 0.0
