@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from ctypes import addressof
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ import numpy as np
 
 from ..engine.native import address, entry
 from ..engine.source import FITTED, RESIDUAL, WEIGHT
-from ..kernels.records import OBSERVED
+from ..kernels.records import HUBER, OBSERVED
 from ..kernels.scaling import NORMAL_MEDIAN, REPEATS, ROWS, Scaling
-from .sampling import Best, Sampler
+from ..kernels.status import CONVERGED
+from ..search.domain import OUT_OF_DOMAIN
+from .sampling import REFINING, Best, Sampler
 
 SCALES = 3.0  # in the automatic threshold
 TRUNCATED_RMS = 0.98658  # of normal errors within three standard deviations
@@ -93,6 +96,36 @@ def _settle(sampler: Sampler, best: Best, crowded: bool, scale: float, floor: fl
     return Cluster(params, scale, sizes, crowded)
 
 
+def _is_plateau(sampler: Sampler, cluster: Cluster) -> bool:
+    """Whether the members are one reading over and over, but for those that any curve could pass through."""
+    table = sampler.source.table(sampler.problem.options, cluster.params)
+    inside = (table[WEIGHT] != 0) & (abs(table[RESIDUAL]) <= SCALES * cluster.scale)
+    members = sampler.source.columns[OBSERVED][inside]
+    free = sampler.minimal
+    return len(members) > 2 * free and int(np.count_nonzero(members != np.median(members))) <= free
+
+
+def _extends(sampler: Sampler, wide: Cluster, plateau: Cluster) -> bool:
+    """Whether a curve holds a plateau's points too, and follows others far from it, as a peak among zeros does."""
+    sizes, threshold = sampler.sizes(plateau.params), SCALES * wide.scale
+    held = sampler.sizes(wide.params) <= threshold
+    further = np.count_nonzero(held & (sizes > threshold))
+    return bool(held[sizes <= SCALES * plateau.scale].mean() >= 0.9 and further > 2 * sampler.minimal)
+
+
+def _beyond_plateau(sampler: Sampler, plateau: Cluster) -> Cluster:
+    """Trimming can keep a plateau alone, which determines nothing. Huber's loss lets no point go."""
+    box = np.array([sampler.starts[0], *sampler.problem.box[1:]])
+    options = REFINING._replace(loss=HUBER, tuning=1.0, scale=0.0, max_iterations=200)
+    with suppress(*OUT_OF_DOMAIN):
+        solution = sampler.source.solve(options._replace(omit_nan=sampler.problem.options.omit_nan), box)
+        if solution.head.status == CONVERGED:
+            start, scale = Best(solution.params, 0.0, sampler.points // 2 + 1), solution.head.scale
+            wide = _settle(sampler, start, False, scale, scale)
+            return wide if _extends(sampler, wide, plateau) else plateau
+    return plateau
+
+
 def _trim(sampler: Sampler, limit: int, most: int, confidence: float) -> Cluster | None:
     """Trim to a half, as the most stable choice; but if a quarter shows a far tighter cluster, that is the one."""
     points, free = sampler.points, sampler.minimal
@@ -110,7 +143,7 @@ def _trim(sampler: Sampler, limit: int, most: int, confidence: float) -> Cluster
     distinct = tight.scale < 0.6 * cluster.scale and stands_out(
         tight.sizes, 2 * tight.scale, 2 * cluster.scale, free, 5.0
     )
-    return tight if distinct else cluster
+    return tight if distinct and not (_is_plateau(sampler, tight) and _extends(sampler, cluster, tight)) else cluster
 
 
 def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster | None:
@@ -118,6 +151,8 @@ def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster |
     # Clean data need none of these trials, so by default they take only part of the limit.
     most = max(1000, limit // 100) if sampler.subsets else max(20_000, limit // 5)
     cluster = _trim(sampler, limit, most, confidence)
+    if cluster and _is_plateau(sampler, cluster):
+        cluster = _beyond_plateau(sampler, cluster)
     stop = min(limit, sampler.drawn + most)
     while cluster and sampler.drawn < stop:
         threshold = SCALES * cluster.scale

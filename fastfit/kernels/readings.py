@@ -10,7 +10,7 @@ from .blocks import load_block, open_block, source
 from .build import kernel
 from .passes import new_block
 from .primitives import allocate, call, copy_bytes, fewer, integers_at, larger, matrix_at, release, smaller, vector_at
-from .ranks import find_median, fitted_zeros, middle
+from .ranks import find_median, fitted_zeros, middle, select
 from .records import OBSERVED, Block, Job, Matrix, Solver, Vector
 from .scaling import DISTANCE, FITTED, GLANCE, INSPECTION, REPEATS, ROWS, SPARE, VALUE, WEIGHT, Scaling
 from .state import scaling_at
@@ -18,8 +18,10 @@ from .state import scaling_at
 STRETCHES, STRETCH = 8, 32  # of the points at a glance. A plateau of a fifth of them cannot lie between two
 MOST_PLATEAUS = 5  # each holds at least this fraction of the readings
 TIED_SHARE = 1.0 / 3.0  # of the readings on all plateaus, below which the median holds up
+NOISIER = 3.0  # times the median residual, which shows that readings that do not tie are a plateau all the same
 MOST_STEPS = 64  # between neighbouring readings
 LEEWAY = 1e-3  # of a step: enough for float32, and too little for chance
+UNEVEN = 0.25  # of a step: how much a second rounding may change it
 FINEST = 1e-6  # of a gap at a glance, whose readings may lie far apart
 HOPELESS = 16  # readings between levels for each one on them
 NEIGHBOURING = 1.5  # steps from the curve, within which a reading is no outlier
@@ -141,6 +143,24 @@ def tally_levels(readings: Matrix, size: int, origin: float, step: float, reach:
 
 
 @kernel
+def uneven_step(readings: Matrix, size: int, level: float) -> float:
+    """The gap from the curve's level to the next, if it misses readings there and next to none lie between; or 0.
+
+    Levels that were converted to other units and rounded again are a step apart only roughly.
+    """
+    gap = telling_gaps(readings, size, level, 0.0)[0]
+    missed, above, below, strays = 0, 0, 0, 0
+    for i in range(size):
+        offset = (readings[VALUE, i] - level) / gap
+        missed += abs(abs(offset) - 1.0) <= LEEWAY and 0.5 * gap < readings[DISTANCE, i] <= NEIGHBOURING * gap
+        if readings[REPEATS, i] > 0.0 and LEEWAY < abs(offset) <= NEIGHBOURING:
+            above += abs(offset - 1.0) <= UNEVEN
+            below += abs(offset + 1.0) <= UNEVEN
+            strays += 1
+    return gap if missed >= 2 and missed > 4 * (strays - (above > 0) - (below > 0)) else 0.0
+
+
+@kernel
 def find_step(readings: Matrix, size: int, origin: float, reach: float) -> float:
     """The coarsest part of a gap whose levels hold the readings near the curve, or 0. Outliers may lie anywhere."""
     most, found = 3, 0.0
@@ -192,6 +212,19 @@ def measure_rises(readings: Matrix, size: int, free: int, reach: float) -> float
 
 
 @kernel
+def measure_rises_from_median(readings: Matrix, size: int, reach: float) -> float:
+    """The same for a plateau that a small correction has blurred: the readings within reach of their median."""
+    copy_bytes(readings[VALUE].address, readings[SPARE].address, 8 * size)
+    level, tied = select(readings[SPARE], size, size // 2), 0.0
+    for i in range(size):
+        tied += abs(readings[VALUE, i] - level) <= reach
+    for i in range(size):
+        rise = abs(readings[FITTED, i] - level) if tied >= TIED_SHARE * size else 0.0
+        readings[SPARE, i] = rise if rise > larger(readings[DISTANCE, i], reach) else 0.0
+    return tied / size
+
+
+@kernel
 def measure_clear(readings: Matrix, size: int, free: int, scaling: Scaling) -> None:
     """The median residual where the curve rises furthest from the plateaus, since noise often grows with it."""
     spare, risen, rises, high, clear = readings[SPARE], 0, 0.0, 0, 0
@@ -205,7 +238,8 @@ def measure_clear(readings: Matrix, size: int, free: int, scaling: Scaling) -> N
         spare[clear] = readings[DISTANCE, i] * readings[WEIGHT, i]
         clear += counts
     scaling.clear_median = middle(spare, clear, fitted_zeros(clear, free)) if clear > free else 0.0
-    scaling.clear = clear if scaling.clear_median > scaling.least_median else 0  # or rounding explains the plateau
+    explained = larger(scaling.least_median, NOISIER * scaling.median * scaling.outweighed)  # by rounding, or chance
+    scaling.clear = clear if scaling.clear_median > explained else 0
 
 
 @kernel
@@ -220,9 +254,13 @@ def inspect_readings(address: int, stride: int, size: int, free: int, scaling: S
     commonest = count_repeats(readings[VALUE], readings[REPEATS], size)
     origin = readings[VALUE, commonest if readings[REPEATS, commonest] > 2.0 else closest]
     if scaling.floor == 0.0:
-        scaling.step = find_step(readings, size, origin, reach)
+        step, uneven = find_step(readings, size, origin, reach), uneven_step(readings, size, origin)
+        uneven = uneven if uneven else uneven_step(readings, size, readings[VALUE, closest])
+        scaling.step = uneven if uneven > NEIGHBOURING * step else step  # the finer one is then the second rounding's
         count_misses(readings, size, scaling)
     scaling.tied = measure_rises(readings, size, free, larger(reach, NEIGHBOURING * scaling.step))
+    if scaling.outweighed and scaling.tied < TIED_SHARE:
+        scaling.tied = measure_rises_from_median(readings, size, reach)
     measure_clear(readings, size, free, scaling)
     plateau = scaling.tied >= TIED_SHARE and readings[REPEATS, commonest] < size
     scaling.coarsest = math.inf if plateau else scaling.step * scaling.weight

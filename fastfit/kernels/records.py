@@ -293,6 +293,7 @@ class Solver(Record):
     step: Vector
     work: Vector
     squares: Vector  # of the Jacobian's column norms
+    weighted: Vector  # the same at the minimum of a robust loss, under its weights scaled to a mean of 1
     metric: Vector  # the largest squares so far, by which steps are measured
     held: Integers
     flags: Integers  # those of the outcome that only further passes could show

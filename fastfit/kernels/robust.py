@@ -13,14 +13,14 @@ from .counts import advance_counts
 from .passes import system_of
 from .primitives import larger, smaller
 from .ranks import fitted_zeros
-from .records import ABSOLUTE, ARCTAN, CAUCHY, HUBER, MEDIAN, POISSON, SOFT_L1, SQUARED, TUKEY, Solver
+from .records import ABSOLUTE, ARCTAN, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, SOFT_L1, SQUARED, TUKEY, Solver
 from .scaling import GLANCE, INSPECTION, MIDDLE, NORMAL_MEDIAN
 from .solver import ask_again, finish, review, search
 from .stages import FOLLOWING, MINIMISING, NARROWING, STARTING, SURVEYING, extrapolate, minimise_at
 from .state import copy, scaling_at, unit_variance
 from .status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 from .step import is_short
-from .tied_errors import felt_step, is_coarse, take_weighted, widen_errors
+from .tied_errors import felt_step, is_coarse, is_outweighed, take_weighted, widen_errors
 
 HUBER_TUNING = 1.345
 ROUGH = 0.3  # the tolerance of a fit that is only a start for another loss
@@ -95,6 +95,8 @@ def admit_rounding(solver: Solver) -> bool:
 def ask_moments(solver: Solver) -> int:
     if not solver.settings.with_errors:
         return CONVERGED
+    for j in range(solver.count):
+        solver.weighted[j] = solver.squares[j] * solver.used / solver.current.slope
     solver.settled, solver.request.weigh = 1, 0
     return minimise_at(solver, solver.request.bend, 0.0)
 
@@ -208,6 +210,9 @@ def take_median(solver: Solver) -> int:
 def take_answer(solver: Solver) -> int:
     """After the median comes one glance at the readings, and an inspection whenever their step could matter."""
     scaling = scaling_at(solver.scaling)
+    if scaling.outweighed:
+        solver.request.kind, solver.anchoring = GRAM, 0
+        return widen_errors(solver)
     if scaling.question == MIDDLE:
         solver.iterations += 1
         if solver.iterations > solver.settings.max_iterations:
@@ -227,7 +232,7 @@ def forget_readings(solver: Solver) -> None:
     scaling = scaling_at(solver.scaling)
     scaling.median, scaling.coarsest = NORMAL_MEDIAN * solver.settings.scale, math.nan
     scaling.step = scaling.weight = scaling.least_median = scaling.floor = scaling.clear_median = 0.0
-    scaling.misses = scaling.clear = scaling.skipped = scaling.final = 0
+    scaling.misses = scaling.clear = scaling.skipped = scaling.final = scaling.outweighed = 0
 
 
 @kernel
@@ -271,6 +276,9 @@ def take_moments(solver: Solver) -> int:
         solver.variance = solver.variance if mean > 0.0 else math.inf
     solver.cut = 1  # the factor is out of date
     status = finish(solver)
+    if status == CONVERGED and is_outweighed(solver):
+        scaling_at(solver.scaling).outweighed = 1
+        return ask(solver, INSPECTION)
     return widen_errors(solver) if status == CONVERGED else status
 
 

@@ -33,6 +33,7 @@ class Scaling(Record):
     tied: float  # the share of the readings that lie on a plateau, such as empty bins
     clear: int  # the readings that the curve follows far from the plateaus, if they show more noise; or 0
     clear_median: float
+    outweighed: int  # whether the loss took most of the points that determine some parameter for outliers
     loss: int  # the request's own, while the passes for tied readings use it
     bend: float
     flat: float  # roughly the share of the curve that lies along a level

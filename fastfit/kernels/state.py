@@ -14,7 +14,7 @@ from .status import INVALID_START, RUNNING
 
 EPSILON = 2.0**-53
 REQUEST_SIZE, SCALING_SIZE, EDGE_SIZE = map(ctypes.sizeof, (Request, Scaling, Edge))
-VECTORS = 21
+VECTORS = 22
 PATIENCE = 32  # steps between two looks for a runaway parameter
 # A fit under way. The parameters are followed by their metric.
 ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
@@ -45,7 +45,7 @@ def open_solver(solver: Solver, job: Job) -> None:
     solver.request = request_at(solver.fresh.address + sums_size(count))
     solver.scaling = solver.request.address + REQUEST_SIZE
     solver.edge = edge_at(solver.scaling + SCALING_SIZE)
-    solver.edge.slopes = rows[20]
+    solver.edge.slopes, solver.weighted = rows[20], rows[21]
     for j in range(count):
         share = vector_at(settings.penalized, count)[j] if settings.penalized else 1.0
         solver.ridge[j], solver.lasso[j] = share * settings.ridge, share * settings.lasso

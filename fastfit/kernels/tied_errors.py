@@ -18,6 +18,7 @@ from .state import scaling_at
 from .status import CONVERGED
 
 COARSE = 0.8  # medians of |r|. A finer step does not show in a fit whose loss bends at the scale
+OUTWEIGHED = 0.4  # the weight of the points that determine a parameter, beside that of all
 WINSORISED = 3.0  # scales, at which a residual is capped in the sandwich
 LEAST_SHIFT = 0.06  # steps: the bias that a loss's bend leaves on levels, however well the noise dithers them
 MEDIAN_STICKING = 1.2  # above 1, since noise can tip a median to the further of two levels
@@ -37,6 +38,15 @@ def felt_step(solver: Solver) -> float:
     scaling = scaling_at(solver.scaling)
     step = scaling.step * scaling.weight
     return step if scaling.misses and is_coarse(solver, step) else 0.0
+
+
+@kernel
+def is_outweighed(solver: Solver) -> bool:
+    """Whether the loss took most of the points that determine some parameter for outliers, and no tie says why."""
+    scaling, found = scaling_at(solver.scaling), solver.settings.loss == ABSOLUTE  # whose weights cannot tell
+    for j in range(solver.count):
+        found |= solver.weighted[j] < OUTWEIGHED * solver.squares[j] and solver.lower[j] < solver.upper[j]
+    return found and not (scaling.clear or scaling.floor)
 
 
 @kernel
@@ -99,7 +109,8 @@ def take_scatter(solver: Solver) -> None:
     """The sandwich stands in for the tied points' share of the pooled variance. It has few degrees of freedom."""
     scaling = scaling_at(solver.scaling)
     shortage = scaling.clear / larger(1.0 * scaling.clear - solver.free, 0.5 * scaling.clear)
-    add_covariance(solver, shortage * shortage * (0.5 * math.pi if solver.settings.loss == ABSOLUTE else 1.0), False)
+    like_median = solver.settings.loss == ABSOLUTE or scaling.outweighed != 0  # those points lie beyond the bend
+    add_covariance(solver, shortage * shortage * (0.5 * math.pi if like_median else 1.0), False)
     solver.variance *= larger(1.0 - scaling.tied, 0.25)
 
 

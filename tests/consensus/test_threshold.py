@@ -56,3 +56,22 @@ def test_intervals_from_few_points_cover(points):
     rows = 1 + 2 * x + np.random.default_rng(0).normal(0, 0.1, (200, points))
     limits = np.array([ff.ransac(line, x, y).interval(0.95) for y in rows])
     assert ((limits[..., 0] <= (1, 2)) & (limits[..., 1] >= (1, 2))).mean(axis=0).min() >= 0.88
+
+
+@pytest.mark.parametrize(("factor", "decimals"), [(1 / 1.8, 2), (2.54, 1), (0.26458, 3)])
+def test_readings_converted_and_rounded_again_keep_their_slope(factor, decimals):
+    x = np.arange(200.0)
+    for seed in range(20):
+        y = np.round(50.2 + 0.02 * x + np.random.default_rng(seed).normal(0, 0.3, 200))
+        assert ff.ransac(line, x, np.round(factor * y, decimals))["slope"] == pytest.approx(0.02 * factor, rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["counts", "clipped"])
+def test_the_zeros_around_a_peak_are_not_taken_for_the_consensus(kind):
+    x, rng = np.linspace(0, 10, 200), np.random.default_rng(0)
+    mean = gaussian(x, 50, 5, 0.5, 0)
+    for _ in range(30):
+        y = rng.poisson(mean) if kind == "counts" else np.maximum(mean + rng.normal(0, 1, 200), 0)
+        assert_allclose(
+            ff.ransac(gaussian, x, y, (50, 5, 0.5, 0), fixed={"offset": 0}).params[:3], (50, 5, 0.5), rtol=0.2
+        )

@@ -121,3 +121,37 @@ def test_a_search_finds_a_low_peak_among_ties(seed, start, loss):
     mean = ff.models.gaussian(x, 5, 13, 0.7, 0.02)
     for y in (np.round(mean + rng.normal(0, 0.3, 300)), rng.poisson(5 * mean)):
         assert ff.fit(ff.models.gaussian, x, y, start, loss=loss).params[1] == pytest.approx(13, abs=0.3)
+
+
+def coverage(fit_one, true, repeats=100):
+    results = [fit_one(np.random.default_rng(seed)) for seed in range(repeats)]
+    return np.mean([abs(result.params - true) < 1.97 * result.stderr for result in results], axis=0)
+
+
+PLACES, PEAK = np.linspace(0, 10, 200), np.array([50, 5, 0.5, 3.2])
+
+
+def whole_counts(rng, true=PEAK):
+    return np.round(ff.models.gaussian(PLACES, *true) + rng.normal(0, 0.3, 200))
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute"])
+@pytest.mark.parametrize("decimals", [4, 6])
+def test_levels_that_were_converted_and_rounded_again_are_still_levels(decimals, loss):
+    volts = 5 / 1023
+    true = PEAK * [volts, 1, 1, volts]
+
+    def fit_one(rng):
+        return ff.fit(ff.models.gaussian, PLACES, np.round(volts * whole_counts(rng), decimals), true, loss=loss)
+
+    assert coverage(fit_one, true).min() >= 0.88
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey", "absolute"])
+def test_a_baseline_whose_ties_a_correction_has_broken_does_not_shrink_the_errors_of_a_peak(loss):
+    true = np.array([50, 5, 0.5, 3])
+
+    def fit_one(rng):
+        return ff.fit(ff.models.gaussian, PLACES, whole_counts(rng, true) - 0.001 * (PLACES - 5), true, loss=loss)
+
+    assert coverage(fit_one, true).min() >= 0.88
