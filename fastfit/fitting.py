@@ -114,6 +114,8 @@ def settle(result: Result) -> Result:
             result._curve.remember(problem.data, result.params)
         if problem.source.is_local:
             call_last(problem.model, traced, problem.data, result._solution.params)
+        if problem.free_values is not None:
+            problem.free_values.settle()
     return result
 
 

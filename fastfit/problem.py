@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .arguments.alignment import check_alignment
 from .arguments.arrays import is_pandas
 from .arguments.data import read_data
 from .arguments.diagnosis import check_magnitude, check_values, screen, screen_covariance
@@ -19,6 +20,8 @@ from .engine.binding import Binding
 from .engine.interpreted import ShapeMismatch
 from .engine.measurements import Data
 from .engine.settings import Options
+from .graph.free_values import FreeValues
+from .graph.state import Snapshot
 from .kernels.records import POISSON
 
 ROUNDING_SHOWS = 2e-12  # the estimated relative error of a linear fit from which it is refined
@@ -32,6 +35,7 @@ class Problem:
         "box",
         "choices",
         "data",
+        "free_values",
         "linear",
         "missing",
         "model",
@@ -45,16 +49,25 @@ class Problem:
     )
 
     def __init__(
-        self, model: Any, data: Data, parameters: Parameters, box: np.ndarray, choices: Choices, binding: Binding
+        self,
+        model: Any,
+        data: Data,
+        parameters: Parameters,
+        box: np.ndarray,
+        choices: Choices,
+        binding: Binding,
+        free_values: FreeValues | None = None,
     ) -> None:
         self.model, self.data, self.box, self.choices = model, data, box, choices
         self.units: Units | None = data.units  # which a pickle keeps, even without the data
         if data.units is not None and not data.units.checked:
-            check_dimensions(model, data, box[0])
+            check_dimensions(model, data, box)
         self.names, self.missing = parameters.names, parameters.missing
         self.start_given = True  # whether the caller chose it, so that its faults are the caller's
         self.options: Options = choices.options
         self.source, self.traced, self.reason = binding
+        portable = self.traced is not None and self.traced.portable  # so that curves do not come from the function
+        self.free_values = free_values or (None if portable else FreeValues(Snapshot(model)))
         self.linear = choices.method == "auto" and self.source.is_linear(parameters.free)
         if self.linear and self.missing and self.options.loss != POISSON:
             missing = slice(None) if len(self.missing) == len(self.names) else list(self.missing)
@@ -88,7 +101,7 @@ def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | Non
     """The parameters, from p0 and the keywords that belong to them, which are used up."""
     bounds, fixed = keywords.pop("bounds", None), keywords.pop("fixed", None)
     if units is not None:
-        p0, bounds, fixed = map(units.parameters, (p0, bounds, fixed))
+        p0, bounds, fixed = units.parameters(p0, binding=False), units.parameters(bounds), units.parameters(fixed)
     return read_parameters(model, p0, bounds, fixed)
 
 
@@ -160,4 +173,9 @@ def pose(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], as_scipy
         blank_x(data, absent)
     start = parameters.rows[0]
     model = keeping_out_gaps(model, data, start, choices.options)
-    return Problem(model, data, parameters, box, choices, bind_checked(model, data, start, choices))
+    binding = bind_checked(model, data, start, choices)
+    if data.original is None:
+        check_alignment(model, binding.traced, given, data.concrete, start)
+    if as_scipy and data.units is not None:
+        check_dimensions(model, data, box, as_scipy)
+    return Problem(model, data, parameters, box, choices, binding)

@@ -196,3 +196,10 @@ def test_a_callback_can_stop_the_fit(model):
         ff.curve_fit(model, X, Y, START, callback=stop, **TRF)
     assert len(seen) == 1 and not stopped.value.result.success
     assert_allclose(stopped.value.result.params, seen[0], rtol=1e-12)
+
+
+def test_f_scale_may_be_an_array_of_one_number():
+    found, expected = (
+        ff.curve_fit(decay, X, Y, START, method="trf", loss="huber", f_scale=s) for s in (np.array([0.004]), 0.004)
+    )
+    assert_allclose(found[0], expected[0], rtol=1e-12)

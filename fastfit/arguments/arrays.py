@@ -134,6 +134,10 @@ def _check_against_table(items: list[tuple[str, Any]], y: Any) -> list[tuple[str
 def check_indexes(**arguments: Any) -> None:
     """Refuse pandas or xarray objects whose points are labelled differently: their positions would be paired."""
     items, arrays = [], []
+    if isinstance(x := arguments.get("x"), dict):  # the model may align its items, but is paired with y by position
+        others = {name: value for name, value in arguments.items() if name != "x"}
+        for item in labelled_in(tuple(x.values())):
+            check_indexes(x=item, **others)
     for name, value in arguments.items():
         for item in () if type(value) in BARE else labelled_in(value):
             items.append((name, item))

@@ -170,6 +170,10 @@ def _is_portable(model: Any, data: Data, count: int) -> bool:
         return False
 
 
+def is_built_in(model: Any) -> bool:
+    return getattr(model, "__module__", None) == "fastfit.models"
+
+
 def has_gaps(x: Any) -> bool:
     rows = x if type(x) is tuple else () if x is None else (x,)
     return any(row.dtype.kind == "f" and row.size and math.isnan(row.min()) for row in rows)
@@ -199,7 +203,7 @@ def around_new_gaps(model: Any, given: Any, params: np.ndarray) -> Any:
 def around_gaps(model: Any, data: Data, start: Any) -> Any:
     """The model as it must be called on these data: itself, if x has no NaN that could reach it."""
     model = model.func if type(model) is Gapped else model
-    if data.x is None or getattr(model, "__module__", None) == "fastfit.models":  # those work point by point
+    if data.x is None or is_built_in(model):  # those work point by point
         return model
     if not data.copied and _is_portable(model, data, len(start)):  # the kernels leave the points out, with no copy
         return model

@@ -27,6 +27,7 @@ class Unit(ABC):
     name: str
     computes = True
     stripper: str  # the method that gives a quantity's numbers in a named unit
+    field: str  # the attribute that holds them as they are
 
     @abstractmethod
     def attach(self, values: Any) -> Any:
@@ -82,6 +83,14 @@ class Unit(ABC):
 
         return values if self == target else values * np.float64(self._express(slope, target, name)) ** power
 
+    def is_rival(self, other: Unit) -> bool:
+        """Whether the two measure the same thing by different numbers, as m and km do."""
+        try:
+            converted = self.values_in(other, np.array([1.0, 2.0]), "")
+        except ValueError:
+            return False
+        return self.is_angle() == other.is_angle() and not np.allclose(converted, (1, 2), 1e-12, 0)
+
     @property
     def is_one(self) -> bool:
         """Whether it is no unit at all. Percent, degrees and km/m are units."""
@@ -104,7 +113,7 @@ class Unit(ABC):
 
 
 class AstropyUnit(Unit):
-    stripper = "to_value"
+    stripper, field = "to_value", "value"
 
     def __init__(self, unit: Any, computes: bool = True) -> None:
         self.unit, self.name, self.computes = unit, str(unit), computes
@@ -113,7 +122,8 @@ class AstropyUnit(Unit):
         return sys.modules["astropy.units"].Quantity(values, self.unit, subok=True)
 
     def named(self, name: str) -> Unit:
-        return AstropyUnit(sys.modules["astropy.units"].Unit(name))
+        own = {str(base): base for base in (self.unit, *getattr(self.unit, "bases", ()))}  # which need not be enabled
+        return AstropyUnit(own[name] if name in own else sys.modules["astropy.units"].Unit(name))
 
     def root(self) -> Unit:
         return AstropyUnit(self.unit**0.5)
@@ -135,7 +145,7 @@ class AstropyUnit(Unit):
 class PintUnit(Unit):
     """It is known by its name, which any registry that defines it can read. A pickle holds nothing else."""
 
-    stripper = "m_as"
+    stripper, field = "m_as", "magnitude"
 
     def __init__(self, name: str, quantity: Any = None) -> None:
         self.name, self.quantity = name, quantity  # the registry's class
@@ -199,11 +209,16 @@ def _open_pint(value: Any, name: str, errors: bool) -> Opened:
     return unwrap(value.magnitude, name)[0], PintUnit.of(value)
 
 
+def _in_memory(numbers: Any, unit: Unit | None) -> Opened:
+    """NumPy would compute a Dask array too, but drop its chunks' masks."""
+    return numbers.compute() if _opener(type(numbers)) is _open_chunks else numbers, unit
+
+
 def _open_items(items: Any, name: str, errors: bool) -> Opened:
     """A list or a tuple as one array, in the unit of its first item, if some item has a unit or a mask."""
     if not any(map(_opener, set(map(type, items)) - NUMBERS)):
         return items, None
-    pairs = [unwrap(item, name, errors) for item in items]
+    pairs = [_in_memory(*unwrap(item, name, errors)) for item in items]
     if all(numbers is item and not np.ma.isMaskedArray(item) for item, (numbers, _) in zip(items, pairs, strict=True)):
         return items, None
     first, rows = next((unit for _, unit in pairs if unit is not None), None), []

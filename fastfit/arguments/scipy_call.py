@@ -63,7 +63,7 @@ def read_keywords(given: dict[str, Any], method: Any, jac: Any, nan_policy: Any)
     extras, loss = Extras(None, given.get("callback"), step), given.get("loss", "linear")
     if not callable(loss) and one_of(loss, "loss", LOSSES) == "linear":
         return options, extras
-    bend = positive(abs(float(given.get("f_scale", 1.0))), "f_scale")
+    bend = positive(abs(float(np.asarray(given.get("f_scale", 1.0)).item())), "f_scale")
     if callable(loss):
         return options, extras._replace(loss=(loss, bend))
     return options | {"loss": loss, "scale": bend, "tuning": 1.0}, extras

@@ -70,15 +70,21 @@ class Units:
             return type(given)(_values_in(self.x[0], row, "x") for row in given)
         return _values_in(self.x[0], given, "x")
 
-    def parameters(self, given: Any) -> Any:
-        """A start, bounds or fixed values, without units that are made of the data's own, as that of y.max() is."""
+    def parameters(self, given: Any, binding: bool = True) -> Any:
+        """A start, bounds or fixed values, without units that are made of the data's own, as that of y.max() is.
+
+        With x in mV and y in V, a parameter in either may be meant in the other. That matters if it is ``binding``.
+        """
         if isinstance(given, Mapping):
-            return {key: self.parameters(value) for key, value in given.items()}
+            return {key: self.parameters(value, binding) for key, value in given.items()}
         if type(given) in (tuple, list):
-            return type(given)(self.parameters(value) for value in given)
+            return type(given)(self.parameters(value, binding) for value in given)
         numbers, unit = unwrap(given, "a parameter")
-        known = set().union(*(each.factors() for each in (*self.x, self.y) if each is not None))
-        return numbers if unit is not None and unit.factors() <= known else given
+        if unit is None:
+            return given
+        known = {name: each.named(name) for each in (*self.x, self.y) if each is not None for name in each.factors()}
+        plain = {name for name, each in known.items() if not (binding and any(map(each.is_rival, known.values())))}
+        return numbers if unit.factors() <= plain else given
 
 
 NO_UNITS = Units()

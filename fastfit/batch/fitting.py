@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ..arguments.alignment import check_alignment
 from ..errors import FitWarning
 from .labelled import check_listed_rows, from_xarray, is_xarray, row_labels
 from .problem import BatchProblem
@@ -78,6 +79,8 @@ def fit_many(
     problem = BatchProblem(model, arguments["x"], Y, arguments["p0"], axis, arguments["where"], rest)
     check_listed_rows(Y, arguments, problem.layout.axes)
     problem.coordinates, problem.labels = coordinates, row_labels(Y, arguments, problem.layout.axes)
+    if (first := problem.template) is not None and first.data.original is None:
+        check_alignment(first.model, first.traced, x, first.data.concrete, first.box[0])
     if problem.template is not None and not problem.together:
         reason = problem.template.reason or "it computes with all of x at once, and x varies by row or has gaps"
         warnings.warn(f"fit_many is slow for this model, a row at a time, because {reason}", FitWarning, stacklevel=2)

@@ -395,7 +395,7 @@ class BatchProblem:
             model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.choices.options)
             binding = self._bind_row(model, data, start, valid)
         data.copied &= self.copied
-        return Problem(model, data, self.parameters, box, self.choices, binding)
+        return Problem(model, data, self.parameters, box, self.choices, binding, self.template.free_values)
 
     @property
     def refers_to_x(self) -> bool:

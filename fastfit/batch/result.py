@@ -20,7 +20,7 @@ from ..kernels.records import AT_BOUND, INPUTS, SQUARED, UNDETERMINED
 from ..kernels.status import CONVERGED, SKIPPED, Status
 from ..problem import Problem, adapt
 from ..results import statistics
-from ..results.curve import MODEL_CHANGED, Curve
+from ..results.curve import MODEL_CHANGED, Curve, check_free_values
 from ..results.global_row import GlobalRow
 from ..results.points import DATA_CHANGED, DataChanged, Points
 from ..results.record import Record, frozen
@@ -74,6 +74,8 @@ class BatchResult(Record):
                 self.__dict__["_witness"] = self._curve.witness = witness_of(problem.model, template.data, params)
             if not problem.lazy:
                 call_last(problem.model, template.traced, problem.data(rows[-1]), params[-1])
+        if template.free_values is not None:
+            template.free_values.settle()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -252,6 +254,7 @@ class BatchResult(Record):
         problem, template = self._problem, self._problem.template
         if template is None or self._curve.traced is not None:
             return
+        check_free_values(template)
         if problem.y is not None and not problem.lazy:
             for row in self._some_rows():
                 self._check_model(self._row(row))

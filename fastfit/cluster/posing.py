@@ -11,6 +11,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..arguments.alignment import check_alignment
 from ..arguments.arrays import check_indexes, describe_places
 from ..arguments.data import convert_units, read_data
 from ..arguments.diagnosis import rules_for, screen
@@ -92,8 +93,9 @@ def _first_points(x: Any, data: Data) -> Data:
     return sample
 
 
-def _bind(model: Any, x: Any, data: Data, start: Any, choices: Choices) -> tuple[Any, Binding]:
+def _bind(model: Any, x: Any, data: Data, box: np.ndarray, choices: Choices) -> tuple[Any, Binding]:
     """The model as it is to be called, and bound to the stand-ins. Raises `Untraceable`."""
+    start = box[0]
     if not is_lazy(x):
         model = keeping_out_gaps(model, data, start, choices.options)
         if type(model) is Gapped:
@@ -106,7 +108,7 @@ def _bind(model: Any, x: Any, data: Data, start: Any, choices: Choices) -> tuple
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
         checked = bind_around_gaps(model, sample := _first_points(x, data), start)
         if sample.units is not None:
-            check_dimensions(model, sample, start)
+            check_dimensions(model, sample, box)
     if checked.reason:
         raise Untraceable(checked.reason)
     return model, binding
@@ -136,7 +138,7 @@ def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) 
     """As `pose`. The chunks are those of y, and the other arrays are cut to match."""
     sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
     check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x)
-    model, x = _adapted(model, x)
+    given, (model, x) = x, _adapted(model, x)
     y = as_lazy(y, "y") if is_lazy(y) and unwrap(y, "y")[0] is y else y  # first, since its size is needed
     units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
     y = as_lazy(y if is_lazy(y) else da.from_array(np.asanyarray(y), name=False, asarray=False), "y")
@@ -154,12 +156,14 @@ def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) 
     data.units = None if units is NO_UNITS else units
     check_combination(data, choices)
     try:
-        model, binding = _bind(model, x, data, parameters.rows[0], choices)
+        model, binding = _bind(model, x, data, box, choices)
     except Untraceable as refusal:
         raise ValueError(
             f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "
             f"rewrite it, {IN_MEMORY}"
         ) from None
+    if not is_lazy(x):
+        check_alignment(model, binding.traced, given, data.concrete, box[0])
     if data.sigma_x is not None:
         binding = with_errors_in_x(binding, data)
     return Problem(model, data, parameters, box, choices, _on_workers(binding, data, x, y, sigma, sigma_x))

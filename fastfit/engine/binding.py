@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..graph.captures import labels_of
 from ..graph.refusals import CONVERSIONS, DIFFERS, Untraceable
 from ..graph.stand_ins import is_jitted, with_traceable_scalars
 from ..graph.state import Snapshot
@@ -16,7 +17,7 @@ from ..graph.trace import Trace, is_delicate, trace
 from ..kernels.records import INPUTS
 from .compiled import CompiledSource
 from .interpreted import PythonEvaluator, call_model, fits_shape, spread_over
-from .measurements import Data
+from .measurements import Data, with_gaps_filled
 from .program import program_for
 from .settings import Options
 from .source import FITTED, Source
@@ -49,9 +50,9 @@ def trace_model(
     who = identity(function)
     patched = who in CONVERTING or is_jitted(function)
     function = with_traceable_scalars(function) if patched else function
+    state = None if who in HARMLESS else Snapshot(function)  # which each refused attempt goes back to
     symbolic = x is not None
     while True:
-        state = None if who in HARMLESS else Snapshot(function)
         try:
             if symbolic:
                 traced = trace(function, x, count, True, shape, state, start)
@@ -63,12 +64,13 @@ def trace_model(
         except Untraceable as refusal:
             distrust(who)
             if not patched and str(refusal) in CONVERSIONS:
-                function, patched = with_traceable_scalars(function), True
+                function, patched, state = with_traceable_scalars(function), True, None
                 _remember(CONVERTING, who)
             elif symbolic and concrete is not None and not refusal.final:
                 symbolic = False
             else:
                 raise
+            state = state or Snapshot(function)
     if traced.doubtful or patched:
         distrust(who)
         return traced._replace(doubtful=True)
@@ -194,6 +196,8 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
     A second point ``nearby`` shows terms that a parameter of zero hides, and branches that agree only there.
     """
     traced, data = _sample(function, traced, data) or (_with_x(traced, data), data)
+    if (traced.portable or traced.frozen) and (filled := with_gaps_filled(data)) is not data:
+        traced, data = _with_x(traced, filled), filled
     source, x, compared = source_of(traced, data.shape, [None, None, None]), data.concrete(), False
     params = np.array(params, float)
     for point in (params, params * 1.0137 + 0.0291 * (params == 0))[: 1 + nearby]:
@@ -210,6 +214,13 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
     return compared
 
 
+def _has_own_arithmetic(data: Data) -> bool:
+    """Whether the function gets an x that may compute otherwise than the numbers in it, as a quantity does."""
+    if data.original is None or data.x is None:
+        return False
+    return data.units is not None or labels_of(data.original) is None
+
+
 def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
     """``start`` holds parameters at which the function may be called."""
     who, head = identity(function), [data.y, data.sigma, data.mask]
@@ -218,7 +229,7 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
         source = source_of(traced, data.shape, head, data.copied)
         # The first time that the two meet. A pass by a doubtful graph must not speak for a plain one of its shape.
         key, verified = (who, "doubtful") if traced.doubtful else who, source.program.verified
-        if key not in verified and compare(function, traced, data, start, True):
+        if (key not in verified or _has_own_arithmetic(data)) and compare(function, traced, data, start, True):
             verified.add(key)
     except Untraceable as refusal:
         evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)

@@ -15,7 +15,7 @@ from ..kernels.records import UNDETERMINED
 from ..kernels.status import CONVERGED, INVALID_ARRAYS, INVALID_DATA, INVALID_START, NOT_FINITE, SKIPPED, TOO_FEW_POINTS
 from .binding import compare, trace_model
 from .interpreted import call_model
-from .measurements import Data
+from .measurements import Data, with_gaps_filled
 
 NEVER_BEGAN = (INVALID_ARRAYS, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS)
 
@@ -61,6 +61,7 @@ def bears_out(function: Any, traced: Trace | None, data: Data, params: Any, stat
 def call_last(function: Any, traced: Trace | None, data: Data, params: Any) -> None:
     """Leave a model that may keep state at the solution. The solver's last step is not evaluated."""
     if traced is None or traced.stateful:
+        data = with_gaps_filled(data) if traced is not None and (traced.portable or traced.frozen) else data
         # The fit does not rest on this call: that step may cross an edge, or the model may refuse a repeat.
         with np.errstate(all="ignore"), suppress(Exception):
             call_model(function, data.concrete(), np.array(params))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,18 @@ def as_argument(x: Any) -> Any:
     if type(x) is tuple and len({row.shape for row in x}) > 1:
         return tuple(np.array(row, float) for row in x)
     return np.array(x, float)
+
+
+def with_gaps_filled(data: Data) -> Data:
+    """For a function that treats each point alone: a known point stands in wherever x is NaN."""
+    rows = data.x if type(data.x) is tuple else (data.x,)
+    if data.original is not None or not any(type(row) is np.ndarray and np.isnan(row).any() for row in rows):
+        return data
+    absent = np.isnan(np.broadcast_arrays(*rows)).any(axis=0)
+    rows = tuple(np.where(absent, row.flat[absent.argmin()], row) for row in np.broadcast_arrays(*rows))
+    filled = copy.copy(data)
+    filled.x = rows if type(data.x) is tuple else rows[0]
+    return filled
 
 
 def over_points(flags: np.ndarray, data: Data) -> np.ndarray | None:

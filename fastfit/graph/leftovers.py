@@ -58,6 +58,9 @@ def _replace(holder: Any, numbers: dict[int, Any]) -> None:
         for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
             if id(value) in numbers:
                 holder[key] = numbers[id(value)]
+    elif type(holder) is np.ndarray:
+        for index in [index for index, value in enumerate(holder.flat) if id(value) in numbers]:
+            holder[np.unravel_index(index, holder.shape)] = numbers[id(holder.flat[index])]
     elif type(holder) is CellType:
         holder.cell_contents = numbers[id(holder.cell_contents)]
     else:
@@ -68,6 +71,12 @@ def _replace(holder: Any, numbers: dict[int, Any]) -> None:
                     slot.__set__(holder, numbers[id(value)])
 
 
+def _arrays_of_objects() -> list[np.ndarray]:
+    """The collector does not look into these, of which tables are made."""
+    arrays = (each for each in gc.get_referents(*gc.get_objects()) if type(each) is np.ndarray)
+    return [array for array in arrays if array.dtype == object and array.flags.writeable]
+
+
 def collect_young() -> None:
     """A recursive helper or a caught exception may be all that holds the stand-ins that outlive a call."""
     gc.collect(1)
@@ -75,9 +84,14 @@ def collect_young() -> None:
 
 def replace_leftovers(tape: Tape, params: Any) -> None:
     """Leave the model as a real call with these parameters would. This reads the whole heap, in some milliseconds."""
+    _replace_all(tape, params, [])
+    if any(type(each) in TRACERS for each in gc.get_referrers(tape)):
+        _replace_all(tape, params, _arrays_of_objects())
+
+
+def _replace_all(tape: Tape, params: Any, holders: list[Any]) -> None:
     found: list[Any] = []
     latest = [each for each in gc.get_referrers(tape) if type(each) in (*TRACERS, *BUNDLES[1:])]
-    holders: list[Any] = []
     while latest:
         found += latest
         known, referrers = set(map(id, found)), gc.get_referrers(*latest)

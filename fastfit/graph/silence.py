@@ -14,7 +14,10 @@ from threading import get_ident
 from typing import Any, cast
 
 LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")  # which printing a traceback leaves in `sys`
+STREAMS = ("stdout", "stderr")
+KEPT_STREAMS = 64  # the latest. A loop may redirect the output to a new buffer for each fit
 
+_streams: dict[int, _Stream] = {}  # by the identity of the original
 _silences: list[Silence] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_silences.clear)
@@ -29,7 +32,7 @@ def _holds_back() -> bool:
 
 
 class _Stream:
-    """Stands in for a standard stream. Each lives for ever, since `print` keeps no reference to the one it uses."""
+    """Stands in for one stream, and for no other: a model may keep it, as a logging handler does."""
 
     original: Any = None
 
@@ -40,6 +43,16 @@ class _Stream:
         return getattr(self.original, name)
 
 
+def _stand_in_for(original: Any) -> _Stream:
+    """Each outlives its silence, since another thread's `print` keeps no reference to the stream that it uses."""
+    stream = _streams.pop(id(original), None) or _Stream()
+    stream.original, _streams[id(original)] = original, stream
+    if len(_streams) > KEPT_STREAMS:
+        for key in list(_streams)[:-KEPT_STREAMS]:
+            _streams.pop(key, None)
+    return stream
+
+
 class _InSilentThread:
     """In a warning filter, the pattern that the module must match."""
 
@@ -47,7 +60,6 @@ class _InSilentThread:
         return _holds_back()
 
 
-_STREAMS = {"stdout": _Stream(), "stderr": _Stream()}
 _FILTER: Any = ("ignore", None, Warning, _InSilentThread(), 0)
 
 
@@ -62,10 +74,9 @@ class Silence:
         self._last_error = {name: vars(sys)[name] for name in LAST_ERROR if name in vars(sys)}
         self._filters = cast(list[Any], warnings.filters)
         self._filters.insert(0, _FILTER)
-        for name, stream in _STREAMS.items():
-            if (original := getattr(sys, name)) is not stream and original is not None:
-                stream.original = original
-                setattr(sys, name, stream)
+        for name in STREAMS:
+            if type(original := getattr(sys, name)) is not _Stream and original is not None:
+                setattr(sys, name, _stand_in_for(original))
 
     def end(self) -> None:
         with suppress(ValueError):  # the model has reset them
@@ -76,6 +87,6 @@ class Silence:
             vars(sys).update(self._last_error)
         with suppress(ValueError):  # the process has forked
             _silences.remove(self)
-        for name, stream in _STREAMS.items():
-            if not _silences and getattr(sys, name) is stream:
+        for name in STREAMS:
+            if not _silences and type(stream := getattr(sys, name)) is _Stream:
                 setattr(sys, name, stream.original)

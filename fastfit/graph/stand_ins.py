@@ -16,9 +16,13 @@ from typing import Any
 import numpy as np
 
 from . import functions  # noqa: F401  (fills the tracer's tables)
+from .code_names import names_in
 from .stack import Stack
-from .state import names_in
 from .tracer import TRACERS, UFUNCS, Field, Scalar
+
+
+class Followed(np.ndarray):
+    """Real numbers whose type the conversions keep, so that it sees all that is computed from them."""
 
 
 def _scalar_function(original: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -39,7 +43,8 @@ def _conversion(original: Callable[..., Any]) -> Callable[..., Any]:
             if dtype is not None and type(value) is not Stack:
                 return value.astype(dtype, copy)
             return value.copy() if copy else value
-        return original(value, dtype=dtype, **keywords)
+        converted = original(value, dtype=dtype, **keywords)
+        return converted.view(type(value)) if issubclass(type(value), Followed) else converted
 
     return function
 

@@ -2,44 +2,28 @@
 
 from __future__ import annotations
 
-import dis
+import gc
 import sys
+import threading
 from collections import deque
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from itertools import islice
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, NamedTuple
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
 
 import numpy as np
 
+from .code_names import names_in
+
 LIBRARIES = (sys.stdlib_module_names - {"test", "code"}) | {"fastfit", "numpy", "scipy", "numba", "pandas", "xarray"}
 STATELESS = frozenset({float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc})
-MUTATORS = frozenset({"__setitem__", "setattr", "append", "extend", "insert", "add", "update", "setdefault", "clear"})
 BY_TEXT = frozenset({"setattr", "vars", "__dict__"})  # ways to set attributes that the code does not name
 MOST_ITEMS = 32  # of a container, that are looked into. One with more holds data, not objects
 MOST_OBJECTS = 200  # that are looked into, the nearest first. Through a library, one can reach the whole process
 LONGEST_TAIL = 1024  # of a list that is saved. A long one is a history, which changes at its end
+MOST_PARTS = 10_000  # of a new entry, among which a stand-in is looked for
 MISSING: Any = object()
-
-
-class Names(NamedTuple):
-    """Those that a function's code has, in its lambdas and comprehensions too."""
-
-    used: frozenset[str]  # globals and attributes
-    stored: frozenset[str]  # those that it assigns, and the variables of closures
-
-
-@lru_cache(maxsize=512)
-def names_in(code: CodeType) -> Names:
-    inner = [names_in(item) for item in code.co_consts if type(item) is CodeType]
-    stores = [each for each in dis.get_instructions(code) if each.opname.startswith(("STORE", "DELETE"))]
-    named = [each.argval for each in stores if each.opname.endswith(("_ATTR", "_GLOBAL", "_DEREF"))]
-    items = ["__setitem__" for each in stores if each.opname.endswith("_SUBSCR")]
-    return Names(
-        frozenset([*code.co_names, *items]).union(*(each.used for each in inner)),
-        frozenset(named).union(*(each.stored for each in inner)),
-    )
 
 
 def _is_library(module: Any) -> bool:
@@ -52,7 +36,7 @@ def _is_installed(module: Any) -> bool:
     return _is_library(module) or "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
 
 
-def _read(place: Any, name: str) -> Any:
+def read_variable(place: Any, name: str) -> Any:
     """A place is a namespace, a class, the cell of a closure, or an object with slots."""
     if type(place) is dict:
         return place.get(name, MISSING)
@@ -77,12 +61,28 @@ def _write(place: Any, name: str, value: Any) -> None:
         kind.__setattr__(place, name, value)
 
 
+def _holds(value: Any, tape: Any) -> bool:
+    """Whether a stand-in of that tape is among the value's parts."""
+    pending, seen = deque([value]), set[int]()
+    while tape is not None and pending and len(seen) < MOST_PARTS:
+        if (value := pending.popleft()) is tape:
+            return True
+        if id(value) not in seen and not issubclass(kind := type(value), (type, ModuleType, FunctionType)):
+            seen.add(id(value))
+            pending += value.flat if kind is np.ndarray and value.dtype == object else gc.get_referents(value)
+    return False
+
+
 class Snapshot:
     """The variables, attributes and containers that a model's code names, and those of its helpers, as they are now."""
 
     def __init__(self, function: Any) -> None:
         self.used: set[str] = {"__call__"}
+        self.objects: list[Any] = []  # those of libraries that it came to, but for NumPy's arrays
         self._stored: set[str] = set()
+        self._texts: set[str] = set()
+        self._keys: set[Any] = set()
+        self._alone = threading.active_count() == 1
         self._variables: list[tuple[Any, str, Any]] = []
         self._containers: list[tuple[Any, int, Any]] = []  # each, from where it was saved, and the copy
         self._owners: list[tuple[Any, set[str]]] = []  # of attributes, with the names that were looked up
@@ -96,7 +96,7 @@ class Snapshot:
                 self._look_up_attributes()
 
     def _save(self, place: Any, name: str) -> None:
-        value = _read(place, name)
+        value = read_variable(place, name)
         self._variables.append((place, name, value))
         self._pending.append(value)
 
@@ -121,8 +121,12 @@ class Snapshot:
         elif kind is SimpleNamespace or not _is_library(kind.__module__):
             self._owners.append((value, set()))
             self._pending.append(kind)
-        elif kind.__dictoffset__:  # a library's wrapper around the user's function
-            self._pending += vars(value).get("func"), vars(value).get("__wrapped__")
+        else:
+            self.objects.append(value)
+            fields = vars(value) if kind.__dictoffset__ else {}
+            self._pending += fields.get("func"), fields.get("__wrapped__")  # it may wrap the user's function
+            for name in [*fields] if hasattr(kind, "iloc") else ():  # pandas replaces these when a table grows
+                self._save(fields, name)
 
     def _visit_function(self, function: FunctionType) -> None:
         self._pending += function.__defaults__, function.__kwdefaults__, vars(function).get("__wrapped__")
@@ -134,9 +138,11 @@ class Snapshot:
         names = names_in(function.__code__)
         self.used |= names.used
         self._stored |= names.stored
+        self._texts |= names.texts
+        self._keys |= names.keys
         followed = function is self._model or not _is_installed(module)
         for name in names.used:
-            if (followed and name in function.__globals__) or name in names.stored:
+            if (followed and name in names.loaded and name in function.__globals__) or name in names.stored:
                 self._save(function.__globals__, name)
         if names.stored or vars(function):
             self._owners.append((function, set()))
@@ -157,32 +163,68 @@ class Snapshot:
             for name in self.used - done:
                 if namespace is not owner and type(getattr(kind, name, None)) is MemberDescriptorType:
                     self._save(owner, name)
-                elif namespace is not None and (name in self._stored or _read(namespace, name) is not MISSING):
+                elif namespace is not None and (name in self._stored or read_variable(namespace, name) is not MISSING):
                     self._save(namespace, name)
             done |= self.used
             if type(namespace) is dict and kind is not ModuleType and self.used & BY_TEXT:
                 self._pending += [] if id(namespace) in self._seen else [namespace]
 
-    def restore(self, wholly: bool) -> None:
-        """Undo what the model's own code may have changed, or ``wholly``, which could undo another thread's work."""
+    def only_read(self) -> list[tuple[Any, str, Any]]:
+        """The place, name and value of each variable and item of a dict that the code names, but does not assign."""
+        found = [each for each in self._variables if each[1] not in self._stored]
+        for container, _, saved in self._containers:
+            if type(container) is dict:
+                found += [(container, key, saved[key]) for key in self._texts - self._keys if key in saved]
+        return found
+
+    def restore(self, tape: Any = None) -> None:
+        """Undo the model's changes, and no other thread's.
+
+        Where there are other threads, a change is the model's if it has stored a stand-in of the ``tape``, or if the
+        code assigns to that name or literal key, as it does to say what a cache is for.
+        """
         for place, name, value in self._variables:
-            if (wholly or name in self._stored) and _read(place, name) is not value:
+            now = read_variable(place, name)
+            if now is not value and (self._alone or name in self._stored or _holds(now, tape)):
                 with suppress(AttributeError, KeyError):  # it is read-only, or another thread has got there first
                     _write(place, name, value)
-        for container, first, saved in self._containers if wholly or self.used & MUTATORS else ():
-            if isinstance(container, list):
-                container[first:] = saved
-            elif list(map(id, _contents(container))) != list(map(id, _contents(saved))):
-                _refill(container, saved)
+        for container, first, saved in self._containers:
+            if self._alone:
+                _refill(container, first, saved)
+            elif isinstance(container, dict):
+                self._restore_keys(container, saved, tape)
+            elif not isinstance(container, set):  # which cannot hold a stand-in
+                with suppress(IndexError):  # another thread has shortened it
+                    self._restore_entries(container, first, saved, tape)
+
+    def _restore_keys(self, container: dict[Any, Any], saved: dict[Any, Any], tape: Any) -> None:
+        for key, now in dict(container).items():
+            value = saved.get(key, MISSING)
+            if now is not value and ((type(key) is str and key in self._keys) or _holds(now, tape)):
+                if value is MISSING:
+                    container.pop(key, None)
+                else:
+                    container[key] = value
+
+    def _restore_entries(self, container: Any, first: int, saved: list[Any], tape: Any) -> None:
+        """Of a list or a deque. An entry that was added is taken out, and one that was assigned is put back."""
+        entries, known = container[first:] if first else list(container), set(map(id, saved))
+        grown = len(entries) > len(saved)
+        for index, now in reversed(list(enumerate(entries, first))):
+            if (len(entries) == len(saved) and index in self._keys) or (id(now) not in known and _holds(now, tape)):
+                if not grown:
+                    container[index] = saved[index - first]
+                elif container[index] is now:
+                    del container[index]
 
 
 def _contents(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else [*container]
 
 
-def _refill(container: Any, saved: Any) -> None:
-    container.clear()
-    if isinstance(container, deque):
-        container.extend(saved)
-    else:
-        container.update(saved)
+def _refill(container: Any, first: int, saved: Any) -> None:
+    if isinstance(container, list):
+        container[first:] = saved
+    elif list(map(id, _contents(container))) != list(map(id, _contents(saved))):
+        container.clear()
+        (container.extend if isinstance(container, deque) else container.update)(saved)

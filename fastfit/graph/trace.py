@@ -97,7 +97,7 @@ def trace(
         collect_young()
     stored = getrefcount(tape) > alone
     if state is not None and (stored or tape.refusal):
-        state.restore(stored)
+        state.restore(tape if stored else None)
     if getrefcount(tape) > alone:
         replace_leftovers(tape, np.ones(count) if start is None else start)
     if tape.refusal:
@@ -107,14 +107,14 @@ def trace(
 
 
 @contextmanager
-def unnoticed(function: Callable[..., Any], wholly: bool) -> Iterator[None]:
+def unnoticed(function: Callable[..., Any]) -> Iterator[None]:
     """For calls on made-up data, of which neither the model nor the user should see anything."""
     state, silence = Snapshot(function), Silence()
     try:
         yield
     finally:
         silence.end()
-        state.restore(wholly)
+        state.restore()
 
 
 @lru_cache(maxsize=512)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments.alignment import check_alignment
 from ..arguments.data import read_data
 from ..arguments.diagnosis import check_magnitude
 from ..arguments.options import Choices, read_options
@@ -147,6 +148,7 @@ class Fitter:
             check_combination(data, self._choices)
             check_magnitude(data)
             if binding := self._prepared.bind(data, self._choices, parameters.rows[0]):
+                check_alignment(model, binding.traced, x, data.concrete, parameters.rows[0])
                 return Problem(model, data, parameters, parameters.box(), self._choices, binding)
         return pose(self.model, x, y, p0, self.options | {"sigma": sigma})
 

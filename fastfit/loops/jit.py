@@ -17,6 +17,7 @@ from numba.extending import NativeValue, intrinsic, models, overload_method, reg
 
 from ..arguments.parameters import MAX_PARAMETERS
 from ..codegen.lanes import BYTE, DOUBLE, INTEGER
+from ..graph.trace import is_delicate
 
 # Part of the type's name, which makes a user's cache miss when the code below has changed.
 _VERSION = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
@@ -38,6 +39,11 @@ def numba_type_of(fitter: Any) -> FitterType:
     prepared = fitter._prepared
     if prepared is None:
         raise TypeError(f"this Fitter cannot be used in compiled code, because {fitter._reason}")
+    if is_delicate(prepared.traced.recipe):
+        raise TypeError(
+            "this Fitter cannot be used in compiled code, because the model rounds or compares a function such as log "
+            "or sin, where the last bit decides; compute that beforehand, and pass it as a further predictor"
+        )
     return _TYPES[prepared.traced.stacked + prepared.record.transposed]
 
 

@@ -57,6 +57,8 @@ def _trace_and_try(model: Callable[..., Any], start: np.ndarray) -> Trace:
     rows = list(x) if predictors else [x]
     captured = [np.array(array, float) for array in traced.inputs[len(rows) :]]
     traced = traced._replace(inputs=rows + captured, shape=shape if traced.shape else (), frozen=True)
+    if traced.stateful:  # it could fill a cache from that x
+        return traced
     # It may be outside what the model accepts, which is no fault of the graph.
     with suppress(ValueError, ArithmeticError, AssertionError):
         compare(model, traced, Data(x, np.zeros(math.prod(shape)), shape, True), start, True)
@@ -68,7 +70,7 @@ class Prepared:
 
     def __init__(self, model: Any, box: np.ndarray, free: int, choices: Choices, traced: Trace | None) -> None:
         if traced is None:
-            with unnoticed(model, wholly=True):
+            with unnoticed(model):
                 traced = _trace_and_try(model, box[0])
         self.model, self.traced = model, traced
         self.box, self.predictors = box, len(traced.predictors) - traced.predictors.count(None)

@@ -48,6 +48,11 @@ def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
     return not problem.data.copied and source.fingerprint(problem.options) != head.fingerprint
 
 
+def check_free_values(problem: Problem) -> None:
+    if problem.free_values is not None and problem.free_values.have_changed():
+        raise ValueError(MODEL_CHANGED)
+
+
 class Curve:
     """The traced graph, with the constants that it had in the fit, if that holds for any x; else the function."""
 
@@ -83,6 +88,7 @@ class Curve:
         """Raise if the curve comes from the function, and that is no longer the one that was fitted."""
         if self.traced is not None:
             return
+        check_free_values(problem)
         if problem.data is None or not problem.source.is_local:
             return self.check_witness()
         try:

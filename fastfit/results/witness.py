@@ -29,7 +29,7 @@ class Witness(NamedTuple):
             for row, shape in zip(self.rows, self.shapes, strict=True)
         )
         x = as_argument(rows if self.stacked else rows[0])
-        with unnoticed(model, wholly=False), np.errstate(all="ignore"):
+        with unnoticed(model), np.errstate(all="ignore"):
             return np.array([_sample(call_model(model, x, params)) for params in self.params])
 
     def recognises(self, model: Any) -> bool:

@@ -189,3 +189,17 @@ def test_solve_keeps_the_gaps_out(name):
     y, fitter = data_of(model), ff.Fitter(model, START, nan_policy="omit")
     assert fitter.solve(np.where(GAPS, np.nan, X), y, params) == 0
     assert_allclose(params, ff.fit(model, X[KEPT], y[KEPT], START).params, rtol=1e-6)
+
+
+@pytest.mark.parametrize("by_fitter", [False, True])
+def test_the_calls_that_check_a_graph_on_large_data_see_no_gap(by_fitter):
+    def model(x, a, b):
+        if type(x) is np.ndarray and np.isnan(x).any():
+            raise RuntimeError("a gap reached the model")
+        return np.where(x > 1, a, b) * float(b) * x
+
+    x = np.linspace(0, 4, 100_000)
+    x, y = np.ma.masked_inside(x, 2, 3), model(x, 3, 2)
+    result = ff.Fitter(model, (1, 1)).fit(x, y) if by_fitter else ff.fit(model, x, y, (1, 1))
+    assert result.compiled
+    assert_allclose(result.params, (3, 2))

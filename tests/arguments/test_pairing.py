@@ -99,3 +99,26 @@ def test_a_block_of_a_batch_with_another_shape_than_declared(name, cut):
     arrays[name] = arrays[name].map_blocks(lambda block: block[cut], meta=arrays[name]._meta)
     with pytest.raises(ValueError, match=f"of {name} was declared .* its block has shape"):
         ff.fit_many(line, **arrays).compute()
+
+
+VERBS = [ff.fit, ff.ransac, ff.fit_many, lambda model, x, y, p0: ff.Fitter(model, p0).fit(x, y)]
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_a_series_in_a_dict_must_match_y(verb):
+    def model(x, a, b):
+        return a + b * x["time"]
+
+    y = pd.Series(1 + 2 * TIME, WELLS)
+    with pytest.raises(ValueError, match="different indexes"):
+        verb(model, {"time": pd.Series(TIME, WELLS)[::-1]}, y, (1, 1))
+    assert_allclose(ff.fit(model, {"time": pd.Series(TIME, WELLS)}, y, (1, 1)).params, (1, 2))
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_x_must_match_a_series_with_which_the_model_would_align_it(verb):
+    x, dose = pd.Series(TIME, WELLS), pd.Series(ERRORS**2, WELLS)[::-1]
+    y = 2 * TIME + 3 * dose.to_numpy()
+    with pytest.raises(ValueError, match="x and an array that the model captures"):
+        verb(lambda x, a, b: a * x + b * dose, x, y, (1, 1))
+    assert_allclose(ff.fit(lambda x, a, b: a * x + b * dose.to_numpy(), x, y, (1, 1)).params, (2, 3))

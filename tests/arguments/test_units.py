@@ -16,6 +16,7 @@ from astropy.nddata import NDDataArray
 from astropy.table import Column, MaskedColumn
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose
+from scipy import optimize
 
 import fastfit as ff
 from tests.routes import START, X, Y, decay, plain
@@ -239,6 +240,11 @@ MISREAD = {
     "a ratio": (lambda x, a, b: a * np.exp(-b * x[0] / x[1]), (X * u.m, (1 + X) * u.km), Y, "m and km"),
     "a sum": (lambda x, a, b: a * (x[0] + x[1]) ** b, (Q(X, "m"), Q(1 + X, "km")), Y, "meter and kilometer"),
     "a scaled number": (lambda x, a, b: a * np.log(x) + b, X * u.km / u.m, Y, r"to_value\(''\)"),
+    "a quarter": (lambda x, a, b: a * np.sin((x - b) / 4), ANGLE * u.deg, Y, "radian"),
+    "an array": (lambda x, a, b: a * np.cos(np.asarray(x) - b), ANGLE * u.deg, Y, "radian"),
+    "a masked phase": (lambda x, a, b: a * np.cos(x - b), Masked(ANGLE * u.deg, HIDDEN), Y, "radian"),
+    "converted twice": (lambda x, a, b: a * np.cos(x * np.pi / 180) + b, ANGLE * u.deg, Y, r"x\.value if it"),
+    "an offset": (lambda x, a, b: a * (x[0] - x[1]) + b, (X * u.m, X**2 * u.cm), Y, r"x\[1\].to_value\('m'\)"),
     "the value": (lambda x, a, b: a * x * b**2, X * u.mV, Y * u.V, r"returns mV but y is in V.*y.to_value\('mV'\)"),
     "a captured unit": (lambda x, a, b: (a * x + b) * u.mV, X, Y * u.V, "returns mV"),
 }
@@ -324,3 +330,47 @@ def test_a_masked_value_of_the_model_is_not_taken_for_a_number(form):
         with pytest.raises(ValueError, match=r"model\[0\] is NaN"):
             ff.fit(model, x, 1 + 2 * X, (1, 1))
         assert_allclose(ff.fit(model, x, np.ma.array(1 + 2 * X, mask=HIDDEN), (1, 1)).params, (1, 2))
+
+
+def test_degrees_are_found_beside_a_fixed_factor_and_among_the_gaps_of_large_data():
+    with pytest.raises(ValueError, match="radian"):
+        ff.fit(lambda x, a, n, phase: a * np.cos(n * x - phase), ANGLE * u.deg, Y, (1, 3, 0.1), fixed={"n": 3})
+    angle = np.linspace(0, 90, 150_000)
+    with pytest.raises(ValueError, match="radian"):
+        ff.fit(MISREAD["a phase"][0], Masked(angle * u.deg, angle < 9), angle, (1, 0.1))
+
+
+def test_a_built_in_model_is_defined_on_numbers():
+    for x in (X * u.percent, Q(X, "ppm")):
+        assert_allclose(ff.fit(ff.models.line, x, 4 - 3 * X).params, (4, -3))
+
+
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (lambda x, a: a * np.sin(x * np.pi / 180), ANGLE * u.deg),
+        (lambda x, a: a * np.exp(-x), X * u.percent),
+        (lambda x, a: a * np.sin(x), Q(ANGLE, "deg")),
+        (lambda x, a: a * np.sin(x), xr.DataArray(ANGLE * u.deg)),
+    ],
+)
+def test_curve_fit_reads_a_quantity_as_scipy_does_whatever_came_before(model, x):
+    ff.curve_fit(model, X, Y)
+    with warnings.catch_warnings(action="ignore", category=pint.UnitStrippedWarning):
+        assert_allclose(ff.curve_fit(model, x, Y)[0], optimize.curve_fit(model, x, Y)[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("make", [KINDS["astropy"], Q], ids=["astropy", "pint"])
+def test_a_parameter_is_not_held_in_one_of_two_units_of_a_kind(make):
+    x, y = make(X, "mV"), make(Y, "V")
+    for options in ({"fixed": {"c": make(500, "mV")}}, {"bounds": {"b": (0, 1 / make(2, "V"))}}):
+        with pytest.raises(ValueError, match="do not account for"):
+            ff.fit(decay, x, y, START, **options)
+    assert_same(ff.fit(decay, x, y, (y.max(), 1 / x.max(), 0)), VERBS["fit"](X, Y))
+
+
+def test_masks_in_a_list_of_dask_arrays():
+    row = MASKS["chunks"](np.where(HIDDEN, -999, Y))
+    for rows in ([row, row], [[row], [row]], [Q(row, "V"), Q(row, "V")]):
+        found = ff.fit_many(decay, X, rows, START).params.reshape(2, 3)
+        assert_allclose(found[1], VERBS["fit"](X[~HIDDEN], Y[~HIDDEN]).params, rtol=1e-6)

@@ -1,14 +1,18 @@
 """A model that keeps state fits as in SciPy, holds no stand-in afterwards, and is last called at the optimum."""
 
 import collections
+import contextlib
+import io
 import math
 import re
 import sys
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
@@ -111,13 +115,38 @@ def caching_in_two_steps():
     return model, lambda: [model.params]
 
 
+def caching_in_slots():
+    slots = [None, None, None]
+
+    def model(x, a, b, c):
+        if slots[0] != len(x):
+            slots[0] = len(x)
+            slots[1] = np.interp(x, [0, 9], [0, 9])
+        slots[2] = a, b, c
+        return decay(slots[1], a, b, c)
+
+    return model, lambda: [slots[2]]
+
+
+def caching_in_a_list():
+    roots, history = [], []
+
+    def model(x, a, b, c):
+        if not roots:
+            roots.append(np.sqrt(x))
+        history.insert(0, (a, b, c))
+        return decay(roots[0] ** 2, a, b, c)
+
+    return model, lambda: history[::-1]
+
+
 def never_compiled():
     model, read = in_a_history()
     return plain(model), read
 
 
 KEEPERS = [on_self, in_a_global, in_a_closure, in_a_history, out_of_sight, remembering, caching_from_x, never_compiled]
-KEEPERS += [caching_in_two_steps]
+KEEPERS += [caching_in_two_steps, caching_in_slots, caching_in_a_list]
 KEEPERS += [lambda: remembering(lambda t: special.exprel(t) * t + 1)]  # whose trace stops between two assignments
 
 
@@ -138,8 +167,17 @@ VERBS = {
 }
 
 
+@pytest.fixture
+def threads(request, monkeypatch):
+    """How many the process seems to have."""
+    monkeypatch.setattr(threading, "active_count", lambda: request.param)
+
+
+@pytest.mark.usefixtures("threads")
 @pytest.mark.filterwarnings("ignore:fit_many is slow")
-@pytest.mark.parametrize("verb", VERBS)
+@pytest.mark.parametrize(
+    ("verb", "threads"), [("fit", 1), ("Fitter.fit", 1), *((verb, 2) for verb in VERBS)], indirect=["threads"]
+)
 @pytest.mark.parametrize("keeper", KEEPERS)
 def test_state_ends_at_the_optimum(keeper, verb):
     expected, fresh = by_scipy(decay, X, Y, START)[0], keeper()
@@ -225,3 +263,65 @@ def test_a_model_that_refers_to_a_large_library_is_not_followed_through_the_whol
 
     assert len(Snapshot(model)._seen) <= MOST_OBJECTS
     assert ff.fit(model, [1, 2, 3], [2, 4, 6.0])["a"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("verb", ["fit", "Fitter.fit"])
+@pytest.mark.parametrize("form", [decay, plain(decay)], ids=["compiled", "plain"])
+def test_what_another_thread_stores_meanwhile_is_kept(form, verb):
+    log, table, seen, box = [], {"gain": 1.0}, set(), SimpleNamespace(calls=0)
+
+    def note():
+        box.calls += 1
+        log.append(box.calls)
+        table[box.calls] = table["latest"] = box.calls
+        seen.add(box.calls)
+
+    def model(x, a, b, c):
+        log.append((a, b))
+        on_other_thread().result()
+        return table["gain"] * form(x, a, b, c) + 0 * len(seen)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        on_other_thread = iter(lambda: pool.submit(note), None).__next__  # through which no snapshot sees
+        VERBS[verb](model, X, Y)
+    numbers = list(range(1, box.calls + 1))
+    assert [entry for entry in log if type(entry) is int] == sorted(seen) == numbers
+    assert table == {"gain": 1.0, "latest": box.calls} | dict(zip(numbers, numbers, strict=True))
+    assert all(isinstance(entry[0], float) for entry in log if type(entry) is tuple)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("threads", [1, 2], indirect=True)
+def test_no_stand_in_is_left_in_a_table_or_an_array_of_objects():
+    table, cells = pd.DataFrame(columns=["a", "b"], dtype=float), np.empty(1000, object)
+
+    def in_table(x, a, b, c):
+        table.loc[len(table)] = [a, b]
+        return decay(x, a, b, c)
+
+    def in_array(x, a, b, c):
+        cells[next(places)] = a
+        return decay(x, a, b, c)
+
+    places, found = iter(range(len(cells))), ff.fit(in_table, X, Y, START).params
+    assert list(table.dtypes) == [float, float] and list(table.iloc[-1]) == list(found[:2])
+    ff.fit(in_array, X, Y, START)
+    assert cells[0] == START[0] and isinstance(cells[0], float)
+
+
+def test_streams_are_as_they_were_after_a_model_redirects_or_keeps_them(capsys):
+    def model(x, a):
+        keep(sys.stdout)
+        with contextlib.redirect_stdout(io.StringIO()):
+            gain = ff.fit(lambda x, gain: gain * (x - x[0]), X, 2 * (X - X[0]), [1])["gain"]
+        return a * gain * x
+
+    streams, before = [], sys.stdout
+    keep = streams.append
+    assert ff.fit(model, X, 6 * X, [1])["a"] == pytest.approx(3)
+    assert sys.stdout is before
+    with contextlib.redirect_stdout(io.StringIO()):
+        ff.fit(lambda x, a: a * (x - x[1]), X, Y, [1])
+    streams[0].write("heard")
+    assert capsys.readouterr().out == "heard"

@@ -135,3 +135,14 @@ def test_prange_and_a_cached_caller_in_a_second_process(tmp_path):
     for hits, model in enumerate(["lambda x, a, b: a * np.exp(-b * x)", "lambda x, a, b: a * x**b"]):
         done = subprocess.run([sys.executable, tmp_path / "simulation.py", model], capture_output=True, text=True)
         assert done.stdout.split() == [str(hits)], done.stderr
+
+
+def test_a_graph_whose_last_bit_decides_is_left_to_python():
+    def model(x, a, b):
+        return a * np.floor(np.exp(np.log(x))) + b
+
+    fitter, x, params = ff.Fitter(model, (1, 1)), np.arange(1.0, 60), np.ones(2)
+    with pytest.raises(TypeError, match="last bit"):
+        solve_simply(fitter, x, model(x, 3, -2), params)
+    assert fitter.solve(x, model(x, 3, -2), params) == 0
+    assert_allclose(params, (3, -2))
