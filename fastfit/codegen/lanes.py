@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 
-from .machine import LANES, assemble, parse
+from .machine import HAS_FMA, LANES, assemble, parse
 
 DOUBLE, INTEGER, BYTE = ir.DoubleType(), ir.IntType(64), ir.IntType(8)
 VECTOR = ir.VectorType(DOUBLE, LANES)
@@ -94,8 +95,21 @@ class Lanes:
         return self.wrap(call(self.builder, f"llvm.{name}.v{self.width}f64", self.value.type, operands))
 
     def fma(self, factor: Any, addend: Any) -> Lanes:
-        """``self*factor + addend``, rounded once."""
-        return self.intrinsic("fma", factor, addend)
+        """``self*factor + addend``, rounded once if the processor can do that."""
+        return self.intrinsic("fma" if HAS_FMA else "fmuladd", factor, addend)
+
+    def exact_fma(self, factor: Any, addend: Any) -> Lanes:
+        """The same, where the product must not be rounded. Without the instruction, by Dekker's product (1971)."""
+        if HAS_FMA:
+            return self.fma(factor, addend)
+        factor, addend = self.like(factor), self.like(addend)
+        a, b = ((each.bits() & -(2**27)).floats() for each in (self, factor))  # the leading 26 bits
+        product = self * factor
+        lost = ((a * b - product) + a * (factor - b) + (self - a) * b) + (self - a) * (factor - b)
+        total = product + addend
+        share = total - product
+        lost += (product - (total - share)) + (addend - share)
+        return (abs(lost) < math.inf).select(total + lost, total)
 
     def each(self, name: str, *others: Lanes) -> Lanes:
         """Call a function of the C library on one lane after another."""

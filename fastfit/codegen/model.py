@@ -90,7 +90,7 @@ class BlockRoutine(Routine):
         if node.operation in ("add", "subtract", "log", "power") and self._is_nudged(node):
             nudge = self._nudge.shuffle([0] * operands[0].width)
             if node.operation in ("add", "subtract"):  # which costs no more than the sum alone
-                return operands[0].intrinsic("fmuladd", nudge, operands[1] if node.operation == "add" else -operands[1])
+                return operands[0].fma(nudge, operands[1] if node.operation == "add" else -operands[1])
             operands[0] *= nudge
         compute = OPERATIONS[node.operation].compute
         if not isinstance(compute, str):

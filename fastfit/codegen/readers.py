@@ -11,6 +11,15 @@ from .lanes import BYTE, DOUBLE, INTEGER, Lanes, Routine, call, prefetch
 from .machine import LANES
 
 
+def _from_half(bits: Lanes) -> Lanes:
+    """By integer arithmetic, since a processor without the instruction would need a library that may not be there."""
+    size = bits & 0x7FFF
+    normal = ((size << 42) + ((1023 - 15) << 52)).floats()
+    subnormal = (size | (1075 - 24) << 52).floats() - 2.0 ** (52 - 24)
+    value = (size < 0x400).select(subnormal, (size < 0x7C00).select(normal, (size << 42 | 0x7FF << 52).floats()))
+    return (value.bits() | (bits >> 15) << 63).floats()
+
+
 def reader_kernel(dtype: np.dtype) -> bytes:
     """``run(source, stride, count, target)``, with the stride in bytes."""
     routine = Routine(4)
@@ -33,9 +42,10 @@ def reader_kernel(dtype: np.dtype) -> bytes:
             value = (builder.sitofp if dtype.kind == "i" else builder.uitofp)(value, floats)
         elif stored == INTEGER:
             value = builder.bitcast(value, floats)
+        elif dtype.itemsize == 4:
+            value = builder.fpext(builder.bitcast(value, ir.VectorType(ir.FloatType(), width)), floats)
         else:
-            narrow = ir.FloatType() if dtype.itemsize == 4 else ir.HalfType()
-            value = builder.fpext(builder.bitcast(value, ir.VectorType(narrow, width)), floats)
+            value = _from_half(Lanes(builder, builder.zext(value, ir.VectorType(INTEGER, width)))).value
         Lanes(builder, value).store(routine.pointer(target, index))
 
     whole = builder.and_(count, INTEGER(-LANES))

@@ -41,7 +41,7 @@ def _reduce(x: Lanes, bias: int, low_part: Lanes | None = None) -> tuple[Lanes, 
     """``(m, k + bias)`` with ``exp(x) = (1 + m) 2**k``. The second is in the low bits of an integer."""
     shifted = x.fma(1 / LN2[0], ROUNDER + bias)
     turns = shifted - (ROUNDER + bias)
-    r = turns.fma(-LN2[1], turns.fma(-LN2[0], x))
+    r = turns.fma(-LN2[1], turns.exact_fma(-LN2[0], x))
     if low_part is not None:
         r = r + low_part
     return polynomial(r, coefficients.EXP).fma(r * r, r), shifted.bits()
@@ -93,7 +93,7 @@ def log(x: Lanes) -> Lanes:
         exponent, s = subnormal.select(exponent - 54, exponent), f / (f + 2)
         # log(1 + f) = 2s + s series, and 2s = f - s f keeps the leading term exact.
         small = s.fma(_log_series(s * s) - f, exponent * LN2[1])
-        x.derived["log"] = _log_limits(x, exponent.fma(LN2[0], f + small))
+        x.derived["log"] = _log_limits(x, exponent.exact_fma(LN2[0], f + small))
     return x.derived["log"]
 
 
@@ -110,7 +110,7 @@ def _ordered_sum(large: Lanes, small: Lanes) -> tuple[Lanes, Lanes]:
 
 def exact_product(a: Lanes, b: Lanes | float) -> tuple[Lanes, Lanes]:
     product = a * b
-    return product, a.fma(b, -product)
+    return product, a.exact_fma(b, -product)
 
 
 def _long_log(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -121,7 +121,7 @@ def _long_log(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     s = twice * 0.5
     whole, tail = exponent * SHORT_LN2[0], s * _log_series(s * s)
     high, low = _ordered_sum(whole, twice)
-    lost = (-s).fma(f, f - twice) * inverse.fma(s * s, inverse)  # in rounding s, carried through the series
+    lost = (-s).exact_fma(f, f - twice) * inverse.fma(s * s, inverse)  # in rounding s, carried through the series
     return *_ordered_sum(high, tail + exponent.fma(SHORT_LN2[1], low + lost)), tail
 
 
@@ -140,7 +140,7 @@ def _scaled_log(x: Lanes, factor: tuple[float, float]) -> Lanes:
     shift = subnormal.select(-54, 0)
     high, lost = _ordered_sum(high, shift * SHORT_LN2[0])
     low = low + shift.fma(SHORT_LN2[1], lost)
-    return _log_limits(x, high.fma(factor[0], low.fma(factor[0], high * factor[1])))
+    return _log_limits(x, high.exact_fma(factor[0], low.fma(factor[0], high * factor[1])))
 
 
 def power(x: Lanes, y: Lanes) -> Lanes:
@@ -175,7 +175,7 @@ def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
         return x.derived["sin_cos"]
     shifted = x.fma(2 / math.pi, ROUNDER)
     turns = shifted - ROUNDER
-    r = turns.fma(-HALF_PI[0], x)
+    r = turns.exact_fma(-HALF_PI[0], x)
     second, second_low = exact_product(turns, -HALF_PI[1])
     rough, low = _ordered_sum(r, second)
     low = turns.fma(-HALF_PI[2], low + second_low)
@@ -253,7 +253,7 @@ def cbrt(x: Lanes) -> Lanes:
     """The C library's, which misses some whole cubes, and a step of Newton's method."""
     root = x.each("cbrt")
     square, lost = exact_product(root, root)
-    step = lost.fma(root, square.fma(root, -x)) / (3 * square)
+    step = lost.fma(root, square.exact_fma(root, -x)) / (3 * square)
     return (abs(step) < abs(root)).select(root - step, root)
 
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -19,34 +20,45 @@ from llvmlite.binding import ffi
 from platformdirs import user_cache_path
 
 from ..codegen import machine
+from ..codegen.loader import Library
 from .threads import pool
 
 MAX_BYTES = 128 << 20
+PREBUILT = "prebuilt"  # the package's folder of code that was compiled with its wheel
 
-# LLVM is used by one thread at a time. A fork waits for it, so that no child inherits it half way.
-_lock = threading.RLock()
-# llvmlite has a lock of its own, which a thread also holds to look up or free code. The last listed is taken first.
-_locks: list[Any] = [ffi.lib._lock._lock, _lock]
-for _each in _locks if os.name == "posix" else ():
-    os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each._at_fork_reinit)
+_lock = threading.RLock()  # LLVM is used by one thread at a time
 
 
 @cache
-def _compiler_digest() -> bytes:
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256(machine.IDENTITY.encode())
-    files = [path for folder in ("graph", "codegen", "kernels") for path in sorted((package / folder).glob("*.py"))]
-    for path in (*files, package / "engine" / "program.py"):
-        digest.update(path.read_bytes())
+def _guard_forks() -> None:
+    """Make a fork wait for LLVM, so that no child inherits it half way.
+
+    llvmlite has a lock of its own, which a thread also holds to look up or free code. The last listed is taken first.
+    """
+    for lock in (ffi.lib._lock._lock, _lock) if os.name == "posix" else ():
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+@cache
+def _sources_digest() -> bytes:
+    package, digest = files("fastfit"), hashlib.sha256()
+    sources = [each for folder in ("graph", "codegen", "kernels") for each in (package / folder).iterdir()]
+    for source in (*sorted(sources, key=str), package / "engine" / "program.py"):
+        digest.update(source.read_bytes() if source.name.endswith(".py") else b"")
     return digest.digest()
 
 
+def _name(key: object, target: str) -> str:
+    return hashlib.sha256(_sources_digest() + (target + repr(key)).encode()).hexdigest()
+
+
 def _folder() -> Path:
-    """The cache's folder. It holds code to run, so one that another user could write to is refused."""
+    """The cache's folder. It holds code to run, so one that another user but root could write to is refused."""
     folder = Path(os.environ.get("FASTFIT_CACHE_DIR") or user_cache_path("fastfit")) / "objects"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    user = os.getuid() if os.name == "posix" else None
+    folder.mkdir(mode=0o755 if user == 0 else 0o700, parents=True, exist_ok=True)  # root warms it for others
     status = folder.stat()
-    if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+    if user is not None and (status.st_uid not in (0, user) or status.st_mode & 0o022):
         raise PermissionError(folder)
     return folder
 
@@ -55,9 +67,9 @@ def _seal(name: str, code: bytes) -> bytes:
     return hashlib.sha256(name.encode() + code).digest()
 
 
-def _read(name: str) -> bytes | None:
+def _read(folder: Callable[[], Any], name: str) -> bytes | None:
     with suppress(OSError):
-        stored = (_folder() / name).read_bytes()
+        stored: bytes = (folder() / name).read_bytes()
         if stored[:32] == _seal(name, stored[32:]):
             return stored[32:]
     return None
@@ -85,19 +97,27 @@ def _prune(folder: Path) -> None:
             entry.unlink()
 
 
-def load(key: object, compile_code: Callable[[], bytes]) -> machine.Library:
-    """The library that ``repr(key)`` identifies, compiled now unless it is on disk."""
-    name = hashlib.sha256(_compiler_digest() + repr(key).encode()).hexdigest()
+def prebuild(folder: Path, key: object, code: bytes) -> None:
+    """Store code for any processor with the instruction set of the one that it was compiled for."""
+    name = _name(key, machine.INSTRUCTION_SET)
+    (folder / name).write_bytes(_seal(name, code) + code)
+
+
+def load(key: object, compile_code: Callable[[], bytes]) -> Library:
+    """The library that ``repr(key)`` identifies, compiled now unless it came with the package or is in the cache."""
+    name = _name(key, machine.IDENTITY)
+    _guard_forks()
 
     def fetch() -> bytes:
         with _lock:
-            code = _read(name)
+            code = _read(_folder, name)
             if code is None:
                 code = compile_code()
                 _write(name, code)
             return code
 
+    code = _read(lambda: files("fastfit") / PREBUILT, _name(key, machine.INSTRUCTION_SET)) or _read(_folder, name)
     # Ctrl-C reaches only the main thread. Inside the compiler it would leave LLVM's objects half owned.
-    code = _read(name) or pool().submit(fetch).result()
+    code = code or pool().submit(fetch).result()
     with _lock:
-        return machine.Library(code)
+        return Library(code)

@@ -32,6 +32,7 @@ SMALLEST_PIECE = 40_000
 LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
 INSPECTED = 1 << 18  # readings, at most, in which a step and plateaus are sought
+MOST_UNROLLED = 8  # parameters, for which a batch has kernels of its own
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
@@ -191,13 +192,16 @@ class CompiledSource(Source):
             allow_samples(job)
         effort = (self.points + 50) * self.program.effort * min(options.max_iterations + 1, 6)
         plain = options.loss in (SQUARED, POISSON) and not (options.method or options.ridge or options.lasso)
-        small = count <= 8 and self.points <= 128 and self.variant == "full"
+        small = count <= MOST_UNROLLED and self.points <= 128 and self.variant == "full"
         lockstep = batch >= LOCKSTEP_PAYS and plain and small and not (linear and options.loss == SQUARED)
         if rows * effort <= 2 * THREADS_PAY and not lockstep:
             entry("solve_rows")(addressof(job), 0, rows)
             return outcomes
         piece = max(1, min(500_000 // effort, rows // 8))
-        queue, unrolled = Queue(0, -(-rows // piece), piece, rows), count * (batch >= UNROLLING_PAYS and count <= 8)
+        queue, unrolled = (
+            Queue(0, -(-rows // piece), piece, rows),
+            count * (batch >= UNROLLING_PAYS and count <= MOST_UNROLLED),
+        )
         job.queue = addressof(queue)  # type: ignore[assignment]
         watch = None if self._is_brief(options, rows) else lambda: show and show(min(queue.next * piece, rows))
         if lockstep:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ..codegen.machine import Library
+from ..codegen.loader import Library
 from .cache import load
 
 # Each unit is one object file. Its entry points are given as module.function, with their arities.
@@ -61,26 +62,49 @@ def address(array: np.ndarray) -> int:
     return _read_pointer(id(array) + _DATA_FIELD).value
 
 
-def _keep(library: Library) -> Library:
-    _loaded.append(library)
-    return library
+Part = tuple[Any, ...]  # its kind, and what the function that compiles that kind takes
+
+
+def _compile_unit(name: str, count: int) -> bytes:
+    from ..kernels.build import build
+
+    places = (entry.split(".") for entry in UNITS[name])
+    return build([getattr(importlib.import_module(f"fastfit.kernels.{m}"), f) for m, f in places], count)
+
+
+def _compile_gram(count: int, across: bool) -> bytes:
+    from ..codegen.gram import gram_kernel
+
+    return gram_kernel(count + 1, across)
+
+
+def _compile_reader(dtype: str) -> bytes:
+    from ..codegen.readers import reader_kernel
+
+    return reader_kernel(np.dtype(dtype))
+
+
+_COMPILERS: dict[str, Callable[..., bytes]] = {"unit": _compile_unit, "gram": _compile_gram, "reader": _compile_reader}
+
+
+def key_of(part: Part) -> object:
+    return (part, UNITS[part[1]]) if part[0] == "unit" else part
+
+
+def compile_part(part: Part) -> bytes:
+    return _COMPILERS[part[0]](*part[1:])
 
 
 @cache
-def _unit(name: str, count: int) -> Library:
-    def compile_unit() -> bytes:
-        from ..kernels.build import build
-
-        places = (entry.split(".") for entry in UNITS[name])
-        return build([getattr(importlib.import_module(f"fastfit.kernels.{m}"), f) for m, f in places], count)
-
-    return _keep(load((UNITS[name], count), compile_unit))
+def _library(*part: Any) -> Library:
+    _loaded.append(library := load(key_of(part), lambda: compile_part(part)))
+    return library
 
 
 @cache
 def entry_address(name: str, count: int = 0) -> int:
     """The address of a kernel: for any number of parameters, or unrolled for ``count`` of them."""
-    return _unit(_ENTRIES[name][0], count).address(name)
+    return _library("unit", _ENTRIES[name][0], count).address(name)
 
 
 @cache
@@ -92,19 +116,9 @@ def entry(name: str, count: int = 0) -> Any:
 
 @cache
 def gram_address(count: int, across: bool = False) -> int:
-    def compile_gram() -> bytes:
-        from ..codegen.gram import gram_kernel
-
-        return gram_kernel(count + 1, across)
-
-    return _keep(load(("gram", count, across), compile_gram)).address("run")
+    return _library("gram", count, across).address("run")
 
 
 @cache
 def reader_address(dtype: np.dtype) -> int:
-    def compile_reader() -> bytes:
-        from ..codegen.readers import reader_kernel
-
-        return reader_kernel(dtype)
-
-    return _keep(load(("reader", dtype.str), compile_reader)).address("run")
+    return _library("reader", dtype.str).address("run")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
-from ..codegen.machine import Library
+from ..codegen.loader import Library
 from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors

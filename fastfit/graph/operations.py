@@ -117,7 +117,7 @@ OPERATIONS: dict[str, Operation] = {
     "wofz_slope_real": Operation("wofz_slope_real", None),
     "wofz_slope_imag": Operation("wofz_slope_imag", None),
     "finite_part": Operation(lambda a: (abs(a) < math.inf).select(a, 0), None),
-    "fused_multiply_add": Operation(lambda a, b, c: a.fma(b, c), None),
+    "fused_multiply_add": Operation(lambda a, b, c: a.exact_fma(b, c), None),
 }
 
 

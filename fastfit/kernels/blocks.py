@@ -23,6 +23,7 @@ from .primitives import (
     total,
     vector_at,
     where,
+    whole_part,
 )
 from .records import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums, Vector
 
@@ -176,7 +177,7 @@ def survey(block: Block, sums: Sums) -> None:
 
 @kernel
 def add_checksum(sums: Sums, checksum: int) -> None:
-    sums.fingerprint = (int(sums.fingerprint) + checksum) & (2**52 - 1)
+    sums.fingerprint = (whole_part(sums.fingerprint) + checksum) & (2**52 - 1)
 
 
 @kernel

@@ -29,17 +29,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Unoptimised(codegen.JITCodeLibrary):
-    """Keeps a function's IR, and the libraries that it calls, for linking later."""
+    """Keeps a function's IR, and the kernels that it calls, for linking later."""
 
     def __init__(self, name: str) -> None:
         super().__init__(cpu_target.target_context.codegen(), name)
         self.sources: list[str] = []
+        self.callees: list[_Unoptimised] = []
 
     def add_ir_module(self, module: Any) -> None:
         self.sources.append(str(module))
 
+    def add_linking_library(self, library: Any) -> None:
+        """Kernels use nothing that Numba compiles for itself, so its debugging switches have no bearing on them."""
+        if isinstance(library, _Unoptimised):
+            self.callees.append(library)
+
     def finalize(self) -> None:
-        self._finalized = True
+        pass
 
 
 class _Typing(Context):
@@ -56,7 +62,11 @@ class _Typing(Context):
         return self._calls[key]
 
 
-_typing = cache(_Typing)
+@cache
+def _contexts() -> tuple[Any, Any]:
+    """For typing and for lowering. The second looks up what the first has resolved, so it must know that one."""
+    typing_context = _Typing()
+    return typing_context, cpu_target.target_context.subtarget(typing_context=typing_context)
 
 
 def _signature(function: Callable[..., Any]) -> Any:
@@ -74,9 +84,8 @@ def _lowered(function: Callable[..., Any]) -> Any:
     flags.error_model = "numpy"
     flags.fastmath = cpu.FastMathOptions(False)
     signature = _signature(function)
-    contexts = (_typing(), cpu_target.target_context)
     library = _Unoptimised(function.__name__)
-    return compiler.compile_extra(*contexts, function, signature.args, signature.return_type, flags, {}, library)
+    return compiler.compile_extra(*_contexts(), function, signature.args, signature.return_type, flags, {}, library)
 
 
 def kernel(function: Function) -> Function:
@@ -123,8 +132,8 @@ def build(entries: list[Callable[..., Any]], count: int) -> bytes:
         program = machine.parse(exports)
         libraries = [_lowered(function).library for function in entries]
         for library in libraries:
-            libraries += [callee for callee in dict.fromkeys(library._linking_libraries) if callee not in libraries]
-            for source in library.sources if isinstance(library, _Unoptimised) else [library.get_llvm_str()]:
+            libraries += [callee for callee in dict.fromkeys(library.callees) if callee not in libraries]
+            for source in library.sources:
                 program.link_in(machine.parse(source))
         names = {function.__name__ for function in entries}
         for item in (*program.functions, *program.global_variables):

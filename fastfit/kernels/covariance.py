@@ -5,7 +5,7 @@ import math
 
 from .build import kernel
 from .passes import less_dot, system_of
-from .primitives import integers_at, larger, matrix_at, vector_at
+from .primitives import integers_at, larger, matrix_at, vector_at, whole_part
 from .records import AT_BOUND, POISSON, SQUARED, UNDETERMINED, Integers, Matrix, Outcome, Solver, Vector
 from .state import unit_variance
 from .status import CONVERGED
@@ -184,7 +184,7 @@ def choose_signs(solver: Solver, row: int, outcome: Outcome) -> None:
     """
     count, job = solver.count, solver.job
     params, start = params_of(outcome, count), vector_at(job.box + row * job.box_stride, count)
-    mirrors = matrix_at(job.mirrors + 8, int(vector_at(job.mirrors, 1)[0]) if job.mirrors else 0, count)
+    mirrors = matrix_at(job.mirrors + 8, whole_part(vector_at(job.mirrors, 1)[0]) if job.mirrors else 0, count)
     for m in range(mirrors.height):
         votes, balance = mirrors[m], 0.0
         for j in range(count):
@@ -205,7 +205,7 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     count, sums = solver.count, solver.current
     params = params_of(outcome, count)
     flags = flags_of(outcome, count)
-    outcome.iterations, outcome.used = solver.iterations, int(solver.used)
+    outcome.iterations, outcome.used = solver.iterations, whole_part(solver.used)
     outcome.dof, outcome.spread = solver.used - solver.free, solver.spread
     outcome.scale, outcome.inflation = solver.scale, solver.inflation
     outcome.cost = larger(solver.objective - solver.unevaluated, 0.0)

@@ -3,7 +3,7 @@
 from .blocks import padded
 from .build import kernel
 from .passes import absorb, new_block, new_cursor, open_walk, walk
-from .primitives import allocate, call, integers_at, matrix_at, release, vector_at
+from .primitives import allocate, call, integers_at, matrix_at, release, vector_at, whole_part
 from .records import Block, Integers, Job, Matrix, Queue, Vector
 
 ENOUGH = 192  # points that a group collects before it is worth a round of reflections
@@ -14,7 +14,7 @@ def deal(block: Block, labels: Vector, waiting: Matrix, filled: Integers, places
     """Append each point's column of the block to those that wait in its group's rows."""
     side = waiting.height // filled.size
     for i in range(labels.size):
-        group = int(labels[i])
+        group = whole_part(labels[i])
         places[i] = group * side * waiting.stride + filled[group]
         filled[group] += 1
     for j in range(side):

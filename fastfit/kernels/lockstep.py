@@ -34,6 +34,7 @@ from .primitives import (
     store,
     vector_at,
     where,
+    whole_part,
 )
 from .records import INPUTS, OBSERVED, POISSON, Block, Job, Lockstep, Matrix, Solver
 from .state import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, close_solver, open_solver
@@ -208,7 +209,7 @@ def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, k
             if group.notes[GOING, lane] != 0.0:
                 continue
             if busy & 1 << lane:
-                call(solve_row, solver, block, int(group.notes[ROW, lane]), group.state.address + 8 * lane)
+                call(solve_row, solver, block, whole_part(group.notes[ROW, lane]), group.state.address + 8 * lane)
                 busy ^= 1 << lane
             while not busy & 1 << lane:
                 if row == stop:

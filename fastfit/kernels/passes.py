@@ -26,6 +26,7 @@ from .primitives import (
     total,
     vector_at,
     where,
+    whole_part,
 )
 from .records import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Matrix, Queue, Request, Sums, Vector
 
@@ -180,7 +181,7 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
         whole.slope += part.slope
         whole.slope_square += part.slope_square
         whole.drift += part.drift
-        add_checksum(whole, int(part.fingerprint))
+        add_checksum(whole, whole_part(part.fingerprint))
         pool_moments(whole, part.weight, part.mean, part.spread)
         addend = system_of(part, count)
         for i in range(count):

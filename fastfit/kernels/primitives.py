@@ -190,7 +190,12 @@ arctan = primitive(FLOATS)(_on_lanes(vector_math.arctan))
 log_of_one_plus = primitive(FLOATS)(_on_lanes(vector_math.log1p))
 
 
-# Numba's own min and max each compile a helper that takes any number of arguments.
+# Numba's own int, min and max each compile a helper.
+@primitive(int)
+def whole_part(builder: Any, value: Any) -> Any:
+    return builder.fptosi(value, INTEGER)
+
+
 @primitive(float)
 def larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", b, a), b, a)

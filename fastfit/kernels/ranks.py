@@ -21,6 +21,7 @@ from .primitives import (
     total,
     vector_at,
     where,
+    whole_part,
 )
 from .records import Block, Job, Queue, Vector
 
@@ -121,8 +122,8 @@ def sift_pieces(job: Job, params: int, start: int, queue: Queue, limits: int, ro
             sizes[found] = residuals[i]
             found += residuals[i] <= high
         tally[0], tally[1], tally[2] = (
-            tally[0] + int(block.used),
-            tally[1] + int(total(below)),
+            tally[0] + whole_part(block.used),
+            tally[1] + whole_part(total(below)),
             tally[2] + found - first,
         )
     release(block.memory)

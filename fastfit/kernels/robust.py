@@ -11,7 +11,7 @@ import math
 from .build import kernel
 from .counts import advance_counts
 from .passes import system_of
-from .primitives import larger, smaller
+from .primitives import larger, smaller, whole_part
 from .ranks import fitted_zeros
 from .records import ABSOLUTE, ARCTAN, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, SOFT_L1, SQUARED, TUKEY, Solver
 from .scaling import GLANCE, INSPECTION, MIDDLE, NORMAL_MEDIAN
@@ -39,7 +39,7 @@ def least_scale(solver: Solver) -> float:
 def owes_zeros(solver: Solver) -> bool:
     """Whether the scale is yet to be taken again, without the residuals that the fit sets to zero."""
     skipped = scaling_at(solver.scaling).skipped
-    return solver.settings.scale == 0.0 and skipped != fitted_zeros(int(solver.used), solver.free)
+    return solver.settings.scale == 0.0 and skipped != fitted_zeros(whole_part(solver.used), solver.free)
 
 
 @kernel
@@ -65,7 +65,7 @@ def ask(solver: Solver, question: int) -> int:
 @kernel
 def ask_median(solver: Solver) -> int:
     """A scale that leaves out the fitted zeros resists outliers less, so it comes last unless they are the majority."""
-    scaling, used = scaling_at(solver.scaling), int(solver.used)
+    scaling, used = scaling_at(solver.scaling), whole_part(solver.used)
     skips = scaling.final or used < 2 * solver.free or solver.settings.loss == ABSOLUTE
     scaling.skipped = fitted_zeros(used, solver.free) if skips else 0
     return ask(solver, MIDDLE)

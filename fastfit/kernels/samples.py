@@ -27,6 +27,7 @@ from .primitives import (
     total,
     vector_at,
     where,
+    whole_part,
 )
 from .records import (
     ABSOLUTE,
@@ -48,7 +49,7 @@ LARGEST_SHARE = 0.25  # of one point, in the squares of a parameter's effect on 
 @kernel
 def sample_size(settings: Settings, count: int, points: int) -> int:
     """The points in each sample, or 0 if samples would not pay."""
-    size = int(larger(larger(1.0 * fewer(points >> 7, 4096), 1.0 * SMALLEST_SAMPLE), 32.0 * count))
+    size = whole_part(larger(larger(1.0 * fewer(points >> 7, 4096), 1.0 * SMALLEST_SAMPLE), 32.0 * count))
     plain = settings.method == LEVENBERG_MARQUARDT and settings.loss != TRUNCATED and settings.max_iterations >= 50
     return size if plain and settings.ridge + settings.lasso == 0.0 and points >= 24 * size else 0
 
@@ -98,7 +99,7 @@ def draw(job: Job, row: int, number: int, sample: Job, room: int) -> None:
         for i in range(size if column.data else 0):
             state = state * 6364136223846793005 + 1442695040888963407  # Knuth's generator for MMIX
             place = (2 * i + number + (state >> 40 & (2**24 - 1)) * 2.0**-24) * stretch
-            address = column.data + row * column.row_stride + int(place) * column.stride
+            address = column.data + row * column.row_stride + whole_part(place) * column.stride
             if column.reader:
                 call(column.reader, address, column.stride, 1, target.address + 8 * i)
             else:

@@ -7,7 +7,7 @@ from ..codegen.machine import LANES
 from .blocks import padded
 from .build import kernel
 from .passes import sums_at, sums_size
-from .primitives import allocate, integers_at, larger, matrix_at, record_at, release, smaller, vector_at
+from .primitives import allocate, integers_at, larger, matrix_at, record_at, release, smaller, vector_at, whole_part
 from .records import GRAM, SQUARED, Edge, Job, Request, Solver, Vector
 from .scaling import Scaling
 from .status import INVALID_START, RUNNING
@@ -96,7 +96,7 @@ def resume(solver: Solver, address: int) -> None:
     count = solver.count
     state = matrix_at(address, PARAMS + 2 * count, LANES)
     solver.iterations, solver.radius, solver.last_gain = (
-        int(state[ITERATIONS, 0]),
+        whole_part(state[ITERATIONS, 0]),
         state[RADIUS, 0],
         state[LAST_GAIN, 0],
     )

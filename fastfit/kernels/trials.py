@@ -30,6 +30,7 @@ from .primitives import (
     total,
     vector_at,
     where,
+    whole_part,
 )
 from .ranks import collect_sizes, select
 from .records import (
@@ -85,9 +86,9 @@ def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector, outlie
     job = trials.job
     for i in range(minimal.points):
         last, fraction = job.points - minimal.points + i, random_fraction(trials.seed, trial, i)
-        point = int(fraction * (last + 1))
+        point = whole_part(fraction * (last + 1))
         if guided and 2 * i < minimal.points:
-            point = int(outliers[int(fraction * guided)])
+            point = whole_part(outliers[whole_part(fraction * guided)])
         for earlier in range(i):
             point = last if chosen[earlier] == point else point
         chosen[i] = point

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..uncertainty.bias import MATTERS, bias_of
 from .concerns import Scatter, concerns, is_quick_to_read, listing, scatter_of
+from .console import printable
 from .rounding import near_one, with_error
 
 if TYPE_CHECKING:
@@ -126,16 +127,23 @@ def summarise(result: Result) -> Summary:
         return Summary(heading, parameter_rows(result), _facts(result, scatter), list(concerns(result, scatter)))
 
 
+def _parameter_lines(summary: Summary) -> list[str]:
+    rows = [(name, *value.partition(" ± "), remark) for name, value, remark in summary.parameters]
+    parts = [tuple(map(printable, row)) for row in rows]
+    names, values, signs, errors, _ = (max(map(len, column)) for column in zip(*parts, strict=True))
+    errors += max(signs, 3)
+    return [
+        f"  {name:<{names}} = {value:>{values}}{sign + error:<{errors}}  {remark}".rstrip()
+        for name, value, sign, error, remark in parts
+    ]
+
+
 def result_text(result: Result) -> str:
     summary = summarise(result)
-    parts = [(name, *value.partition(" ± "), remark) for name, value, remark in summary.parameters]
-    names, values, _, errors, _ = (max(map(len, column)) for column in zip(*parts, strict=True))
-    lines = [summary.heading, ""]
-    for name, value, sign, error, remark in parts:
-        lines.append(f"  {name:<{names}} = {value:>{values}}{sign + error:<{errors + 3}}  {remark}".rstrip())
-    lines.append("")
+    lines = [printable(summary.heading), "", *_parameter_lines(summary), ""]
     for label, words in (*summary.facts, *(("Warning", words) for words in summary.concerns)):
-        lines.append(fill(words, WIDTH, initial_indent=f"  {label:<12}", subsequent_indent=" " * 14))
+        indent = f"  {printable(label):<11} "
+        lines.append(fill(printable(words), WIDTH, initial_indent=indent, subsequent_indent=" " * 14))
     return "\n".join(lines)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .canvas import CURVE, OUTLIER, new_figure
+from .console import printable
 
 if TYPE_CHECKING:
     from ..selection.comparison import Comparison
@@ -26,13 +27,14 @@ class Report(NamedTuple):
     notes: list[str]
 
     def text(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
+        table, notes = [list(map(printable, row)) for row in self.table], map(printable, self.notes)
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [
             "  ".join(["", first.ljust(widths[0]), *map(str.rjust, cells, widths[1:-1]), remark]).rstrip()
-            for first, *cells, remark in self.table
+            for first, *cells, remark in table
         ]
         return "\n".join(
-            [self.title, *lines, *(textwrap.fill(note, 100, subsequent_indent="  ") for note in self.notes)]
+            [printable(self.title), *lines, *(textwrap.fill(note, 100, subsequent_indent="  ") for note in notes)]
         )
 
     def html(self) -> str:

@@ -128,7 +128,7 @@ def test_folder_that_others_can_write_to_is_not_trusted(compilations, tmp_path):
 @pytest.mark.parametrize("other", ["processor", "version"])
 def test_code_from_elsewhere_is_not_used(compilations, monkeypatch, other):
     compilations()
-    monkeypatch.setattr(cache, "_compiler_digest", cache._compiler_digest.__wrapped__)
+    monkeypatch.setattr(cache, "_sources_digest", cache._sources_digest.__wrapped__)
     assert compilations() == 0
     if other == "processor":
         monkeypatch.setattr(machine, "IDENTITY", "another")
