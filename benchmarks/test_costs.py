@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,20 @@ from scipy.optimize import curve_fit
 import fastfit as ff
 from tests.reference import digits, needs_data, nist_names, nist_nonlinear
 
+ROOT = Path(__file__).parents[1]
+PEAK = """
+import numpy as np
+x, start = np.linspace(-5, 5, 100), (2, 0.3, 1.3, 0.8)
+peak = lambda x, a, m, s, c: a * np.exp(-((x - m) / s) ** 2) + c
+y = np.exp(-x**2) + np.random.default_rng(0).normal(0, 0.01, 100)
+"""
+FIRST_CALLS = {
+    "`curve_fit`": "ff.curve_fit(peak, x, y, start)[0][0]",
+    "search": "ff.fit(peak, x, y)['a']",
+    "Huber fit": "ff.fit(peak, x, y, start, loss='huber')['a']",
+    "`ransac`": "ff.ransac(peak, x, y, start)['a']",
+    "batch": "ff.fit_many(peak, x, [y] * 1000, start).params[0, 0]",
+}
 SCRIPT = """
 import numpy as np
 from {} import curve_fit
@@ -27,9 +42,11 @@ print(time.perf_counter() - start)
 """
 
 
-def run(code, cache):
+def run(code, cache, folder=ROOT):
+    """The number that the code prints last. It imports the package that lies in that folder."""
     environment = os.environ | {"FASTFIT_CACHE_DIR": str(cache)}
-    return float(subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()[-1])
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=folder, text=True)
+    return float(printed.split()[-1])
 
 
 def test_new_process(race, tmp_path):
@@ -41,12 +58,32 @@ def test_new_process(race, tmp_path):
     assert answers == pytest.approx([1, 1])
 
 
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A folder with the package as pip installs it from this checkout."""
+    folder = tmp_path_factory.mktemp("site")
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, ROOT], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("verb", FIRST_CALLS)
+def test_fresh_install(race, installed, tmp_path_factory, verb):
+    answers = race(
+        f"A fresh install to its first {verb}, cache empty|",
+        lambda: run(
+            PEAK + f"import fastfit as ff; print({FIRST_CALLS[verb]})", tmp_path_factory.mktemp("c"), installed
+        ),
+        {"SciPy's `curve_fit`": lambda: run(SCRIPT.format("scipy.optimize"), installed)},
+    )
+    assert answers == pytest.approx([1, 1], abs=0.02)
+
+
 def test_compiling(benchmark, tmp_path):
     start = time.perf_counter()
     assert benchmark.pedantic(run, (SCRIPT.format("fastfit"), tmp_path), rounds=1) == pytest.approx(1)
     first, model = time.perf_counter() - start, run(SCRIPT.format("fastfit") + NEW_MODEL, tmp_path)
     benchmark.extra_info["costs"] = {
-        "The first fit ever on a machine": f"{first:.1f} s",
+        "The first fit of an editable install": f"{first:.1f} s",
         "Compiling a new model of 4 parameters": f"{1000 * model:.0f} ms",
     }
 
