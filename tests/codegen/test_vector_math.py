@@ -86,7 +86,8 @@ def test_arctan2_is_accurate_in_every_quadrant():
 def test_two_operands_have_the_special_values_of_c(function):
     first, second = (grid.ravel() for grid in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(compiled(function, first, second), function(first, second), rtol=1e-15)
+        ours, expected = compiled(function, first, second), function(first, second)
+    np.testing.assert_allclose(ours, expected, rtol=1e-15, atol=5e-324)  # C libraries differ on the last subnormal
 
 
 def test_hypot_neither_overflows_nor_underflows():
