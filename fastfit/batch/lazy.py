@@ -15,6 +15,7 @@ import numpy as np
 from ..arguments.lazy import in_chunks
 from ..engine.solution import outcome_dtype
 from ..models import Polynomial
+from ..views.console import printable
 from .layout import Rows
 from .problem import BatchProblem
 from .result import BatchResult, report
@@ -157,4 +158,4 @@ class LazyBatchResult(BatchResult):
         return self.compute().to_frame()
 
     def __repr__(self) -> str:
-        return f"<lazy BatchResult of shape {self.shape} for {', '.join(self.names)}: call .compute()>"
+        return printable(f"<lazy BatchResult of shape {self.shape} for {', '.join(self.names)}: call .compute()>")

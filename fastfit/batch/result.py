@@ -26,6 +26,7 @@ from ..results.points import DATA_CHANGED, DataChanged, Points
 from ..results.record import Record, frozen
 from ..results.result import Result
 from ..results.witness import Witness, witness_of
+from ..views.console import printable
 from .layout import Rows
 from .problem import BatchProblem
 from .shared import solve_shared
@@ -354,7 +355,7 @@ class BatchResult(Record):
     def __repr__(self) -> str:
         counts = np.bincount(self.status.reshape(-1), minlength=SKIPPED + 1)
         outcome = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
-        return f"<BatchResult of shape {self.shape} for {', '.join(self.names)}: {outcome or 'no rows'}>"
+        return printable(f"<BatchResult of shape {self.shape} for {', '.join(self.names)}: {outcome or 'no rows'}>")
 
 
 def report(problem: BatchProblem, outcomes: np.ndarray) -> BatchResult:

@@ -24,6 +24,7 @@ from ..kernels.status import CONVERGED, INVALID_ARRAYS
 from ..problem import Problem, adapt, check_combination, pose
 from ..results.result import Result
 from ..shortcut import Route
+from ..views.console import printable
 from .plan import Prepared
 from .uncompiled import solve_in_python
 
@@ -109,7 +110,8 @@ class Fitter:
 
     def __repr__(self) -> str:
         name = getattr(self.model, "__name__", type(self.model).__name__)
-        return f"<Fitter of {name}, {f'not compiled because {self._reason}' if self._reason else 'compiled'}>"
+        state = f"not compiled because {self._reason}" if self._reason else "compiled"
+        return printable(f"<Fitter of {name}, {state}>")
 
     @property
     def compiled(self) -> bool:
