@@ -8,7 +8,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -20,13 +20,20 @@ MAX_THREADS = 256
 LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # joblib and Dask set these in their workers
 
 
-def available() -> int:
-    """The number of cores that this process may use, or the first limit that its environment sets."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def limit_in(environment: Mapping[str, str]) -> int:
     for name in LIMITS:
-        if (limit := os.environ.get(name, "").partition(",")[0].strip()).isdecimal() and int(limit):
-            return min(int(limit), cores)
-    return cores
+        if (limit := environment.get(name, "").partition(",")[0].strip()).isdecimal() and int(limit):
+            return int(limit)
+    return MAX_THREADS
+
+
+# Read once, as OpenMP does: a Dask cluster that starts later sets its workers' limit in this process too.
+LIMIT = limit_in(os.environ)
+
+
+def available() -> int:
+    """The number of cores that this process may use, within the limit that its environment set."""
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, LIMIT)
 
 
 class Pool:

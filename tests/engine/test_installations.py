@@ -96,11 +96,14 @@ assert ff.engine.threads.available() == 1
 @pytest.mark.parametrize(
     ("numba", "openmp", "expected"), [("", "1,4", 1), ("0", "many", 8), ("3", "1", 3), ("64", "", 8)]
 )
-def test_the_limits_on_threads_as_people_write_them(numba, openmp, expected, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(8), raising=False)
-    monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
-    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
-    assert threads.available() == expected
+def test_the_limits_on_threads_as_people_write_them(numba, openmp, expected):
+    assert min(threads.limit_in({"NUMBA_NUM_THREADS": numba, "OMP_NUM_THREADS": openmp}), 8) == expected
+
+
+def test_the_limit_that_a_new_dask_cluster_leaves_in_the_environment_does_not_slow_its_client(monkeypatch):
+    before = threads.available()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert threads.available() == before
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252", "cp437", "cp932"])
