@@ -96,21 +96,23 @@ def _settle(sampler: Sampler, best: Best, crowded: bool, scale: float, floor: fl
     return Cluster(params, scale, sizes, crowded)
 
 
-def _is_plateau(sampler: Sampler, cluster: Cluster) -> bool:
-    """Whether the members are one reading over and over, but for those that any curve could pass through."""
-    table = sampler.source.table(sampler.problem.options, cluster.params)
+def _is_plateau(sampler: Sampler, cluster: Cluster, width: float = 0.0) -> bool:
+    """Whether the members are one reading, to within that weighted width, but for those that any curve could reach."""
+    table, free = sampler.source.table(sampler.problem.options, cluster.params), sampler.minimal
     inside = (table[WEIGHT] != 0) & (abs(table[RESIDUAL]) <= SCALES * cluster.scale)
     members = sampler.source.columns[OBSERVED][inside]
-    free = sampler.minimal
-    return len(members) > 2 * free and int(np.count_nonzero(members != np.median(members))) <= free
+    if len(members) <= 2 * free:
+        return False
+    return int(np.count_nonzero(abs(members - np.median(members)) * table[WEIGHT, inside] > width)) <= free
 
 
 def _extends(sampler: Sampler, wide: Cluster, plateau: Cluster) -> bool:
-    """Whether a curve holds a plateau's points too, and follows others far from it, as a peak among zeros does."""
-    sizes, threshold = sampler.sizes(plateau.params), SCALES * wide.scale
-    held = sampler.sizes(wide.params) <= threshold
-    further = np.count_nonzero(held & (sizes > threshold))
-    return bool(held[sizes <= SCALES * plateau.scale].mean() >= 0.9 and further > 2 * sampler.minimal)
+    """Whether a curve holds a plateau's points too, and leaves it to follow others, as a peak among zeros does."""
+    curved, flat = (sampler.source.table(sampler.problem.options, each.params) for each in (wide, plateau))
+    used, threshold = curved[WEIGHT] != 0, SCALES * wide.scale
+    held, level = abs(curved[RESIDUAL]) <= threshold, abs(flat[RESIDUAL]) <= SCALES * plateau.scale
+    further = np.count_nonzero(used & held & (abs(curved[RESIDUAL] - flat[RESIDUAL]) > threshold))
+    return bool(held[used & level].mean() >= 0.9 and further > 2 * sampler.minimal)
 
 
 def _beyond_plateau(sampler: Sampler, plateau: Cluster) -> Cluster:
@@ -143,7 +145,9 @@ def _trim(sampler: Sampler, limit: int, most: int, confidence: float) -> Cluster
     distinct = tight.scale < 0.6 * cluster.scale and stands_out(
         tight.sizes, 2 * tight.scale, 2 * cluster.scale, free, 5.0
     )
-    return tight if distinct and not (_is_plateau(sampler, tight) and _extends(sampler, cluster, tight)) else cluster
+    if distinct and _is_plateau(sampler, tight, 0.5 * cluster.scale):  # a correction may have blurred its ties
+        return cluster if _extends(sampler, cluster, tight) else tight
+    return tight if distinct else cluster
 
 
 def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster | None:

@@ -75,3 +75,17 @@ def test_the_zeros_around_a_peak_are_not_taken_for_the_consensus(kind):
         assert_allclose(
             ff.ransac(gaussian, x, y, (50, 5, 0.5, 0), fixed={"offset": 0}).params[:3], (50, 5, 0.5), rtol=0.2
         )
+
+
+def test_one_level_of_readings_that_a_small_correction_has_blurred_is_no_consensus():
+    x = np.arange(200.0)
+    for seed in range(20):
+        y = np.round(50.2 + 0.02 * x + np.random.default_rng(seed).normal(0, 0.3, 200)) - 0.001 * x
+        assert ff.ransac(line, x, y)["slope"] == pytest.approx(0.019, rel=0.1)
+
+
+def test_an_exact_constant_under_outliers_with_a_long_tail_is_a_consensus():
+    x, rng = np.linspace(0, 10, 200), np.random.default_rng(0)
+    for _ in range(15):
+        y = np.where(rng.random(200) < 0.62, rng.exponential(10, 200), 1.0)
+        assert_allclose(ff.ransac(line, x, y).params, (1, 0), atol=1e-9)
