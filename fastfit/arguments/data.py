@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.measurements import COPIED_BYTES, Data, over_points
+from ..engine.measurements import COPIED_BYTES, Data, over_points, rows_of
 from ..engine.solution import FLOAT
 from .arrays import as_real, check_indexes, describe_places, is_pandas, with_nan
 from .quantities import BARE, unwrap
@@ -100,7 +100,7 @@ def _read_any(given: Any, y: Any) -> Data:
     if given is None:
         given = np.arange(y.size, dtype=np.min_scalar_type(y.size)).reshape(np.squeeze(y).shape or (1,))
     x, masks = read_predictors(given, y.size)
-    rows = x if type(x) is tuple else () if x is None else (x,)
+    rows = rows_of(x)
     copied = 8 * (y.size + sum(row.size for row in rows)) <= COPIED_BYTES
     if copied:
         y, rows = y.astype(float), tuple(row.astype(float) for row in rows)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.measurements import Data, with_gaps_filled
+from ..engine.measurements import Data, rows_of, with_gaps_filled
 from ..engine.subsample import sample_indices
 from ..graph.stand_ins import Followed, with_traceable_scalars
 from .gaps import Gapped, is_built_in, probes_from, values_or_none
@@ -150,8 +150,8 @@ def _compare(model: Any, data: Data, x: Any, box: np.ndarray, as_scipy: bool) ->
 
 
 def _sample_of(data: Data) -> Data | None:
-    rows = data.x if type(data.x) is tuple else (data.x,)
-    if data.copied or data.original is not None or any(row is None or row.size != data.y.size for row in rows):
+    rows = rows_of(data.x)
+    if data.copied or data.original is not None or not rows or any(row.size != data.y.size for row in rows):
         return None
     index = sample_indices(data.y.size, min(SAMPLE, data.y.size))
     rows = tuple(row.flat[index] for row in rows)

@@ -17,7 +17,7 @@ import numpy as np
 from ..engine.binding import Binding, bind, trace_model, with_covariance
 from ..engine.compiled import CompiledSource
 from ..engine.interpreted import PythonEvaluator, call_model, spread_over
-from ..engine.measurements import Data, as_argument, missing_points
+from ..engine.measurements import Data, as_argument, missing_points, rows_of
 from ..engine.tabulated import TabulatedSource
 from ..graph.tracer import Untraceable
 from ..kernels.records import INPUTS
@@ -175,8 +175,7 @@ def is_built_in(model: Any) -> bool:
 
 
 def has_gaps(x: Any) -> bool:
-    rows = x if type(x) is tuple else () if x is None else (x,)
-    return any(row.dtype.kind == "f" and row.size and math.isnan(row.min()) for row in rows)
+    return any(row.dtype.kind == "f" and row.size and math.isnan(row.min()) for row in rows_of(x))
 
 
 def _with_way(wrapped: Gapped, x: Any, absent: np.ndarray, start: np.ndarray) -> Gapped:
@@ -220,8 +219,7 @@ def around_gaps(model: Any, data: Data, start: Any) -> Any:
 def around_unseen_gaps(model: Any, data: Data, start: Any) -> Any:
     """For an x like that of these data, which has yet to be computed and may have gaps."""
     blanked, absent = copy.copy(data), np.arange(data.y.size) == data.y.size // 2
-    rows = data.x if type(data.x) is tuple else (data.x,)
-    rows = tuple(np.where(absent.reshape(row.shape), np.nan, row) for row in rows)
+    rows = tuple(np.where(absent.reshape(row.shape), np.nan, row) for row in rows_of(data.x))
     blanked.x = rows if type(data.x) is tuple else rows[0]
     try:
         return around_gaps(model, blanked, start)
@@ -231,7 +229,7 @@ def around_unseen_gaps(model: Any, data: Data, start: Any) -> Any:
 
 def blank_x(data: Data, absent: np.ndarray) -> None:
     """Make x NaN at more points, where it lists them along its last axis."""
-    rows, blank = data.x if type(data.x) is tuple else (data.x,), np.where(absent, np.nan, 1.0)
+    rows, blank = rows_of(data.x), np.where(absent, np.nan, 1.0)
     if data.x is not None and all(row.shape[-1:] == absent.shape for row in rows):
         data.x = tuple(row * blank for row in rows) if type(data.x) is tuple else data.x * blank
         data.original = None if data.original is None else data.original * blank

@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from ..graph.methods import NUMBERS
+
 BARE = frozenset({np.ndarray, type(None), float, int, np.float64})  # types that hold numbers and nothing else
-NUMBERS = frozenset({float, int, bool, np.float64})
 # The length over which a conversion's slope is taken: so long that the offset of °C leaves no rounding in it.
 LONG_STEP = 2.0**70
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..graph.methods import NUMBERS
 from .arrays import as_real, is_pandas, with_nan
-from .quantities import BARE, NUMBERS, Unit, holds_quantities, unwrap, unwrap_data, without_unit
+from .quantities import BARE, Unit, holds_quantities, unwrap, unwrap_data, without_unit
 
 
 def _errors_in(target: Unit | None, given: Any, name: str, variances: tuple[int, ...] | None = None) -> Any:

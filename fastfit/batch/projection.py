@@ -7,16 +7,15 @@ after Golub and Pereyra (1973). The cost is linear in the rows.
 
 from __future__ import annotations
 
-import ctypes
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ..engine.native import address
 from ..engine.settings import Options
 from ..engine.solution import Solution, outcome_dtype, sums_words, symmetric, systems_of
-from ..engine.source import CHUNK, Source
+from ..engine.source import CHUNK, DerivedSource
 from ..kernels.records import AT_BOUND, GRAM, POISSON, QR, Request, Sums
 from ..kernels.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, SKIPPED, STALLED
 from .elimination import Elimination, eliminate
@@ -29,7 +28,7 @@ NUDGE = 1e-9  # of the common parameters' start, which takes it off any round nu
 PRESSED = 0.01  # the slope of a row's cost, in standard errors, that is more than its fit can have left over
 
 
-class Profile(Source):
+class Profile(DerivedSource):
     """The rows in use as one source, whose parameters are the common ones."""
 
     def __init__(self, problem: BatchProblem, common: list[int], boxes: np.ndarray, used: np.ndarray) -> None:
@@ -153,13 +152,13 @@ class Profile(Source):
         )
 
     def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
+        words = self.words_at(sums)
         words[:] = 0.0
         outcomes, head, system = self.refit(params), Sums.from_address(sums), systems_of(words, self.count)
         rows = outcomes[self.used]
         head.used = rows["dof"].sum()
         head.cost = rows["cost"].sum() if np.isin(rows["status"], FITTED).all() else math.inf
-        if not head.cost < min(1.001 * worth, math.inf) + 1e-300:
+        if not head.cost < 1.001 * worth + 1e-300:
             return
         if head.cost < self.lowest:
             self.lowest = head.cost
@@ -169,11 +168,6 @@ class Profile(Source):
         if self.near:  # the solver judges rounding by the size of the data, for which the model's terms stand in
             head.weight, head.spread = 1.0, rows["spread"].sum()
             head.mean = float(np.linalg.norm(elimination.effects * rows["params"]))
-
-    def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise NotImplementedError("the points belong to the rows")
-
-    tables = with_data = unweighted = _no_points
 
 
 def minimise_common(

@@ -7,13 +7,13 @@ from typing import Any
 
 from ..graph.nodes import Node, ancestors
 from ..graph.operations import OPERATIONS
+from ..graph.thresholds import THRESHOLDS
 from ..kernels.records import INPUTS, OBSERVED, Block
 from . import special_math, vector_math
 from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
-THRESHOLDS = ("floor", "rint", "remainder", "less", "less_equal", "equal", "not_equal")
-KINKS = ("absolute", "maximum", "minimum")
+KINKS = frozenset({"absolute", "maximum", "minimum"})
 
 
 class BlockRoutine(Routine):
@@ -34,7 +34,7 @@ class BlockRoutine(Routine):
         # Multiplying by a reciprocal can be one ulp off, which only a threshold would notice.
         value_nodes = ancestors(outputs[:1])
         self._reciprocals = not exact_division and not any(node.operation in THRESHOLDS for node in value_nodes)
-        self._unnudged = set(ancestors(node for node in value_nodes if node.operation in THRESHOLDS + KINKS))
+        self._unnudged = set(ancestors(node for node in value_nodes if node.operation in THRESHOLDS | KINKS))
         self._nudge = load(self.builder, self.pointer(block, vars(Block)["nudge"].offset // 8), 1)
         self._addresses = {
             column: self.integer(self._sources, column)

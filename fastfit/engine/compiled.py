@@ -198,10 +198,8 @@ class CompiledSource(Source):
             entry("solve_rows")(addressof(job), 0, rows)
             return outcomes
         piece = max(1, min(500_000 // effort, rows // 8))
-        queue, unrolled = (
-            Queue(0, -(-rows // piece), piece, rows),
-            count * (batch >= UNROLLING_PAYS and count <= MOST_UNROLLED),
-        )
+        queue = Queue(0, -(-rows // piece), piece, rows)
+        unrolled = count * (batch >= UNROLLING_PAYS and count <= MOST_UNROLLED)
         job.queue = addressof(queue)  # type: ignore[assignment]
         watch = None if self._is_brief(options, rows) else lambda: show and show(min(queue.next * piece, rows))
         if lockstep:

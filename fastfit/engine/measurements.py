@@ -32,6 +32,11 @@ class Data:
         return self.original if self.original is not None or self.x is None else as_argument(self.x)
 
 
+def rows_of(x: Any) -> tuple[Any, ...]:
+    """The predictors in a `Data.x`: none if it is some other object."""
+    return x if type(x) is tuple else () if x is None else (x,)
+
+
 def as_argument(x: Any) -> Any:
     if type(x) is tuple and len({row.shape for row in x}) > 1:
         return tuple(np.array(row, float) for row in x)
@@ -40,7 +45,7 @@ def as_argument(x: Any) -> Any:
 
 def with_gaps_filled(data: Data) -> Data:
     """For a function that treats each point alone: a known point stands in wherever x is NaN."""
-    rows = data.x if type(data.x) is tuple else (data.x,)
+    rows = rows_of(data.x)
     if data.original is not None or not any(type(row) is np.ndarray and np.isnan(row).any() for row in rows):
         return data
     absent = np.isnan(np.broadcast_arrays(*rows)).any(axis=0)
@@ -68,7 +73,7 @@ def missing_points(data: Data) -> np.ndarray | None:
     if type(data.x) is np.ndarray and np.count_nonzero(np.isfinite(data.x)) == data.x.size:
         return None
     missing = np.zeros(data.y.size, bool)
-    for row in () if data.x is None else data.x if type(data.x) is tuple else (data.x,):
+    for row in rows_of(data.x):
         if (bad := over_points(~np.isfinite(row), data)) is not None:
             missing |= bad
     return missing if missing.any() else None

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import addressof, c_double
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -169,3 +169,16 @@ class Source(ABC):
         dtype = outcome_dtype(self.count, options.with_errors)
         rows = [self.solve(options, box, linear).words[: dtype.itemsize // 8] for box in boxes]
         return np.array(rows).view(dtype)[:, 0]
+
+
+class DerivedSource(Source):
+    """One whose sums Python computes from those of other sources. It has no points of its own."""
+
+    def words_at(self, sums: int) -> np.ndarray:
+        """The sums at that address, to be written in place."""
+        return np.ctypeslib.as_array((c_double * sums_words(self.count)).from_address(sums))
+
+    def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise NotImplementedError("the points belong to the sources that this one is derived from")
+
+    tables = with_data = unweighted = _no_points

@@ -9,8 +9,8 @@ from .primitives import Floats, fma, load, log_of_one_plus, root, spread, store,
 from .records import OBSERVED, Block, Request, Sums
 
 # The information in a bin with a small mean and no count. It is next to none, but keeps the errors finite.
-ENDLESS = 1e290  # in place of 1/mean where the mean is zero
 EMPTY_BIN = 0.1
+ENDLESS = 1e290  # in place of 1/mean where the mean is zero
 
 
 @kernel

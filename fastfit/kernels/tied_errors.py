@@ -12,8 +12,8 @@ from .build import kernel
 from .passes import less_dot, system_of
 from .primitives import allocate, larger, matrix_at, release
 from .records import ABSOLUTE, GRAM, Matrix, Solver
+from .review import ask_again
 from .scaling import NORMAL_MEDIAN, OFF_LEVEL, ON_LEVEL, PINNED, SCATTER
-from .solver import ask_again
 from .state import scaling_at
 from .status import CONVERGED
 

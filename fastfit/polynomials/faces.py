@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import ctypes
-from typing import Any, NoReturn
-
 import numpy as np
 
 from ..engine.settings import Options
-from ..engine.solution import Solution, sums_words, symmetric, systems_of
-from ..engine.source import Source
+from ..engine.solution import Solution, symmetric, systems_of
+from ..engine.source import DerivedSource, Source
 from ..kernels.records import QR, SQUARED, Request, Sums
 from ..kernels.scaling import Scaling
 from .active_set import Constraints, Face, Quadratic
 from .decimals import cholesky, exactly, forward, identity
 
 
-class FaceSource(Source):
+class FaceSource(DerivedSource):
     """Its parameters are the free coefficients, mixed so that their least-squares curvature is the identity.
 
     Floats then suffice. The penalties are no longer one term for each parameter, so they are added to the sums here.
@@ -48,7 +45,7 @@ class FaceSource(Source):
         self.source.reduce(options, request, series, sums, worth)
         if (request.weigh and request.loss >= SQUARED) or not hasattr(self, "weighed"):
             self.weighed = request, series
-        words = np.ctypeslib.as_array((ctypes.c_double * sums_words(self.count)).from_address(sums))
+        words = self.words_at(sums)
         system = systems_of(words, self.count)
         if request.kind == QR:
             rows = np.vstack([np.tril(system[:-1, :-1]).T @ self.basis, self.root])
@@ -76,8 +73,3 @@ class FaceSource(Source):
         """What the solver added to the coefficients' covariance for tied readings. Without that, its own is 1."""
         excess = np.nan_to_num(solution.inverse, posinf=0) - np.diag(self.face.free)
         return np.asarray(self.moves @ exactly(np.where(abs(excess) > 1e-6, excess, 0)) @ self.moves.T)
-
-    def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise NotImplementedError("the points belong to the series")
-
-    tables = with_data = unweighted = _no_points

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.interpreted import call_model
-from ..engine.measurements import Data, as_argument
+from ..engine.measurements import Data, as_argument, rows_of
 from ..engine.subsample import sample_indices
 from ..graph.trace import unnoticed
 
@@ -48,7 +48,7 @@ def _sample(values: Any) -> np.ndarray:
 
 def witness_of(model: Any, data: Data, params: np.ndarray) -> Witness | None:
     """On few points if the model takes them, else on as many as the data have. None if x is not numbers."""
-    given = () if data.x is None else data.x if type(data.x) is tuple else (data.x,)
+    given = rows_of(data.x)
     rows, whole = [_sample(row) for row in given], [row.shape for row in given]
     used = True if data.mask is None else _sample(data.mask) == 0
     rows = [row[np.isfinite(row) & (used if np.size(used) == row.size else True)] for row in rows]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..engine.compiled import CompiledSource
+from ..engine.measurements import rows_of
 from ..engine.settings import Options
 from ..engine.source import FITTED
 from ..kernels.records import INPUTS
@@ -35,7 +36,7 @@ def _predictors(x: Any, points: int) -> list[np.ndarray]:
     """Empty unless x is arrays with a value for each point."""
     if isinstance(x, np.ndarray) and x.ndim == 2 and len(x) == points and x.size > points:
         return list(x.T)
-    rows = x if type(x) is tuple else () if x is None else (x,)
+    rows = rows_of(x)
     return list(rows) if all(row.size == points for row in rows) else []
 
 

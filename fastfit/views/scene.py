@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..engine.measurements import rows_of
 from ..engine.source import CHUNK
 from ..engine.subsample import sample_indices
 from ..results.global_row import pooled_dof
@@ -60,7 +61,7 @@ class Scene:
             self.outliers = self.used & ~points.inliers().reshape(-1)
         if result.success and result._is_robust:
             self.doubted = (points.weights().reshape(-1) < LOW_WEIGHT) & ~self.outliers
-        rows = data.x if type(data.x) is tuple else () if data.x is None else (data.x,)
+        rows = rows_of(data.x)
         shape = tuple(size for size in data.shape if size > 1)
         aligned = [np.asarray(row).reshape(-1) for row in rows if row.size == len(self.y)]
         self.x = aligned[0] if len(aligned) == len(rows) == 1 else None
