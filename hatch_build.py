@@ -11,7 +11,7 @@ class PrebuildHook(BuildHookInterface):
     def initialize(self, version, build_data):
         self.folder = tempfile.TemporaryDirectory()
         if version != "editable":  # its sources will change
-            command = [sys.executable, "-B", "-m", "fastfit.engine.prebuild", self.folder.name]
+            command = [sys.executable, "-B", "-m", "fastfit.kernels.prebuild", self.folder.name]
             subprocess.run(command, cwd=self.root, check=True)
             build_data["force_include"][self.folder.name] = "fastfit/prebuilt"
 

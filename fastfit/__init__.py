@@ -1,17 +1,17 @@
 """Curve fitting that differentiates and compiles the NumPy function you already wrote."""
 
 from . import models
-from .batch.fitting import fit_many
-from .batch.result import BatchResult
-from .consensus.fitting import ransac
-from .errors import FitError, FitWarning
-from .fitting import fit
-from .kernels.status import Status
-from .loops.fitter import Fitter
+from .api.curve_fit import curve_fit
+from .api.fit_many import fit_many
+from .api.fitter import Fitter
+from .records.errors import FitError, FitWarning
+from .records.status import Status
+from .results.batch_result import BatchResult
+from .results.comparison import Comparison, compare
 from .results.result import Result
-from .scipy_style import curve_fit
-from .selection.comparison import Comparison, compare
-from .selection.validation import Validation, cross_validate, holdout
+from .results.validation import Validation, cross_validate, holdout
+from .solve.consensus.inliers import ransac
+from .solve.policy import fit
 
 __all__ = [
     "BatchResult",

@@ -1,10 +1,10 @@
-"""Write ``fastfit/codegen/coefficients.py``: ``python tools/coefficients.py``."""
+"""Write ``fastfit/compiler/coefficients.py``: ``python tools/coefficients.py``."""
 
 from pathlib import Path
 
 import mpmath as mp
 
-from fastfit.codegen.special_math import POLE
+from fastfit.compiler.special_math import POLE
 
 mp.mp.dps = 60
 TINY = mp.mpf(10) ** -12
@@ -69,4 +69,4 @@ for name, (meaning, series) in SERIES.items():
     lines += ["", f"# {meaning}", f"{name} = ("]
     lines += [f"    {float(c)!r}," for c in series]
     lines += [")"]
-(Path(__file__).parents[1] / "fastfit/codegen/coefficients.py").write_text("\n".join(lines) + "\n", "utf-8")
+(Path(__file__).parents[1] / "fastfit/compiler/coefficients.py").write_text("\n".join(lines) + "\n", "utf-8")

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .tracer import MAX_WHOLE_EXPONENT, NUMBERS, TRACERS, Field, Tape
+from .methods import NUMBERS, TRACERS
+from .tracer import MAX_WHOLE_EXPONENT, Field, Tape
 
 # The real and the imaginary part: tracers, arrays or numbers. Parts that are zero are computed with like any
 # others, in NumPy's order of operations, because the sign of a zero chooses the side of a branch cut.

@@ -12,8 +12,9 @@ import numpy as np
 from . import complex_values
 from .dtypes import BOOL, REAL, dtype_of
 from .joins import join
+from .methods import NUMBERS, TRACERS
 from .operations import OPERATIONS
-from .tracer import COMPLEX, FUNCTIONS, NUMBERS, PRIMITIVES, TRACERS, UFUNCS, UNARY, Tape, Tracer, complete_methods
+from .tracer import COMPLEX, FUNCTIONS, PRIMITIVES, UFUNCS, UNARY, Tape, Tracer, complete_methods
 
 TESTS = ("less", "less_equal", "equal", "not_equal", "logical_and", "logical_or")
 

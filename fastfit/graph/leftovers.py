@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from .complex_values import ComplexValue
+from .methods import TRACERS
 from .nodes import Graph, Node, Recipe, ancestors
 from .operations import numpy_function
 from .stack import Stack
-from .tracer import TRACERS, Tape
+from .tracer import Tape
 
 BUNDLES = (tuple, ComplexValue, Stack)  # which are replaced whole
 

@@ -17,7 +17,7 @@ TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 
 
 class Operation(NamedTuple):
-    # A function of the operands' lanes, or the name of one in `codegen` or else in the C library.
+    # A function of the operands' lanes, or the name of one in `compiler` or else in the C library.
     compute: Callable[..., Any] | str
     # From the result and the operands, the derivative by each operand. None: piecewise constant.
     partials: Callable[..., tuple[Any, ...]] | None

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .methods import refusing
 from .refusals import NEEDS_ARRAY
-from .tracer import Tape, Tracer, is_everything, refusing
+from .tracer import Tape, Tracer, is_everything
 
 
 class Stack:

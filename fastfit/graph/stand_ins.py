@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from . import functions  # noqa: F401  (fills the tracer's tables)
 from .code_names import names_in
+from .methods import TRACERS
 from .stack import Stack
-from .tracer import TRACERS, UFUNCS, Field, Scalar
+from .tracer import UFUNCS, Field, Scalar
 
 
 class Followed(np.ndarray):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.quantities import unwrap
+from ..problem.quantities import unwrap
 
 ONE_SIGMA = 0.6827
 
@@ -28,7 +28,7 @@ class Analysis:
         >>> np.round(result.band(1.5), 2)
         array([3.8, 4.2])
         """
-        from ..uncertainty.propagation import band
+        from ..inference.propagation import band
 
         x, sigma = self._units.new_x(x), self._units.sigma(sigma)
         return band(self._stable or self, x, level, kind, sigma)
@@ -46,7 +46,7 @@ class Analysis:
         >>> counts.interval(method="profile").round(2)
         array([[0.58, 1.59]])
         """
-        from ..uncertainty.intervals import interval
+        from ..inference.intervals import interval
 
         return interval(self, level, method, **options)
 
@@ -60,7 +60,7 @@ class Analysis:
         >>> result.contour("intercept", "slope", level=0.95).shape
         (64, 2)
         """
-        from ..uncertainty.contours import contour
+        from ..inference.contours import contour
 
         return contour(self, first, second, level, points)
 
@@ -74,7 +74,7 @@ class Analysis:
         >>> np.round(result.derived(lambda slope: 1 / slope), 3)
         array([0.515, 0.024])
         """
-        from ..uncertainty.propagation import derived
+        from ..inference.propagation import derived
 
         return derived(self, wraps(func)(lambda *values, **named: unwrap(func(*values, **named), "the value")[0]))
 
@@ -91,28 +91,28 @@ class Analysis:
 
         ``ax`` is your own axes for the data, or several for the panels in order. ``level=None`` omits the band.
         """
-        from ..views.plots import plot_result
+        from ..report.plots import plot_result
 
         return plot_result(self, against, ax, level, xlabel, ylabel)
 
     def to_dict(self: Any) -> dict[str, Any]:
         """The fit as plain Python values."""
-        from ..views.tables import result_dict
+        from ..report.tables import result_dict
 
         return result_dict(self)
 
     def to_frame(self: Any) -> Any:
         """A pandas ``DataFrame`` with a row for each parameter."""
-        from ..views.tables import result_frame
+        from ..report.tables import result_frame
 
         return result_frame(self)
 
     def __repr__(self: Any) -> str:
-        from ..views.summary import result_text
+        from ..report.summary import result_text
 
         return result_text(self)
 
     def _repr_html_(self: Any) -> str:
-        from ..views.summary import result_html
+        from ..report.summary import result_html
 
         return result_html(self)

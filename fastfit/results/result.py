@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.gaps import around_new_gaps
-from ..arguments.units import NO_UNITS, Units
-from ..engine.solution import Solution
-from ..kernels.records import AT_BOUND, POISSON, UNDETERMINED
-from ..kernels.status import Status
-from ..problem import Problem
-from . import statistics
+from ..inference import statistics
+from ..inference.curve import Curve
+from ..inference.points import Points
+from ..problem.gaps import around_new_gaps
+from ..problem.pipeline import Problem
+from ..problem.units import NO_UNITS, Units
+from ..records.layouts import AT_BOUND, POISSON, UNDETERMINED
+from ..records.solution import Solution
+from ..records.status import Status
 from .analysis import Analysis
-from .curve import Curve
-from .points import Points
 from .record import Record, frozen
 
 # What needs the data, but is small enough to travel without them.
@@ -66,7 +66,7 @@ class Result(Analysis, Record):
         problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
         if not problem.data.copied:
             if problem.data.sigma_x is not None:  # the bias is measured on the data, which stay behind
-                from ..uncertainty.bias import bias_of
+                from ..inference.bias import bias_of
 
                 with suppress(ValueError):
                     state["_bias"] = bias_of(self, measure=problem.source.is_local)

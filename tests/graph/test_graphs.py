@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
-from fastfit.engine.binding import source_of
-from fastfit.engine.program import program_for
-from fastfit.engine.settings import Options
-from fastfit.engine.source import FITTED
+from fastfit.backends.binding import source_of
+from fastfit.evaluate.program import program_for
+from fastfit.evaluate.source import FITTED
 from fastfit.graph.symmetry import sign_symmetries
 from fastfit.graph.trace import trace
+from fastfit.records.settings import Options
 
 X, PARAMS = np.array([-1.3, -0.41, 0.23, 0.87, 1.9]), np.array([0.71, -1.19, 1.57])
 SMOOTH = "exp expm1 sin cos tan sinh cosh tanh arctan arcsinh erf erfc".split()  # noqa: SIM905

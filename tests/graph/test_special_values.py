@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import fastfit as ff
-from fastfit.engine.binding import source_of, trace_model
-from fastfit.engine.settings import Options
-from fastfit.engine.source import FITTED
+from fastfit.backends.binding import source_of, trace_model
+from fastfit.evaluate.source import FITTED
 from fastfit.graph.tracer import UFUNCS
+from fastfit.records.settings import Options
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, -3.7, 800.0, -800.0, 1e-200, 1e200]
 PAIRS = np.array(list(itertools.product(SPECIAL, repeat=2))).T

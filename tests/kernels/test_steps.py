@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 import fastfit as ff
-from fastfit.engine import quantiles
-from fastfit.engine.settings import Options
+from fastfit.backends import medians as quantiles
+from fastfit.records.settings import Options
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import fastfit as ff
-from tests.uncertainty.samples import TRUTH, decay, decay_data, decay_fit, neighbour_covariance, plain_decay
+from tests.inference.samples import TRUTH, decay, decay_data, decay_fit, neighbour_covariance, plain_decay
 
 PER_POINT = ("residuals", "normalized_residuals", "weights", "inliers")
 LARGE = 100_000

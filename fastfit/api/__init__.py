@@ -1,0 +1,1 @@
+"""The verbs. Each reads its arguments, solves, and wraps the answer."""

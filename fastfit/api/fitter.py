@@ -1,0 +1,235 @@
+"""`Fitter`."""
+
+from __future__ import annotations
+
+import copy
+from array import array
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..backends.fidelity import NEVER_BEGAN, untraced
+from ..backends.plan import Prepared
+from ..graph.refusals import Untraceable
+from ..graph.trace import Trace
+from ..kernels.entries import address, entry
+from ..problem.alignment import check_alignment
+from ..problem.data import read_data
+from ..problem.diagnosis import check_magnitude
+from ..problem.options import Choices, read_options
+from ..problem.parameters import Parameters, parameter_names, read_parameters
+from ..problem.pipeline import Problem, adapt, check_combination, pose
+from ..records.solution import FLOAT
+from ..records.status import CONVERGED, INVALID_ARRAYS
+from ..report.console import printable
+from ..results.result import Result
+from ..solve.policy import confirmed, deliver, find_minimum
+from ..solve.shortcut import Route
+from ..solve.uncompiled import solve_in_python
+
+ABSENT = (0, -1, 0)
+
+
+class Fitter:
+    """A fit that is traced, compiled and checked once, to be repeated in a loop.
+
+    Values that the model captures are copied now. For a constant that changes from step to step,
+    make it a ``fixed`` parameter: `solve` reads it from ``params`` on every call.
+
+    Parameters
+    ----------
+    model, p0, **options
+        As for `fit`. The data and their ``sigma`` come with each call.
+
+    Examples
+    --------
+    >>> import numpy as np, fastfit as ff
+    >>> fitter = ff.Fitter(lambda x, a, k: a * np.exp(-k * x), (1, 1))
+    >>> x, params = np.arange(5.0), np.array([1.0, 1.0])
+    >>> fitter.solve(x, 3 * np.exp(-x / 2), params), params.round(6)
+    (0, array([3. , 0.5]))
+    """
+
+    def __init__(self, model: Callable[..., Any], p0: Any = None, **options: Any) -> None:
+        owned = copy.deepcopy({name: options[name] for name in ("bounds", "fixed", "penalize") if name in options})
+        self._prepare(model, copy.deepcopy(p0), options | owned, None)
+
+    def _prepare(self, model: Any, p0: Any, options: dict[str, Any], traced: Trace | None) -> None:
+        self.model, self.p0, self.options = model, p0, options
+        for name, mend in (("sigma", "pass it to .fit or .solve"), ("sigma_x", "call ff.fit")):
+            if options.pop(name, None) is not None:
+                raise ValueError(f"{name} belongs to the data, which a Fitter does not hold; {mend}")
+        self._prepared: Prepared | None = None
+        self._route: Route | None = None
+        self._names: tuple[str, ...] = ()
+        if hasattr(model, "fastfit_adapt") and (p0 is None or isinstance(p0, Mapping)):
+            self._read_options(model, ("",), penalize=None)
+            self._reason = "models.linear needs a p0 to tell it the number of columns"
+            return
+        if hasattr(model, "fastfit_adapt"):
+            model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]
+        parameters = self._read_parameters(model, p0)
+        self._model, self._names, self._box = model, parameters.names, parameters.box()
+        self._choices = self._read_options(model, parameters.names)
+        self._given = {
+            name: value
+            for index, (name, value) in enumerate(zip(parameters.names, parameters.rows[0], strict=True))
+            if index not in parameters.missing
+        }
+        try:
+            self._prepared = Prepared(model, self._box, parameters.free, self._choices, traced)
+        except Untraceable as refusal:
+            self._reason = str(refusal)
+        else:
+            self._solve, self._reason = entry("solve_in_place"), ""
+            self._open_route(self._prepared.traced, parameters)
+
+    def _read_parameters(self, model: Any, p0: Any) -> Parameters:
+        return read_parameters(model, p0, self.options.get("bounds"), self.options.get("fixed"))
+
+    def _read_options(self, model: Any, names: tuple[str, ...], **changes: Any) -> Choices:
+        options = {name: value for name, value in self.options.items() if name not in ("bounds", "fixed")}
+        choices = read_options(options | changes, model, names)
+        if choices.validated or choices.progress:
+            raise ValueError("a Fitter repeats one fit, without 'cv' or progress; choose the penalty once with ff.fit")
+        return choices
+
+    def _open_route(self, traced: Trace, parameters: Parameters) -> None:
+        if traced.portable and not traced.stacked:
+            route = self._route = Route(traced.recipe, len(traced.constants), self._choices, parameters.free)
+            self._rest = (*self._box[1:].ravel().tolist(), *traced.constants)
+            self._numbers = None if parameters.missing and route.needs_start else route.pack(*self._box[0], *self._rest)
+            self._takes_start = parameters.free == (1 << len(self._names)) - 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # the model may be a lambda
+
+        state = (self.model, self.p0, self.options, self._prepared and self._prepared.traced)
+        return _restore, (cloudpickle.dumps(state),)
+
+    def __repr__(self) -> str:
+        name = getattr(self.model, "__name__", type(self.model).__name__)
+        state = f"not compiled because {self._reason}" if self._reason else "compiled"
+        return printable(f"<Fitter of {name}, {state}>")
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the model was compiled without data, as `solve` inside ``@njit`` needs."""
+        return self._prepared is not None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The order of ``params``. It is empty for `models.linear` without a ``p0``, whose columns decide it."""
+        return self._names
+
+    @property
+    def _numba_type_(self) -> Any:
+        from ..compiler.fitter_type import numba_type_of
+
+        return numba_type_of(self)
+
+    def fit(self, x: Any, y: Any, p0: Any = None, sigma: Any = None) -> Result:
+        """The `Result` for these data, from ``p0`` or else from the Fitter's own start."""
+        route = self._route
+        if route is not None and self._prepared.trusted:  # type: ignore[union-attr]
+            numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
+            if numbers and (result := route.fit(self._model, self._names, x, y, sigma, numbers)):
+                return result
+        return deliver(confirmed(self._pose(x, y, p0, sigma), find_minimum))
+
+    def _pose(self, x: Any, y: Any, p0: Any, sigma: Any) -> Problem:
+        if isinstance(p0, Mapping) and self._names:
+            p0 = dict(zip(self._names_for(x), map(self._given.get, self._names), strict=True)) | dict(p0)
+        p0 = self.p0 if p0 is None else p0
+        if self._prepared is not None:
+            model, predictors = adapt(self.model, x)
+            parameters, data = self._read_parameters(model, p0), read_data(predictors, y, sigma, None, x)
+            if len(parameters.names) != len(self._names):
+                raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self._names)}")
+            check_combination(data, self._choices)
+            check_magnitude(data)
+            if binding := self._prepared.bind(data, self._choices, parameters.rows[0]):
+                check_alignment(model, binding.traced, x, data.concrete, parameters.rows[0])
+                return Problem(model, data, parameters, parameters.box(), self._choices, binding)
+        return pose(self.model, x, y, p0, self.options | {"sigma": sigma})
+
+    def _names_for(self, x: Any) -> tuple[str, ...]:
+        """The names, which under `models.linear` are those of a DataFrame's columns."""
+        return parameter_names(adapt(self.model, x)[0], len(self._names))
+
+    def solve(self, x: Any, y: Any, params: Any, sigma: Any = None, cov: Any = None, stats: Any = None) -> int:
+        """Fit from ``params``, write the solution over them, and return the `Status` code: 0 on success.
+
+        It works the same inside ``@njit`` and ``prange``. It starts no threads and never raises on
+        data, and a failure leaves ``params`` unchanged. All arrays are float64.
+
+        Parameters
+        ----------
+        x : ndarray or tuple of ndarray
+        y, params : ndarray
+        sigma : float or ndarray, optional
+        cov : ndarray, optional
+            ``(p, p)``. Receives the covariance, or NaN on failure.
+        stats : ndarray, optional
+            Receives ``(chi2, dof, iterations)``.
+        """
+        prepared = self._prepared
+        if type(sigma) in (float, int, np.float64):
+            sigma = np.array([sigma], float)
+        words: tuple[int, ...] = (
+            _span(y, "y") + (ABSENT if sigma is None else _span(sigma, "sigma")) + _span(params, "params", True)
+        )
+        words += ABSENT if cov is None else _span(cov, "cov", True)
+        words += ABSENT if stats is None else _span(stats, "stats", True)
+        if prepared is None:
+            return self._solve_in_python(x, y, params, sigma, cov, stats)
+        if not prepared.traced.stacked:
+            rows = x if type(x) is tuple else (x,)
+        else:
+            rows = x if type(x) is tuple else (x,) if np.ndim(x) < 2 else x.T if prepared.record.transposed else x
+        for row in rows:
+            words += _span(row, "x")
+        spans = array("q", words)
+        if prepared.trusted:
+            return self._solve(prepared.address, spans.buffer_info()[0], len(rows))
+        start, status = params.copy(), self._solve(prepared.address, spans.buffer_info()[0], len(rows))
+        if status in NEVER_BEGAN or prepared.holds(rows, y.shape, params, status == CONVERGED):
+            return status
+        params[...] = start
+        return solve_in_python(untraced(self._model), self._box[1:], self._choices, x, y, params, sigma, cov, stats)
+
+    def _solve_in_python(self, x: Any, *arrays: Any) -> int:
+        if self._names:
+            return solve_in_python(self._model, self._box[1:], self._choices, x, *arrays)
+        try:
+            model, x = adapt(self.model, x)
+        except ValueError:
+            return INVALID_ARRAYS
+        parameters = self._read_parameters(model, None)
+        return solve_in_python(model, parameters.box()[1:], self._read_options(model, parameters.names), x, *arrays)
+
+
+def _holds_more(values: np.ndarray) -> bool:
+    """Whether it has a mask or a unit, which the kernels would not see."""
+    return type(values) is not np.ndarray and (hasattr(values, "mask") or getattr(values, "unit", None) is not None)
+
+
+def _span(values: Any, name: str, written: bool = False) -> tuple[int, int, int]:
+    """The fields of a `Span`. An array whose items are not evenly spaced gets the size 0, which no fit accepts."""
+    if not isinstance(values, np.ndarray) or values.dtype != FLOAT or _holds_more(values):
+        raise TypeError(f"{name} must be a plain float64 array; convert it with np.asarray({name}, float), or use .fit")
+    if written and not values.flags.writeable:
+        raise ValueError(f"{name} is read-only, and solve writes to it; pass a copy")
+    if values.ndim == 1:
+        return address(values), len(values), values.strides[0]
+    return address(values), values.size * values.flags.c_contiguous, 8
+
+
+def _restore(stored: bytes) -> Fitter:
+    import pickle
+
+    model, p0, options, traced = pickle.loads(stored)
+    fitter = Fitter.__new__(Fitter)
+    fitter._prepare(model, p0, options, traced)  # with the values that it captured, whatever they are in this process
+    return fitter

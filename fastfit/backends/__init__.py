@@ -1,0 +1,1 @@
+"""Where passes run: on the threads of this process, or on Dask."""

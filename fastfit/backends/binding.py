@@ -1,0 +1,247 @@
+"""From a user's function and data to a `Source`: compiled if its graph can be trusted, else plain Python."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_over
+from ..evaluate.program import program_for
+from ..evaluate.source import FITTED, Source
+from ..graph.captures import labels_of
+from ..graph.refusals import CONVERSIONS, DIFFERS, Untraceable
+from ..graph.stand_ins import is_jitted, with_traceable_scalars
+from ..graph.state import Snapshot
+from ..graph.trace import Trace, is_delicate, trace
+from ..problem.measurements import Data, with_gaps_filled
+from ..records.layouts import INPUTS
+from ..records.settings import Options
+from .local import CompiledSource
+from .subsample import sample_indices
+from .tabulated import KernelEvaluator, TabulatedSource
+
+CHECKED_POINTS = 4096
+ROUNDING = 1e-9  # of the largest value: by how much a graph may differ from its function
+CANCELLATION = 1e-4  # times that, of the sum of the terms, which may be far larger than the value
+HARMLESS: set[Any] = set()  # the functions whose latest trace was plain arithmetic, and left nothing behind
+SIMPLE: set[Any] = set()  # those of them that have been seen to trace on one symbolic predictor
+CONVERTING: set[Any] = set()  # those that need stand-ins, which an @njit helper takes long to show
+
+
+class Binding(NamedTuple):
+    source: Source
+    traced: Trace | None
+    reason: str  # why the model was not compiled
+
+
+def trace_model(
+    function: Callable[..., Any],
+    x: Any,
+    count: int,
+    concrete: Callable[[], Any] | None,
+    shape: Any = None,
+    start: Any = None,
+) -> Trace:
+    """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
+    who = identity(function)
+    patched = who in CONVERTING or is_jitted(function)
+    function = with_traceable_scalars(function) if patched else function
+    state = None if who in HARMLESS else Snapshot(function)  # which each refused attempt goes back to
+    symbolic = x is not None
+    while True:
+        try:
+            if symbolic:
+                traced = trace(function, x, count, True, shape, state, start)
+            else:
+                assert concrete is not None
+                with np.errstate(all="ignore"):
+                    traced = trace(function, concrete(), count, False, None, state, start)
+            break
+        except Untraceable as refusal:
+            distrust(who)
+            if not patched and str(refusal) in CONVERSIONS:
+                function, patched, state = with_traceable_scalars(function), True, None
+                _remember(CONVERTING, who)
+            elif symbolic and concrete is not None and not refusal.final:
+                symbolic = False
+            else:
+                raise
+            state = state or Snapshot(function)
+    if traced.doubtful or patched:
+        distrust(who)
+        return traced._replace(doubtful=True)
+    if state is not None:
+        _remember(HARMLESS, who)
+    return traced
+
+
+def distrust(who: Any) -> None:
+    """Trace it with every care from now on."""
+    SIMPLE.discard(who)
+    HARMLESS.discard(who)
+
+
+def _trace_on(function: Any, data: Data, start: Any) -> Trace:
+    """A built-in family of models captures nothing, so its first graph serves for any plain columns."""
+    stacked, count = type(data.x) is tuple, len(start)
+    if not hasattr(function, "fastfit_traces") or data.x is None:
+        return trace_model(function, data.x, count, data.concrete, start=start)
+    rows, known = list(data.x) if stacked else [data.x], function.fastfit_traces
+    if any(row.shape != data.y.shape for row in rows):
+        return trace_model(function, data.x, count, data.concrete)
+    if (key := (stacked, len(rows))) not in known:
+        traced = trace_model(function, data.x, count, data.concrete)
+        if not traced.portable:
+            return traced
+        known[key] = traced._replace(inputs=[])
+    first = known[key]
+    return Trace(first.recipe, first.constants, rows, first.predictors, data.y.shape, True, stacked, False, True)
+
+
+def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool = False) -> CompiledSource:
+    """The traced model on the points of a y of the given shape. ``own`` copies captured arrays."""
+    points, inputs = math.prod(shape), []
+    if traced.shape != shape and traced.shape and not fits_shape(traced.shape, shape):
+        spread_over(np.broadcast_to(0.0, traced.shape), shape)
+    for array, predictor in zip(traced.inputs, traced.predictors, strict=True):
+        if array.shape != (points,):
+            if array.size == points:
+                array = array.reshape(-1)
+            elif array.size == math.prod(traced.shape):
+                array = spread_over(array.reshape(traced.shape), shape)
+            else:
+                array = None  # the value does not use it
+        if array is not None and (array.dtype.itemsize > 8 or (own and predictor is None)):
+            array = array.astype(float)
+        inputs.append(array)
+    checked = [array is not None and place is not None for array, place in zip(inputs, traced.predictors, strict=True)]
+    return CompiledSource(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
+
+
+def identity(function: Any) -> Any:
+    """What stays the same when a function is made afresh, as a lambda in a loop is."""
+    function = getattr(function, "func", function)
+    if type(function) is FunctionType:
+        return function.__code__
+    return (type(function), function.__code__) if is_jitted(function) else getattr(function, "__code__", type(function))
+
+
+def _remember(known: set[Any], who: Any) -> None:
+    if len(known) > 4096:
+        known.clear()
+    known.add(who)
+
+
+def _sample(function: Callable[..., Any], traced: Trace, data: Data) -> tuple[Trace, Data] | None:
+    """The graph on a few of many points, and those. None if the model, or a fair comparison, needs them all."""
+    points, given = math.prod(data.shape), data.x if traced.stacked else (data.x,)
+    if points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors or data.original is not None:
+        return None
+    local = all(isinstance(row, np.ndarray) for row in given)
+    if local and (traced.stateful or is_delicate(traced.recipe)):
+        return None
+    index = sample_indices(points, CHECKED_POINTS)
+    rows = tuple(np.array((row.flat if local else row.ravel())[index % row.size], float) for row in given)
+    few = Data(rows if traced.stacked else rows[0], np.empty(0), index.shape, True)
+    few.mask = data.mask[index] if isinstance(data.mask, np.ndarray) else None
+    if traced.portable:
+        return traced._replace(inputs=list(rows), shape=traced.shape and index.shape), few
+    try:
+        again = trace_model(function, few.x, traced.recipe.parameters, None)
+    except Untraceable:
+        return None
+    return (again, few) if again.recipe == traced.recipe and again.shape in ((), index.shape) else None
+
+
+def _with_x(traced: Trace, data: Data) -> Trace:
+    """The graph on the x of these data. It may have been traced on another row of a batch, or on blanks."""
+    rows, inputs = data.x if traced.stacked else (data.x,), list(traced.inputs)
+    for index, place in enumerate(traced.predictors):
+        if place is not None:
+            row, shape = np.asarray(rows[place]), inputs[index].shape
+            inputs[index] = row.reshape(shape) if row.size == math.prod(shape) else np.broadcast_to(row, shape)
+    return traced._replace(inputs=inputs)
+
+
+def _are_close(source: Source, params: np.ndarray, real: np.ndarray, share: float) -> bool:
+    """The usual case, which needs no Jacobian: all are finite, and no terms cancel."""
+    errors = source.row(Options(), params, FITTED)
+    errors -= real
+    return bool(max(errors.max(), -errors.min()) <= share * max(float(real.max()), -float(real.min())) < math.inf)
+
+
+def agrees(source: Source, params: np.ndarray, real: np.ndarray, omitted: Any, share: float = ROUNDING) -> bool:
+    """Whether a graph is finite where these values are, and within a share of the largest, but at omitted points."""
+    if source.points > CHECKED_POINTS and _are_close(source, params, real, share):
+        return True
+    finite, first = np.isfinite(real), 0
+    finite &= True if omitted is None else ~omitted
+    floor = share * abs(real[finite].astype(float, copy=False)).max(initial=0)
+    for table in source.tables(Options(), params, True):
+        part = slice(first, first := first + table.shape[1])
+        slack = floor + CANCELLATION * share * abs(table[: len(params)].T * params).sum(axis=1)
+        same = np.where(finite[part], abs(table[FITTED] - real[part]) <= slack, ~np.isfinite(table[FITTED]))
+        if not (same if omitted is None else same | omitted[part]).all():
+            return False
+    return True
+
+
+def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any, nearby: bool) -> bool:
+    """Raise `Untraceable` unless the graph gives the function's values. Returns whether any was finite.
+
+    A second point ``nearby`` shows terms that a parameter of zero hides, and branches that agree only there.
+    """
+    traced, data = _sample(function, traced, data) or (_with_x(traced, data), data)
+    if (traced.portable or traced.frozen) and (filled := with_gaps_filled(data)) is not data:
+        traced, data = _with_x(traced, filled), filled
+    source, x, compared = source_of(traced, data.shape, [None, None, None]), data.concrete(), False
+    params = np.array(params, float)
+    for point in (params, params * 1.0137 + 0.0291 * (params == 0))[: 1 + nearby]:
+        with np.errstate(all="ignore"):
+            try:
+                real = spread_over(call_model(function, x, point), data.shape)
+            except Exception:
+                if point is params:
+                    raise
+                continue
+            if not agrees(source, point, real, data.mask):
+                raise Untraceable(DIFFERS)
+            compared |= bool(np.isfinite(real).any())
+    return compared
+
+
+def _has_own_arithmetic(data: Data) -> bool:
+    """Whether the function gets an x that may compute otherwise than the numbers in it, as a quantity does."""
+    if data.original is None or data.x is None:
+        return False
+    return data.units is not None or labels_of(data.original) is None
+
+
+def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
+    """``start`` holds parameters at which the function may be called."""
+    who, head = identity(function), [data.y, data.sigma, data.mask]
+    try:
+        traced = _trace_on(function, data, start)
+        source = source_of(traced, data.shape, head, data.copied)
+        # The first time that the two meet. A pass by a doubtful graph must not speak for a plain one of its shape.
+        key, verified = (who, "doubtful") if traced.doubtful else who, source.program.verified
+        if (key not in verified or _has_own_arithmetic(data)) and compare(function, traced, data, start, True):
+            verified.add(key)
+    except Untraceable as refusal:
+        evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
+        return Binding(TabulatedSource(evaluator, len(start), head, data.covariance), None, str(refusal))
+    if traced.portable and not (traced.stacked or traced.doubtful):
+        _remember(SIMPLE, who)
+    return with_covariance(source, traced, data)
+
+
+def with_covariance(source: CompiledSource, traced: Trace, data: Data) -> Binding:
+    """A compiled model's binding. Under a covariance matrix, each residual needs all the points at once."""
+    if data.covariance is None:
+        return Binding(source, traced, "")
+    head = source.columns[:INPUTS]
+    return Binding(TabulatedSource(KernelEvaluator(source), source.count, head, data.covariance), traced, "")

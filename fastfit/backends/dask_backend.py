@@ -1,0 +1,192 @@
+"""The arguments of `fit`, when some are Dask arrays.
+
+Shapes are checked, and the model is traced, on stand-ins that take no memory. The Dask arrays then take their places.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..graph.refusals import Untraceable
+from ..problem.alignment import check_alignment
+from ..problem.arrays import check_indexes, describe_places
+from ..problem.data import convert_units, read_data
+from ..problem.declared import checked as as_checked
+from ..problem.diagnosis import rules_for, screen
+from ..problem.dimensions import check_dimensions
+from ..problem.gaps import Gapped, bind_around_gaps
+from ..problem.lazy import as_lazy, is_lazy
+from ..problem.measurements import Data
+from ..problem.objectives.errors_in_x import with_errors_in_x
+from ..problem.options import Choices, read_options
+from ..problem.pipeline import Problem, adapt, check_combination, keeping_out_gaps, read_start
+from ..problem.quantities import unwrap
+from ..problem.units import NO_UNITS
+from ..records.layouts import INPUTS
+from ..records.settings import Options
+from .binding import CHECKED_POINTS, Binding, source_of, trace_model
+from .dask_source import DaskSource
+from .local import CompiledSource
+
+IN_MEMORY = "or call .compute() on the data and fit them in memory"
+
+
+def _each(function: Any, value: Any) -> Any:
+    return tuple(map(function, value)) if type(value) is tuple else function(value)
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    return value if type(value) is tuple else (value,)
+
+
+def _stand_in(value: Any) -> Any:
+    return np.broadcast_to(1.0, value.shape) if is_lazy(value) else value
+
+
+def _per_point(value: Any, name: str, y: Any) -> Any:
+    """A Dask array with a value for each point. Anything else is left for the usual checks."""
+    if not is_lazy(value):
+        return value
+    array = as_lazy(value, name)
+    if array.size == y.size:
+        return array
+    try:
+        return da.broadcast_to(array, y.shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} has shape {array.shape} but y has shape {y.shape}; give a value for each point"
+        ) from None
+
+
+def _adapted(model: Any, x: Any) -> tuple[Any, Any]:
+    if type(x) is list and any(map(is_lazy, x)):
+        x = tuple(x)
+    if type(x) is tuple or not is_lazy(x):
+        return adapt(model, x)
+    if not hasattr(model, "fastfit_adapt"):
+        return model, x
+    as_lazy(unwrap(x, "X")[0], "X")
+    return adapt(model, np.empty((1, *x.shape[1:])))[0], tuple(x.T) if x.ndim > 1 else (x,)
+
+
+def _read_x(x: Any, y: Any) -> Any:
+    if x is None:
+        return da.arange(y.size, chunks=y.reshape(-1).chunks).reshape(y.squeeze().shape or (1,))
+    if type(x) is not tuple and is_lazy(x) and (x := as_lazy(x, "x")).ndim > 1 and x.size != y.size == x[0].size:
+        x = tuple(x)
+    return _each(lambda row: _per_point(row, "x", y), x)
+
+
+def _first_points(x: Any, data: Data) -> Data:
+    """A few points of a lazy x, in memory, without those that are masked or NaN."""
+    flat = _each(lambda row: da.ravel(as_checked(row) if is_lazy(row) else row), x)
+    few = _each(lambda row: np.ma.filled(row[:CHECKED_POINTS].compute().astype(float), np.nan), flat)
+    rows = np.array([np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in _listed(few)])
+    if (known := ~np.isnan(rows).any(axis=0)).any():
+        rows = rows[:, known]
+    sample = read_data(tuple(rows) if type(x) is tuple else rows[0], np.ones(rows.shape[1]))
+    sample.units = data.units
+    return sample
+
+
+def _bind(model: Any, x: Any, data: Data, box: np.ndarray, choices: Choices) -> tuple[Any, Binding]:
+    """The model as it is to be called, and bound to the stand-ins. Raises `Untraceable`."""
+    start = box[0]
+    if not is_lazy(x):
+        model = keeping_out_gaps(model, data, start, choices.options)
+        if type(model) is Gapped:
+            screen(data, choices.options)
+        binding = checked = bind_around_gaps(model, data, start)
+    else:
+        traced = trace_model(model, data.x, len(start), None)
+        if None in traced.predictors:
+            raise Untraceable("it holds an array of its own (pass that as a further predictor)")
+        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
+        checked = bind_around_gaps(model, sample := _first_points(x, data), start)
+        if sample.units is not None:
+            check_dimensions(model, sample, box)
+    if checked.reason:
+        raise Untraceable(checked.reason)
+    return model, binding
+
+
+def _explain(data: Data, places: list[int | None], options: Options, first: int, columns: list[Any]) -> None:
+    """Raise for the first invalid point of a chunk, by its place in the whole."""
+    y, sigma, mask, *inputs = columns
+    rows = tuple(inputs[places.index(k)] if k in places else None for k in range(len(_listed(data.x))))
+    chunk = Data(rows if type(data.x) is tuple else rows[0], y, y.shape, False)
+    chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :]
+    used = ~mask & ~np.isnan(y) if options.omit_nan else ~mask
+    for name, values, is_bad, mend in rules_for(chunk, options):
+        if values is not None and (bad := is_bad(values) & used).any():
+            place = describe_places(name, bad, values, first).replace(" in all", " in its chunk")
+            raise ValueError(place + (", counting along the flattened array" if len(data.shape) > 1 else "") + mend)
+
+
+def _refuse_combinations(y: Any, sigma: Any, choices: Choices) -> None:
+    if y.size > 1 and np.shape(sigma) == (y.size, y.size):
+        raise ValueError(f"sigma as a covariance matrix mixes the chunks; give one for each point, {IN_MEMORY}")
+    if choices.validated:
+        raise ValueError(f"{choices.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
+
+
+def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
+    """As `pose`. The chunks are those of y, and the other arrays are cut to match."""
+    sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
+    check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x)
+    given, (model, x) = x, _adapted(model, x)
+    y = as_lazy(y, "y") if is_lazy(y) and unwrap(y, "y")[0] is y else y  # first, since its size is needed
+    units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
+    y = as_lazy(y if is_lazy(y) else da.from_array(np.asanyarray(y), name=False, asarray=False), "y")
+    if not y.size:
+        raise ValueError("y is empty; there is nothing to fit")
+    x = _read_x(x, y)
+    parameters = read_start(model, p0, keywords, units)
+    choices, box = read_options(keywords, model, parameters.names), parameters.box()
+    _refuse_combinations(y, sigma, choices)
+    sigma, sigma_x = _per_point(sigma, "sigma", y), _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
+    if any(is_lazy(row) and (row < 0).any().compute() for row in _listed(sigma_x)):
+        raise ValueError("sigma_x has negative values; a standard error cannot be negative")
+
+    data = read_data(*(_each(_stand_in, value) for value in (x, y, sigma, sigma_x)))
+    data.units = None if units is NO_UNITS else units
+    check_combination(data, choices)
+    try:
+        model, binding = _bind(model, x, data, box, choices)
+    except Untraceable as refusal:
+        raise ValueError(
+            f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "
+            f"rewrite it, {IN_MEMORY}"
+        ) from None
+    if not is_lazy(x):
+        check_alignment(model, binding.traced, given, data.concrete, box[0])
+    if data.sigma_x is not None:
+        binding = with_errors_in_x(binding, data)
+    return Problem(model, data, parameters, box, choices, _on_workers(binding, data, x, y, sigma, sigma_x))
+
+
+def _on_workers(binding: Binding, data: Data, x: Any, y: Any, sigma: Any, sigma_x: Any) -> Binding:
+    """Put the Dask arrays in the places of their stand-ins, in the source and in ``data``."""
+    source, traced = binding.source, binding.traced
+    assert isinstance(source, CompiledSource) and traced is not None
+    places, errors = traced.predictors, _listed(sigma_x) if is_lazy(sigma_x) else (None,) * len(data.sigma_x or ())
+    given: Any = [
+        y,
+        sigma,
+        None,
+        *(_listed(x)[place] if is_lazy(x) and place is not None else None for place in places),
+    ]
+    columns = [
+        (as_checked(lazy) if lazy.ndim > 1 else lazy).reshape(-1) if is_lazy(lazy) and column is not None else column
+        for lazy, column in zip([*given, *errors], source.columns, strict=True)
+    ]
+    source.checked = source.checked[: len(places)] + [True] * len(errors)  # NaN in sigma_x is missing data too
+    spread = DaskSource(source, columns, partial(_explain, data, places))
+    data.y, data.sigma, _ = spread.columns[:INPUTS]
+    data.x, data.copied = x if is_lazy(x) else data.x, False
+    data.sigma_x = data.sigma_x and spread.columns[INPUTS + len(places) :]
+    return binding._replace(source=spread)

@@ -1,0 +1,213 @@
+"""A compiled model on Dask arrays.
+
+A task holds the model's graph and numbers, never the user's function, and a worker compiles it for itself.
+Tasks have no side effects, so Dask may run one again; and their sums are merged in the order of the chunks.
+"""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Self
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+
+from ..evaluate.program import Program
+from ..evaluate.source import RESIDUAL, WEIGHT, Source, replace_data
+from ..kernels.entries import address, entry
+from ..problem.declared import as_declared, checked, places_of
+from ..problem.lazy import in_chunks, is_lazy
+from ..records.layouts import MASK, OBSERVED, SIGMA, Request, Sums
+from ..records.settings import Options
+from ..records.solution import Solution, sums_words
+from .dask_median import median
+from .local import CompiledSource
+from .subsample import sample_indices, solve_from_samples
+
+SAMPLED_VALUES = 1 << 19  # over all the columns of the sample that a search sees
+SMALLEST_SAMPLE = 1 << 14
+
+
+class Chunk:
+    """What a worker needs to put the model on one chunk. ``layout`` has None, a number or ... for each column."""
+
+    def __init__(self, model: CompiledSource, layout: list[Any], masked: bool) -> None:
+        self.model, self.layout, self.masked = model, layout, masked
+
+    def bind(self, *blocks: Any) -> CompiledSource:
+        points, remaining = len(blocks[0]), (np.asarray(block) for block in blocks)
+        columns = [
+            next(remaining) if kind is ... else None if kind is None else np.broadcast_to(kind, points)
+            for kind in self.layout
+        ]
+        for block in blocks:
+            if self.masked and np.ma.is_masked(block):
+                columns = replace_data(columns, None, block.mask)
+        return self.model.with_columns(columns, points)
+
+
+def _apply(chunk: Chunk, work: Callable[[CompiledSource], Any], place: tuple[slice, ...], *blocks: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return work(chunk.bind(*(as_declared(block, place) for block in blocks)))
+
+
+def _reduce(options: Options, request: bytes, params: np.ndarray, source: CompiledSource) -> np.ndarray:
+    words = np.empty((1, sums_words(source.count)))
+    source.reduce(options, Request.from_buffer_copy(request), params, address(words), math.inf)
+    return words
+
+
+def _of_sizes(options: Options, params: np.ndarray, function: Callable[..., Any], source: CompiledSource) -> Any:
+    tables = source.tables(options, params)
+    return function(np.concatenate([abs(table[RESIDUAL, table[WEIGHT] != 0]) for table in tables]))
+
+
+def _tabulate(options: Options, params: np.ndarray, jacobian: bool, source: CompiledSource) -> np.ndarray:
+    return source.table(options, params, jacobian)
+
+
+def _pick(index: Any, source: CompiledSource) -> list[Any]:
+    columns = [None if column is None else column[index] for column in source.columns]
+    return replace_data(columns, None, np.zeros(len(source.columns[OBSERVED][index]), bool))
+
+
+class DaskSource(Source):
+    """``columns`` are flat Dask arrays chunked alike, or None, or NumPy arrays of one repeated number.
+
+    ``explain(options, first, columns)`` raises for the invalid point in a chunk that starts at ``first``.
+    """
+
+    masked = True  # whether the masks of masked chunks count
+
+    def __init__(self, model: CompiledSource, columns: list[Any], explain: Callable[..., None]) -> None:
+        self.model, self.explain = model.with_columns([], 0), explain
+        self.program, self.count, self.points = model.program, model.count, model.points
+        self.chunks = (tuple(size for size in columns[OBSERVED].chunks[0] if size),)
+        self.edges = np.cumsum((0, *self.chunks[0]))
+        self._hold(columns)
+
+    def _hold(self, columns: list[Any]) -> None:
+        def is_number(index: int, column: Any) -> bool:
+            return index != OBSERVED and not is_lazy(column) and not column.strides[0]
+
+        def cut(column: Any) -> Any:
+            # A task checks the blocks that it gets, but cutting them anew would hide a wrong length from it.
+            return in_chunks(
+                checked(column) if is_lazy(column) and column.chunks != self.chunks else column, self.chunks
+            )
+
+        self.columns = [
+            column if column is None or is_number(index, column) else cut(column)
+            for index, column in enumerate(columns)
+        ]
+        self._sample: CompiledSource | None = None
+
+    def _task(self, work: Callable[[CompiledSource], Any]) -> tuple[Any, list[Any]]:
+        """A function of a chunk's place and one block from each of the arrays, and those arrays."""
+        model = copy.copy(self.model)
+        model.threads = self.threads or 1  # Dask runs a task on each core already
+        layout = [... if is_lazy(column) else None if column is None else column[0] for column in self.columns]
+        return partial(_apply, Chunk(model, layout, self.masked), work), list(filter(is_lazy, self.columns))
+
+    def _map(self, work: Callable[[CompiledSource], Any], shape: tuple[Any, ...], dtype: Any = float) -> Any:
+        """The arrays of that shape that ``work`` gives for the chunks, end to end."""
+        function, arrays = self._task(work)
+        return da.blockwise(
+            function,
+            "ij"[: len(shape)],
+            *(item for array in (places_of(self.chunks), *arrays) for item in (array, "i")),
+            name=f"fastfit-{uuid4().hex}",
+            adjust_chunks={"i": (shape[0],) * len(self.chunks[0])},
+            new_axes=dict(zip("j", shape[1:], strict=False)),
+            align_arrays=False,
+            meta=np.empty((0,) * len(shape), dtype),
+        )
+
+    def _each(self, works: dict[int, Callable[[CompiledSource], Any]]) -> Iterator[Any]:
+        """A Dask ``Delayed`` for each of the numbered chunks, with work of its own."""
+        blocks = [array.to_delayed() for array in filter(is_lazy, self.columns)]
+        for number, work in works.items():
+            function = partial(self._task(work)[0], (slice(*self.edges[number : number + 2].tolist()),))
+            yield dask.delayed(function, name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
+
+    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+        words = sums_words(self.count)
+        parts = np.ascontiguousarray(self._map(partial(_reduce, options, bytes(request), params), (1, words)).compute())
+        ctypes.memset(sums, 0, 8 * words)
+        entry("merge")(sums, address(parts), len(parts), self.count, request.kind)
+        if Sums.from_address(sums).invalid:
+            # Only here is the chunk known. Looking for the point later would fetch all that come before it.
+            number = next(number for number, part in enumerate(parts) if Sums.from_buffer(part.data).invalid)
+            (chunk,) = self._each({number: partial(_pick, slice(None))})
+            self.explain(options, int(self.edges[number]), chunk.compute())
+
+    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+        def mapped(function: Callable[..., Any], shape: tuple[Any, ...]) -> Any:
+            return self._map(partial(_of_sizes, options, params, function), shape, int)
+
+        return median(mapped, skipped)
+
+    def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
+        work = partial(_tabulate, options, np.array(params), jacobian)
+        return (table.compute() for table in self._each(dict.fromkeys(range(len(self.chunks[0])), work)))
+
+    def take(self, index: np.ndarray) -> CompiledSource:
+        """The chosen points, in memory."""
+        places, back = np.unique(index, return_inverse=True)
+        groups = enumerate(np.split(places, np.searchsorted(places, self.edges[1:-1])))
+        works: Any = {number: partial(_pick, group - self.edges[number]) for number, group in groups if len(group)}
+        columns = [
+            None if parts[0] is None else np.concatenate(parts)[back]
+            for parts in zip(*dask.compute(*self._each(works)), strict=True)
+        ]
+        floats = [column if column is None or k == MASK else column.astype(float) for k, column in enumerate(columns)]
+        return self.model.with_columns(floats, len(index))
+
+    def in_memory(self) -> CompiledSource:
+        if self._sample is None:
+            size = max(SAMPLED_VALUES // len(self.columns), SMALLEST_SAMPLE)
+            index = np.arange(self.points) if self.points <= size else sample_indices(self.points, size)
+            self._sample = self.take(index)
+        return self._sample
+
+    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+        source: Any = self  # it has as much of a `CompiledSource` as a start from samples needs
+        if options.loss or not linear:
+            return solve_from_samples(source, options, box, linear)
+        return self.solve_whole(options, box, linear)
+
+    def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
+        return super().solve(options, box, linear)
+
+    def for_samples(self, size: int) -> CompiledSource:
+        return self.take(sample_indices(self.points, size))
+
+    def is_linear(self, free: int) -> bool:
+        return self.model.is_linear(free)
+
+    def mirrors(self) -> int:
+        return self.model.mirrors()
+
+    def with_model(self, program: Program, constants: list[float]) -> Self:
+        other = self.with_data()
+        other.model, other.program = self.model.with_model(program, constants), program
+        return other
+
+    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
+        other = copy.copy(self)
+        other._hold(replace_data(self.columns, observed, None if mask is None else in_chunks(mask, self.chunks)))
+        other.progress = False
+        return other
+
+    def unweighted(self) -> Self:
+        other = self.with_data()
+        other.columns[SIGMA] = other.columns[MASK] = None
+        other.model, other.masked = copy.copy(self.model), False
+        other.model.variant = "full"
+        return other

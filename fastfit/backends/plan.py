@@ -1,0 +1,123 @@
+"""A model traced without data, and the record through which compiled code fits with it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import addressof
+from typing import Any
+
+import numpy as np
+
+from ..graph.refusals import Untraceable
+from ..graph.trace import Trace, unnoticed
+from ..kernels.entries import address, entry_address, reader_address
+from ..problem.diagnosis import screen_covariance
+from ..problem.measurements import Data
+from ..problem.options import Choices
+from ..records.layouts import POISSON, Plan
+from ..records.solution import FLOAT
+from .binding import Binding, compare, identity, source_of, trace_model, with_covariance
+from .fidelity import gives_values
+from .subsample import allow_samples
+
+MAX_PREDICTORS = 16  # that a model is found to unpack
+
+
+def _blank(predictors: int, shape: tuple[int, ...]) -> Any:
+    """Stand-ins for x: one array, or that many predictors."""
+    rows = np.linspace(0.5, 1.5, max(predictors, 1) * math.prod(shape)).reshape(-1, *shape)
+    return tuple(rows) if predictors else rows[0]
+
+
+def _trace_alone(model: Callable[..., Any], count: int) -> tuple[Trace, int]:
+    """The graph for the first form of x that the model accepts, and the number of predictors in it, or 0."""
+    reason = ""
+    for predictors in [model.width] if hasattr(model, "fastfit_adapt") else range(MAX_PREDICTORS + 1):  # type: ignore[attr-defined]
+        try:
+            traced = trace_model(model, _blank(predictors, (1,)), count, None)
+            if None in traced.predictors:  # a captured array sets the number of points
+                return trace_model(model, _blank(predictors, traced.shape), count, None), predictors
+            if not traced.portable:
+                raise Untraceable("it depends on the number of points")
+            return traced, predictors
+        except Untraceable as refusal:
+            reason = reason or str(refusal)
+            if refusal.final:
+                break
+    raise Untraceable(reason)
+
+
+def _trace_and_try(model: Callable[..., Any], start: np.ndarray) -> Trace:
+    """Made-up x can show that a graph is wrong, but not that it is right."""
+    traced, predictors = _trace_alone(model, len(start))
+    shape = (7,) if traced.portable else traced.shape
+    x = _blank(predictors, shape)
+    rows = list(x) if predictors else [x]
+    captured = [np.array(array, float) for array in traced.inputs[len(rows) :]]
+    traced = traced._replace(inputs=rows + captured, shape=shape if traced.shape else (), frozen=True)
+    if traced.stateful:  # it could fill a cache from that x
+        return traced
+    # It may be outside what the model accepts, which is no fault of the graph.
+    with suppress(ValueError, ArithmeticError, AssertionError):
+        compare(model, traced, Data(x, np.zeros(math.prod(shape)), shape, True), start, True)
+    return traced
+
+
+class Prepared:
+    """A compiled model with its options. Creating one raises `Untraceable` if the model needs data to be traced."""
+
+    def __init__(self, model: Any, box: np.ndarray, free: int, choices: Choices, traced: Trace | None) -> None:
+        if traced is None:
+            with unnoticed(model):
+                traced = _trace_and_try(model, box[0])
+        self.model, self.traced = model, traced
+        self.box, self.predictors = box, len(traced.predictors) - traced.predictors.count(None)
+        source = source_of(traced, traced.inputs[0].shape, [np.zeros(traced.inputs[0].size), None, None])
+        # Whether the graph is plain arithmetic that has given the function's values on real data.
+        self.trusted = not traced.doubtful and identity(model) in source.program.verified
+        self.linear = choices.method == "auto" and source.is_linear(free)
+        self.job = allow_samples(source.job(choices.options, None, self.linear, address(box)))
+        self.job.points = 0 if traced.portable else source.points
+        self.record = Plan(
+            entry=entry_address("solve_in_place"),
+            job=addressof(self.job),
+            predictors=self.predictors,
+            reader=reader_address(FLOAT),
+            absolute=choices.has_absolute_errors(True),
+            takes_sigma=choices.options.loss != POISSON,
+            transposed=hasattr(model, "fastfit_adapt"),
+        )
+        self.address = addressof(self.record)
+
+    def _on(self, rows: Any) -> Trace:
+        traced = self.traced
+        return traced._replace(inputs=[*rows, *traced.inputs[len(rows) :]], shape=rows[0].shape)
+
+    def _passes(self, traced: Trace, data: Data, params: Any, nearby: bool) -> bool:
+        verdict = gives_values(self.model, traced, data, params, nearby or not traced.doubtful)
+        self.trusted = bool(verdict) and not traced.doubtful
+        return verdict is not False
+
+    def holds(self, rows: Any, shape: tuple[int, ...], params: np.ndarray, converged: bool) -> bool:
+        """Whether the function is the graph where `solve` ended. The sizes of the arrays are known to agree."""
+        traced = self.traced
+        shape = shape if traced.portable else traced.inputs[0].shape
+        rows = tuple(row.reshape(shape) for row in rows)
+        data = Data(rows if traced.stacked else rows[0], np.empty(0), shape, False)
+        return self._passes(self._on(rows), data, params.reshape(-1), not converged)
+
+    def bind(self, data: Data, choices: Choices, start: Any) -> Binding | None:
+        """The graph, with the values that it captured, on these data. None if it does not hold for their x."""
+        traced, rows = self.traced, data.x if type(data.x) is tuple else (data.x,)
+        if data.x is None or traced.stacked != (type(data.x) is tuple) or len(rows) != self.predictors:
+            return None
+        if self.job.points not in (0, data.y.size):
+            raise ValueError(f"y has {data.y.size} points but the model's captured arrays have {self.job.points}")
+        traced = self._on(np.broadcast_arrays(*rows))
+        screen_covariance(data, choices.options)
+        source = source_of(traced, data.shape, [data.y, data.sigma, data.mask])
+        if not (self.trusted or traced.doubtful or self._passes(traced, data, start, True)):
+            return None
+        return with_covariance(source, traced, data)

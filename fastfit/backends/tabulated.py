@@ -1,0 +1,172 @@
+"""A model that is evaluated on whole arrays, then reduced by the same kernels as any other."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from ..evaluate.differences import new_table
+from ..evaluate.plain import Run
+from ..evaluate.program import table_program
+from ..evaluate.source import FITTED, Source, drive, replace_data
+from ..kernels.entries import address, entry
+from ..records.layouts import MASK, OBSERVED, Request, Solver
+from ..records.settings import Options
+from ..records.solution import Solution
+from ..records.status import STALLED
+from .local import CompiledSource
+
+
+class Evaluator(Protocol):
+    """A model's values at every point, as a flat array."""
+
+    def values(self, params: np.ndarray) -> np.ndarray: ...
+
+    def is_linear(self, free: int) -> bool: ...
+
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+        """To fill the table in a fit from that box, or in a single pass. ``used`` selects the points that count."""
+
+
+class Session(Protocol):
+    """An evaluator with whatever it remembers from pass to pass. One thread uses it."""
+
+    hasty: bool  # whether a run of failed steps should end the solver's run, since better slopes can follow
+
+    def values(self, params: np.ndarray) -> np.ndarray: ...
+
+    def slopes(self, params: np.ndarray) -> None:
+        """Write the derivatives above the latest values, which are the table's last row."""
+
+    def solve(self, options: Options, run: Run) -> Solution:
+        """Run the solver from a box, with options that say how precise the numbers are, as often as needed."""
+
+
+class KernelEvaluator:
+    """A compiled model as an `Evaluator`, and as its own `Session`."""
+
+    hasty = False
+
+    def __init__(self, source: CompiledSource, table: Any = None, box: Any = None) -> None:
+        self.source, self.table, self.box = source.unweighted(), table, box
+
+    def values(self, params: np.ndarray) -> np.ndarray:
+        self._latest = self.source.table(Options(), params, self.table is not None)
+        return self._latest[FITTED]
+
+    def slopes(self, params: np.ndarray) -> None:
+        self.table[:-1] = self._latest[: len(params)]
+
+    def is_linear(self, free: int) -> bool:
+        return self.source.is_linear(free)
+
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+        return KernelEvaluator(self.source, table, box)
+
+    def solve(self, options: Options, run: Run) -> Solution:
+        return run(options, self.box)
+
+
+class TabulatedSource(Source):
+    """For plain Python models, and for correlated errors, where each residual mixes all the points."""
+
+    is_local = True
+
+    def __init__(self, evaluator: Evaluator, count: int, columns: list[Any], covariance: Any = None) -> None:
+        self.evaluator, self.count, self.covariance = evaluator, count, covariance
+        self._hold(columns)
+
+    def _hold(self, columns: list[Any]) -> None:
+        self.columns, self.points = columns, len(columns[OBSERVED])
+        mask = columns[MASK]
+        self._used, self._reduced, self.factor = None if mask is None else ~mask, columns, None
+        if self.covariance is not None:
+            from scipy.linalg.lapack import dpotrf  # NumPy's would wake a second pool of BLAS threads
+
+            matrix = self.covariance if mask is None else self.covariance[np.ix_(~mask, ~mask)]
+            upper, failure = dpotrf(matrix.T, clean=False)
+            if failure:
+                raise ValueError("sigma as a covariance matrix must be positive definite")
+            self.factor = upper.T  # in its lower triangle
+            self._reduced = [self.whiten(np.array(columns[OBSERVED], float)), None, mask]
+
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """Make the errors of the points in use independent, in place."""
+        assert self.factor is not None
+        part = rows if self._used is None else np.ascontiguousarray(rows[..., self._used])
+        layout = (len(part), part.strides[0] // 8) if part.ndim > 1 else (1, len(part))
+        entry("substitute_rows")(address(self.factor), len(self.factor), address(part), *layout)
+        if self._used is not None:
+            rows[..., self._used] = part
+        return rows
+
+    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
+        other = copy.copy(self)
+        other._hold(replace_data(self.columns, observed, mask))
+        return other
+
+    def unweighted(self) -> Self:
+        return type(self)(self.evaluator, self.count, [self.columns[OBSERVED], None, None])
+
+    def fingerprint(self, options: Options) -> float:
+        return self._reducer(new_table(self.count, self.points)).fingerprint(options)
+
+    def is_linear(self, free: int) -> bool:
+        return self.evaluator.is_linear(free)
+
+    def mirrors(self) -> int:
+        return self.evaluator.source.mirrors() if isinstance(self.evaluator, KernelEvaluator) else 0
+
+    def _reducer(self, table: np.ndarray) -> CompiledSource:
+        unchecked = [False] * len(table)
+        reducer = CompiledSource(table_program(self.count), [], [*self._reduced, *table], unchecked, self.points)
+        reducer.threads = self.threads
+        return reducer
+
+    def _filled(self, params: np.ndarray, jacobian: bool) -> CompiledSource:
+        table, params = new_table(self.count, self.points), np.ascontiguousarray(params, float)
+        session = self.evaluator.session(table, None, self._used)
+        with np.errstate(all="ignore"):
+            table[-1] = session.values(params)
+            if jacobian:
+                session.slopes(params)
+        if self.factor is not None:
+            self.whiten(table if jacobian else table[-1])
+        return self._reducer(table)
+
+    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+        self._filled(params, True).reduce(options, request, params, sums, worth)
+
+    def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
+        return self._filled(params, jacobian).tables(options, params, jacobian)
+
+    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+        table = new_table(self.count, self.points)
+        session, reducer, values = self.evaluator.session(table, box, self._used), self._reducer(table), table[-1]
+        needs_slopes, serve, correlated = entry("needs_slopes"), entry("serve_afresh"), self.factor is not None
+
+        def run(options: Options, box: np.ndarray) -> Solution:
+            valued = sloped = b""  # the parameters that the table's rows are for; the solver may ask twice
+
+            def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
+                nonlocal valued, sloped
+                if session.hasty and solver.rejections > 2:
+                    return STALLED
+                if (point := trial.tobytes()) != valued:
+                    values[...], valued = session.values(trial), point
+                if point != sloped and (correlated or needs_slopes(state)):
+                    session.slopes(trial)
+                    sloped = point
+                    if correlated:
+                        self.whiten(table)
+                return serve(state)
+
+            job = reducer.job(options, None, linear, address(box))
+            job.mirrors = self.mirrors()
+            return drive(job, self.progress, answer)
+
+        with np.errstate(all="ignore"):
+            return session.solve(options, run)

@@ -1,1 +1,0 @@
-"""Vector machine code for traced models, written with llvmlite, the LLVM layer of Numba."""

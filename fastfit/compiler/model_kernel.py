@@ -1,0 +1,158 @@
+"""The kernel of one model: its values, residuals and Jacobian on one block of points."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..graph.nodes import Node, ancestors
+from ..graph.operations import OPERATIONS
+from ..graph.thresholds import THRESHOLDS
+from ..records.layouts import INPUTS, OBSERVED, Block
+from . import special_math, vector_math
+from .lanes import INTEGER, Lanes, Routine, load, prefetch
+from .machine import LANES
+
+KINKS = frozenset({"absolute", "maximum", "minimum"})
+
+
+class BlockRoutine(Routine):
+    """``run(block)``, which evaluates nodes of a graph at the block's points.
+
+    ``across`` gives each lane parameters of its own, which then lie in memory as a vector each.
+    """
+
+    def __init__(self, outputs: Sequence[Node], exact_division: bool = False, across: bool = False) -> None:
+        super().__init__(1)
+        (block,) = self.arguments
+        fields = ("size", "params", "constants", "sources", "weights", "rows")
+        self.size, self.params, constants, self._sources, self._weights, self._rows = (
+            self.integer(block, getattr(Block, field).offset // 8) for field in fields
+        )
+        self._stride = self.integer(block, vars(Block)["rows"].offset // 8 + 2)
+        self._nodes = ancestors(outputs)
+        # Multiplying by a reciprocal can be one ulp off, which only a threshold would notice.
+        value_nodes = ancestors(outputs[:1])
+        self._reciprocals = not exact_division and not any(node.operation in THRESHOLDS for node in value_nodes)
+        self._unnudged = set(ancestors(node for node in value_nodes if node.operation in THRESHOLDS | KINKS))
+        self._nudge = load(self.builder, self.pointer(block, vars(Block)["nudge"].offset // 8), 1)
+        self._addresses = {
+            column: self.integer(self._sources, column)
+            for column in (OBSERVED, *(INPUTS + node.value for node in self._nodes if node.operation == "input"))
+        }
+
+        # What is the same at every point is computed once, before the loop, on one lane.
+        single: dict[Node, Lanes] = {}
+        width = LANES if across else 1
+        for node in self._nodes:
+            if node.operation == "number":
+                single[node] = self.number(node.value, width)
+            elif node.operation == "parameter":
+                single[node] = load(self.builder, self.pointer(self.params, node.value * width), width)
+            elif node.operation == "constant":
+                single[node] = load(self.builder, self.pointer(constants, node.value), 1).shuffle([0] * width)
+            elif not node.varies:
+                single[node] = self._apply(node, single)
+        for node in self._nodes:
+            if node.varies and node.operation == "divide" and node.operands[1] in single:
+                self._inverse(single[node.operands[1]])
+        self._single = single
+        self.use_width(LANES)
+
+    def use_width(self, width: int) -> None:
+        """Work on that many points at a time from here on."""
+
+        def widened(value: Lanes) -> Lanes:
+            return value.shuffle([lane % value.width for lane in range(width)])
+
+        self._width, self._common = width, {node: widened(value) for node, value in self._single.items()}
+        for node, value in self._single.items():
+            if "inverse" in value.derived:
+                self._common[node].derived["inverse"] = widened(value.derived["inverse"])
+
+    @staticmethod
+    def _inverse(value: Lanes) -> Lanes:
+        if "inverse" not in value.derived:
+            value.derived["inverse"] = 1 / value
+        return value.derived["inverse"]
+
+    def _is_nudged(self, node: Node) -> bool:
+        """Rounding is noise only in what changes with the parameters. Before a kink, a nudge could be a jump."""
+        changing = node if node.operation in ("add", "subtract") else node.operands[0]
+        return bool(changing.parameters) and node not in self._unnudged
+
+    def _apply(self, node: Node, values: dict[Node, Lanes]) -> Lanes:
+        operands = [values[operand] for operand in node.operands]
+        if node.operation == "divide" and node.operands[0].is_number(1):
+            return self._inverse(operands[1])
+        if node.operation == "divide" and node.varies and self._reciprocals:
+            return operands[0] * self._inverse(operands[1])
+        if node.operation in ("add", "subtract", "log", "power") and self._is_nudged(node):
+            nudge = self._nudge.shuffle([0] * operands[0].width)
+            if node.operation in ("add", "subtract"):  # which costs no more than the sum alone
+                return operands[0].fma(nudge, operands[1] if node.operation == "add" else -operands[1])
+            operands[0] *= nudge
+        compute = OPERATIONS[node.operation].compute
+        if not isinstance(compute, str):
+            return compute(*operands)
+        for module in (vector_math, special_math):
+            if hasattr(module, compute):
+                return getattr(module, compute)(*operands)
+        return operands[0].each(compute, *operands[1:])
+
+    def column(self, column: int, point: Any) -> Lanes:
+        if column not in self._addresses:
+            return load(self.builder, self.pointer(self.integer(self._sources, column), point), self._width)
+        return load(self.builder, self.pointer(self._addresses[column], point), self._width)
+
+    def prefetch(self, point: Any) -> None:
+        """Let the same points of the next block travel from memory while these are worked on."""
+        for address in self._addresses.values():
+            for offset in range(0, self._width, 8):
+                later = self.builder.add(self.builder.add(point, self.size), INTEGER(offset))
+                prefetch(self.builder, self.pointer(address, later))
+
+    def weight(self, point: Any) -> Lanes:
+        return load(self.builder, self.pointer(self._weights, point), self._width)
+
+    def evaluate(self, outputs: Sequence[Node], point: Any, moved: dict[int, Lanes] | None = None) -> list[Lanes]:
+        """The outputs at one vector of points, with the inputs in ``moved`` replaced."""
+        values = dict(self._common)
+        for node in ancestors(outputs):
+            if node.operation == "input":
+                given = (moved or {}).get(node.value)
+                values[node] = self.column(INPUTS + node.value, point) if given is None else given
+            elif node.varies:
+                values[node] = self._apply(node, values)
+        return [values[node] for node in outputs]
+
+    def write(self, row: int, point: Any, value: Lanes) -> None:
+        builder = self.builder
+        value.store(self.pointer(self._rows, builder.add(builder.mul(INTEGER(row), self._stride), point)))
+
+    def write_weighted(self, first: int, point: Any, values: Sequence[Lanes], weight: Lanes) -> None:
+        used = weight.differs(0)  # an omitted point may hold NaN
+        for row, value in enumerate(values, first):
+            self.write(row, point, used.select(value * weight, 0))
+
+
+def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool = False) -> bytes:
+    """Fill a block's rows. With no ``slopes``, the Jacobian's rows are left as they are."""
+    outputs = [value, *slopes]
+    routine = BlockRoutine(outputs, across=across)
+    builder, done = routine.builder, INTEGER(0)
+    calls = sum(node.varies and OPERATIONS[node.operation].effort > 0 for node in ancestors([value]) if node.operands)
+    # A function is one long chain of dependent steps. If there are few, several vectors side by side fill the waits.
+    for width in (4 * LANES, LANES) if 0 < calls <= 3 else (2 * LANES, LANES) if 0 < calls <= 6 else (LANES,):
+        routine.use_width(width)
+        span = builder.and_(builder.sub(routine.size, done), INTEGER(-width))
+        with routine.loop(span, width) as offset:
+            point = builder.add(done, offset)
+            if not across:
+                routine.prefetch(point)
+            fitted, *columns = routine.evaluate(outputs, point)
+            residual = routine.column(OBSERVED, point) - fitted
+            routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))
+            routine.write(count + 1, point, fitted)
+        done = builder.add(done, span)
+    return routine.finish()

@@ -1,1 +1,0 @@
-"""Compiling and caching models, and running the kernels: on threads, in Python or on Dask."""

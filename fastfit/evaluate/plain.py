@@ -1,0 +1,245 @@
+"""A model run as plain Python, with the user's Jacobian or finite differences."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..records.layouts import POISSON, SQUARED, UNDETERMINED
+from ..records.settings import EPSILON, Options
+from ..records.solution import FLOAT, Solution
+from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
+from .differences import Differences
+from .sound_bounds import TOLERABLE, sound_box
+
+Run = Callable[[Options, np.ndarray], Solution]  # the solver, from a box
+
+TOLERANCE = Options().tolerance
+ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
+# The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
+ROUGHNESS = (EPSILON, 1e-10, 1e-7)
+
+
+class ShapeMismatch(ValueError):
+    """The model's value does not list the points of y."""
+
+
+def fits_shape(value: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Whether a model's value lists the points of y one for one. Axes of length 1 do not count."""
+    first, second = ([size for size in shape if size != 1] for shape in (value, wanted))
+    return math.prod(value) == math.prod(wanted) and (first == second or len(first) < 2 or len(second) < 2)
+
+
+def spread_over(value: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A model's value as one number for each point of y."""
+    if value.shape != shape and not fits_shape(value.shape, shape):
+        try:
+            value = np.broadcast_to(value, shape)
+        except ValueError:
+            raise ShapeMismatch(
+                f"the model returns shape {value.shape} but y has shape {shape}; give one y for each value"
+            ) from None
+    return value.reshape(-1)
+
+
+def call_model(function: Callable[..., Any], x: Any, params: Any) -> np.ndarray:
+    """The model's value, as an array. It gets its own copy of x, which it is free to change."""
+    if type(x) is tuple:
+        x = tuple(row.copy() for row in x)
+    return _as_numbers(function(x.copy() if type(x) is np.ndarray else x, *params))
+
+
+def _as_numbers(value: Any) -> np.ndarray:
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):  # NumPy's masked arrays, and astropy's
+        value = np.where(value.mask, np.nan, np.asarray(getattr(value, "unmasked", value)))
+    value = np.asarray(value)
+    if value.dtype.kind == "c":
+        raise TypeError("the model returns complex values; fit np.concatenate([f.real, f.imag]) to the same of y")
+    if value.dtype.kind not in "biuf":
+        try:
+            return np.array([float(item) for item in value.flat]).reshape(value.shape)
+        except (TypeError, ValueError):
+            raise TypeError(f"the model must return real numbers, not {value.flat[0]!r}") from None
+    return value
+
+
+@lru_cache(maxsize=256)
+def _for_differences(options: Options, spare: int) -> Options:
+    """Each further digit costs a call for every parameter, so the default asks for fewer if there are spare points."""
+    tolerance = min(TOLERANCE * max(spare, 1), ENOUGH)
+    return options._replace(tolerance=tolerance) if options.tolerance == TOLERANCE else options
+
+
+@lru_cache(maxsize=256)
+def _with_precision(options: Options, value_error: float, slope_error: float) -> Options:
+    return options._replace(value_error=value_error, slope_error=slope_error)
+
+
+class PythonEvaluator:
+    """The `Evaluator` of a function that was not compiled."""
+
+    def __init__(
+        self, function: Callable[..., Any], x: Any, shape: tuple[int, ...], jac: Callable[..., Any] | None
+    ) -> None:
+        self.function, self.x, self.shape, self.jac = function, x, shape, jac
+        self.precision = EPSILON
+        self._flat = (math.prod(shape),) if type(x) is np.ndarray else None
+
+    def is_linear(self, free: int) -> bool:
+        return False
+
+    def _call(self, params: Any) -> np.ndarray:
+        """The values, perhaps in a buffer that the model will use again."""
+        if self._flat is None:
+            value = call_model(self.function, self.x, params)
+        else:
+            value = self.function(self.x.copy(), *params)
+            if type(value) is np.ndarray and value.dtype is FLOAT and value.shape == self._flat:
+                return value
+            value = _as_numbers(value)
+        if value.dtype.kind == "f" and value.dtype.itemsize < 8:
+            self.precision = float(np.finfo(value.dtype).eps) / 2
+        return spread_over(value.astype(float, copy=False), self.shape)
+
+    def values(self, params: np.ndarray) -> np.ndarray:
+        return self._call(params).copy()
+
+    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
+        return PythonSession(self, table, box, used)
+
+
+class PythonSession:
+    """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
+
+    def __init__(self, model: PythonEvaluator, table: np.ndarray, box: Any, used: np.ndarray | None) -> None:
+        self.model, self.call, self.table, self.box, self.used = model, model._call, table, box, used
+        self.differences: Differences | None = None
+        self._known: np.ndarray | None = None  # the values for the next pass
+        self.hasty = False
+        self._visited: set[bytes] = set()
+
+    def values(self, params: np.ndarray) -> np.ndarray:
+        known, self._known = self._known, None
+        self._visited.add(params.tobytes())
+        return self.call(params.flat) if known is None else known
+
+    def _differ(self, box: np.ndarray, precision: float, central: bool) -> Differences:
+        self.differences = Differences(self.call, box, self.table, self.used, precision, central)
+        return self.differences
+
+    def slopes(self, params: np.ndarray) -> None:
+        if self.differences is not None:
+            return self.differences.fill(params)
+        model, table = self.model, self.table
+        if model.jac is None:
+            box = np.array(np.broadcast_arrays(params, -math.inf, math.inf))
+            return self._differ(box, model.precision, True).fill(box[0])
+        slopes, shape = call_model(model.jac, model.x, params), table[:-1].T.shape
+        if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[1] and shape[1] > 1):
+            raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
+        table[:-1] = slopes.reshape(shape).T
+
+    def solve(self, options: Options, run: Run) -> Solution:
+        model, box = self.model, self.box
+        self._known = self.call(box[0].flat)  # which shows its precision
+        if model.jac is None:
+            differences = self._differ(box, model.precision, model.precision > EPSILON)
+            options = _for_differences(options, min(len(self._known) - len(differences.free), 1000))
+            self.hasty = options.loss not in (SQUARED, POISSON) and not (options.method or differences.central)
+        solution, self.hasty = run(self._with_errors(options), box), False
+        solution = self._made_sure(solution, options, run)
+        if (sound := sound_box(self.call, solution.params, box, model.precision)) is not None:
+            solution = self._made_sure(self._start_again(sound, options, run), options, run)
+        if options.with_errors and solution.head.status == CONVERGED and not (options.ridge or options.lasso):
+            self._restore_signs(solution)
+        return solution
+
+    def _made_sure(self, solution: Solution, options: Options, run: Run) -> Solution:
+        if not self._is_doubtful(solution):
+            return solution
+        self._check_repeatable(solution.params)
+        return solution if self.model.jac else self._go_on_carefully(solution, options, run)
+
+    def _start_again(self, box: np.ndarray, options: Options, run: Run) -> Solution:
+        """From the same start, within bounds at which the values are noisy but usable."""
+        self.box, self._known = box, None
+        if self.model.jac is None:
+            self._differ(box, max(self.model.precision, TOLERABLE), True)
+        return run(self._with_errors(options), box)
+
+    def _with_errors(self, options: Options) -> Options:
+        differences = self.differences
+        precision = self.model.precision if differences is None else differences.precision
+        error = precision if differences is None else precision**0.5
+        if differences is not None and differences.error:  # in whole powers of two, since settings are cached
+            error = min(2.0 ** math.ceil(math.log2(differences.error)), 10 * error)
+        return _with_precision(options, precision, error)
+
+    def _is_doubtful(self, solution: Solution) -> bool:
+        head = solution.head
+        if head.status != CONVERGED or self.differences is None:
+            return head.status in (STALLED, MAX_ITERATIONS)
+        if self.differences.central:
+            return self.differences.error > 1e-3
+        # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
+        # A robust fit always ends with a pass for its errors, so it is hasty instead.
+        if head.flags & UNDETERMINED or (solution.params.tobytes() in self._visited and not head.scale > 0):
+            return True
+        return self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
+
+    def _go_on_carefully(self, solution: Solution, options: Options, run: Run) -> Solution:
+        """Continue with central differences, for ever rougher values."""
+        for precision in sorted({max(each, self.model.precision) for each in ROUGHNESS}):
+            done, params = solution.head.iterations, solution.params
+            if not self._is_doubtful(solution) or done >= options.max_iterations:
+                break
+            box = np.array([params, *self.box[1:]])
+            differences = self._differ(box, precision, True)
+            self.table[-1] = self._known = self.call(params).copy()
+            differences.fill(params)
+            if precision > self.model.precision and differences.blur > 1e-4:
+                break  # under so much rounding, any point would pass for the minimum
+            # An estimated scale can chase the roughness without end, so it must leave steps for a rougher try.
+            share = 2 if solution.head.scale > 0 and precision < ROUGHNESS[-1] else 1
+            left = options._replace(max_iterations=-((done - options.max_iterations) // share))
+            solution = run(self._with_errors(left), box)
+            solution.head.iterations += done
+        return solution
+
+    def _check_repeatable(self, params: np.ndarray) -> None:
+        first, second = (np.nan_to_num(self.call(params)) for _ in range(2))
+        if abs(second - first).max() > 1e-9 * abs(first).max():
+            raise ValueError(
+                "the model gave different values for the same parameters: it draws random numbers or keeps "
+                "state. Draw them once, outside the model"
+            )
+
+    def _restore_signs(self, solution: Solution) -> None:
+        """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
+        params, variance = solution.params, solution.head.variance
+        if min(map(operator.mul, params.tolist(), self.box[0].tolist())) >= 0:
+            return
+        turned = [
+            [j]
+            for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))
+            # One that is consistent with zero has no sign to speak of.
+            if value * start < 0
+            and lower <= -value <= upper
+            and not value * value < 4 * solution.inverse[j, j] * variance
+        ]
+        if not turned:
+            return
+        values = self.call(params).copy()
+        for group in [[j for (j,) in turned]] + turned * (len(turned) > 1):
+            signs = np.ones(len(params))
+            signs[group] = -1
+            with suppress(ArithmeticError, ValueError):
+                if (params * self.box[0])[group[0]] < 0 and np.array_equal(self.call(params * signs), values, True):
+                    params *= signs
+                    solution.inverse[:] *= np.outer(signs, signs)

@@ -1,0 +1,1 @@
+"""What follows from a fit: its statistics, curves, intervals, bands and validation."""

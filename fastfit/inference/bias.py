@@ -1,0 +1,146 @@
+"""A result's bias, and limits that allow for it. It is measured when first needed."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backends.local import CompiledSource
+from ..evaluate.source import FITTED
+from ..records.errors import FitWarning
+from ..records.layouts import INPUTS, MASK, OBSERVED, SIGMA
+from ..records.settings import Options
+from .global_row import Whole, whole_of
+from .levels import multiplier, refit_options
+from .repeats import MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+MATTERS = 0.3  # in standard errors. A smaller bias takes less than one point from a coverage of 95%
+STRAIGHT = 1e-4  # of a point's sigma: a curve that bends less than this within sigma_x is a line
+
+
+def with_noise_in_x(source: CompiledSource, noise: Any) -> CompiledSource:
+    """The source with each uncertain predictor moved by its errors times ``noise()``."""
+    columns, (first_error, *uncertain) = list(source.columns), source.variant
+    for errors, index in zip(columns[INPUTS + first_error :], uncertain, strict=False):
+        columns[INPUTS + index] = columns[INPUTS + index] + errors * noise()
+    return source.with_columns(columns, source.points)
+
+
+class ErrorsInX:
+    """A `World` whose true x are those of ``source``. Its two halves are the same points."""
+
+    def __init__(self, source: CompiledSource, options: Options, box: np.ndarray, scale: float) -> None:
+        self.source, self.options, self.box, self.scale = source, options, box, scale
+        self.params, self.half = box[0], source.points // 2
+        self.truth = self._values(source)
+
+    def _values(self, source: CompiledSource) -> np.ndarray:
+        return source.unweighted().row(Options(), self.params, FITTED)
+
+    def _moved(self, random: np.random.Generator) -> tuple[CompiledSource, np.ndarray]:
+        """The source with noise in x, and for each pair how far the curve bends over it: NaN outside its domain."""
+        moved = with_noise_in_x(self.source, lambda: self.scale * mirrored(random, self.truth.shape))
+        return moved, np.tile((self._values(moved) - self.truth).reshape(2, -1).sum(axis=0), 2)
+
+    def is_straight(self) -> bool:
+        """A line or a plane has no such bias."""
+        with np.errstate(all="ignore"):
+            bends = self._moved(np.random.default_rng(0))[1]
+            return not (abs(bends) > STRAIGHT * self.scale * self.source.columns[SIGMA]).any()
+
+    def repeat(self, seed: int) -> ErrorsInX | None:
+        random, columns = np.random.default_rng(seed), self.source.columns
+        moved, bends = self._moved(random)
+        noise = self.scale * columns[SIGMA] * mirrored(random, self.truth.shape)
+        simulated = moved.with_data(self.truth + noise, ~np.isfinite(bends + noise + columns[OBSERVED]))
+        solution = simulated.solve_whole(self.options, self.box, False)
+        head = solution.head
+        if not (head.dof > 0 and head.chi2 < math.inf):
+            return None
+        box = np.array([solution.params, *self.box[1:]])
+        return ErrorsInX(_doubled(simulated, np.arange(self.half)), self.options, box, self.scale)
+
+
+def _doubled(source: Any, index: np.ndarray) -> CompiledSource:
+    taken: CompiledSource = source.take(np.tile(index, 2))
+    if taken.columns[MASK] is not None:
+        taken.columns[MASK] = taken.columns[MASK] != 0
+    return taken
+
+
+def _of_errors_in_x(result: Result) -> Bias | None:
+    problem = result._problem
+    options = refit_options(result, TOLERANCE, False)._replace(ridge=0.0, lasso=0.0, max_iterations=MOST_STEPS)
+    source = _doubled(problem.source, copies_of(problem.source.points, 1))
+    world = ErrorsInX(source, options, np.array([result.params, *problem.box[1:]]), result.scale)
+    if world.is_straight():
+        return None
+    result._points.check()
+    return _measured(measure_bias(world))
+
+
+def _of_global_row(result: Result, whole: Whole) -> Bias | None:
+    """The row's own parameters follow the common ones."""
+    if whole.measure_bias is None:
+        return None
+    result._points.check()
+    if (shared := _measured(whole.measure_bias())) is None:
+        return None
+    errors, common = result.stderr, whole.common
+    known = (errors[common] > 0) & (errors[common] < np.inf)
+    corr = np.nan_to_num(result.corr)[:, common][:, known]
+    response = np.nan_to_num(errors, posinf=0)[:, None] * corr @ np.linalg.pinv(corr[common][known], hermitian=True)
+    return Bias(*(response / errors[common][known] @ part[known] for part in shared))
+
+
+def _measured(bias: Bias | None) -> Bias | None:
+    if bias is None:
+        message = "the fit's bias is not known, as refits of simulated data failed; the limits do not allow for it"
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return bias
+
+
+def _if_it_matters(result: Result, bias: Bias) -> Bias | None:
+    """It does if it matters to any combination of the parameters."""
+    known = (result.stderr > 0) & (result.stderr < np.inf)
+    pulls = bias.size[known] / result.stderr[known]
+    inverse = np.linalg.pinv(result.corr[np.ix_(known, known)], hermitian=True)
+    if not pulls @ inverse @ pulls > MATTERS**2:
+        return None
+    return Bias(*(np.where(known, part.T, 0.0).T for part in bias))
+
+
+def _find_bias(result: Result) -> Bias | None:
+    whole, data = whole_of(result), result._problem.data
+    if data is None or (whole is None and data.sigma_x is None) or not (result.success and 0 < result.scale < math.inf):
+        return None
+    bias = _of_global_row(result, whole) if whole else _of_errors_in_x(result)
+    return bias and _if_it_matters(result, bias)
+
+
+def bias_of(result: Result, measure: bool = True) -> Bias | None:
+    """None if the estimator has none that matters; or, without ``measure``, if it is not yet known."""
+    if measure and "_bias" not in vars(result):
+        vars(result)["_bias"] = _find_bias(result)
+    bias: Bias | None = vars(result).get("_bias")
+    return bias
+
+
+def allow_for_bias(result: Result, limits: np.ndarray, level: float, method: str) -> np.ndarray:
+    """Move each parameter's limits by its bias, and widen them by the doubt in that."""
+    if (bias := bias_of(result)) is None:
+        return limits
+    middle = result.params - bias.apparent if method == "bootstrap" else result.params
+    doubt = multiplier(result, level) * np.linalg.norm(bias.doubt, axis=1, keepdims=True)
+    reach = np.hypot(limits - middle[:, None], doubt)
+    moved = (result.params - bias.size)[:, None] + reach * [-1, 1]
+    if method == "covariance":
+        return moved
+    bounds = result._problem.box[1:].T
+    return np.where(limits == bounds, limits, np.clip(moved, bounds[:, :1], bounds[:, 1:]))

@@ -1,0 +1,162 @@
+"""The studentised bootstrap: Davison and Hinkley, "Bootstrap Methods and their Application" (1997), 5.2.
+
+Quantiles of the refitted values themselves cover too little with few points, since they treat an
+estimated noise as known. Those of (refit - fit)/(the refit's own error) do not.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backends.local import CompiledSource
+from ..evaluate.source import progress_bar
+from ..problem.options import whole
+from ..records.errors import FitWarning
+from ..records.layouts import OBSERVED
+from ..records.status import CONVERGED
+from ..solve.linear import constrained_fit, constrained_twin
+from .bias import with_noise_in_x
+from .levels import refit_options, require_refittable
+
+if TYPE_CHECKING:
+    from ..problem.pipeline import Problem
+    from ..results.result import Result
+
+SLAB = 1 << 20  # numbers that are simulated, or returned by the refits, at one time
+TOLERANCE = 1e-2  # in standard errors, before the last step; well below the noise of any quantile
+
+
+class Experiment:
+    """Data like those that were fitted, with the fit as the truth."""
+
+    def __init__(self, result: Result, seed: int) -> None:
+        self.result, self.source, self.random = result, result._problem.source, np.random.default_rng(seed)
+        weighted = result._points.sample(None)[1]
+        used = ~np.isnan(weighted)
+        self.used: Any = slice(None) if used.all() else used
+        self.truth = result._points.fitted().reshape(-1)[self.used]
+        self.errors = None if result._unweighted or result.loss == "poisson" else result._points.errors()[self.used]
+        self.pool = None if result.absolute_sigma else self._pool(weighted[self.used])
+
+    def _pool(self, residuals: np.ndarray) -> np.ndarray:
+        """The residuals, corrected for what the fit has taken out of them."""
+        result = self.result
+        if result.loss == "absolute":  # the curve passes through as many points as it has parameters
+            residuals = np.sort(abs(residuals))[-int(result.dof) :]
+        elif result._is_robust:
+            residuals = residuals * math.sqrt(result.n_points / result.dof)
+        if result._is_robust:  # with both signs, their centre is zero under any loss
+            return np.concatenate([residuals, -residuals])
+        centred = residuals - residuals.mean()
+        return centred * (result.scale / (centred.std() or 1))
+
+    def _noise(self, shape: tuple[int, int]) -> np.ndarray:
+        if self.pool is None:  # in opposite pairs, which is as accurate and halves the drawing
+            noise, half = np.empty(shape), shape[0] // 2
+            np.negative(self.random.standard_normal(out=noise[half:])[:half], out=noise[:half])
+            return noise
+        noise = self.pool.take(self.random.integers(len(self.pool), size=shape))
+        if self.result._is_robust or len(self.pool) < 20:
+            # Repeats of a few values would let a refit's scale collapse, so smooth them by a kernel.
+            noise += self.result.scale * len(self.pool) ** -0.2 * self.random.standard_normal(shape)
+            noise /= math.sqrt(1 + len(self.pool) ** -0.4)
+        return noise
+
+    def _observed(self, rows: int) -> np.ndarray:
+        shape, factor = (rows, len(self.truth)), getattr(self.source, "factor", None)
+        if self.result.loss == "poisson":
+            values = self.random.poisson(np.maximum(self.truth, 0), shape).astype(float)
+        else:
+            values = self._noise(shape)
+            if factor is not None:
+                values = values @ factor.T
+            elif self.errors is not None:
+                values *= self.errors
+            values += self.truth
+        if isinstance(self.used, slice):
+            return values
+        observed = np.tile(np.asarray(self.source.columns[OBSERVED], float), (rows, 1))
+        observed[:, self.used] = values
+        return observed
+
+    def refit_series(self, rows: int, twin: Problem) -> np.ndarray:
+        """The outcomes of that many repeats of a constrained polynomial, in its own coefficients."""
+        options, boxes = refit_options(self.result, TOLERANCE, True), twin.model.box[None]
+        return np.concatenate([constrained_fit(twin, y).solve_rows(options, boxes) for y in self._observed(rows)])
+
+    def refit(self, rows: int, samples: int) -> np.ndarray:
+        """The outcomes of that many repeats, of ``samples`` in all."""
+        result, source, observed = self.result, self.source, self._observed(rows)
+        options, linear = refit_options(result, TOLERANCE, True), result._problem.linear
+        boxes = np.broadcast_to([result.params, *result._problem.box[1:]], (rows, 3, source.count))
+        if not isinstance(source, CompiledSource):
+            return np.concatenate([source.with_data(y).solve_rows(options, boxes[:1], linear) for y in observed])
+        source = source.with_data(observed)
+        if result._problem.data.sigma_x is not None:
+            source = with_noise_in_x(source, lambda: result.scale * self.random.standard_normal(observed.shape))
+        return source.solve_rows(options, boxes, linear, batch=samples)
+
+
+def _replicates(result: Result, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The parameters and standard errors of the refits that converged, a slab at a time."""
+    experiment = Experiment(result._stable or result, seed)
+    source, twin = experiment.source, constrained_twin(result)
+    size = max(SLAB // (source.points + source.count**2), 1)
+    with progress_bar(result._problem.choices.progress if size < samples else False, total=samples) as show:
+        for first in range(0, samples, size):
+            number = min(size, samples - first)
+            rows = experiment.refit_series(number, twin) if twin else experiment.refit(number, samples)
+            good = rows["status"] == CONVERGED
+            params, inverse = rows["params"], rows["inverse"]
+            if result._stable and not twin:
+                matrix = result._stable._to_powers
+                params, inverse = params @ matrix.T, matrix @ inverse @ matrix.T
+            variance = 1.0 if result.absolute_sigma else rows["variance"][:, None]
+            yield params[good], np.sqrt(inverse.diagonal(0, 1, 2) * variance)[good]
+            show(first + len(rows))
+
+
+def _quantiles(values: np.ndarray, tail: float) -> np.ndarray:
+    """At the ranks ``(samples + 1) * tail`` from each end, which make a pivot's coverage exact."""
+    ordered, rank = np.sort(values.T, axis=1), max((len(values) + 1) * tail - 1, 0)
+    below, share = int(rank), rank % 1
+    return ordered[:, [below, -1 - below]] * (1 - share) + ordered[:, [below + 1, -2 - below]] * share
+
+
+def _studentised(result: Result, params: np.ndarray, errors: np.ndarray, tail: float) -> np.ndarray:
+    _, lower, upper = result._problem.box
+    best, stderr = result.params, result.stderr
+    low, high = _quantiles(np.nan_to_num((params - best) / errors), tail).T
+    # A bound cuts one tail of the pivot short, which would shorten the interval on the far side.
+    low = np.where((params == lower).any(axis=0), np.minimum(low, -high), low)
+    high = np.where((params == upper).any(axis=0), np.maximum(high, -low), high)
+    reach = np.where(np.isinf(stderr), [[np.inf], [-np.inf]], [high * stderr, low * stderr])
+    return np.clip(best - reach, lower, upper).T
+
+
+def bootstrap_limits(result: Result, level: float, samples: int = 1000, seed: int = 0) -> np.ndarray:
+    tail = 0.5 - 0.5 * level
+    samples, seed = whole(samples, "samples"), whole(seed, "seed", 0)
+    if samples < (least := math.ceil(1 / tail - 1e-9)):
+        raise ValueError(f"samples must be at least {least} to reach level={level}, not {samples}")
+    require_refittable(result)
+    result._points.check()
+    if not result._problem.source.is_local:
+        raise ValueError("the bootstrap needs the data in this process; use method='profile'")
+    if not result.absolute_sigma and result.dof < 2:
+        raise ValueError("with under 2 degrees of freedom there are no residuals to resample; use method='covariance'")
+    with np.errstate(all="ignore"):
+        params, errors = map(np.concatenate, zip(*_replicates(result, samples, seed), strict=True))
+        if len(params) < 3:
+            limits = np.full((len(result.names), 2), np.nan)
+        else:
+            limits = _quantiles(params, tail) if result.lasso else _studentised(result, params, errors, tail)
+    if (failed := samples - len(params)) > 0.2 * tail * samples:
+        message = f"{failed} of {samples} bootstrap refits failed and were left out, so the limits may be too narrow"
+        warnings.warn(message, FitWarning, stacklevel=4)
+    return limits

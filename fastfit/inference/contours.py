@@ -1,0 +1,113 @@
+"""The joint confidence region of two parameters.
+
+It is cut into slices between the first parameter's profile limits, and each slice is searched from
+its own lowest point. Rays from the minimum would miss the ends of a curved valley.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..problem.options import whole
+from ..solve.crossing import BOUND, CROSSED, EDGE
+from .bias import bias_of
+from .levels import joint_multiplier, read_level
+from .profiles import ENDINGS, Surface, is_quadratic, require_likelihood
+from .propagation import covariance_root
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+
+class Contour(np.ndarray):
+    """``(points, 2)`` values in order around a region. It knows its ``names``, ``level`` and ``best`` fit."""
+
+    names: tuple[str, str]
+    level: float
+    best: np.ndarray
+
+    def __array_finalize__(self, original: Any) -> None:
+        self.__dict__.update(getattr(original, "__dict__", {}))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from a contour is a plain array."""
+        return np.asarray(array)[()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _labelled, (np.asarray(self), self.names, self.level, self.best)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the region, into ``ax`` if given, as for a second level. Returns the matplotlib ``Figure``."""
+        from ..report.plots import plot_contour
+
+        return plot_contour(self, ax)
+
+
+def _labelled(points: np.ndarray, names: tuple[str, str], level: float, best: np.ndarray) -> Contour:
+    edge = points.view(Contour)
+    edge.names, edge.level, edge.best = names, level, best
+    return edge
+
+
+def _require_closed(name: str, endings: list[int]) -> None:
+    for ending in set(endings) - {CROSSED, BOUND, EDGE}:
+        raise ValueError(
+            f"the region does not close, as a limit of {name} {ENDINGS[ending]}; lower the level, or fit with bounds"
+        )
+
+
+def _ellipse(result: Result, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
+    if not np.isfinite(result.stderr[pair]).all():
+        raise ValueError("the region does not close, as the errors are infinite; fix a parameter, or add points")
+    root: Any = np.linalg.qr(np.pad(covariance_root(result)[pair].T, ((0, 2), (0, 0))), "r")
+    root *= np.copysign(1.0, root.diagonal())[:, None]
+    return result.params[pair] - multiplier * np.stack([np.cos(angles), np.sin(angles)], axis=1) @ root
+
+
+def _trace(result: Result, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
+    (first, second), surface, best = pair, Surface(result, multiplier), result.params
+    limits, endings, reached = surface.limits(pair)
+    for side, index in enumerate(pair):
+        _require_closed(result.names[index], endings[side::2])
+    low, high = limits[::2]
+    places = np.clip(0.5 * (low + high) - 0.5 * (high - low) * np.cos(angles), low, high)
+    tips = np.where((places < best[first])[:, None], reached[0], reached[2]) - best
+    shares = np.divide(places - best[first], tips[:, first], out=np.zeros_like(places), where=tips[:, first] != 0)
+    starts, held = best + shares[:, None] * tips, np.zeros(tips.shape, bool)
+    starts[:, first], held[:, first] = places, True
+    valley, heights = surface.refit_from_either(starts, best + (shares > 0.5)[:, None] * tips, held)
+
+    edge, rows = valley[:, pair], np.flatnonzero(np.array(heights) < 1 - 1e-5)  # a tip is on the edge already
+    if len(rows):
+        bases, inverse = np.array(heights)[rows], result._solution.inverse
+        with np.errstate(all="ignore"):
+            given_first = inverse - np.outer(inverse[first], inverse[first] / inverse[first, first])
+        lengths = np.where(angles[rows] < math.pi, -1, 1) * np.sqrt(1 - bases)
+        held[:, second] = True
+        directions = lengths[:, None] * surface.directions([second], given_first)
+        edge[rows, 1], ends, _ = surface.walk(
+            valley[rows], bases.tolist(), directions, [second] * len(rows), held[rows]
+        )
+        _require_closed(result.names[second], ends)
+        endings += ends
+    remarks = ["part of the contour is a bound, or the end of the model's domain"] * (set(endings) != {CROSSED})
+    if (strays := ~(np.array(heights) < 1.01)).any():
+        edge[strays] = np.nan
+        remarks.append(f"{strays.sum()} points of the contour are NaN: the refits lost the valley there")
+    surface.report(remarks)
+    return edge
+
+
+def contour(result: Result, first: str, second: str, level: float, points: int) -> Contour:
+    pair, level = [result._index(first), result._index(second)], read_level(level)
+    angles = np.linspace(0, 2 * math.pi, whole(points, "points", 4), endpoint=False)
+    require_likelihood(result)
+    if first == second or first in result.fixed or second in result.fixed:
+        raise ValueError(f"a contour needs two different free parameters, not {first} and {second}")
+    edge = (_ellipse if is_quadratic(result) else _trace)(result, pair, joint_multiplier(result, level), angles)
+    if bias := bias_of(result):
+        edge = np.clip(edge - bias.size[pair], *result._problem.box[1:, pair])
+    return _labelled(edge, (first, second), level, result.params[pair])

@@ -1,0 +1,156 @@
+"""What a result says about single points. This is the part that needs the data."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.tabulated import TabulatedSource
+from ..evaluate.source import FITTED, RESIDUAL, WEIGHT
+from ..problem.objectives.robust_losses import robust_weights
+from ..problem.pipeline import Problem
+from ..records.layouts import MASK, POISSON, SQUARED
+from ..records.solution import Solution
+from .curve import MODEL_CHANGED, gives_fitted_squares
+
+DATA_CHANGED = "the data have changed since the fit; data above 1 MB are referenced, not copied"
+
+
+class DataChanged(ValueError):
+    """Data that a result refers to are no longer those that were fitted."""
+
+
+class Totals(NamedTuple):
+    squares: float  # Σ(y - f)²
+    normalisation: float  # the part of -2 ln L that the data and their errors fix
+
+
+class Points:
+    def __init__(self, problem: Problem, solution: Solution, consensus: Any) -> None:
+        if problem.data is None:
+            raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; use predict(x)")
+        self.problem, self.solution, self.consensus = problem, solution, consensus
+        self.source = problem.source
+        if consensus is not None:  # the outliers were left out of the fit, but they have residuals
+            self.source = copy.copy(self.source)
+            self.source.columns = [*self.source.columns[:MASK], problem.data.mask, *self.source.columns[MASK + 1 :]]
+            self.source = self.source.with_data()
+
+    def check(self) -> None:
+        """Raise if referenced data, or a model that runs as plain Python, are no longer those that were fitted."""
+        problem = self.problem
+        if not problem.data.copied and problem.source.fingerprint(problem.options) != self.solution.head.fingerprint:
+            raise DataChanged(DATA_CHANGED)
+        if isinstance(problem.source, TabulatedSource) and not gives_fitted_squares(problem, self.solution):
+            raise ValueError(MODEL_CHANGED)
+
+    def _weighted(self, table: np.ndarray) -> np.ndarray:
+        """(y - f)/sigma from a table, NaN at omitted points."""
+        weighted = table[RESIDUAL]
+        if self.problem.options.loss == POISSON:
+            with np.errstate(all="ignore"):
+                weighted = np.where(weighted == 0, 0.0, weighted / np.sqrt(table[FITTED]))
+        return np.where(table[WEIGHT] == 0, np.nan, weighted)
+
+    def sample(self, index: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """f and (y - f)/sigma, NaN where not fitted: at all points, or at some of a compiled model's."""
+        self.check()
+        source: Any = self.problem.source
+        table = (source if index is None else source.take(index)).table(self.problem.options, self.solution.params)
+        return table[FITTED], self._weighted(table)
+
+    def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Places, y - f and 1/sigma, both NaN at omitted points."""
+        self.check()
+        problem, first = self.problem, 0
+        source = problem.source if fitted_only else self.source
+        plain = problem.data.covariance is None and problem.data.sigma_x is None
+        fitted = None if plain else self.fitted().reshape(-1)
+        for table in source.tables(problem.options, self.solution.params):
+            part = slice(first, first := first + table.shape[1])
+            values = table[FITTED] if fitted is None else fitted[part]
+            weights = np.where(table[WEIGHT] == 0, np.nan, table[WEIGHT])
+            with np.errstate(all="ignore"):
+                residuals = np.asarray(problem.data.y[part]) - values + 0 * weights
+            yield part, residuals, weights
+
+    def _weighted_residuals(self) -> np.ndarray:
+        self.check()
+        source, options, params = self.source, self.problem.options, self.solution.params
+        if options.loss == POISSON:
+            weighted = np.concatenate([self._weighted(table) for table in source.tables(options, params)])
+        else:
+            weighted = source.row(options, params, RESIDUAL)
+        return weighted.reshape(self.problem.data.shape)
+
+    def fitted(self) -> np.ndarray:
+        self.check()
+        options = self.problem.options._replace(omit_nan=False)
+        return self.source.unweighted().row(options, self.solution.params, FITTED).reshape(self.problem.data.shape)
+
+    def jacobian(self) -> np.ndarray:
+        self.check()
+        options, count = self.problem.options._replace(omit_nan=False), self.source.count
+        table = self.source.unweighted().table(options, self.solution.params, True)
+        return table[:count].T.reshape(*self.problem.data.shape, count)
+
+    def errors(self) -> np.ndarray:
+        """The given standard error of each point, flat. Only for a fit that has them."""
+        self.check()
+        data: Any = self.problem.data
+        return np.asarray(data.sigma) if data.covariance is None else np.sqrt(data.covariance.diagonal())
+
+    def residuals(self) -> np.ndarray:
+        data = self.problem.data
+        if data.sigma is data.covariance is None and self.problem.options.loss != POISSON:
+            return self._weighted_residuals()
+        residuals = np.empty(self.source.points)
+        for part, values, _ in self._chunks():
+            residuals[part] = values
+        return residuals.reshape(data.shape)
+
+    def normalized(self, scale: float) -> np.ndarray:
+        weighted = self._weighted_residuals()
+        return weighted / scale if scale > 0 else weighted
+
+    def weights(self) -> np.ndarray:
+        weighted, options = self._weighted_residuals(), self.problem.options
+        if options.loss in (SQUARED, POISSON):
+            return 0 * weighted + (1.0 if self.consensus is None else self.inliers())
+        weights = robust_weights(options, self.solution.head.scale, weighted)
+        return weights if self.consensus is None else weights * self.inliers()
+
+    def inliers(self) -> np.ndarray:
+        if self.consensus is not None:
+            return self.consensus.inliers.reshape(self.problem.data.shape)
+        robust = self.problem.options.loss not in (SQUARED, POISSON)
+        return abs(self._weighted_residuals()) <= (3 * self.solution.head.scale if robust else math.inf)
+
+    @cached_property
+    def totals(self) -> Totals:
+        problem, squares, normalisation = self.problem, 0.0, 0.0
+        for part, residuals, weights in self._chunks(fitted_only=True):
+            squares += np.nansum(residuals**2)
+            if problem.options.loss == POISSON:
+                from scipy.special import gammaln, xlogy
+
+                counts = np.asarray(problem.data.y[part], float)[~np.isnan(weights)]
+                normalisation += 2 * np.sum(gammaln(counts + 1) + counts - xlogy(counts, counts))
+            else:
+                normalisation -= 2 * np.nansum(np.log(weights))
+        if problem.data.covariance is not None:
+            normalisation = 2 * np.log(problem.source.factor.diagonal()).sum()  # type: ignore[attr-defined]
+        return Totals(float(squares), float(normalisation))
+
+    def spread(self) -> float:
+        """The χ² of the best constant, under a covariance matrix."""
+        self.check()
+        data = self.problem.data
+        pair = self.problem.source.whiten(np.array([data.y, np.ones(data.y.size)]))  # type: ignore[attr-defined]
+        y, ones = pair if data.mask is None else pair[:, ~data.mask]
+        return float(np.sum((y - ones * (y @ ones) / (ones @ ones)) ** 2))

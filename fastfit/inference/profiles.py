@@ -1,0 +1,196 @@
+"""The error surface: the cost with some parameters held and the others refitted.
+
+Every search that is under way takes its next step in one compiled call.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..records.errors import FitWarning
+from ..records.status import CONVERGED
+from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, find_crossing
+from ..solve.linear import constrained_fit, constrained_twin
+from .levels import refit_options, require_refittable
+from .zero_means import slope_at_zero
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+LOWER = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
+INWARD = (1, 4, 16)  # standard errors
+ENDINGS = {
+    BOUND: "is its bound, which the profile meets first",
+    OPEN: "does not exist: the profile never rises that far",
+    EDGE: "is where the profile jumps, or the model stops being finite",
+    LOST: "is not known: the refits did not converge",
+}
+
+
+def require_likelihood(result: Result) -> None:
+    require_refittable(result)
+    if result.ridge or result.lasso or result._is_robust:
+        cause = f"loss={result.loss!r}" if result._is_robust else "a penalty"
+        raise ValueError(
+            f"with {cause} the cost is not a χ², so its rise sets no confidence level; use interval(method='bootstrap')"
+        )
+
+
+def is_quadratic(result: Result) -> bool:
+    """Whether the covariance describes the surface exactly, or as well as rounding lets a refit do."""
+    if not result.absolute_sigma and (result._is_exact or result.dof <= 0):
+        return True
+    problem = result._problem
+    return problem.linear and result.loss == "squared" and not np.isfinite(problem.box[1:, problem.free]).any()
+
+
+class Surface:
+    """Heights on it are rises of the cost, over the rise that lies ``multiplier`` standard errors out."""
+
+    def __init__(self, result: Result, multiplier: float) -> None:
+        result._points.check()
+        head, self.problem = result._solution.head, result._problem
+        self.result, self.multiplier = result, multiplier
+        self.floor, self.unit = head.cost, multiplier**2 * result._variance
+        # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
+        strictness = math.sqrt(max(head.cost / max(head.dof, 1) / self.unit, 1))
+        self.options = refit_options(result, 1e-4 / strictness, False)
+        self.slope = slope_at_zero(result)
+        twin = constrained_twin(result)
+        self.series = twin and constrained_fit(twin)
+        self.lowest, self.lowest_params = -LOWER / multiplier**2, None
+
+    def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """The parameters and the height from each start: infinity outside the model's domain, NaN on failure."""
+        problem = self.problem
+        boxes = np.empty((len(starts), *problem.box.shape))
+        boxes[:] = problem.box
+        boxes[:, 0] = np.minimum(np.maximum(starts, problem.box[1]), problem.box[2])
+        np.copyto(boxes[:, 1:], boxes[:, :1], where=held[:, None])
+        if self.series:
+            rows = self.series.solve_rows(self.options, boxes)
+        else:
+            rows = problem.source.solve_rows(self.options, boxes, problem.linear)
+        params, heights = rows["params"], []
+        for row, (status, cost) in enumerate(zip(rows["status"].tolist(), rows["cost"].tolist(), strict=True)):
+            height = (cost - self.floor) / self.unit
+            if height < self.lowest:
+                self.lowest, self.lowest_params = height, params[row]
+            # Even a refit that stopped early shows that the profile is no higher than that.
+            heights.append(height if status == CONVERGED or height < 1 else math.nan if cost < math.inf else math.inf)
+        return params, heights
+
+    def _refit_inside(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """`refit`, from further inside where the fit has a mean at zero and a start takes it below."""
+        params, heights = self.refit(starts, held)
+        for distance in INWARD if self.slope else ():
+            if self.slope and (outside := [row for row, height in enumerate(heights) if height == math.inf]):
+                moved = starts[outside] + distance * self.multiplier * self.slope.move * ~held[outside]
+                params[outside], found = self.refit(moved, held[outside])
+                heights = [found[outside.index(row)] if row in outside else each for row, each in enumerate(heights)]
+        return params, heights
+
+    def refit_from_either(
+        self, starts: np.ndarray, safer: np.ndarray, held: np.ndarray
+    ) -> tuple[np.ndarray, list[float]]:
+        """`refit`, and once more from the safer start wherever the first may have left the valley."""
+        params, heights = self._refit_inside(starts, held)
+        doubtful = [row for row, height in enumerate(heights) if not height < 1.5]
+        if doubtful:
+            again = self._refit_inside(np.where(held, starts, safer)[doubtful], held[doubtful])
+            for row, other, height in zip(doubtful, *again, strict=True):
+                if height < heights[row] or (height < math.inf and math.isnan(heights[row])):
+                    params[row], heights[row] = other, height
+        return params, heights
+
+    def directions(self, indices: list[int], inverse: np.ndarray) -> np.ndarray:
+        """For each parameter, the change of all of them that would reach a height of 1 on a parabola."""
+        directions = inverse.take(indices, 0)
+        if np.isfinite(directions).all() and (squares := inverse.diagonal().take(indices)).min() > 0:
+            return directions * np.sqrt(self.unit / squares)[:, None]
+        directions = np.where(np.isfinite(directions), directions, 0.0)
+        for row, index in zip(directions, indices, strict=True):
+            if row[index] > 0:
+                row *= math.sqrt(self.unit / row[index])
+            else:
+                row[:], row[index] = 0.0, 0.5 * abs(self.result.params[index]) or 1.0
+        return directions
+
+    def walk(
+        self, origins: np.ndarray, bases: list[float], directions: np.ndarray, indices: list[int], held: np.ndarray
+    ) -> tuple[list[float], list[int], np.ndarray]:
+        """Move one parameter from each origin, whose height is its base, until the height is 1.
+
+        Returns that parameter's values, how each search ended, and the last points that were reached.
+        """
+        (_, lower, upper), searches, distances = self.problem.box.tolist(), [], []
+        rows = list(range(len(indices)))
+        values, steps = (list(map(each.item, rows, indices)) for each in (origins, directions))
+        bounds = [(upper if step > 0 else lower)[index] for step, index in zip(steps, indices, strict=True)]
+        for value, step, bound in zip(values, steps, bounds, strict=True):
+            searches.append(find_crossing((bound - value) / step, -value / step if value / step < 0 else math.inf))
+            distances.append(next(searches[-1]))
+        reached, endings, ends = origins, [LOST] * len(rows), origins.copy()
+        while True:  # the arrays keep only the rows that are still searching
+            lengths = np.array(distances)[:, None]
+            params, heights = self.refit_from_either(origins + lengths * directions, reached, held)
+            going, near = [], []
+            for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
+                height = 0.0 if height < bases[row] else math.sqrt((height - bases[row]) / (1 - bases[row]))
+                near.append(height < 1.05 and distances[place] > FAINT)
+                try:
+                    distances[place] = searches[row].send(height)
+                    going.append(place)
+                except StopIteration as end:
+                    distance, ending = end.value
+                    values[row] = bounds[row] if ending == BOUND else values[row] + distance * steps[row]
+                    values[row], endings[row] = math.nan if ending == LOST else values[row], ending
+                    ends[row] = (params if near[-1] else reached)[place]
+            if not going:
+                return values, endings, ends
+            # The next start lies on the chord to the last good point.
+            good = np.array(near)[:, None]
+            reached = np.where(good, params, reached)
+            directions = np.where(good > held, (params - origins) / np.maximum(lengths, FAINT), directions)
+            if len(going) < len(rows):
+                rows, distances = [rows[place] for place in going], [distances[place] for place in going]
+                origins, reached, directions, held = (
+                    each.take(going, 0) for each in (origins, reached, directions, held)
+                )
+
+    def limits(self, indices: list[int]) -> tuple[list[float], list[int], np.ndarray]:
+        """`walk` from the minimum: down each of these parameters, and then up each."""
+        directions, both = self.directions(indices, self.result._solution.inverse), indices * 2
+        origins = self.result.params[None].repeat(len(both), 0)
+        held = np.array(both)[:, None] == np.arange(origins.shape[1])
+        return self.walk(origins, [0.0] * len(both), np.concatenate([-directions, directions]), both, held)
+
+    def report(self, remarks: list[str]) -> None:
+        """One warning, at the user's call, for these remarks and any lower minimum."""
+        if self.lowest_params is not None:
+            place = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.result.names, self.lowest_params, strict=True))
+            fall = -self.lowest * self.unit
+            remarks = [f"the profile found a lower minimum, by {fall:.3g}, near {place}: refit from there", *remarks]
+        if remarks:
+            warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
+
+
+def profile_limits(result: Result, multiplier: float) -> np.ndarray:
+    limits = result.params[:, None].repeat(2, 1)
+    indices = result._problem.free.nonzero()[0].tolist()
+    if indices:
+        surface = Surface(result, multiplier)
+        values, endings, _ = surface.limits(indices)
+        limits[indices] = np.array(values).reshape(2, -1).T
+        surface.report(
+            [
+                f"the {'lower' if side < len(indices) else 'upper'} limit of {result.names[index]} {ENDINGS[ending]}"
+                for side, (index, ending) in enumerate(zip(indices * 2, endings, strict=True))
+                if ending != CROSSED
+            ]
+        )
+    return limits

@@ -1,0 +1,176 @@
+"""The parameters' errors, carried to first order into the curve or any other function of them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..problem.arrays import as_real
+from ..problem.options import one_of
+from ..records.layouts import QR
+from ..records.solution import systems_of
+from .bias import bias_of
+from .global_row import whole_of
+from .levels import multiplier, read_level, require_minimum
+from .zero_means import further_change
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+CANCELS = 1e9  # the variance inflation from which sums over the covariance keep fewer than six digits
+
+
+def require_covariance(result: Result) -> None:
+    require_minimum(result)
+    if result.lasso:
+        raise ValueError(
+            "a lasso has no covariance; use interval(method='bootstrap'), or refit without it and with its zeros fixed"
+        )
+
+
+def covariance_root(result: Result) -> np.ndarray:
+    """F with F Fᵀ = cov: each column is an independent change of 1σ. It leaves out infinite errors."""
+    if result._stable and not result.undetermined:
+        root = result._stable._to_powers @ covariance_root(result._stable)
+        # Where a coefficient is fixed or penalised, the conversion leaves it more rounding than error.
+        return np.asarray(
+            root * (result.stderr / np.maximum(np.hypot.reduce(root, axis=1, initial=0), 1e-300))[:, None]
+        )
+    problem, errors = result._problem, result.stderr
+    known = np.flatnonzero((errors > 0) & (errors < np.inf))
+    root = np.zeros((len(errors), len(known)))
+    plain = not (result.ridge or result.undetermined or result.loss == "poisson")
+    if result._solution.head.inflation > CANCELS and plain and problem.data is not None:
+        # The Jacobian's own triangle has half the condition number, in digits.
+        result._points.check()
+        triangle = systems_of(problem.source.sums(problem.options, result.params, QR), len(errors))[:-1, :-1]
+        whole = whole_of(result)
+        shared = np.isin(known, whole.common if whole else [])
+        own, common = known[~shared], known[shared]
+        upper, size = np.asarray(np.linalg.qr(np.tril(triangle)[[*own, *common]].T, "r")), len(own)
+        root[own, :size] = inverse = np.linalg.inv(upper[:size, :size])
+        if whole and len(common):  # their errors come from all the rows, and this row's own parameters follow them
+            root[common, size:], root[own, size:] = whole.root, -inverse @ upper[:size, size:] @ whole.root
+        root *= np.sqrt(result._variance)
+    else:
+        values, vectors = np.linalg.eigh(result.corr[np.ix_(known, known)])
+        root[known] = errors[known, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return root
+
+
+def _point_errors(result: Result, x: Any, sigma: Any, shape: tuple[int, ...]) -> Any:
+    """The errors of new measurements, in the sense that ``sigma`` had in the fit."""
+    if sigma is not None:
+        errors = as_real(sigma, "sigma")[0]
+        if not (np.isfinite(errors) & (errors >= 0)).all():
+            raise ValueError("sigma must be finite and not negative")
+        try:
+            return np.broadcast_to(errors, shape)
+        except ValueError:
+            raise ValueError(f"sigma has shape {errors.shape}; give one value, or the band's shape {shape}") from None
+    if result._unweighted:
+        return 1.0
+    if result._problem.data is not None:
+        errors = result._points.errors()
+        if x is None:
+            return errors.reshape(shape)
+        if errors.min() != errors.max():
+            errors = errors[~np.isnan(result.residuals.reshape(-1))]  # omitted points may have any
+        if errors.min() == errors.max():
+            return errors[0]
+    raise ValueError("the error of a new measurement is not known from this fit; pass it as sigma")
+
+
+def _count_limits(mean: np.ndarray, error: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Quantiles of a count whose mean is uncertain: the negative binomial of variance ``mean + error²``."""
+    from scipy.special import nbdtrik
+
+    excess = np.maximum(error**2 / mean, 1e-6)
+    lower, upper = (
+        np.where(mean > 0, np.ceil(nbdtrik(tail, mean / excess, 1 / (1 + excess))), np.where(mean == 0, 0, np.nan))
+        for tail in (0.5 - 0.5 * level, 0.5 + 0.5 * level)
+    )
+    return np.where(np.isinf(error), 0, lower)[()], np.where(np.isinf(error), np.inf, upper)[()]
+
+
+def band(result: Result, x: Any, level: float, kind: str, sigma: Any) -> tuple[np.ndarray, np.ndarray]:
+    level, predicts = read_level(level), one_of(kind, "kind", ("confidence", "prediction")) == "prediction"
+    require_covariance(result)
+    if sigma is not None and not predicts:
+        raise ValueError("sigma is the error of a new measurement; it needs kind='prediction'")
+    if sigma is not None and result.loss == "poisson":
+        raise ValueError("loss='poisson' takes the errors from the counts; leave out sigma")
+    values, slopes = result.predict(x), result.jacobian(x)
+    with np.errstate(all="ignore"):
+        slopes = np.where(result.stderr == 0, 0.0, slopes)  # a fixed parameter's slope need not be finite
+        root = np.column_stack([covariance_root(result), further_change(result, multiplier(result, level))])
+        if bias := bias_of(result):
+            values, root = values - slopes @ bias.size, np.hstack([root, bias.doubt])
+        error = np.hypot.reduce(slopes @ root, axis=-1, initial=0.0)
+        error = np.where((slopes[..., np.isinf(result.stderr)] != 0).any(axis=-1), np.inf, error)
+        if predicts and result.loss == "poisson":
+            return _count_limits(values, error, level)
+        if predicts:
+            error = np.hypot(error, result.scale * _point_errors(result, x, sigma, error.shape))
+        half = multiplier(result, level) * error
+        return values - half, values + half
+
+
+def _caller(func: Callable[..., Any], names: tuple[str, ...]) -> Callable[[np.ndarray], Any]:
+    """The function, taking an array of all the parameters."""
+    if not callable(func):
+        raise TypeError(f"derived needs a function of the parameters, such as lambda {names[0]}: 1/{names[0]}")
+    arguments = inspect.signature(func).parameters.values()
+    named = [each for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    unknown = [each.name for each in named if each.name not in names and each.default is each.empty]
+    starred = any(each.kind == each.VAR_POSITIONAL for each in arguments)
+    in_place = all(each.name not in names or names.index(each.name) == place for place, each in enumerate(named))
+    required = sum(each.default is each.empty for each in named)
+    in_place &= all(each.kind != each.KEYWORD_ONLY or each.name not in names for each in named)
+    if in_place and (required == len(names) or (starred and required < len(names))):
+        return lambda params: func(*params)
+    if unknown:
+        raise TypeError(f"{unknown[0]!r} is not a parameter; take any of {', '.join(names)} by name, or all in order")
+    everything = any(each.kind == each.VAR_KEYWORD for each in arguments)
+    wanted = names if everything else [each.name for each in named if each.name in names]
+    return lambda params: func(**{name: params[names.index(name)] for name in wanted})
+
+
+def derived(result: Result, func: Callable[..., Any]) -> tuple[Any, Any]:
+    """By central differences along the columns of `covariance_root`, where correlations cannot cancel.
+
+    The function is never called outside the bounds: a parameter near one is differenced apart, on its free side.
+    """
+    require_covariance(result)
+    call, params, errors = _caller(func, result.names), result.params, result.stderr
+
+    def evaluate(at: np.ndarray) -> np.ndarray:
+        return as_real(call(at), "the function's value")[0].astype(float)
+
+    value, uncertain = evaluate(params), errors > 0
+    step = np.clip(1e-8 * np.max(abs(params[uncertain]) / errors[uncertain], initial=0), 1e-4, 0.1)  # in σ
+    _, lower, upper = result._problem.box
+    room = np.where(upper - params >= params - lower, upper - params, lower - params)  # on the wider side
+
+    def inwards(index: Any, distance: float) -> tuple[np.ndarray, float]:
+        """The value after a move of that distance, or of half the room, and the move."""
+        moved = params.copy()
+        moved[index] += np.copysign(min(distance, 0.5 * abs(room[index])), room[index])
+        return evaluate(moved), moved[index] - params[index]
+
+    changes, slopes = step * covariance_root(result), {}
+    near = abs(changes).max(axis=1, initial=0) > np.minimum(upper - params, params - lower)
+    for index in np.flatnonzero(near):
+        far, move = inwards(index, step * errors[index])
+        slopes[index] = (4 * inwards(index, 0.5 * abs(move))[0] - 3 * value - far) / move
+    error = np.zeros_like(value)
+    for change in changes.T:
+        central = np.where(near, 0.0, change)
+        rise = 0.5 * (evaluate(params + central) - evaluate(params - central))
+        error = np.hypot(error, (rise + sum(slope * change[index] for index, slope in slopes.items())) / step)
+    for index in np.flatnonzero(np.isinf(errors)):
+        error = np.where(inwards(index, 1e-3 * abs(params[index] or 1))[0] == value, error, np.inf)
+    return (value, error) if value.ndim else (float(value), float(error))

@@ -1,0 +1,112 @@
+"""Simulated repeats of a global fit, which show the bias of its common parameters."""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..evaluate.source import FITTED
+from ..problem.batch.batch_problem import BatchProblem
+from ..problem.batch.row_layout import Rows, take
+from ..records.layouts import POISSON
+from ..records.settings import Options
+from ..solve.shared.projection import Profile, minimise_common
+from .repeats import MOST_POINTS, MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
+
+MOST_SLOW_ROWS = 400  # of a model that is fitted a row at a time, each at some milliseconds
+
+
+def counts_at(mean: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The Poisson counts at the quantiles of that normal noise, so that mirrored noise gives opposite counts."""
+    from scipy.special import ndtr, pdtr
+
+    share, mean = ndtr(noise), np.maximum(mean, 0)
+    counts = np.maximum(np.round(mean + np.sqrt(mean) * noise + (noise**2 - 1) / 6), 0)  # by Cornish and Fisher
+    for _ in range(4):  # that guess is seldom more than one off
+        counts += 1.0 * (pdtr(counts, mean) < share) - ((counts > 0) & (pdtr(counts - 1, mean) >= share))
+    return np.asarray(counts)
+
+
+class SimulatedRows:
+    """A `World` of some rows of a batch, each taken twice. ``boxes`` start at the true parameters."""
+
+    def __init__(
+        self, problem: BatchProblem, rows: np.ndarray, boxes: np.ndarray, common: list[int], scale: float
+    ) -> None:
+        rows = np.tile(rows, 2)
+        blocks = [each.take(rows).reshape(len(rows), *each.inner) for each in problem.varying()]
+        self.problem, self.boxes = problem.filled(blocks, (len(rows),)), boxes[rows]
+        self.common, self.scale, self.params = common, scale, self.boxes[0, 0, common]
+        self.rows = slice(0, len(rows))
+
+    def _values(self, problem: BatchProblem) -> np.ndarray:
+        params = self.boxes[:, 0]
+        if problem.together:
+            return problem.source(self.rows).unweighted().values_of_rows(params)
+        sources = (problem.row(row, valid=True).source.unweighted() for row in range(len(params)))
+        return np.array([source.row(Options(), true, FITTED) for source, true in zip(sources, params, strict=True)])
+
+    def _simulated(self, random: np.random.Generator) -> BatchProblem:
+        problem, truth = copy.copy(self.problem), self._values(self.problem)
+
+        def as_rows(values: np.ndarray) -> Rows:
+            return Rows(values.reshape(len(truth), *problem.layout.inner), (len(truth),), problem.layout.inner)
+
+        def noisy(values: np.ndarray, errors: Any) -> np.ndarray:
+            size = self.scale if errors is None else self.scale * take(errors, self.rows)
+            return np.asarray(values + size * mirrored(random, truth.shape))
+
+        counted = problem.choices.options.loss == POISSON
+        observed = counts_at(truth, mirrored(random, truth.shape)) if counted else noisy(truth, problem.sigma)
+        missing = ~np.isfinite(observed + problem.y.take(self.rows))
+        if problem.sigma_x:
+            pairs = zip(problem.predictors, problem.sigma_x, strict=True)
+            problem.predictors = [as_rows(noisy(take(x, self.rows), errors)) for x, errors in pairs]
+            missing |= ~np.isfinite(self._values(problem))
+        problem.y = as_rows(observed)
+        problem.masks = [*problem.masks, as_rows(missing)] if missing.any() else problem.masks
+        return problem
+
+    def repeat(self, seed: int) -> SimulatedRows | None:
+        problem, boxes, common = self._simulated(np.random.default_rng(seed)), self.boxes.copy(), self.common
+        box = np.array([self.params, boxes[:, 1, common].max(axis=0), boxes[:, 2, common].min(axis=0)])
+        profile = Profile(problem, common, boxes, np.ones(len(boxes), bool))
+        outcomes = profile.set_out(box)
+        solution = minimise_common(profile, outcomes, box, TOLERANCE, MOST_STEPS)
+        if solution is None or not solution.head.cost < math.inf:
+            return None
+        # A row that failed keeps its place, so that the next repeat gives each row the same noise.
+        profile.remember(outcomes)
+        boxes[:, 0, common] = solution.params
+        return SimulatedRows(problem, np.arange(len(boxes) // 2), boxes, common, self.scale)
+
+
+class SharedBias:
+    """Call it for the `Bias` of a global fit's common parameters. That is measured once."""
+
+    def __init__(self, profile: Profile, outcomes: np.ndarray) -> None:
+        self.problem, self.common, self.used = copy.copy(profile.problem), profile.common, profile.used
+        self.outcomes = outcomes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ if self.problem.copied else {}  # a large batch's pickle has no rows that could ask
+
+    def __call__(self) -> Bias | None:
+        return self.bias
+
+    @cached_property
+    def bias(self) -> Bias | None:
+        problem, used, points = copy.copy(self.problem), np.flatnonzero(self.used), self.problem.layout.points
+        options = problem.choices.options._replace(max_iterations=Options().max_iterations)
+        problem.choices = problem.choices._replace(options=options, progress=False)
+        boxes = np.concatenate([problem.boxes(rows) for rows in problem.slabs()])
+        boxes[:, 0] = self.outcomes["params"]
+        absolute = problem.choices.has_absolute_errors(problem.sigma is not None)
+        scale = 1.0 if absolute else math.sqrt(self.outcomes["variance"][used[0]])
+        most = MOST_POINTS if problem.together else min(MOST_SLOW_ROWS * points, MOST_POINTS)
+        rows = used[copies_of(len(used), points, most)]
+        return measure_bias(SimulatedRows(problem, rows, boxes, self.common, scale))

@@ -1,0 +1,156 @@
+"""The compiled loop around the solver: one fit, or many."""
+
+import ctypes
+
+from ...compiler.build import kernel
+from ...compiler.primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
+from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Settings, Solver
+from ...records.status import CONVERGED, RUNNING, SKIPPED
+from ..reduce.blocks import open_block
+from ..reduce.passes import new_block, reduce_points, sums_size
+from ..solver.covariance import conclude
+from ..solver.edges import advance_on_edge, keep_to_edge
+from ..solver.levenberg_marquardt import advance
+from ..solver.memory import begin, close_solver, open_solver, resume
+from ..solver.runaways import judge_suspect, try_next_suspect
+
+JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(Settings)
+new_settings = local(Settings)
+new_solver, new_job, outcome_at, column_at = local(Solver), local(Job), record_at(Outcome), record_at(Column)
+
+
+@kernel
+def start(solver: Solver, row: int) -> int:
+    status = begin(solver, row)
+    if status == RUNNING and solver.settings.advance_hook:
+        return call(solver.settings.advance_hook, solver)
+    return status
+
+
+@kernel
+def proceed(solver: Solver) -> int:
+    """Give a finished pass to whoever asked for it: the solver, or what looks at an edge or at a runaway."""
+    if solver.suspect:
+        return judge_suspect(solver)
+    if solver.edge.task:
+        status = advance_on_edge(solver)
+    else:
+        status = call(solver.settings.advance_hook, solver) if solver.settings.advance_hook else advance(solver)
+        status = keep_to_edge(solver, status) if solver.edge.task or solver.edge.followed else status
+    if status == CONVERGED and solver.settings.with_errors and not solver.job.linear:
+        return try_next_suspect(solver)
+    return status
+
+
+@kernel
+def is_skipped(job: Job, row: int) -> bool:
+    return job.skip != 0 and vector_at(job.skip, row + 1)[row] != 0.0
+
+
+@kernel
+def serve(solver: Solver, block: Block, row: int) -> int:
+    """Answer the solver's request from the data, and let it proceed."""
+    if solver.request.kind == MEDIAN:
+        call(solver.settings.median_hook, solver, block, row)
+    else:
+        reduce_points(block, solver.job, row, solver.request, 0, solver.job.points, solver.fresh)
+    return proceed(solver)
+
+
+@kernel
+def serve_afresh(solver: Solver) -> int:
+    """The same for a caller who rewrites the job's columns between passes."""
+    block = new_block()
+    open_block(block, solver.job, solver.job.points)
+    block.params = solver.trial.address
+    status = serve(solver, block, 0)
+    release(block.memory)
+    return status
+
+
+@kernel
+def open_fit(solver: Solver, job: Job) -> int:
+    """Begin a fit that Python drives."""
+    open_solver(solver, job)
+    return start(solver, 0)
+
+
+@kernel
+def close_fit(solver: Solver, status: int) -> None:
+    if status != RUNNING:
+        conclude(solver, status, 0, outcome_at(solver.job.outcomes))
+    close_solver(solver)
+
+
+@kernel
+def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
+    """``progress`` is 0, or the address of the state to resume from."""
+    job = solver.job
+    block.resident, block.params = 0, solver.trial.address
+    status = start(solver, row)
+    status = SKIPPED if is_skipped(job, row) else status
+    if progress and status == RUNNING:
+        resume(solver, progress)
+    while status == RUNNING:
+        status = serve(solver, block, row)
+        if solver.iterations > 16 and job.queue.address != 0 and job.queue.stop == 0:
+            status = SKIPPED
+    conclude(solver, status, row, outcome_at(job.outcomes + row * job.outcome_stride))
+    if job.systems:
+        copy_bytes(solver.current.address, job.systems + sums_size(job.count) * row, sums_size(job.count))
+    return status
+
+
+@kernel
+def solve_rows(job: Job, first: int, stop: int) -> int:
+    """Fit rows ``first`` to ``stop``. Returns the status of the last."""
+    solver, block, status = new_solver(), new_block(), SKIPPED
+    open_solver(solver, job)
+    open_block(block, job, job.points)
+    for row in range(first, stop):
+        if job.sampler and call(job.sampler, job, row):
+            status = outcome_at(job.outcomes + row * job.outcome_stride).status
+        else:
+            status = solve_row(solver, block, row, 0)
+    release(block.memory)
+    close_solver(solver)
+    return status
+
+
+@kernel
+def solve_pieces(job: Job) -> None:
+    queue = job.queue
+    piece = claim(queue)
+    while piece < queue.stop:
+        solve_rows(job, piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total))
+        piece = claim(queue)
+
+
+@kernel
+def copy_settings(original: Settings, settings: Settings) -> None:
+    copy_bytes(original.address, settings.address, SETTINGS_SIZE)
+
+
+@kernel
+def copy_job(original: Job, job: Job, spare: int) -> int:
+    """Copy a job and its columns, which the caller releases. Returns the address of that many spare bytes."""
+    size = COLUMN_SIZE * (INPUTS + original.inputs)
+    memory = allocate(size + spare)
+    copy_bytes(original.address, job.address, JOB_SIZE)
+    copy_bytes(original.columns.address, memory, size)
+    job.columns = column_at(memory)
+    return memory + size
+
+
+@kernel
+def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers: int, outcome: int) -> int:
+    """Do a job on other contiguous data. ``numbers`` are the box and then the constants."""
+    job = new_job()
+    copy_job(original, job, 0)
+    job.points, job.box, job.constants, job.outcomes = points, numbers, numbers + 24 * job.count, outcome
+    job.columns[OBSERVED].data, job.columns[SIGMA].data = y, sigma
+    for k in range(job.inputs):
+        job.columns[INPUTS + k].data = x + 8 * points * k
+    status = solve_rows(job, 0, 1)
+    release(job.columns.address)
+    return status

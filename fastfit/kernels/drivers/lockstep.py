@@ -1,0 +1,244 @@
+"""The easy steps of many small fits, one fit in each lane of the vector registers.
+
+With few points, a step is one long chain of dependent operations, which takes no longer for a whole
+vector of fits. Only a full Gauss-Newton step that gains what it should, inside the bounds and the
+trust region, is taken here. At anything else, and before the last pass, the fit is handed to the
+solver at the very point that it would have reached alone. Every verdict is the solver's.
+"""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.machine import LANES
+from ...compiler.primitives import (
+    Floats,
+    allocate,
+    call,
+    claim,
+    fewer,
+    fma,
+    integers_at,
+    load,
+    local,
+    magnitude,
+    matrix_at,
+    release,
+    root,
+    spread,
+    store,
+    vector_at,
+    where,
+    whole_part,
+)
+from ...records.layouts import INPUTS, OBSERVED, POISSON, Block, Job, Lockstep, Matrix, Solver
+from ..reduce.blocks import load_block, open_block, source
+from ..reduce.deviance import score_counts
+from ..reduce.losses import scale_rows
+from ..reduce.passes import new_block
+from ..solver.digits import LEAP
+from ..solver.memory import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, close_solver, open_solver
+from ..solver.step import FIRST_REACH, GRAM_LIMIT, OVERREACH
+from .drive import is_skipped, new_solver
+
+MOST_STEPS = 40
+# The rows of `Lockstep.notes`.
+ROW, DOF, OBJECTIVE, GAIN, LENGTH, GOING, NOTES = range(7)
+new_lockstep = local(Lockstep)
+
+
+@kernel
+def open_lockstep(group: Lockstep, job: Job) -> None:
+    count, columns = job.count, INPUTS + job.inputs
+    height = NOTES + PARAMS + 7 * count + (count + 1) * (count + 1)
+    size = LANES * (height + (columns + 1) * job.points)
+    group.memory = allocate(8 * (size + 8))
+    rows = matrix_at((group.memory + 63) & -64, height + 1, LANES)
+    group.notes, group.state = rows, matrix_at(rows[NOTES].address, PARAMS + 2 * count, LANES)
+    group.box = matrix_at(rows[NOTES + PARAMS + 2 * count].address, 3 * count, LANES)
+    group.work = matrix_at(rows[NOTES + PARAMS + 5 * count].address, 2 * count, LANES)
+    group.system = matrix_at(rows[NOTES + PARAMS + 7 * count].address, (count + 1) * (count + 1), LANES)
+    group.points = matrix_at(rows[height].address, columns + 1, LANES * job.points)
+    for i in range(0, size, LANES):
+        store(vector_at(rows.address, size), i, 0.0)
+
+
+@kernel
+def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> None:
+    """Put a row's points and its box in a lane. What all rows share is there already, unless this is the first."""
+    count, columns = job.count, INPUTS + job.inputs
+    block.resident = 0
+    load_block(block, job, row, 0, job.points, 0)
+    for k in range(columns + 1):
+        if k == columns:
+            wanted = first or not block.plain or job.settings.omit_nan != 0
+        else:
+            wanted = (k == OBSERVED or k >= INPUTS) and (first or job.columns[k].row_stride != 0)
+        values, target = block.weights if k == columns else source(block, k), group.points[k]
+        for i in range(job.points if wanted else 0):
+            target[i * LANES + lane] = values[i]
+    box, dof = vector_at(job.box + row * job.box_stride, 3 * count), block.used
+    for j in range(3 * count):
+        group.box[j, lane] = box[j]
+    for j in range(count):
+        group.state[PARAMS + j, lane], group.state[PARAMS + count + j, lane] = box[j], 0.0
+        dof -= box[count + j] < box[2 * count + j]
+    group.state[ITERATIONS, lane] = group.state[RADIUS, lane] = group.state[LAST_GAIN, lane] = 0.0
+    group.notes[ROW, lane], group.notes[DOF, lane], group.notes[GAIN, lane] = row, dof if dof > 1.0 else 1.0, 0.0
+
+
+@kernel
+def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) -> Floats:
+    """Each lane's system at its trial point, which the box's first rows hold. Returns the costs."""
+    count, columns, cost, first = job.count, INPUTS + job.inputs, spread(0.0), 0
+    for k in range(group.system.height):
+        store(group.system[k], 0, 0.0)
+    while first < group.points.stride:
+        wide.size = fewer(wide.capacity, group.points.stride - first)
+        for k in range(columns):
+            wide.sources[k] = group.points[k].address + 8 * first
+        wide.weights = vector_at(group.points[columns].address + 8 * first, wide.size)
+        call(model, wide)
+        if job.settings.loss == POISSON:
+            cost += score_counts(wide, 0.0)[0]
+            scale_rows(wide)
+        call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
+        first += wide.size
+    return cost if job.settings.loss == POISSON else load(group.system[count * (count + 2)], 0)
+
+
+@kernel
+def get(rows: Matrix, row: int) -> Floats:
+    return load(rows[row], 0)
+
+
+@kernel
+def put_where(chosen: Floats, rows: Matrix, row: int, value: Floats) -> None:
+    store(rows[row], 0, where(chosen != 0.0, value, get(rows, row)))
+
+
+@kernel
+def eliminate(group: Lockstep, job: Job) -> Floats:
+    """Solve for the step, into the first rows of ``work``. Returns the gain, or NaN if ill-conditioned."""
+    count, system, work, gain = job.count, group.system, group.work, spread(0.0)
+    side = count + 1
+    for j in range(count):
+        store(work[count + j], 0, get(system, j * side + j))
+    for j in range(count):
+        pivot, free = get(system, j * side + j), get(group.box, count + j) < get(group.box, 2 * count + j)
+        inverse = where(free, where(pivot > 100.0 * GRAM_LIMIT * get(work, count + j), 1.0 / pivot, math.nan), 0.0)
+        store(work[j], 0, get(system, count * side + j) * inverse)
+        gain = fma(get(work, j), get(system, count * side + j), gain)
+        for i in range(j + 1, count):
+            share = get(system, i * side + j) * inverse
+            for k in range(i, side):
+                store(system[k * side + i], 0, get(system, k * side + i) - share * get(system, k * side + j))
+            store(system[j * side + i], 0, share)
+    for back in range(count):
+        j = count - 1 - back
+        for i in range(j + 1, count):
+            store(work[j], 0, get(work, j) - get(system, j * side + i) * get(work, i))
+    return gain
+
+
+@kernel
+def record_step(group: Lockstep, job: Job, taken: Floats) -> None:
+    """Where a step is taken, make the trial point the current one, as `review` would."""
+    state = group.state
+    put_where(taken, state, ITERATIONS, get(state, ITERATIONS) + 1.0)
+    put_where(taken, state, LAST_GAIN, get(group.notes, GAIN))
+    put_where(taken, state, RADIUS, 2.0 * get(group.notes, LENGTH))
+    for j in range(job.count):
+        put_where(taken, state, PARAMS + j, get(group.box, j))
+
+
+@kernel
+def reach(group: Lockstep, job: Job) -> Floats:
+    """The length of the last step, by the parameters' effects at its end."""
+    square = spread(0.0)
+    for j in range(job.count):
+        step = get(group.box, j) - get(group.state, PARAMS + j)
+        square = fma(get(group.system, j * (job.count + 2)) * step, step, square)
+    return root(square)
+
+
+@kernel
+def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
+    """Move each lane's trial point, and note which lanes can go on."""
+    count, notes, state, box = job.count, group.notes, group.state, group.box
+    fresh = get(notes, GAIN) == 0.0
+    going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= 0.25 * get(notes, GAIN), 1.0, 0.0))
+    going = where(fresh, 1.0, where(reach(group, job) <= OVERREACH * get(notes, LENGTH), going, 0.0))
+    record_step(group, job, where(fresh, 0.0, going))
+    gain = eliminate(group, job)
+    length, size = spread(0.0), spread(0.0)
+    for j in range(count):
+        value, step, square = get(box, j), get(group.work, j), get(group.work, count + j)
+        lower, upper, metric = get(box, count + j), get(box, 2 * count + j), get(state, PARAMS + count + j)
+        metric = where(square > metric, square, metric)
+        put_where(going, state, PARAMS + count + j, metric)
+        length, size = fma(metric * step, step, length), fma(metric * value, value, size)
+        inside = where(value + step > lower, where(value + step < upper, 1.0, 0.0), 0.0)
+        inside = where(magnitude(step) <= LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
+        going *= where(lower < upper, where(value > lower, where(value < upper, inside, 0.0), 0.0), 1.0)
+        store(box[j], 0, value + step)
+    length = root(length)
+    going = where(length <= 1.1 * where(fresh, FIRST_REACH * root(size), get(state, RADIUS)), going, 0.0)
+    going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
+    # The solver stops no sooner than this: `has_converged` expects at least so much to be left.
+    shrinkage, variance = where(fresh, 1.0, gain / get(state, LAST_GAIN)), cost / get(notes, DOF)
+    negligible = job.settings.tolerance * job.settings.tolerance * variance
+    going = where(gain * where(shrinkage < 1.0, shrinkage, 1.0) > negligible, going, 0.0)
+    going = where(gain > 1e-26 * size, going, 0.0)
+    store(notes[OBJECTIVE], 0, cost)
+    store(notes[GAIN], 0, gain)
+    store(notes[LENGTH], 0, length)
+    # A tiny step that is likely to be the last is left for the solver's first pass to check.
+    last = where(gain * shrinkage * shrinkage <= 4.0 * negligible, where(gain < 1e-4 * variance, going, 0.0), 0.0)
+    record_step(group, job, last)
+    store(notes[GOING], 0, going - last)
+
+
+@kernel
+def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, kernels: int) -> None:
+    """``kernels`` points to the addresses of the model and the reduction for lanes, and of `solve_row`."""
+    job, queue, addresses = solver.job, solver.job.queue, integers_at(kernels, 3)
+    model, gram, solve_row = addresses[0], addresses[1], addresses[2]
+    row = stop = busy = begun = 0
+    while True:
+        for lane in range(LANES):
+            if group.notes[GOING, lane] != 0.0:
+                continue
+            if busy & 1 << lane:
+                call(solve_row, solver, block, whole_part(group.notes[ROW, lane]), group.state.address + 8 * lane)
+                busy ^= 1 << lane
+            while not busy & 1 << lane:
+                if row == stop:
+                    piece = claim(queue)
+                    if piece >= queue.stop:
+                        break
+                    row, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
+                if is_skipped(job, row):
+                    call(solve_row, solver, block, row, 0)
+                else:
+                    take_row(group, block, job, row, lane, not begun & 1 << lane)
+                    busy, begun = busy | 1 << lane, begun | 1 << lane
+                row += 1
+        if not busy:
+            return
+        step_lanes(group, job, reduce_lanes(group, wide, job, model, gram))
+
+
+@kernel
+def solve_in_lockstep(job: Job, kernels: int) -> None:
+    """Fit the rows of the job's queue. Each has no more points than a block holds."""
+    group, solver, block, wide = new_lockstep(), new_solver(), new_block(), new_block()
+    open_lockstep(group, job)
+    open_solver(solver, job)
+    open_block(block, job, job.points)
+    open_block(wide, job, job.points * LANES)
+    wide.params = group.box.address
+    solve_together(group, solver, block, wide, kernels)
+    release(wide.memory)
+    release(block.memory)
+    close_solver(solver)
+    release(group.memory)

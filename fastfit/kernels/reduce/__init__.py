@@ -1,0 +1,1 @@
+"""From points to sums: blocks, weights and passes."""

@@ -1,0 +1,187 @@
+"""Bringing points from the caller's arrays into a block: conversion, weights and checks."""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.machine import LANES
+from ...compiler.primitives import (
+    add_bits,
+    allocate,
+    call,
+    fewer,
+    fma,
+    fold_bits,
+    integers_at,
+    lane_numbers,
+    larger,
+    load,
+    magnitude,
+    matrix_at,
+    mix_bits,
+    spread,
+    store,
+    total,
+    vector_at,
+    where,
+    whole_part,
+)
+from ...records.layouts import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums, Vector
+
+
+@kernel
+def padded(count: int) -> int:
+    return (count + LANES - 1) & -LANES
+
+
+@kernel
+def open_block(block: Block, job: Job, points: int) -> None:
+    """Allocate a block. The caller releases ``block.memory``."""
+    columns, height = INPUTS + job.inputs, job.count + 2
+    block.capacity = padded(fewer(points, 256 if height + job.inputs <= 10 else 128))
+    stride = block.capacity + 8  # rows a power of two apart would compete for the same cache sets
+    block.memory = allocate(8 * (stride * (2 * height + columns + 1) + columns + 8))
+    start = (block.memory + 63) & -64
+    block.weights = vector_at(start, stride)
+    block.rows = matrix_at(start + 8 * stride, height, stride)
+    block.buffers = matrix_at(start + 8 * stride * (height + 1), columns, stride)
+    block.sources = integers_at(start + 8 * stride * (height + columns + 1), columns)
+    block.nudged = matrix_at(block.sources.address + 8 * columns, height, stride)
+    block.constants, block.nudge = job.constants, 1.0
+    block.plain = block.resident = 0
+
+
+@kernel
+def source(block: Block, column: int) -> Vector:
+    return vector_at(block.sources[column], block.size)
+
+
+@kernel
+def gather(block: Block, job: Job, row: int, first: int, count: int) -> None:
+    """Point ``block.sources`` at float64 values, padded to whole vectors with the last of them."""
+    block.size = padded(count)
+    for k in range(INPUTS + job.inputs):
+        column, buffer = job.columns[k], block.buffers[k]
+        address = column.data + row * column.row_stride + first * column.stride
+        block.sources[k] = buffer.address
+        if column.data == 0:
+            continue
+        if column.reader != 0:
+            call(column.reader, address, column.stride, count, buffer.address)
+        elif count == block.size:
+            block.sources[k] = address
+        else:
+            values = vector_at(address, count)
+            for i in range(0, count & -LANES, LANES):
+                store(buffer, i, load(values, i))
+            for i in range(count & -LANES, count):
+                buffer[i] = values[i]
+        for i in range(count, block.size):
+            buffer[i] = buffer[count - 1]
+
+
+@kernel
+def weigh(block: Block, job: Job, count: int) -> None:
+    """Weights of 1/sigma, and 0 for masked points and for the padding."""
+    has_sigma, has_mask = job.columns[SIGMA].data != 0, job.columns[MASK].data != 0
+    if block.plain != count:
+        sigma, mask, used = source(block, SIGMA), source(block, MASK), spread(0.0)
+        for i in range(0, block.size, LANES):
+            weight = spread(1.0)
+            if has_sigma:
+                weight = where(magnitude(load(sigma, i)) < math.inf, 1.0 / load(sigma, i), math.nan)
+            if has_mask:
+                weight = where(load(mask, i) != 0.0, 0.0, weight)
+            weight = where(lane_numbers() < count - i, weight, 0.0)
+            store(block.weights, i, weight)
+            used += where(weight != 0.0, 1.0, 0.0)
+        block.used = total(used)
+        block.plain = 0 if has_sigma or has_mask else count
+
+
+@kernel
+def scan(block: Block, job: Job) -> bool:
+    """Whether all values are finite and all weights valid. It takes Fletcher's checksum of the data in passing."""
+    bits, trend, probe = spread(0.0), spread(0.0), spread(0.0)
+    for k in range(INPUTS + job.inputs):
+        if job.columns[k].checked or (k < INPUTS and job.columns[k].data != 0):
+            values, even, odd = source(block, k), spread(0.0), spread(0.0)
+            for i in range(0, block.size, LANES):
+                even, odd = odd, fma(load(values, i), 0.0, even)
+                bits = add_bits(bits, mix_bits(load(values, i)))  # or reversed signs would cancel
+                trend = add_bits(trend, bits)
+            probe += even + odd
+    block.checksum = fold_bits(bits) + 2 * fold_bits(trend)
+    for i in range(0, block.size if job.columns[SIGMA].data else 0, LANES):
+        probe += where(load(block.weights, i) < 0.0, math.nan, load(block.weights, i) * 0.0)
+    return total(probe) == 0.0
+
+
+@kernel
+def screen(block: Block, job: Job, count: int) -> float:
+    """Omit points with NaN if that is the policy, and count the points that are invalid."""
+    if scan(block, job):
+        return 0.0
+    weights, invalid = block.weights, 0.0
+    for i in range(count):
+        missing, finite = False, 0.0 < weights[i] < math.inf
+        for k in range(INPUTS + job.inputs):
+            if job.columns[k].checked:
+                value = source(block, k)[i]
+                missing |= value != value
+                finite &= abs(value) < math.inf
+        if weights[i] != 0.0 and not finite:
+            weights[i] = 0.0
+            block.used -= 1.0
+            block.plain = 0
+            invalid += 0.0 if missing and job.settings.omit_nan else 1.0
+    return invalid
+
+
+@kernel
+def load_block(block: Block, job: Job, row: int, first: int, count: int, check: int) -> float:
+    """Make the block ready for the model's kernel. Returns how many points are invalid."""
+    if block.resident:
+        return 0.0
+    gather(block, job, row, first, count)
+    weigh(block, job, count)
+    block.resident = count == job.points
+    return screen(block, job, count) if check or job.settings.omit_nan else 0.0
+
+
+@kernel
+def pool_moments(sums: Sums, weight: float, mean: float, squares: float) -> None:
+    """Add a group's moments to the sums (Chan, Golub and LeVeque, 1979)."""
+    if weight > 0.0:
+        share, shift = weight / (sums.weight + weight), mean - sums.mean
+        sums.spread += squares + shift * shift * share * sums.weight
+        sums.mean = sums.mean + shift * share if share < 0.5 else mean - shift * (sums.weight / (sums.weight + weight))
+        sums.weight += weight
+
+
+@kernel
+def survey(block: Block, sums: Sums) -> None:
+    """Take the weighted moments of y, about the mean so far; and again about their own, if that lost digits."""
+    observed, weights, center = source(block, OBSERVED), block.weights, sums.mean
+    for last in range(2):
+        mass, moment, squares = spread(0.0), spread(0.0), spread(0.0)
+        for i in range(0, block.size, LANES):
+            weight = load(weights, i)
+            deviation = where(weight != 0.0, (load(observed, i) - center) * weight, 0.0)
+            mass, moment, squares = mass + weight * weight, moment + weight * deviation, squares + deviation * deviation
+        shift = total(moment) / total(mass)
+        scatter = total(squares) - shift * total(moment)
+        center += shift
+        if last or scatter > 1e-4 * total(squares) or sums.spread > 1e-2 * total(squares):
+            return pool_moments(sums, total(mass), center, larger(scatter, 0.0))
+
+
+@kernel
+def add_checksum(sums: Sums, checksum: int) -> None:
+    sums.fingerprint = (whole_part(sums.fingerprint) + checksum) & (2**52 - 1)
+
+
+@kernel
+def take_fingerprint(block: Block, first: int, sums: Sums) -> None:
+    """Add the checksum of the block that begins there, by which a result can tell that the data have changed."""
+    checksum = block.checksum * (2 * first + 1)
+    add_checksum(sums, checksum + (checksum >> 52))

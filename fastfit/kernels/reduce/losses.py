@@ -1,0 +1,142 @@
+"""Losses other than the square, as weights on the rows of a block.
+
+A loss ρ is scaled to equal r² near zero. With ψ = ρ'/2, a row is multiplied by the root of its
+curvature and its residual replaced so that the same sums give the gradient Jᵀψ.
+"""
+
+from ...compiler.build import kernel
+from ...compiler.machine import LANES
+from ...compiler.primitives import (
+    Floats,
+    arctan,
+    fma,
+    load,
+    log_of_one_plus,
+    magnitude,
+    root,
+    spread,
+    store,
+    total,
+    vector_at,
+    where,
+)
+from ...records.layouts import ARCTAN, CAUCHY, HUBER, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
+from ...records.scaling import OFF_LEVEL, PINNED, SCATTER
+from .deviance import weigh_counts
+
+SPIKE = 1e-3  # steps from a level, within which the curve is pinned to it
+WHOLE = 1.5 * 2.0**52  # adding this and taking it away again rounds to a whole number
+
+
+@kernel
+def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
+    """ρ, the weight ψ/z and the slope ψ', for residuals in units of the bend."""
+    square, size = z * z, magnitude(z)
+    if loss == HUBER:
+        near = size <= 1.0
+        return where(near, square, size + size - 1.0), where(near, 1.0, 1.0 / size), where(near, 1.0, 0.0)
+    if loss == TUKEY:
+        square = where(size < 1.0, square, 1.0)
+        rest = 1.0 - square
+        return square * fma(square, square * (1.0 / 3.0) - 1.0, 1.0), rest * rest, rest * (1.0 - 5.0 * square)
+    if loss == CAUCHY:
+        weight = 1.0 / (1.0 + square)
+        return log_of_one_plus(square), weight, weight * (weight + weight - 1.0)
+    if loss == ARCTAN:
+        weight = 1.0 / fma(square, square, 1.0)
+        return arctan(square), weight, weight * (4.0 * weight - 3.0)
+    if loss == SOFT_L1:
+        length = root(1.0 + square)
+        weight = 1.0 / length
+        return 2.0 * square / (length + 1.0), weight, weight * weight * weight
+    inside = where(size <= 1.0, 1.0, 0.0)  # the truncated square
+    return where(size <= 1.0, square, 1.0), inside, inside
+
+
+@kernel
+def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
+    factors = block.rows[block.rows.height - 1]
+    residuals, bend, inverse = block.rows[block.rows.height - 2], request.bend, 1.0 / request.bend
+    cost, influence, slopes, slope_squares = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        residual = load(residuals, i)
+        value, weight, slope = loss_terms(request.loss, residual * inverse)
+        cost += value
+        if request.weigh:
+            least = weight * request.least_curvature
+            factor = root(where(slope > least, slope, least))
+            slopes = fma(factor, factor, slopes)
+            store(factors, i, factor)
+            store(residuals, i, residual * where(factor > 0.0, weight / factor, 0.0))
+        else:
+            slope = where(load(block.weights, i) != 0.0, slope, 0.0)
+            influence = fma(weight * residual, weight * residual, influence)
+            slopes += slope
+            slope_squares = fma(slope, slope, slope_squares)
+    sums.cost += total(cost) * bend * bend
+    sums.influence += total(influence)
+    sums.slope += total(slopes)
+    sums.slope_square += total(slope_squares)
+
+
+@kernel
+def weigh_by_scatter(block: Block, request: Request) -> None:
+    """Weigh each row by its residual, up to the bend."""
+    residuals, factors = block.rows[block.rows.height - 2], block.rows[block.rows.height - 1]
+    for i in range(0, block.size, LANES):
+        size = magnitude(load(residuals, i))
+        store(factors, i, where(size < request.bend, size, request.bend))
+
+
+@kernel
+def weigh_by_level(block: Block, request: Request, sums: Sums) -> None:
+    """Weigh the rows by a wave of the residual, whose period is the readings' step, given as the bend.
+
+    It is a triangle, or a spike for `PINNED`, and its mean is a half.
+    ``influence`` sums the scatter beyond the least that readings on levels can have, in squared steps.
+    """
+    residuals, factors = block.rows[block.rows.height - 2], block.rows[block.rows.height - 1]
+    phase, waves, excess = 0.25 if request.loss == OFF_LEVEL else 0.0, spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        weight = load(block.weights, i)
+        steps = load(residuals, i) / (weight * request.bend) + phase
+        offset = magnitude(steps - ((steps + WHOLE) - WHOLE))
+        shape = where(offset < SPIKE, 1.0, 0.5) - SPIKE if request.loss == PINNED else 1.0 - 2.0 * offset
+        wave = where(offset <= 0.5, shape, 0.0)
+        waves += wave
+        excess += where(magnitude(steps) < 2.5, steps * steps - offset * (1.0 - offset), 0.0)
+        store(factors, i, root(wave))
+    sums.slope += total(waves)
+    sums.influence += total(excess)
+
+
+@kernel
+def scale_rows(block: Block) -> None:
+    count = block.rows.height - 2
+    for j in range(count):
+        row, factors = block.rows[j], block.rows[count + 1]
+        for i in range(0, block.size, LANES):
+            store(row, i, load(row, i) * load(factors, i))
+
+
+@kernel
+def reweigh(block: Block, request: Request, sums: Sums) -> None:
+    """Apply the request's loss to a filled block. The row of the model's values makes way for the factors."""
+    if request.loss == POISSON:
+        weigh_counts(block, request, sums)
+    elif request.loss == SCATTER:
+        weigh_by_scatter(block, request)
+    elif request.loss < 0:
+        weigh_by_level(block, request, sums)
+    else:
+        bend_residuals(block, request, sums)
+    if request.weigh:
+        scale_rows(block)
+
+
+@kernel
+def weigh_residuals(request: Request, address: int, size: int) -> None:
+    """Replace residuals, padded to whole vectors, by their weights."""
+    values = vector_at(address, size)
+    for i in range(0, size, LANES):
+        store(values, i, loss_terms(request.loss, load(values, i) / request.bend)[1])

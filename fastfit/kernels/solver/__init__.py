@@ -1,0 +1,1 @@
+"""Levenberg-Marquardt as one step, and what other losses and methods add to it."""

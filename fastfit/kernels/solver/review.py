@@ -1,0 +1,198 @@
+"""The first half of the solver's step: taking in a pass, and accepting or rejecting its trial point."""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.primitives import larger, smaller
+from ...records.layouts import GRADIENT, GRADIENT_DESCENT, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
+from ...records.status import INVALID_DATA, NOT_FINITE, RUNNING, TOO_FEW_POINTS
+from ..reduce.passes import system_of
+from .digits import column_square, drop_noise, has_lost_digits, measured_noise
+from .landing import refuse_landing
+from .memory import copy, rounding
+from .obstacles import meet_obstacle, review_probe
+from .step import FIRST_REACH, OVERREACH, find_descent, step_length
+
+ACCEPTABLE = 1e-4  # the least share of its predicted gain that a step must make
+
+
+@kernel
+def trial_objective(solver: Solver) -> float:
+    """The cost and penalty at the trial point, or infinity if its system is unusable."""
+    count, objective = solver.count, solver.fresh.cost
+    system = system_of(solver.fresh, count)
+    for j in range(count):
+        size = abs(solver.trial[j])
+        objective += size * (solver.ridge[j] * size + solver.lasso[j]) + 0.0 * (system[j, j] + system[count, j])
+    return larger(objective, 0.0) if objective == objective else math.inf  # rounding can take a deviance below 0
+
+
+@kernel
+def adopt(solver: Solver, objective: float) -> None:
+    """Make the trial point the current one."""
+    count = solver.count
+    system = system_of(solver.fresh, count)
+    if solver.request.kind == GRADIENT:
+        for i in range(count):
+            copy(system_of(solver.current, count)[i], system[i], i + 1)
+    else:
+        solver.triangular = solver.request.kind == QR
+    solver.examined, solver.fragile = solver.request.examine, 0
+    if solver.examined:
+        drop_noise(solver)
+    solver.current, solver.fresh = solver.fresh, solver.current
+    # A residual is rounded in proportion to y, and to each parameter's share of the model.
+    magnitude = solver.data_square if solver.request.loss == SQUARED else 0.0
+    for j in range(count):
+        value = solver.params[j] = solver.evaluated[j] = solver.trial[j]
+        square = solver.squares[j] = column_square(solver.current, count, solver.triangular != 0, j)
+        solver.metric[j] = larger(solver.metric[j], square + solver.ridge[j])
+        magnitude += square * value * value
+    solver.noise = larger(magnitude * solver.settings.value_error * solver.settings.value_error, measured_noise(solver))
+    solver.rounding_square = solver.noise
+    if solver.request.loss != SQUARED and solver.request.loss != POISSON:
+        solver.rounding_square *= solver.used / larger(solver.current.slope, 1e-3)
+    solver.objective = objective
+    solver.rejections = 0
+    find_descent(solver)
+
+
+@kernel
+def ask_again(solver: Solver) -> int:
+    """Ask for a new pass at the current point."""
+    copy(solver.params, solver.trial, solver.count)
+    solver.anchoring, solver.request.examine = 1, solver.fragile
+    return RUNNING
+
+
+@kernel
+def examine_again(solver: Solver) -> int:
+    solver.fragile = 1
+    return ask_again(solver)
+
+
+@kernel
+def retreat(solver: Solver) -> int:
+    """If the last step, which no pass had seen, has left the model's domain, take it back."""
+    unseen = False
+    for j in range(solver.count if solver.objective < math.inf else 0):
+        unseen |= solver.params[j] != solver.evaluated[j]
+        solver.params[j] = solver.evaluated[j]
+    return ask_again(solver) if unseen else NOT_FINITE
+
+
+@kernel
+def anchor(solver: Solver) -> int:
+    """Take a pass that has nothing to be compared with."""
+    fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
+    if solver.request.survey:
+        solver.request.survey = 0
+        solver.used, solver.spread, solver.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
+        solver.data_square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
+        solver.initial = objective
+        if solver.data_square < 1e-270 and fresh.mean != 0.0:  # any fit would look perfect
+            return INVALID_DATA
+        if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:
+            return TOO_FEW_POINTS if fresh.invalid == 0.0 else INVALID_DATA
+    if fresh.invalid > 0.0:
+        return INVALID_DATA
+    if objective == math.inf:
+        return NOT_FINITE
+    adopt(solver, objective)
+    if solver.radius == 0.0:
+        solver.radius = larger(FIRST_REACH * step_length(solver, solver.params), math.sqrt(objective))
+    solver.anchoring = 0
+    return RUNNING
+
+
+@kernel
+def gain_by_slopes(solver: Solver) -> float:
+    """The last step's gain, by the trapezoid rule."""
+    count, gain = solver.count, 0.0
+    here, there = system_of(solver.current, count)[count], system_of(solver.fresh, count)[count]
+    for j in range(count):
+        step = solver.trial[j] - solver.params[j]
+        gain += step * (2.0 * solver.descent[j] + there[j] - here[j] - solver.ridge[j] * step)
+    return gain
+
+
+@kernel
+def has_overreached(solver: Solver) -> bool:
+    """Whether the step is far longer by the parameters' effects at its end than it was by those at its start.
+
+    A parameter with next to no effect, as the angle of a round spot, is then sent anywhere at no cost. The step
+    fails, and the effects at its end measure the next one.
+    """
+    count, triangular, square = solver.count, solver.request.kind == QR, 0.0
+    for j in range(count):
+        step = solver.trial[j] - solver.params[j]
+        solver.work[j] = column_square(solver.fresh, count, triangular, j)
+        square += solver.work[j] * step * step
+    if solver.job.linear or not square > OVERREACH * OVERREACH * solver.length * solver.length:
+        return False
+    for j in range(count):
+        solver.metric[j] = larger(solver.metric[j], solver.work[j])
+    return True
+
+
+@kernel
+def actual_gain(solver: Solver, objective: float) -> float:
+    actual, predicted, blur = solver.objective - objective, solver.predicted, rounding(solver)
+    if predicted <= blur and actual >= -10.0 * blur:
+        # A gain too small to measure is trusted, or large fits would stall short of the minimum. Under
+        # a robust loss one wild point can hide large gains, which the gradients still show.
+        trusted = solver.request.loss == SQUARED or predicted <= 10.0 * solver.noise
+        actual = predicted if trusted else gain_by_slopes(solver)
+    if actual > 0.0 and solver.settings.method == LEVENBERG_MARQUARDT and has_overreached(solver):
+        return 0.0
+    return actual
+
+
+@kernel
+def resize_region(solver: Solver, actual: float) -> None:
+    ratio, predicted = solver.ratio, solver.predicted
+    if ratio < 0.25:
+        shrink = 0.5 if actual >= 0.0 else larger(0.1, predicted / (2.0 * predicted - actual))
+        solver.radius = shrink * smaller(solver.radius, solver.length if ratio < ACCEPTABLE else 10.0 * solver.length)
+        solver.damping /= shrink
+    elif ratio >= 0.75 or solver.damping == 0.0:
+        solver.radius = 2.0 * solver.length
+        solver.damping *= 0.5
+
+
+@kernel
+def judge_step(solver: Solver, objective: float) -> None:
+    actual, method = actual_gain(solver, objective), solver.settings.method
+    solver.iterations += 1
+    solver.ratio = actual / solver.predicted if actual != solver.predicted else 1.0
+    if solver.ratio < ACCEPTABLE and refuse_landing(solver):
+        return
+    resize_region(solver, actual)
+    blind = method > GRADIENT_DESCENT or solver.settings.learning_rate > 0.0  # these take steps uphill too
+    if solver.ratio >= ACCEPTABLE or (blind and objective < math.inf):
+        solver.moved = 1
+        adopt(solver, objective)
+        return
+    solver.rejections += 1
+    solver.last_gain = 0.0
+    if method == LEVENBERG_MARQUARDT and meet_obstacle(solver, objective < math.inf):
+        adopt(solver, objective)
+        solver.radius = math.sqrt(objective)
+
+
+@kernel
+def review(solver: Solver) -> int:
+    """Accept or reject the trial point, and resize the trust region."""
+    solver.moved = 0
+    if solver.anchoring:
+        return anchor(solver)
+    objective = trial_objective(solver)
+    if solver.request.examine and objective < math.inf and has_lost_digits(solver):
+        if not solver.examined:  # the current point may be no better
+            return examine_again(solver)
+        objective = math.inf
+    if solver.probe:
+        review_probe(solver, objective < math.inf)
+    else:
+        judge_step(solver, objective)
+    return RUNNING

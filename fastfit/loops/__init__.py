@@ -1,1 +1,0 @@
-"""A fit prepared once and repeated, in Python or inside compiled code."""

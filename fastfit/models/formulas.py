@@ -1,0 +1,192 @@
+"""The built-in models."""
+
+from __future__ import annotations
+
+import inspect
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..problem.arrays import as_real, is_pandas
+from ..problem.options import whole
+from ..problem.parameters import MAX_PARAMETERS, Signature
+from ..problem.quantities import Measured, unwrap
+
+
+def _array(x: Any) -> Any:
+    """Lists and integers as floats. Other arrays, and the tracer's stand-ins for them, pass through."""
+    return x if isinstance(x, np.ndarray) and x.dtype.kind == "f" else np.asanyarray(x, float)
+
+
+def exponential(x: Any, a: float, b: float) -> Any:
+    """``a*exp(b*x)``"""
+    return a * np.exp(b * _array(x))
+
+
+def decay(x: Any, a: float, b: float, c: float) -> Any:
+    """``a*exp(-b*x) + c``"""
+    return a * np.exp(-b * _array(x)) + c
+
+
+def power_law(x: Any, a: float, b: float) -> Any:
+    """``a*x**b``"""
+    return a * _array(x) ** b
+
+
+def logistic(x: Any, L: float, k: float, x0: float) -> Any:
+    """``L/(1 + exp(-k*(x - x0)))``"""
+    return L / (1 + np.exp(-k * (_array(x) - x0)))
+
+
+def gaussian(x: Any, amplitude: float, center: float, width: float, offset: float) -> Any:
+    """A peak of height ``amplitude`` and standard deviation ``width``, on a constant ``offset``."""
+    return amplitude * np.exp(-0.5 * ((_array(x) - center) / abs(width)) ** 2) + offset
+
+
+def lorentzian(x: Any, amplitude: float, center: float, width: float, offset: float) -> Any:
+    """A peak of height ``amplitude`` and half width at half maximum ``width``, on a constant ``offset``."""
+    return amplitude / (1 + ((_array(x) - center) / abs(width)) ** 2) + offset
+
+
+def sine(x: Any, amplitude: float, frequency: float, phase: float, offset: float) -> Any:
+    """``amplitude*sin(2*pi*frequency*x + phase) + offset``"""
+    return amplitude * np.sin(2 * np.pi * frequency * _array(x) + phase) + offset
+
+
+def michaelis_menten(x: Any, vmax: float, km: float) -> Any:
+    """``vmax*x/(km + x)``"""
+    x = _array(x)
+    return vmax * x / (km + x)
+
+
+def hill(x: Any, bottom: float, top: float, ec50: float, n: float) -> Any:
+    """``bottom + (top - bottom)/(1 + (ec50/x)**n)``, with its limit at a dose of 0."""
+    with np.errstate(divide="ignore"):
+        return bottom + (top - bottom) / (1 + (ec50 / _array(x)) ** n)
+
+
+def gaussian_2d(xy: Any, amplitude: float, x0: float, y0: float, width_x: float, width_y: float, offset: float) -> Any:
+    """A peak over ``xy = (x, y)``, with a standard deviation along each axis."""
+    x, y = map(_array, xy)
+    return amplitude * np.exp(-0.5 * (((x - x0) / abs(width_x)) ** 2 + ((y - y0) / abs(width_y)) ** 2)) + offset
+
+
+class _Family:
+    """A model whose parameters are named when it is made."""
+
+    def __init__(self, name: str, parameters: tuple[str, ...], has_intercept: bool) -> None:
+        self.__name__, self.has_intercept = name, has_intercept
+        self.fastfit_signature = Signature(parameters, len(parameters), None)
+        self.fastfit_traces: dict[Any, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"fastfit.models.{self.__name__}"
+
+
+class Polynomial(_Family):
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([inspect.Parameter(name, kind) for name in ("x", *self.fastfit_signature.names)])
+
+    def __call__(self, x: Any, *coefficients: Any, **named: Any) -> Any:
+        if named or len(coefficients) != self.fastfit_signature.required:
+            coefficients = self.__signature__.bind(x, *coefficients, **named).args[1:]
+        x = _array(x)
+        value = coefficients[-1] if len(coefficients) > 1 else coefficients[0] + 0 * x
+        for coefficient in coefficients[-2::-1]:
+            value = value * x + coefficient
+        return value
+
+
+line = Polynomial("line", ("intercept", "slope"), True)
+line.__doc__ = "``intercept + slope*x``"
+
+
+@lru_cache(maxsize=64, typed=True)
+def polynomial(degree: int) -> Polynomial:
+    """``c0 + c1*x + ...``, in ascending powers.
+
+    Examples
+    --------
+    >>> float(polynomial(2)(2.0, 1, 0, 3))
+    13.0
+    """
+    if whole(degree, "degree", 0) >= MAX_PARAMETERS:
+        raise ValueError(f"degree must be below {MAX_PARAMETERS}, not {degree}")
+    return Polynomial(f"polynomial({degree})", tuple(f"c{power}" for power in range(degree + 1)), True)
+
+
+def _columns(table: Any) -> tuple[Any, ...]:
+    if is_pandas(table) and table.ndim == 2:
+        return tuple(column for _, column in table.items())
+    numbers, unit = unwrap(table, "X")
+    matrix, mask = as_real(numbers, "X")
+    if matrix.ndim not in (1, 2):
+        raise ValueError(f"X has shape {matrix.shape}; models.linear needs (points, columns)")
+    matrix = matrix if mask is None else np.ma.array(matrix, mask=mask)
+    columns = (matrix,) if matrix.ndim == 1 else tuple(matrix.T)
+    return columns if unit is None else tuple(Measured(column, unit) for column in columns)
+
+
+class _Regression(_Family):
+    """`linear`, once it has seen its columns. It takes them as several predictors."""
+
+    def __init__(self, intercept: bool, labels: tuple[Any, ...] | None, width: int) -> None:
+        names = tuple(f"c{k + 1}" for k in range(width)) if labels is None else tuple(map(str, labels))
+        if len(set(names)) < width or (intercept and "c0" in names):
+            raise ValueError("the columns of X need different names, and c0 is the intercept's; rename them")
+        super().__init__("linear()", ("c0",) * intercept + names, intercept)
+        self.labels, self.width = labels, width
+
+    def __call__(self, columns: Any, *coefficients: Any) -> Any:
+        terms = [slope * column for slope, column in zip(coefficients[self.has_intercept :], columns, strict=True)]
+        return sum(terms, coefficients[0]) if self.has_intercept else sum(terms[1:], terms[0])
+
+    def fastfit_adapt(self, table: Any) -> tuple[Any, Any]:
+        if self.labels is not None and is_pandas(table) and table.ndim == 2:
+            if absent := [label for label in self.labels if label not in table.columns]:
+                raise ValueError(f"X lacks the column {absent[0]!r}, which the fit had")
+            table = table[list(self.labels)]
+        columns = _columns(table)
+        if len(columns) != self.width:
+            raise ValueError(f"X has {len(columns)} columns but the fit had {self.width}; X is (points, columns)")
+        return self, columns
+
+
+_regression = lru_cache(maxsize=64)(_Regression)
+
+
+class Linear:
+    def __init__(self, intercept: bool) -> None:
+        self.has_intercept, self.__name__ = intercept, "linear()"
+
+    def __call__(self, table: Any, *coefficients: Any) -> Any:
+        model, columns = self.fastfit_adapt(table)
+        return model([_array(unwrap(column, "X")[0]) for column in columns], *coefficients)
+
+    def fastfit_adapt(self, table: Any) -> tuple[Any, Any]:
+        if np.shape(table)[1:] > (MAX_PARAMETERS,):
+            raise ValueError(
+                f"X has shape {np.shape(table)}; it must be (points, columns), with {MAX_PARAMETERS} columns at most"
+            )
+        columns = _columns(table)
+        if not columns:
+            raise ValueError("X has no columns; use models.polynomial(0) to fit a constant")
+        labels = tuple(table.columns) if is_pandas(table) and table.ndim == 2 else None
+        return _regression(self.has_intercept, labels, len(columns)), columns
+
+
+def linear(intercept: bool = True) -> Linear:
+    """``c0 + X @ [c1..ck]``. X is ``(n, k)``, or a DataFrame whose columns name the coefficients.
+
+    Examples
+    --------
+    >>> import fastfit as ff
+    >>> ff.fit(linear(), [[0, 1], [1, 0], [1, 1], [2, 3]], [4, 3, 6, 14]).params.round(6)
+    array([1., 2., 3.])
+    """
+    if intercept not in (True, False):
+        raise TypeError("intercept must be True or False; to fit, call ff.fit(ff.models.linear(), X, y)")
+    return Linear(bool(intercept))

@@ -1,0 +1,1 @@
+"""Data, parameters and options, checked once."""

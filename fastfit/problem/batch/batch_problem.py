@@ -1,0 +1,409 @@
+"""A batch's arguments, checked and bound together."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ...backends.binding import Binding
+from ...backends.local import CompiledSource
+from ...inference.global_row import Whole
+from ...records.layouts import INPUTS
+from ..arrays import as_real, describe_places, with_nan
+from ..data import read_data
+from ..diagnosis import check_values, rules_for, screen
+from ..gaps import Gapped, Way, around_gaps, around_unseen_gaps, bind_interpreted
+from ..lazy import as_lazy, is_lazy
+from ..measurements import COPIED_BYTES, Data
+from ..options import read_options
+from ..parameters import Parameters, has_usable_start
+from ..pipeline import Problem, adapt, bind_checked, check_combination, keeping_out_gaps, read_start
+from ..quantities import unwrap
+from ..units import NO_UNITS, take_units
+from .row_layout import Layout, Rows, row_with_gaps, take
+
+SLAB_ROWS = 1 << 18
+SLAB_VALUES = 1 << 21  # of a slab that has to be copied
+SIDES = ("p0 or fixed", "the lower bound", "the upper bound")
+Selection = slice | np.ndarray
+
+
+def _is_stacked(x: Any) -> bool:
+    return type(x) is tuple and any(np.ndim(row) > 0 for row in x)
+
+
+class BatchProblem:
+    """Each of ``sigma``, ``masks``, ``predictors`` and ``sigma_x`` is flat if shared, else `Rows`, as ``y`` is.
+
+    ``template`` is the model bound to one row. If that is compiled, and its graph holds for the other
+    rows too, it is ``together`` and `source` binds it to many at once. If ``lazy``, `Rows` may hold Dask arrays.
+    """
+
+    labels: Any = None  # of the rows, if Y was a DataFrame
+    coordinates: Any = None  # and if it was a DataArray
+    shared: tuple[str, ...] = ()  # the parameters that are common to the rows
+    whole: Whole | None = None  # of a global fit that has converged
+    series: dict[int, Any] | None = None  # once solved: by row, a better basis and coefficients where powers cancel
+
+    def __init__(self, model: Any, x: Any, y: Any, p0: Any, axis: Any, where: Any, keywords: dict[str, Any]) -> None:
+        self.model, x = adapt(model, x)
+        sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
+        self.units, x, y = take_units(x, y, lambda y: _is_stacked(x))
+        sigma, sigma_x = self.units.sigma(sigma), self.units.sigma_x(sigma_x)
+        parameters = read_start(self.model, p0, keywords, None if self.units is NO_UNITS else self.units)
+        self.names = parameters.names
+        self.choices = read_options(keywords, self.model, self.names)
+        if self.choices.validated:
+            raise ValueError("'cv' chooses a penalty for one data set; give the rows of a batch a number")
+        self.lazy = is_lazy(y)
+        self._read_y(y, axis)
+        self.sigma = None if sigma is None else self._read_errors(sigma, "sigma")
+        self._read_x(x)
+        self.sigma_x = None if sigma_x is None else self._read_sigma_x(sigma_x)
+        self.skip = None if where is None else self._read_where(where)
+        self._read_boxes(parameters)
+        self._bind()
+
+    def __copy__(self) -> BatchProblem:
+        other = object.__new__(BatchProblem)  # in a fifth of the default's time
+        other.__dict__.update(self.__dict__)
+        return other
+
+    # Reading the arguments
+
+    def _real(self, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
+        if not is_lazy(value):
+            return as_real(value, name)
+        from ..declared import checked
+
+        value = checked(as_lazy(value, name), name)
+        return (value, None) if self.lazy else as_real(value, name)
+
+    def _read_y(self, y: Any, axis: Any) -> None:
+        values, mask = self._real(y, "Y")
+        self.layout = layout = Layout(values.shape, axis)
+        self.batch = layout.rows  # of the whole, when this is a part: it decides what is worth compiling
+        self.copied = not self.lazy and 8 * values.size <= COPIED_BYTES
+        self.y: Any = layout.by_rows(values.astype(float) if self.copied else values)
+        self.masks: list[Any] = [] if mask is None else [layout.by_rows(mask.copy() if self.copied else mask)]
+
+    def _place(self, values: Any, mask: np.ndarray | None, name: str) -> Any:
+        def own(array: Any) -> Any:
+            return array.copy() if not is_lazy(array) and 8 * array.size <= COPIED_BYTES else array
+
+        if mask is not None:
+            self.masks.append(self.layout.per_point(own(mask), name))
+            values = with_nan(values, mask) if name == "x" else values
+        placed = self.layout.per_point(own(values), name)
+        if is_lazy(placed):  # one row's worth, for all to share
+            return self._place(*as_real(placed.compute(), name), name)
+        return placed
+
+    def _read_errors(self, given: Any, name: str) -> Any:
+        values, mask = self._real(given, name)
+        if values.shape == (self.layout.points,) * 2 and not self.layout.accepts(values):
+            raise ValueError(f"{name} as a covariance matrix is not available in fit_many; call fit for each row")
+        errors = self._place(values, mask, name)
+        if type(errors) is not Rows:
+            if values.size == 1 and not (0 < errors[0] < np.inf or (name == "sigma_x" and errors[0] == 0)):
+                raise ValueError(f"{name} is {errors[0]}; a standard error must be positive and finite")
+            if name == "sigma_x" and (errors < 0).any():
+                raise ValueError(describe_places(name, errors < 0, errors) + "; a standard error cannot be negative")
+        return errors
+
+    def _read_sigma_x(self, given: Any) -> list[Any]:
+        entries = given if self.stacked and not np.isscalar(given) else (given,) * len(self.predictors)
+        if len(entries) != len(self.predictors) or not self.predictors:
+            raise ValueError("sigma_x needs x as arrays, and one entry for each predictor; use 0 for an exact one")
+        return [self._read_errors(0.0 if entry is None else entry, "sigma_x") for entry in entries]
+
+    def _read_x(self, x: Any) -> None:
+        layout, self.original = self.layout, None
+        if x is None:
+            x = np.arange(layout.points).reshape(layout.inner)
+        if isinstance(x, str):
+            raise TypeError(f"x is the name {x!r}, which needs Y to be an xarray DataArray; pass the values")
+        if isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, tuple | list | range)):
+            self.original, self.stacked, self.predictors = x, False, []
+            return
+        self.stacked = _is_stacked(x)
+        arrays = [self._real(row, "x") for row in (x if self.stacked else (x,))]
+        whole, mask = arrays[0]
+        if not self.stacked and whole.shape[1:] == layout.inner and whole.ndim > 2 and not layout.accepts(whole):
+            self.stacked = True  # a grid, as from np.indices
+            arrays = [(row, None if mask is None else mask[index]) for index, row in enumerate(whole)]
+        self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
+        if self.choices.options.omit_nan:
+            self.masks += [np.isnan(row) for row in self.predictors if type(row) is not Rows and np.isnan(row).any()]
+        # A model that ravels a grid, or is given it ravelled, sees the same shape as in `fit`.
+        ravelled = all(values.shape == (layout.points,) for values, _ in arrays)
+        self.x_shape = (layout.points,) if ravelled else layout.inner
+
+    def _read_where(self, where: Any) -> Any:
+        chosen = self._real(where, "where")[0] if is_lazy(where) else np.asanyarray(unwrap(where, "where")[0])
+        chosen = chosen if is_lazy(chosen) else np.ma.filled(chosen, False)
+        if chosen.dtype != bool:
+            raise TypeError(f"where must hold True or False for each row, not {chosen.dtype.name} values")
+        return self.layout.per_row(~chosen, "where")
+
+    def _read_boxes(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.entries: list[list[Any]] = [list(row) for row in parameters.rows]
+        own = False
+        for side, row in zip(SIDES, self.entries, strict=True):
+            for index, value in enumerate(row):
+                if type(value) is not float:
+                    row[index], own = self.layout.per_row(value.copy(), f"{side} for {self.names[index]}"), True
+        self.shared_box = None if own else parameters.box()
+
+    def _usable_box(self) -> np.ndarray:
+        """A box at whose start the model may be called."""
+        if self.shared_box is not None:
+            return self.shared_box.copy()
+        for rows in self.slabs():
+            boxes = self.boxes(rows)
+            if (usable := has_usable_start(boxes)).any():
+                return boxes[usable.argmax()].copy()
+        return np.array([self.parameters.placeholders()] * 3)
+
+    def _bind(self) -> None:
+        self.template: Problem | None = None
+        self.together = self.linear = False
+        if not self.layout.rows:
+            return
+        template = self._bind_template(0)
+        traced, own_x = template.traced, any(type(row) is Rows for row in self.predictors)
+        symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
+        if traced is None or not traced.portable:
+            if own_x and (row := row_with_gaps(self.predictors, self.slabs())) is not None:
+                template = self._bind_template(row)
+            self.model = template.model
+            if any(map(self._may_have_lazy_gaps, self.predictors)):
+                self.model = around_unseen_gaps(self.model, template.data, template.box[0])
+            if own_x and type(self.model) is Gapped:  # a graph that counted one row's points does not suit another
+                symbolic = symbolic and self.model.way is Way.REPLACED
+        source = template.source
+        # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
+        self.together = isinstance(source, CompiledSource) and (symbolic or (not own_x and self._masks_all_gaps()))
+        if self.sigma_x and isinstance(source, CompiledSource):  # NaN in them is missing data
+            source.checked = source.checked[: -len(self.sigma_x)] + [True] * len(self.sigma_x)
+
+    def _may_have_lazy_gaps(self, row: Any) -> bool:
+        lazy = type(row) is Rows and is_lazy(row.given)
+        return lazy and (self.choices.options.omit_nan or np.ma.isMaskedArray(row.given._meta))
+
+    def _masks_all_gaps(self) -> bool:
+        """Whether every point at which the shared x is not finite is left out of all the rows."""
+        masks = [mask for mask in self.masks if type(mask) is not Rows]
+        return all(np.logical_or.reduce([np.isfinite(row), *masks]).all() for row in self.predictors)
+
+    def _bind_template(self, row: int) -> Problem:
+        """Trace on one row's x, and check what the rows share. Any row may be bad, so none is judged here."""
+        ones, probe = np.ones(self.layout.points), copy.copy(self)
+        probe.y, probe.skip, probe.masks = ones, None, [mask for mask in self.masks if type(mask) is not Rows]
+        probe.sigma = ones if type(self.sigma) is Rows else self.sigma
+        probe.sigma_x = self.sigma_x and [ones] * len(self.sigma_x)
+        data, box = probe.data(row), self._usable_box()
+        check_combination(data, self.choices)
+        own_x = any(type(row) is Rows for row in self.predictors)
+        if not (self.masks or self.lazy or self.choices.options.omit_nan):
+            judged = copy.copy(data)
+            judged.x = None if own_x else data.x
+            check_values(judged, self.choices.options)
+        data.sigma = None if data.sigma is None else ones
+        may_have_gaps = own_x or self.masks or self.lazy or self.choices.options.omit_nan
+        model = around_gaps(self.model, data, box[0]) if may_have_gaps else self.model
+        binding = bind_checked(model, data, box[0], self.choices, screened=False)
+        self.template = Problem(model, data, self.parameters, box, self.choices, binding)
+        self.linear = self.template.linear
+        return self.template
+
+    # Parts of the batch
+
+    def _replaced(self, change: Callable[[Rows], Any]) -> BatchProblem:
+        """A copy with each of its `Rows` changed, in the order of `varying`."""
+
+        def visit(item: Any) -> Any:
+            return (
+                [visit(each) for each in item] if type(item) is list else change(item) if type(item) is Rows else item
+            )
+
+        other = copy.copy(self)
+        for name in ("y", "sigma", "masks", "predictors", "sigma_x", "skip", "entries"):
+            setattr(other, name, visit(getattr(self, name)))
+        other.parameters = self.parameters._replace(rows=([], [], []))
+        return other
+
+    def varying(self) -> list[Rows]:
+        """All that differs between the rows, y first."""
+        per_point = (self.y, self.sigma, *self.masks, *self.predictors, *(self.sigma_x or ()))
+        return [item for item in (*per_point, self.skip, *chain(*self.entries)) if type(item) is Rows]
+
+    def hollow(self) -> BatchProblem:
+        """A copy that holds nothing for each row, for `filled` to complete."""
+        other = self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
+        other.labels = other.coordinates = None
+        return other
+
+    def filled(self, blocks: Sequence[Any], leading: tuple[int, ...]) -> BatchProblem:
+        """A batch in memory, from a block of each of the `varying` arrays. Blocks may be masked."""
+        remaining, masks, inner = iter(blocks), [], self.layout.inner
+
+        def fill(rows: Rows) -> Rows:
+            block = next(remaining)
+            if not rows.inner:
+                return Rows(np.ma.filled(block, True if block.dtype == bool else np.nan), leading)
+            if np.ma.is_masked(block):
+                masks.append(Rows(block.mask, leading, inner))
+                block = with_nan(block.data, block.mask) if any(rows is row for row in self.predictors) else block
+            return Rows(np.asarray(block), leading, inner)
+
+        other = self._replaced(fill)
+        other.masks, other.lazy, other.series = other.masks + masks, False, None
+        other.layout = Layout(leading + inner, tuple(range(-len(inner), 0)))
+        return other
+
+    def _fetched(self, rows: slice) -> BatchProblem:
+        import dask
+
+        varying, number = self.varying(), rows.stop - rows.start
+        blocks = dask.compute(*(each.take(rows) for each in varying))
+        return self.filled(
+            [block.reshape(number, *each.inner) for block, each in zip(blocks, varying, strict=True)], (number,)
+        )
+
+    def slabs(self, copied: int = 0) -> Iterator[slice]:
+        """Stretches of rows, short enough that what is copied stays small: the caller's values for a row, and these."""
+        copied += sum(rows.width for rows in self.varying() if rows.flat is None)
+        copied += 3 * len(self.names) * (self.shared_box is None)
+        copied += self.layout.points * (len(self.masks) > 1 or self.sigma_x is not None)
+        size = min(SLAB_ROWS, SLAB_VALUES // max(copied, 1)) or 1
+        return (slice(first, min(first + size, self.layout.rows)) for first in range(0, self.layout.rows, size))
+
+    def boxes(self, rows: Selection) -> np.ndarray:
+        number = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        if self.shared_box is not None:
+            box = self.shared_box
+            repeated = np.ndarray((number, *box.shape), float, box, 0, (0, *box.strides))  # a quick `broadcast_to`
+            repeated.setflags(write=False)
+            return repeated
+        boxes = np.empty((number, 3, len(self.names)))
+        for side, entries in enumerate(self.entries):
+            for index, entry in enumerate(entries):
+                boxes[:, side, index, None] = take(entry, rows)
+        np.copyto(boxes[:, 0], boxes[:, 1], where=boxes[:, 1] == boxes[:, 2])
+        return boxes
+
+    def wanted(self, rows: slice | None = None) -> np.ndarray:
+        """For each row, whether ``where`` asks for it."""
+        rows = rows or slice(0, self.layout.rows)
+        if type(self.skip) is Rows:
+            return self.skip.take(rows)[:, 0] == 0
+        return np.full(rows.stop - rows.start, not self.skip)
+
+    def _head(self, rows: Selection) -> list[Any]:
+        mask = None
+        for each in self.masks:
+            mask = take(each, rows) if mask is None else mask | take(each, rows)
+        return [take(self.y, rows), take(self.sigma, rows), mask]
+
+    def source(self, rows: Any) -> CompiledSource:
+        """The compiled model on some rows. Only if ``together``."""
+        if self.lazy:
+            return self._fetched(rows).source(slice(0, rows.stop - rows.start))
+        assert self.template is not None and self.template.traced is not None
+        single, traced = self.template.source, self.template.traced
+        assert isinstance(single, CompiledSource)
+        columns = self._head(rows) + single.columns[INPUTS:]
+        for index, place in enumerate(traced.predictors, INPUTS):
+            if place is not None and columns[index] is not None and type(self.predictors[place]) is Rows:
+                columns[index] = self.predictors[place].take(rows)
+        for index, errors in enumerate(self.sigma_x or (), len(columns) - len(self.sigma_x or ())):
+            errors = take(errors, rows)
+            columns[index] = np.where(errors < 0, np.inf, errors) if errors.ndim > 1 else errors  # inf is invalid
+        source = single.with_columns(columns, single.points)
+        source.threads = self.choices.threads
+        return source
+
+    def data(self, index: int) -> Data:
+        """One row, as `fit` would hold it."""
+        rows = slice(index, index + 1)
+        if self.lazy and any(is_lazy(each.given) for each in self.varying()):
+            return self._fetched(rows).data(0)
+        y, sigma, mask = (None if column is None else column.reshape(-1) for column in self._head(rows))
+        assert y is not None
+        predictors = tuple(take(row, rows).reshape(self.x_shape) for row in self.predictors)
+        x = predictors if self.stacked else predictors[0] if predictors else self.original
+        data = read_data(x, y.reshape(self.layout.inner))
+        data.sigma, data.mask, data.units = sigma, mask, None if self.units is NO_UNITS else self.units
+        if self.sigma_x:
+            errors = (take(entry, rows).reshape(-1) for entry in self.sigma_x)
+            data.sigma_x = [np.where(row < 0, np.inf, row) for row in errors]
+        return data
+
+    def is_valid(self, index: int) -> bool:
+        try:
+            check_values(self.data(index), self.choices.options)
+        except ValueError:
+            return False
+        return True
+
+    def valid(self, rows: slice) -> np.ndarray:
+        """For each row, whether its data can be fitted. Only those that hold a bad value are looked at singly."""
+        valid = np.ones(rows.stop - rows.start, bool)
+        step = max(SLAB_VALUES // self.layout.points, 1)
+        for first in range(rows.start, rows.stop, step):
+            part = slice(first, min(first + step, rows.stop))
+            data = Data(tuple(take(row, part) for row in self.predictors), self.y.take(part), (), False)
+            data.sigma, suspect = take(self.sigma, part), np.full(len(data.y), self.sigma_x is not None)
+            for _, values, is_bad, _ in rules_for(data, self.choices.options):
+                if values is not None:
+                    suspect |= is_bad(values).any(axis=-1)
+            for row in (first + suspect.nonzero()[0]).tolist():
+                valid[row - rows.start] = self.is_valid(row)
+        return valid
+
+    def _bind_row(self, model: Any, data: Data, start: np.ndarray, valid: bool) -> Binding:
+        """A row that is not ``together``. A model that could not be traced is not tried again."""
+        template, choices = self.template, self.choices
+        assert template is not None
+        if template.traced is not None:
+            return bind_checked(model, data, start, choices, valid)
+        if valid and choices.options.omit_nan:
+            screen(data, choices.options)
+        return bind_interpreted(model, data, len(self.names), choices.jac, template.reason)
+
+    def row(self, index: int, valid: bool = False) -> Problem:
+        """One row as a problem of its own. ``valid`` says that its data are known to be."""
+        rows = slice(index, index + 1)
+        if self.lazy:
+            return self._fetched(rows).row(0)
+        data, box = self.data(index), (self.boxes(rows)[0] if self.shared_box is None else self.shared_box).copy()
+        assert self.template is not None
+        model = self.model
+        if self.together:
+            source = self.source(rows)
+            source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
+            binding = Binding(source, self.template.traced, "")
+        else:
+            start, valid = box[0] if has_usable_start(box) else self.template.box[0], valid or self.is_valid(index)
+            keeps_gaps_out = type(model) is Gapped  # as the template showed that it must
+            model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.choices.options)
+            binding = self._bind_row(model, data, start, valid)
+        data.copied &= self.copied
+        return Problem(model, data, self.parameters, box, self.choices, binding, self.template.free_values)
+
+    @property
+    def refers_to_x(self) -> bool:
+        """Whether x was too large to copy, so that the caller may have changed it."""
+        return any(8 * (row.given if type(row) is Rows else row).size > COPIED_BYTES for row in self.predictors)
+
+    def without_data(self) -> BatchProblem:
+        """What a pickle keeps of a large batch."""
+        bare = self.hollow()
+        bare.y, bare.labels, bare.coordinates = None, self.labels, self.coordinates
+        return bare

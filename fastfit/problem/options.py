@@ -1,0 +1,179 @@
+"""The options that say what to minimise and how."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from ..records import layouts as records
+from ..records.settings import Options
+
+# Each loss with its tuning constant for 95% efficiency on normal errors, if it bends.
+LOSSES: dict[str, tuple[int, float | None]] = {
+    "squared": (records.SQUARED, None),
+    "huber": (records.HUBER, 1.345),
+    "tukey": (records.TUKEY, 4.685),
+    "cauchy": (records.CAUCHY, 2.385),
+    "arctan": (records.ARCTAN, 2.571),
+    "soft_l1": (records.SOFT_L1, 1.287),
+    "absolute": (records.ABSOLUTE, None),
+    "poisson": (records.POISSON, None),
+}
+METHODS = {
+    "auto": records.LEVENBERG_MARQUARDT,
+    "lm": records.LEVENBERG_MARQUARDT,
+    "gauss-newton": records.GAUSS_NEWTON,
+    "gradient-descent": records.GRADIENT_DESCENT,
+    "adam": records.ADAM,
+    "rmsprop": records.RMSPROP,
+}
+DEFAULTS: dict[str, Any] = {
+    "absolute_sigma": True,
+    "loss": "squared",
+    "scale": None,
+    "tuning": None,
+    "ridge": None,
+    "lasso": None,
+    "penalize": None,
+    "method": "auto",
+    "learning_rate": None,
+    "jac": None,
+    "nan_policy": "raise",
+    "tol": None,
+    "max_iter": None,
+    "threads": None,
+    "progress": None,
+    "seed": 0,
+}
+READ_APART = ("sigma", "sigma_x", "bounds", "fixed")  # with the data and the parameters
+MENDS = {
+    "weights": "pass sigma = 1/np.sqrt(weights) for weights on the squared residuals, or sigma = 1/weights for "
+    "weights on the residuals (as in lmfit and np.polyfit), with absolute_sigma=False",
+    "maxfev": "the limit on steps is max_iter",
+    "f_scale": "a robust loss bends at tuning * scale",
+}
+
+
+class Choices(NamedTuple):
+    """The options of a call, checked."""
+
+    options: Options = Options()
+    loss: str = "squared"
+    method: str = "auto"
+    absolute_sigma: bool = True
+    validated: tuple[str, ...] = ()  # the penalties whose strength is to be chosen
+    jac: Any = None
+    threads: int | None = None
+    progress: bool | None = None
+    seed: int = 0
+    limited: bool = False  # whether the caller set max_iter
+
+    def has_absolute_errors(self, sigma_given: bool) -> bool:
+        """Whether the covariance is the inverse curvature itself, not scaled by the scatter of the residuals."""
+        return self.loss == "poisson" or (self.loss == "squared" and sigma_given and self.absolute_sigma)
+
+
+USUAL = Choices()
+
+
+def positive(value: Any, name: str, zero: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, (float, Real)):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (0 < float(value) < math.inf or (zero and value == 0)):
+        raise ValueError(f"{name} must be finite and {'not negative' if zero else 'positive'}, not {value}")
+    return float(value)
+
+
+def whole(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return min(int(value), 2**62)
+
+
+def one_of(value: Any, name: str, allowed: Any) -> Any:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+    return value
+
+
+def _loss(given: dict[str, Any]) -> dict[str, Any]:
+    loss, tuning = LOSSES[one_of(given["loss"], "loss", LOSSES)]
+    fields = {"loss": loss, "tuning": tuning or 1.0}
+    for name in ("scale", "tuning"):
+        if given[name] is not None:
+            if tuning is None:
+                raise ValueError(f"{name} sets the bend of a robust loss, and loss={given['loss']!r} has none")
+            fields[name] = positive(given[name], name)
+    return fields
+
+
+def _method(given: dict[str, Any]) -> dict[str, Any]:
+    method = METHODS[one_of(given["method"], "method", METHODS)]
+    fields: dict[str, Any] = {"method": method}
+    if method > records.GAUSS_NEWTON:
+        fields |= {"tolerance": 1e-5, "max_iterations": 200_000}
+    if given["loss"] == "absolute" and method != records.LEVENBERG_MARQUARDT:
+        raise ValueError(
+            f"loss='absolute' has no gradient at its minimum, so method={given['method']!r} cannot find it"
+        )
+    if given["learning_rate"] is not None:
+        if method <= records.GAUSS_NEWTON:
+            raise ValueError("learning_rate belongs to method='gradient-descent', 'adam' or 'rmsprop'")
+        fields["learning_rate"] = positive(given["learning_rate"], "learning_rate")
+    if given["tol"] is not None:
+        fields["tolerance"] = positive(given["tol"], "tol")
+    if given["max_iter"] is not None:
+        fields["max_iterations"] = whole(given["max_iter"], "max_iter")
+    return fields
+
+
+def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name in ("ridge", "lasso"):
+        if isinstance(given[name], str):
+            one_of(given[name], name, ["cv"])
+        elif given[name] is not None:
+            fields[name] = positive(given[name], name, zero=True)
+    chosen = given["penalize"]
+    if given["ridge"] is None and given["lasso"] is None:
+        if chosen is not None:
+            raise ValueError("penalize chooses the parameters for ridge or lasso; give one of them")
+        return fields
+    if given["loss"] == "absolute":
+        raise ValueError("ridge and lasso do not combine with loss='absolute'; use loss='huber'")
+    if chosen is None:
+        return fields | {"penalized": (not getattr(model, "has_intercept", False),) + (True,) * (len(names) - 1)}
+    chosen = [chosen] if isinstance(chosen, str) else chosen
+    chosen = {one_of(name, "each name in penalize", names) for name in chosen}
+    return fields | {"penalized": tuple(name in chosen for name in names)}
+
+
+def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -> Choices:
+    if not keywords:
+        return USUAL
+    for name in keywords.keys() - DEFAULTS.keys():
+        known = ", ".join((*READ_APART, *DEFAULTS))
+        raise TypeError(f"{name} is not an option here; " + MENDS.get(name, f"these are: {known}"))
+    given = DEFAULTS | keywords
+    omit = one_of(given["nan_policy"], "nan_policy", ("raise", "omit")) == "omit"
+    options = Options(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))
+    if given["jac"] is not None and not callable(given["jac"]):
+        raise TypeError("jac must be a function jac(x, *params) that returns a (points, parameters) array")
+    for name in ("absolute_sigma", "progress"):
+        if getattr(given[name], "ndim", 0) or given[name] not in (True, False, DEFAULTS[name]):
+            raise TypeError(f"{name} must be True or False, not {given[name]!r}")
+    return Choices(
+        options,
+        given["loss"],
+        given["method"],
+        bool(given["absolute_sigma"]),
+        tuple(name for name in ("ridge", "lasso") if isinstance(given[name], str)),
+        given["jac"],
+        None if given["threads"] is None else whole(given["threads"], "threads"),
+        None if given["progress"] is None else bool(given["progress"]),
+        whole(given["seed"], "seed", 0),
+        given["max_iter"] is not None,
+    )

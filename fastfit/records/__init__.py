@@ -1,0 +1,1 @@
+"""Layouts and statuses that all the layers share. Nothing here imports Numba."""

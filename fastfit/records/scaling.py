@@ -1,0 +1,40 @@
+"""The state of the search for a robust scale. Like `records`, it does not import Numba."""
+
+from __future__ import annotations
+
+from .layouts import Record
+
+NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
+# What a `MEDIAN` request asks for: the median itself, a glance at a few readings, or an inspection of them all.
+MIDDLE, GLANCE, INSPECTION = range(3)
+# The rows of a table of readings. A distance is |y - f|, and a reading's repeats are counted at its first place.
+VALUE, DISTANCE, FITTED, WEIGHT, REPEATS, SPARE, ROWS = range(7)
+# In place of a loss, these weigh the rows for the errors of tied readings.
+SCATTER, ON_LEVEL, OFF_LEVEL, PINNED = -1, -2, -3, -4
+
+
+class Scaling(Record):
+    """Sizes are those of weighted residuals, but for `step`."""
+
+    question: int
+    skipped: int  # how many of the smallest absolute residuals the median leaves out
+    median: float
+    final: int  # whether the scale is settled, and only the minimum at it is left to find
+    change: float
+    pace: float
+    low: float  # the scale that is sought lies between these
+    high: float
+    coarsest: float  # the most that the readings' step can be: infinity if many tie, NaN before the glance
+    step: float  # between the levels that y is rounded to, in its own units; or 0
+    weight: float  # the median of 1/sigma
+    misses: int  # readings on those levels that the curve misses by about a step
+    least_median: float  # half a step, if those are too many to be outliers; or 0
+    floor: float  # the same, once it is known that no exact fit is left to be found
+    tied: float  # the share of the readings that lie on a plateau, such as empty bins
+    clear: int  # the readings that the curve follows far from the plateaus, if they show more noise; or 0
+    clear_median: float
+    outweighed: int  # whether the loss took most of the points that determine some parameter for outliers
+    loss: int  # the request's own, while the passes for tied readings use it
+    bend: float
+    flat: float  # roughly the share of the curve that lies along a level
+    locking: float  # the variance of the shift that rounding gives to a flat stretch of the curve

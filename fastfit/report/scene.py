@@ -1,0 +1,114 @@
+"""The numbers that a plot of a fit shows."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..backends.subsample import sample_indices
+from ..evaluate.source import CHUNK
+from ..inference.global_row import pooled_dof
+from ..problem.measurements import rows_of
+
+if TYPE_CHECKING:
+    from ..results.result import Result
+
+CURVE_POINTS = 600
+LOW_WEIGHT = 0.8  # below which a point is marked; Cauchy's and Tukey's losses leave no point a weight of 1
+
+
+class Line(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    band: tuple[np.ndarray, np.ndarray] | None
+
+
+class Grid(NamedTuple):
+    """Points that form an image: its shape, and the coordinates of its columns and rows."""
+
+    shape: tuple[int, ...]
+    across: np.ndarray
+    up: np.ndarray
+    transposed: bool = False  # whether the first predictor runs down the rows
+
+
+def _as_grid(first: np.ndarray, second: np.ndarray) -> Grid | None:
+    for transposed, (fast, slow) in enumerate(((first, second), (second, first))):
+        width = int(np.argmax(slow != slow[0]))
+        if width > 2 and len(slow) % width == 0 and len(slow) > 2 * width:
+            columns, rows = fast.reshape(-1, width), slow.reshape(-1, width)
+            ordered = all(abs(np.sign(np.diff(1.0 * at)).sum()) == len(at) - 1 for at in (columns[0], rows[:, 0]))
+            if ordered and (columns == columns[0]).all() and (rows == rows[:, :1]).all():
+                return Grid(rows.shape, columns[0], rows[:, 0], bool(transposed))
+    return None
+
+
+class Scene:
+    """Flat arrays, with NaN residuals at omitted points. ``x`` is None unless there is one predictor."""
+
+    def __init__(self, result: Result) -> None:
+        points, data = result._points, result._problem.data
+        self.result, self.data = result, data
+        self.y, self.fitted = np.asarray(data.y), points.fitted().reshape(-1)
+        self.scale = result.scale if 0 < result.scale < math.inf and not result._is_exact else 1.0
+        self.residuals = points.normalized(self.scale).reshape(-1)
+        self.used = ~np.isnan(self.residuals)
+        self.outliers = self.doubted = np.zeros(len(self.y), bool)
+        if result.success and (result._is_robust or result._consensus):
+            self.outliers = self.used & ~points.inliers().reshape(-1)
+        if result.success and result._is_robust:
+            self.doubted = (points.weights().reshape(-1) < LOW_WEIGHT) & ~self.outliers
+        rows = rows_of(data.x)
+        shape = tuple(size for size in data.shape if size > 1)
+        aligned = [np.asarray(row).reshape(-1) for row in rows if row.size == len(self.y)]
+        self.x = aligned[0] if len(aligned) == len(rows) == 1 else None
+        self.grid = _as_grid(*aligned) if len(aligned) == len(rows) == 2 else None
+        if self.grid is None and len(shape) == 2 and len(aligned) != 1:
+            self.grid = Grid(shape, np.arange(shape[1]), np.arange(shape[0]))
+
+    def errors(self) -> tuple[Any, Any]:
+        """The lengths of the error bars in y and in x, or None: the errors by which residuals are normalised."""
+        result, sigma_x = self.result, self.data.sigma_x
+        if result.loss == "poisson":
+            return np.sqrt(np.maximum(self.y, 0)), None
+        if result._unweighted:
+            return None, None
+        return self.scale * result._points.errors(), self.scale * sigma_x[0] if sigma_x else None
+
+    def reach(self) -> float:
+        """The range of residuals to show: wide for a bad fit, but not stretched by a few wild points."""
+        sizes = abs(self.residuals[self.used & ~self.outliers])
+        sizes = sizes[np.isfinite(sizes)]
+        if not len(sizes):
+            return 3.5
+        typical = np.quantile(sizes[:: len(sizes) // CHUNK + 1], 0.9)
+        return max(4.5 if self.outliers.any() else 3.5, 1.1 * min(sizes.max(), max(4 * typical, 6)))
+
+    def line(self, level: float | None) -> Line:
+        """The curve, between the points too if the model means the same there."""
+        assert self.x is not None
+        result, index = self.result, np.flatnonzero(self.used)
+        if len(index) > 2 * CURVE_POINTS:
+            ends = index[[self.x[index].argmin(), self.x[index].argmax()]]
+            index = np.append(index[sample_indices(len(index), 2 * CURVE_POINTS)], ends)
+        index = index[np.argsort(self.x[index], kind="stable")]
+        x, y = self.x[index].astype(float), self.fitted[index]
+        banded = level is not None and result.success and not (result.lasso or result.undetermined)
+        banded &= result.absolute_sigma or pooled_dof(result) > 0
+        if not len(x):
+            return Line(x, y, None)
+        # The geometric spacing keeps the curve smooth if the axis is made logarithmic.
+        spacings = (np.linspace, np.geomspace) if x[0] > 0 else (np.linspace,)
+        fine = np.unique(np.concatenate([x, *(spacing(x[0], x[-1], CURVE_POINTS) for spacing in spacings)]))
+        given = (fine,) if type(self.data.x) is tuple else fine
+        with suppress(Exception):  # a model may hold for the data's own x alone, as a convolution does
+            values = result.predict(given).reshape(fine.shape)
+            if np.allclose(values[np.searchsorted(fine, x)], y, 0, 1e-4 * np.ptp(y) + 1e-9 * abs(y).max()):
+                return Line(fine, values, result.band(given, level) if level and banded else None)
+        if not (level and banded and self.data.copied):
+            return Line(x, y, None)
+        lower, upper = result.band(None, level)
+        return Line(x, y, (lower.reshape(-1)[index], upper.reshape(-1)[index]))

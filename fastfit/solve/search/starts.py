@@ -1,0 +1,217 @@
+"""A fit with no start, and the rescue of one whose start failed."""
+
+from __future__ import annotations
+
+import copy
+import math
+
+import numpy as np
+
+from ...backends.local import CompiledSource
+from ...backends.tabulated import KernelEvaluator, TabulatedSource
+from ...evaluate.source import FITTED, RESIDUAL, free_mask
+from ...problem.pipeline import Problem
+from ...records.layouts import HUBER, INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
+from ...records.settings import Options
+from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
+from ...results.result import Result
+from ..linear import solve_plainly
+from ..verdict import SIGNIFICANT, is_significant
+from .blind import blind_starts
+from .roles import structure_of
+from .rounds import WORK, Search
+from .sample import Sample, smoothness
+
+SAMPLE_SIZES = (192, 1024, 8192)
+
+
+def compiled_source(problem: Problem) -> CompiledSource | None:
+    """The compiled model with a weight for each point, if there is one."""
+    source = problem.source
+    if isinstance(source, TabulatedSource) and isinstance(source.evaluator, KernelEvaluator):
+        inner = source.evaluator.source
+        head = [source.columns[OBSERVED], np.sqrt(source.covariance.diagonal()), source.columns[MASK]]
+        return inner.with_columns(head + inner.columns[INPUTS:], inner.points)
+    return source.in_memory()
+
+
+def as_least_squares(sample: Sample, lift: float) -> None:
+    """Counts as weighted data, raised by ``lift``."""
+    columns = sample.source.columns
+    sample.y = columns[OBSERVED] = np.maximum(sample.y, 0) + lift
+    columns[SIGMA] = np.sqrt(sample.y + 1 - lift)
+
+
+def _holds_elsewhere(whole: CompiledSource, search: Search) -> bool:
+    """Whether a wave shows in other points too. A sample with runs of neighbours has faint aliases."""
+    if not search.structure.frequencies:
+        return True
+    box = np.array([search.found[0].params, *search.box[1:]])
+    return is_significant(Sample(whole, 4001).source.solve(Options(max_iterations=0), box).head)
+
+
+def explore(
+    problem: Problem, whole: CompiledSource, robust: bool, missing: tuple[int, ...], lift: float
+) -> Search | None:
+    """Search on larger and larger samples, until a fit convinces or more points bring nothing."""
+    search = None
+    for level, size in enumerate(SAMPLE_SIZES):
+        size = max(size, 12 * whole.count)
+        size = size if whole.points > 1.5 * size else whole.points
+        sample = Sample(whole, size, with_extremes=level > 0, full_band=level > 1)
+        if sample.points < max(int(problem.free.sum()), 2):
+            continue
+        if problem.options.loss == POISSON:
+            as_least_squares(sample, lift)
+        earlier, search = search, Search(sample, problem.box, missing, robust, problem.choices.seed)
+        if earlier is not None and earlier.found:
+            search.improve(np.array([solution.params for solution in earlier.found]))
+            search.rounds = 1
+        parts = max(len(search.structure.groups), 1)
+        patience = 2 + parts if level == 1 or (level == 0 and sample.is_whole) else 1
+        convinced = search.run(patience, (4 + 4 * parts) if level < 2 else 2 + parts)
+        if sample.is_whole or (convinced and (level == 0 or _holds_elsewhere(whole, search))):
+            break
+    return search if search is not None and search.found else None
+
+
+def _contenders(problem: Problem, search: Search) -> list[np.ndarray]:
+    """The best fit, and those so nearly as good that they may overtake it on all the data or under the true loss."""
+    best, *others = search.found[:3]
+    if (search.sample.is_whole and problem.options.loss == SQUARED) or search.passes_left <= 0:
+        return [best.params]
+    low, high = best.head.cost * (1 + 1e-5), best.head.cost * (1 + 9 / search.sample.points)
+    return [best.params, *(other.params for other in others if low < other.head.cost < high)]
+
+
+def _notes(problem: Problem, search: Search, robust: bool) -> tuple[str, ...]:
+    if search.passes_left <= 0 and not search.is_convincing():
+        return ("it reached its limit of work, so a better fit may exist: give p0",)
+    if not search.sample.is_whole or robust or not (rival := search.rival()):
+        return ()
+    values = ", ".join(f"{name}={value:.4g}" for name, value in zip(problem.names, rival[0].params, strict=True))
+    return (f"a different solution fits about as well (Δχ² = {rival[1]:.2g}): {values}",)
+
+
+def _starts(
+    problem: Problem, robust: bool, missing: tuple[int, ...], lift: float = 0.0
+) -> tuple[list[np.ndarray], tuple[str, ...]]:
+    """Starts, the best first, and anything to say about them."""
+    whole = compiled_source(problem)
+    with np.errstate(all="ignore"):
+        if whole is None:
+            return blind_starts(problem, missing, robust), ()
+        search = explore(problem, whole, robust, missing, lift)
+        if search is None:
+            return [], ()
+        return [search.naturally(params) for params in _contenders(problem, search)], _notes(problem, search, robust)
+
+
+def _prefer_positive(problem: Problem) -> None:
+    """The middle of two bounds stands in for a missing start, but its sign is no guess of the caller's."""
+    for index in problem.missing:
+        if problem.box[0, index] < 0 < problem.box[2, index]:
+            problem.box[0, index] = 0.5 * problem.box[2, index]
+
+
+def robust_start(problem: Problem) -> np.ndarray:
+    """A start despite outliers: for the parameters that have none, or else for all."""
+    _prefer_positive(problem)
+    return (_starts(problem, True, problem.missing or tuple(range(len(problem.names))))[0] or [problem.box[0]])[0]
+
+
+def _is_sound(result: Result) -> bool:
+    head = result._solution.head
+    return head.status == CONVERGED and not head.flags & UNDETERMINED
+
+
+def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> Result | None:
+    starts, notes = _starts(problem, problem.options.loss not in (SQUARED, POISSON), missing, lift)
+    given, attempt, results = problem.box, copy.copy(problem), []
+    if isinstance(source := problem.source, CompiledSource) and not (problem.choices.limited or problem.options.method):
+        affordable = max(WORK // (source.points * source.program.effort), 200)
+        attempt.options = problem.options._replace(max_iterations=min(problem.options.max_iterations, affordable))
+    if lift:
+        starts += [np.clip(abs(start), *given[1:]) for start in starts[:1] if (start < 0).any()]
+    for start in starts:
+        attempt.box = np.array([start, *given[1:]])
+        results.append(solve_plainly(attempt, near=True))
+    if problem.options.loss == POISSON and not lift and not any(map(_is_sound, results)):
+        return _best_fit(problem, missing, 0.5)  # half a count more keeps the means of the start positive
+
+    def rank(result: Result) -> tuple[bool, float]:
+        head = result._solution.head
+        # An estimated scale differs from fit to fit, and with it the meaning of the cost.
+        return head.status != CONVERGED, head.scale if head.scale > 0 and not problem.options.scale else head.cost
+
+    return Result(problem, min(results, key=rank)._solution, notes) if results else None
+
+
+def fit_by_search(problem: Problem) -> Result:
+    _prefer_positive(problem)
+    result = _best_fit(problem, problem.missing)
+    if result is None or result._solution.head.status == NOT_FINITE:
+        return solve_plainly(problem)  # whose status names what is wrong with the data or the model
+    return Result(problem, result._solution, ("the start was found by a search", *result._notes))
+
+
+def _leaves_only_noise(problem: Problem, result: Result) -> bool:
+    """Whether a sample of the residuals shows no pattern and no peak, so that a search has nothing to find."""
+    whole = compiled_source(problem)
+    if whole is None:
+        residuals = result.normalized_residuals.ravel()
+    elif structure_of(whole.program, free_mask(problem.box)).frequencies and not is_significant(result._solution.head):
+        return False  # a fast wave looks like noise
+    else:
+        sample = Sample(whole, SAMPLE_SIZES[1], with_extremes=True)
+        table = sample.source.table(Options(), result.params)
+        residuals = table[RESIDUAL]
+        if problem.options.loss == POISSON:  # Anscombe's transform takes the skew out of counts
+            residuals = np.sqrt(sample.y + 0.375) - np.sqrt(table[FITTED] + 0.375)
+    if result._solution.head.scale > 0:  # a robust loss has been told that peaks are outliers
+        limit = 4 * np.nanmedian(abs(residuals))
+        residuals = np.clip(residuals, -limit, limit)
+    # The largest of many normal errors is a little below sqrt(2 ln n) standard deviations, each 1.5 medians.
+    sizes, peak = abs(residuals), max(8, 1.5 * (1 + math.sqrt(2 * math.log(problem.source.points))))
+    return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < peak * np.nanmedian(sizes)
+
+
+def _is_curable(problem: Problem, first: Result) -> bool:
+    choices, status = problem.choices, first._solution.head.status
+    if choices.method not in ("auto", "lm"):
+        return False
+    if _is_sound(first):  # it explains little, as a penalty may well intend
+        return not (problem.options.ridge or problem.options.lasso or _leaves_only_noise(problem, first))
+    if status == MAX_ITERATIONS:
+        return not choices.limited
+    return status in (CONVERGED, STALLED) or (status == NOT_FINITE and not problem.start_given)
+
+
+def _is_preferable(problem: Problem, found: Result, first: Result) -> bool:
+    new, old = found._solution.head, first._solution.head
+    estimated = old.scale > 0 and not problem.options.scale
+    before, after = (old.scale**2, new.scale**2) if estimated else (old.cost, new.cost)
+    if estimated and after >= before and not _is_sound(first):
+        # Where most points tie, a curve that misses the peak has the smaller scale.
+        at_new = problem.options._replace(scale=new.scale)
+        before, after = (problem.source.sums(at_new, each._solution.params, loss=HUBER)[0] for each in (first, found))
+    if new.status != CONVERGED or not before < math.inf:
+        return bool(new.status == CONVERGED)
+    if _is_sound(first):  # the caller's minimum stands, unless the other is beyond doubt
+        return bool((before - after) * new.dof > SIGNIFICANT * after)
+    variance = before / max(old.used, 1)
+    if _is_sound(found) or old.status != CONVERGED:
+        return bool(after <= before + 1e-3 * variance)
+    return bool(after < before - 0.1 * variance)  # a runaway is stopped a little short of its limit
+
+
+def rescue(problem: Problem, first: Result) -> Result:
+    """A better result than the one from the given start, if a search finds one."""
+    found = _best_fit(problem, tuple(range(len(problem.names)))) if _is_curable(problem, first) else None
+    if found is None or not _is_preferable(problem, found, first):
+        return first
+    cause = "did not converge"
+    if first.success:
+        cause = "explained almost nothing" if _is_sound(first) else "left parameters without effect"
+    note = f"the fit from p0 {cause}, so the start was found by a search"
+    return Result(problem, found._solution, (note, *found._notes))

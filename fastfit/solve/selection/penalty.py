@@ -1,0 +1,172 @@
+"""The strengths of ridge and lasso that predict held-out points best."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...problem.pipeline import Problem
+from ...records.errors import FitError
+from ...records.layouts import GRADIENT, POISSON, Sums
+from ...records.status import CONVERGED, Status
+from ..linear import as_series, constrained_fit, has_better_basis, solve_plainly
+from ..search.starts import fit_by_search
+from .folds import check_in_memory, shuffled_folds
+from .measures import measure_for
+from .refits import Refits, SeriesRefits, refits_of
+
+FOLDS = 5
+STEP = 10**0.5  # between the strengths of a path
+REFINEMENTS = 3  # halvings of that step around the best of them
+LARGEST_SCALE = 1e100  # of high powers of a huge x, so that the strengths are floats
+TOKEN = 1e-200  # a strength that changes nothing, but lets there be more parameters than points
+
+
+def _settle_start(problem: Problem) -> None:
+    """Start from the fit without the penalties in question, so that all folds and strengths share its valley."""
+    plain = copy.copy(problem)
+    plain.options = problem.options._replace(ridge=problem.options.ridge or TOKEN)
+    result = fit_by_search(plain) if plain.missing else solve_plainly(plain)
+    if result.success:
+        problem.box, problem.missing = np.array([result.params, *problem.box[1:]]), ()
+
+
+class Scales(NamedTuple):
+    """Of the penalised parameters, once the others have made up for them."""
+
+    largest: float  # singular value of their Jacobian
+    smallest: float
+    pull: float  # the largest slope of χ² where they are zero
+    noise: float
+
+
+def _scales_of_series(refits: SeriesRefits) -> Scales:
+    """Floats would lose the smallest singular value beside the largest."""
+    fit, box = constrained_fit(refits.problem), refits.box
+    triangle, inverse, pull, chi2 = fit.corner(refits.problem.options, box)
+    dof = fit.used - np.sum(box[1] < box[2])
+    largest, weakest, slope = (min(float(abs(each).sum()), LARGEST_SCALE) for each in (triangle, inverse, 2 * pull))
+    return Scales(largest, 1 / weakest, slope or largest, math.sqrt(chi2 / dof) if dof > 0 else math.inf)
+
+
+def _scales(refits: Refits) -> Scales | None:
+    """From the model linearised at the start. None if the parameters have no effect there."""
+    if isinstance(refits, SeriesRefits):
+        return _scales_of_series(refits)
+    problem, rows, used = refits.problem, refits.rows(), refits.folds.used
+    penalized = problem.free & np.array(problem.options.penalized)
+    slopes, others = rows[:, :-1][:, penalized], rows[:, :-1][:, problem.free & ~penalized]
+    # The triangle's lower corner is what the parameters without a penalty cannot make up for.
+    system = np.column_stack([others, slopes, rows[:, -1] + slopes @ refits.center[penalized]])
+    skipped = others.shape[1]
+    corner = np.asarray(np.linalg.qr(system, mode="r"))[skipped:, skipped:]
+    if not np.isfinite(corner).all() or not corner[:, :-1].any():
+        return None
+    pivots = abs(corner[:, :-1].diagonal())
+    rank = min(int(np.sum(pivots > 1e-13 * np.linalg.norm(slopes, axis=0)[: len(pivots)])), used - skipped)
+    singular = np.linalg.svd(corner[:, :-1], compute_uv=False)[: max(rank, 1)]
+    largest, smallest = singular[0], max(singular[-1], 1e-30 * singular[0])
+    pull = 2 * abs(corner[:, -1] @ corner[:, :-1]).max() or largest
+    dof = used - skipped - rank
+    noise = np.linalg.norm(corner[rank:, -1]) / math.sqrt(dof) if dof > 0 else math.inf
+    return Scales(largest, smallest, pull, noise)
+
+
+def _ranges(problem: Problem, scales: Scales, mean: float) -> dict[str, tuple[float, float]]:
+    """For each penalty, a strength that leaves next to nothing of the parameters and one that hardly moves them."""
+    largest, smallest, pull, noise = scales
+    faint = pull * smallest / largest
+    share = np.clip(noise * smallest / faint, 1e-10, 0.1)  # the noise, beside the signal
+    ranges = {"ridge": (1e3 * largest**2, 1e-2 * share * smallest**2), "lasso": (1.2 * pull, 0.03 * share * faint)}
+    # The deviance is about χ² with the count as the variance; and a linearisation is only a guide.
+    unit = max(mean, 1e-3) if problem.options.loss == POISSON else 1.0
+    margin = 1.0 if problem.linear and not problem.options.loss else 10.0
+    return {name: (strong * margin / unit, weak / margin / unit) for name, (strong, weak) in ranges.items()}
+
+
+class _Trials:
+    """The held-out loss at each pair of strengths that has been tried."""
+
+    def __init__(self, refits: Refits) -> None:
+        refits.prepare_for_many()
+        problem = refits.problem
+        self.problem, self.refits, self.starts = problem, refits, refits.center
+        self.measure = measure_for([problem.choices.loss], problem.data)
+        self.losses: dict[tuple[float, float], float] = {}
+        self.solutions: dict[tuple[float, float], np.ndarray] = {}
+
+    def loss(self, ridge: float, lasso: float) -> float:
+        key = ridge, lasso
+        if key not in self.losses:
+            options = self.problem.options._replace(ridge=ridge, lasso=lasso, with_errors=False)
+            outcomes = np.concatenate(list(self.refits.solve(options, self.starts)))
+            self.losses[key] = math.inf
+            if (outcomes["status"] == CONVERGED).all():
+                self.solutions[key] = outcomes["params"]
+                self.losses[key] = float(self.refits.sums(outcomes["params"], self.measure)[1].sum())
+        if self.problem.linear:  # otherwise a parameter that was forced to zero may never come back
+            self.starts = self.solutions.get(key, self.starts)
+        return self.losses[key]
+
+    def best(self) -> dict[str, float]:
+        return dict(zip(("ridge", "lasso"), min(self.losses, key=self.losses.__getitem__), strict=True))
+
+    def sweep(self, name: str, strong: float, weak: float, strengths: dict[str, float]) -> None:
+        """Follow one penalty's path with the other held, then close in on its lowest point."""
+
+        def loss(strength: float) -> float:
+            return self.loss(**strengths | {name: strength})
+
+        steps = math.ceil(math.log(strong / weak, STEP))
+        best = min((strong / STEP ** np.arange(steps + 1)).tolist(), key=loss)
+        for halving in range(1, REFINEMENTS + 1):
+            factor = STEP ** (0.5**halving)
+            best = min((best, min(best * factor, strong), best / factor), key=loss)
+
+
+def _adopt_best(problem: Problem, trials: _Trials) -> None:
+    """Take the best strengths. Where some folds failed, take the best at which all the data can be fitted too."""
+    troubled = len(trials.solutions) < len(trials.losses)
+    for ridge, lasso in sorted(trials.solutions, key=trials.losses.__getitem__):
+        problem.options = problem.options._replace(ridge=ridge, lasso=lasso)
+        if problem.linear:
+            problem.box = np.array([trials.solutions[ridge, lasso][0], *problem.box[1:]])
+        if not troubled or solve_plainly(problem).success:
+            return
+    result = solve_plainly(problem)
+    if result.status != Status.INVALID_DATA:  # which the fit itself will explain
+        name = problem.choices.validated[0]
+        raise FitError(f"{name}='cv' found no strength at which every fit converged; give a number", result)
+
+
+def choose_penalties(problem: Problem) -> None:
+    """Put the strengths with the lowest cross-validated error in place of each ``"cv"``."""
+    check_in_memory(problem)
+    names = problem.choices.validated
+    if not (problem.free & np.array(problem.options.penalized)).any():
+        raise ValueError(f"{names[0]}='cv' has no free parameter to act on; name some in penalize")
+    problem.options = problem.options._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
+    if problem.missing or not problem.linear:
+        _settle_start(problem)
+    if has_better_basis(problem) and (twin := as_series(problem)):
+        choose_penalties(twin)
+        problem.options = twin.options
+        return
+    words = problem.source.sums(problem.options, problem.box[0], GRADIENT)
+    sums = Sums.from_buffer(words.data)
+    if sums.invalid or not sums.used or not np.isfinite(words).all():
+        return  # the fit itself will say what is wrong
+    refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.box[0])
+    if (scales := _scales(refits)) is None:
+        return
+    trials, ranges = _Trials(refits), _ranges(problem, scales, sums.mean)
+    alone = {"ridge": problem.options.ridge, "lasso": problem.options.lasso}
+    for name in names:
+        trials.sweep(name, *ranges[name], alone)
+    if len(names) > 1:
+        for name in sorted(names, key=trials.best().__getitem__):  # first the one that the best so far lacks
+            trials.sweep(name, *ranges[name], trials.best())
+    _adopt_best(problem, trials)

@@ -1,0 +1,147 @@
+"""Fitting without each fold in turn, and summing the losses of those fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...backends.local import MANY_POINTS, CompiledSource
+from ...evaluate.source import FITTED, Source
+from ...problem.pipeline import Problem
+from ...records.layouts import SIGMA, SQUARED
+from ...records.settings import Options
+from ...records.solution import outcome_dtype
+from ..linear import box_of_powers, constrained_fit
+from .folds import Folds
+from .measures import CHI2, SQUARES, Measure, sigma_of
+from .reduction import Batch, reduce_folds, triangle_of
+
+BATCH_POINTS = 1 << 18  # folds times points that are handled at once
+
+
+def _split_sums(losses: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Each side is summed by itself: the training loss may be lost in the rounding of the whole."""
+    return np.array([np.where(held_out, 0, losses).sum(axis=1), np.where(held_out, losses, 0).sum(axis=1)])
+
+
+class Refits:
+    """Any model, on the data themselves. Folds are masks, so the model always sees all of x."""
+
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray) -> None:
+        self.problem, self.folds, self.center = problem, folds, np.array(center)
+
+    def _masks(self, step: int) -> Iterator[tuple[slice, np.ndarray]]:
+        numbers = np.arange(self.folds.number, dtype=self.folds.labels.dtype)
+        for first in range(0, len(numbers), step):
+            part = slice(first, first + step)
+            yield part, self.folds.labels == numbers[part, None]
+
+    def rows(self) -> np.ndarray:
+        """A few rows that stand for the weighted Jacobian and residuals of all the points, at the center."""
+        tables = self.problem.source.tables(self.problem.options, self.center, True)
+        return np.concatenate([triangle_of(table[: len(self.center) + 1].T) for table in tables])
+
+    def prepare_for_many(self) -> None:
+        """Do whatever makes repeated solves quicker."""
+
+    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        source, linear = self.problem.source, self.problem.linear
+        if isinstance(source, CompiledSource) and source.points <= MANY_POINTS:
+            for part, masks in self._masks(BATCH_POINTS // source.points):
+                yield source.with_data(mask=masks).solve_rows(options, boxes[part], linear)
+        else:  # one at a time, so that threads share each pass
+            for part, masks in self._masks(1):
+                yield Source.solve_rows(source.with_data(mask=masks[0]), options, boxes[part], linear)
+
+    def solve(self, options: Options, starts: np.ndarray) -> Iterator[np.ndarray]:
+        """The outcomes of consecutive folds, from one start or a start for each."""
+        boxes = np.repeat(self.problem.box[None], self.folds.number, axis=0)
+        boxes[:, 0] = starts
+        return self._solved(options, boxes)
+
+    def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
+        """For each fold's parameters, the sums of the losses of its training points and of its test points."""
+        model, data, omitted = self.problem.source.unweighted(), self.problem.data, self.folds.omitted
+        sums, sigma = np.empty((2, len(params))), sigma_of(data)
+        with np.errstate(all="ignore"):
+            for part, masks in self._masks(BATCH_POINTS // model.points + 1):
+                if isinstance(model, CompiledSource):
+                    fitted = model.values_of_rows(params[part])
+                else:
+                    fitted = np.array([model.table(Options(), row)[FITTED] for row in params[part]])
+                losses = measure.loss(data.y, fitted, sigma)
+                sums[:, part] = _split_sums(losses if omitted is None else np.where(omitted, 0, losses), masks)
+        return np.where(np.isnan(sums), np.inf, sums)
+
+
+class ReducedRefits(Refits):
+    """Linear least squares, on a few rows that stand for each fold. The data are read once."""
+
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, source: CompiledSource) -> None:
+        super().__init__(problem, folds, center)
+        self.source, self.compact = source, list[CompiledSource]()
+        self.weighted = reduce_folds(source, problem.options, self.center, folds)
+
+    @cached_property
+    def unweighted(self) -> list[Batch]:
+        columns = list(self.source.columns)
+        if columns[SIGMA] is None:
+            return self.weighted
+        columns[SIGMA] = None
+        source = self.source.with_columns(columns, self.source.points)
+        return reduce_folds(source, self.problem.options, self.center, self.folds)
+
+    def rows(self) -> np.ndarray:
+        return self.weighted[0].columns.T
+
+    def prepare_for_many(self) -> None:
+        self.compact = [batch.compact_source(self.center) for batch in self.weighted]
+
+    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        sources = self.compact or (batch.source(self.center) for batch in self.weighted)
+        for batch, source in zip(self.weighted, sources, strict=True):
+            source.threads = self.source.threads
+            yield source.solve_rows(options, boxes[batch.folds], True)
+
+    def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
+        if measure not in (CHI2, SQUARES):
+            return super().sums(params, measure)
+        sums = np.empty((2, len(params)))
+        for batch in self.weighted if measure is CHI2 else self.unweighted:
+            residuals = batch.columns[-1] - (params[batch.folds] - self.center) @ batch.columns[:-1]
+            sums[:, batch.folds] = _split_sums(residuals**2, batch.held_out)
+        return sums
+
+
+class SeriesRefits(Refits):
+    """The twin of a constrained polynomial. Its parameters are those of the series."""
+
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, box: np.ndarray) -> None:
+        super().__init__(problem, folds, center)
+        self.box, self.boxes = box, np.repeat(box[None], folds.number, axis=0)  # each starts at its fold's last fit
+        self.fits: list[Any] = []
+
+    def _each_fit(self) -> Iterator[Any]:
+        return (constrained_fit(self.problem, mask=masks[0]) for _, masks in self._masks(1))
+
+    def prepare_for_many(self) -> None:
+        self.fits = list(self._each_fit())
+
+    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+        for fit, box in zip(self.fits or self._each_fit(), self.boxes, strict=True):
+            series, powers = fit.solve(options, box)
+            if options.loss == SQUARED:  # other losses need a start whose curve survives rounding
+                box[0] = powers.params
+            yield series.words.view(outcome_dtype(series.count))
+
+
+def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
+    """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
+    if (box := box_of_powers(problem)) is not None:
+        return SeriesRefits(problem, folds, center, box)
+    if problem.linear and problem.options.loss == SQUARED and isinstance(problem.source, CompiledSource):
+        return ReducedRefits(problem, folds, center, problem.source)
+    return Refits(problem, folds, center)

@@ -1,1 +1,0 @@
-"""Intervals, regions and bands."""
