@@ -17,11 +17,11 @@ from ..problem.data import size_of
 from ..problem.diagnosis import check_values, screen
 from ..problem.gaps import values_or_none
 from ..problem.parameters import PLAIN_NUMBERS, Signature, read_parameters
-from ..problem.pipeline import Problem, pose
+from ..problem.pipeline import Problem, read_problem
 from ..problem.quantities import unwrap
 from ..problem.scipy_call import NO_EXTRAS, Extras
 from ..records.errors import FitError
-from ..records.layouts import ARCTAN, CAUCHY, SIGMA, SURVEY, UNDETERMINED, Sums
+from ..records.layouts import ARCTAN, CAUCHY, LOWER, SIGMA, START, SURVEY, UNDETERMINED, Sums
 from ..records.solution import Solution, systems_of
 from ..records.status import CONVERGED, NOT_FINITE, TOO_FEW_POINTS
 from ..results.result import Result
@@ -32,7 +32,7 @@ from .scipy_callback import Reporter, report_steps
 UNBOUNDED = (-math.inf, math.inf)
 SEQUENCES = (np.ndarray, list, tuple)  # the kinds of xdata that SciPy converts
 DEPENDENT = 1e-7  # the singular value, among unit columns, that the error of forward differences can explain
-LOWER = 1e-3  # the share of χ² by which one answer must beat another to be told from it
+BEATS = 1e-3  # the share of χ² by which one answer must beat another to be told from it
 ROBUST = ("loss", "scale", "tuning")
 
 
@@ -90,10 +90,12 @@ def curve_fit(
             quick = None
         if quick:
             solution = quick._solution
-            return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.head.variance)
+            return solution.params.copy(), solution.inverse * (1.0 if absolute_sigma else solution.outcome.variance)
     try:
         checks_x = (check_finite or (check_finite is nan_policy is None)) and isinstance(xdata, SEQUENCES)
-        problem, points = _pose(f, xdata, ydata, p0, options, extras, method, None if checks_x else nan_policy or "")
+        problem, points = _read_problem(
+            f, xdata, ydata, p0, options, extras, method, None if checks_x else nan_policy or ""
+        )
         result = _solve(problem, extras)
     except ValueError as error:
         if nan_policy == "raise" and "is NaN" in str(error):
@@ -106,16 +108,18 @@ def curve_fit(
 
 
 def _covariance(result: Result, loss: Any, absolute_sigma: bool) -> np.ndarray:
-    head = result._solution.head
-    if head.flags & UNDETERMINED or (head.dof <= 0 and not absolute_sigma):
+    outcome = result._solution.outcome
+    if outcome.flags & UNDETERMINED or (outcome.dof <= 0 and not absolute_sigma):
         from scipy.optimize import OptimizeWarning
 
-        cause = f"the data do not determine {', '.join(result.undetermined)}" if head.flags else "no degrees of freedom"
+        cause = (
+            f"the data do not determine {', '.join(result.undetermined)}" if outcome.flags else "no degrees of freedom"
+        )
         warnings.warn(f"Covariance of the parameters could not be estimated: {cause}", OptimizeWarning, stacklevel=3)
         return np.full((len(result.names),) * 2, np.inf)
-    robust = loss is not None or result._problem.options.loss
-    inverse, cost = _robust_errors(result, loss) if robust else (result._solution.inverse, head.chi2)
-    return inverse * (1.0 if absolute_sigma else cost / head.dof)
+    robust = loss is not None or result._problem.settings.loss
+    inverse, cost = _robust_errors(result, loss) if robust else (result._solution.inverse, outcome.chi2)
+    return inverse * (1.0 if absolute_sigma else cost / outcome.dof)
 
 
 def _read_data(f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any], policy: Any) -> tuple[Any, Any, Any]:
@@ -128,7 +132,7 @@ def _read_data(f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any],
     if not (single or x is not None) or hasattr(f, "fastfit_adapt"):
         return f, xdata, ydata
     try:
-        start = read_parameters(f, p0, options.get("bounds"), None).box()[0]
+        start = read_parameters(f, p0, options.get("bounds"), None).bounds()[0]
     except ValueError:  # they have units, or a fault that is named later
         return f, xdata, ydata
     if x is not None and (values := values_or_none(f, x, start)) is not None and np.isfinite(values).all():
@@ -141,7 +145,7 @@ def _read_data(f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any],
     return f, xdata, ydata
 
 
-def _pose(
+def _read_problem(
     f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any], extras: Extras, method: Any, policy: Any
 ) -> tuple[Problem, int | None]:
     """The problem, and the number of its points that are the caller's if some were added."""
@@ -154,12 +158,12 @@ def _pose(
     if "sigma" in options:
         options["sigma"], mixed = scipy_call.read_sigma(options["sigma"], size_of(ydata))
     robust = {name: options.pop(name) for name in ROBUST if mixed and name in options}
-    problem = pose(f, xdata, ydata, p0, options, as_scipy=True)
+    problem = read_problem(f, xdata, ydata, p0, options, as_scipy=True)
     problem.missing, problem.start_given = (), p0 is not None
-    if method == "lm" and np.isfinite(problem.box[1:]).any():
+    if method == "lm" and np.isfinite(problem.bounds[LOWER:]).any():
         raise ValueError("Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox' instead.")
     if extras.callback is not None:
-        screen(problem.data, problem.options)
+        screen(problem.data, problem.settings)
         problem.source = problem.source.with_data(mask=problem.data.mask)
     if robust or (mixed and extras.loss) or (method in ("trf", "dogbox") and _has_too_few_points(problem)):
         return _whitened(problem, robust)
@@ -168,9 +172,11 @@ def _pose(
 
 def _has_too_few_points(problem: Problem) -> bool:
     data, free = problem.data, np.count_nonzero(problem.free)
-    if data.y.size >= free and data.mask is None and not problem.options.omit_nan:
+    if data.y.size >= free and data.mask is None and not problem.settings.omit_nan:
         return False
-    return bool(0 < Sums.from_buffer(problem.source.sums(problem.options, problem.box[0], SURVEY).data).used < free)
+    return bool(
+        0 < Sums.from_buffer(problem.source.sums(problem.settings, problem.bounds[START], SURVEY).data).used < free
+    )
 
 
 def _whitened(problem: Problem, robust: dict[str, Any]) -> tuple[Problem, int]:
@@ -179,20 +185,22 @@ def _whitened(problem: Problem, robust: dict[str, Any]) -> tuple[Problem, int]:
     SciPy applies a loss to the residuals that the Cholesky factor of a covariance matrix has whitened.
     """
     source: Any = problem.source
-    screen(problem.data, problem.options)
+    screen(problem.data, problem.settings)
     source, y = source.with_data(mask=problem.data.mask), np.array(problem.data.y, float)
-    weights = source.table(problem.options, problem.box[0])[WEIGHT]
+    weights = source.table(problem.settings, problem.bounds[START])[WEIGHT]
     known = np.flatnonzero(weights)
     index = np.tile(known, math.ceil(source.count / len(known)))
     y = (y if problem.data.covariance is None else source.whiten(y))[index] * weights[index]
 
     def model(_: Any, *params: Any) -> np.ndarray:
-        return np.asarray(source.table(problem.options, np.array(params, float))[FITTED, index] * weights[index])
+        return np.asarray(source.table(problem.settings, np.array(params, float))[FITTED, index] * weights[index])
 
     named = scipy_call.Renamed(model, Signature(problem.names, source.count, None))
-    other = pose(named, None, y, problem.box[0], robust | {"bounds": problem.box[1:]}, as_scipy=True)
-    other.options = (other.options if robust else problem.options)._replace(
-        max_iterations=problem.options.max_iterations
+    other = read_problem(
+        named, None, y, problem.bounds[START], robust | {"bounds": problem.bounds[LOWER:]}, as_scipy=True
+    )
+    other.settings = (other.settings if robust else problem.settings)._replace(
+        max_iterations=problem.settings.max_iterations
     )
     other.start_given = problem.start_given
     return other, len(known)
@@ -207,11 +215,11 @@ def _solve(problem: Problem, extras: Extras) -> Result:
         if report is not None:
             report_steps(problem, report)
         result = _minimise_inside(problem)
-    if problem.options.loss in (CAUCHY, ARCTAN):
+    if problem.settings.loss in (CAUCHY, ARCTAN):
         result = _or_nearest_minimum(problem, result)
-    if extras.step is not None and extras.loss is None and not problem.options.loss:
+    if extras.step is not None and extras.loss is None and not problem.settings.loss:
         result = _or_with_given_step(problem, result, extras.step)
-    if result._solution.head.status != CONVERGED:
+    if result._solution.outcome.status != CONVERGED:
         _raise_as_scipy(result)
     if report is not None:
         report(result.params, last=True)
@@ -220,36 +228,36 @@ def _solve(problem: Problem, extras: Extras) -> Result:
 
 def _or_with_given_step(problem: Problem, result: Result, relative: Any) -> Result:
     """A noisy model, or a staircase, has a useful slope only over the step that the caller gave for SciPy's solver."""
-    head, (start, lower, upper) = result._solution.head, problem.box
-    sound = head.status == CONVERGED and not head.flags & UNDETERMINED
-    if (sound and result.compiled) or not problem.free.all() or head.used <= len(start):
+    outcome, (start, lower, upper) = result._solution.outcome, problem.bounds
+    sound = outcome.status == CONVERGED and not outcome.flags & UNDETERMINED
+    if (sound and result.compiled) or not problem.free.all() or outcome.used <= len(start):
         return result
     from scipy.optimize import least_squares
 
     def residuals(params: np.ndarray) -> np.ndarray:
-        return np.asarray(problem.source.table(problem.options, params)[RESIDUAL])
+        return np.asarray(problem.source.table(problem.settings, params)[RESIDUAL])
 
     if not np.isfinite(residuals(start)).all():
         return result
-    limit = problem.options.max_iterations
+    limit = problem.settings.max_iterations
     found = least_squares(residuals, start, bounds=(lower, upper), x_scale="jac", diff_step=relative, max_nfev=limit)
     sizes, chi2 = np.linalg.norm(found.jac, axis=0), 2 * found.cost
     determined = found.success and sizes.all() and np.linalg.matrix_rank(found.jac / sizes, DEPENDENT) == len(start)
-    if not determined or chi2 > head.chi2 * (1 - LOWER if sound else 1 + LOWER):
+    if not determined or chi2 > outcome.chi2 * (1 - BEATS if sound else 1 + BEATS):
         return result
     solution, root = copy.copy(result._solution), np.linalg.pinv(found.jac / sizes) / sizes[:, None]
     solution.params[:], solution.inverse[:], solution.flag[:] = found.x, root @ root.T, 0
-    solution.head.status, solution.head.flags = CONVERGED, 0
-    solution.head.chi2, solution.head.dof = chi2, head.used - len(start)
+    solution.outcome.status, solution.outcome.flags = CONVERGED, 0
+    solution.outcome.chi2, solution.outcome.dof = chi2, outcome.used - len(start)
     return Result(problem, solution)
 
 
 def _minimise_inside(problem: Problem) -> Result:
     """A model may be undefined on a bound, as 0/0 is. SciPy moves such a start just inside."""
     result = minimise(problem)
-    if result._solution.head.status != NOT_FINITE:
+    if result._solution.outcome.status != NOT_FINITE:
         return result
-    start, lower, upper = problem.box
+    start, lower, upper = problem.bounds
     inward = 1e-10 * np.minimum(np.maximum(abs(start), 1), upper - lower) * (1.0 * (start == lower) - (start == upper))
     start += inward
     return minimise(problem) if inward.any() else result
@@ -257,22 +265,26 @@ def _minimise_inside(problem: Problem) -> Result:
 
 def _or_nearest_minimum(problem: Problem, result: Result) -> Result:
     """Of a loss's several minima, SciPy finds the one below the start. That may be lower than the one near Huber's."""
-    nearest, head = (
-        problem.source.solve(problem.options._replace(huber_first=False), problem.box),
-        result._solution.head,
+    nearest, outcome = (
+        problem.source.solve(problem.settings._replace(huber_first=False), problem.bounds),
+        result._solution.outcome,
     )
-    sound = nearest.head.status == CONVERGED and not nearest.head.flags & UNDETERMINED
-    return Result(problem, nearest) if sound and (head.status != CONVERGED or nearest.head.cost < head.cost) else result
+    sound = nearest.outcome.status == CONVERGED and not nearest.outcome.flags & UNDETERMINED
+    return (
+        Result(problem, nearest)
+        if sound and (outcome.status != CONVERGED or nearest.outcome.cost < outcome.cost)
+        else result
+    )
 
 
 def _raise_as_scipy(result: Result) -> None:
-    problem, head = result._problem, result._solution.head
-    if head.status == TOO_FEW_POINTS and head.used:
-        check_values(problem.data, problem.options)
-        if not np.isfinite(problem.box[1:]).any():
+    problem, outcome = result._problem, result._solution.outcome
+    if outcome.status == TOO_FEW_POINTS and outcome.used:
+        check_values(problem.data, problem.settings)
+        if not np.isfinite(problem.bounds[LOWER:]).any():
             raise TypeError(
                 f"The number of func parameters={len(problem.names)} must not exceed "
-                f"the number of data points={head.used}"
+                f"the number of data points={outcome.used}"
             )
     raise_failure(result, "Optimal parameters not found")
 
@@ -285,29 +297,31 @@ def _loss_terms(problem: Problem, table: np.ndarray, rho: Callable[..., Any], be
 def _reweighted(problem: Problem, loss: tuple[Callable[..., Any], float], report: Reporter | None) -> Result:
     """A loss that only Python can evaluate, as a series of weighted fits."""
     rho, bend = loss
-    source, box = problem.source, problem.box.copy()
-    solution: Solution = source.solve(problem.options._replace(max_iterations=0), box)
-    for _ in range(problem.options.max_iterations):
-        table = source.table(problem.options, box[0])
+    source, bounds = problem.source, problem.bounds.copy()
+    solution: Solution = source.solve(problem.settings._replace(max_iterations=0), bounds)
+    for _ in range(problem.settings.max_iterations):
+        table = source.table(problem.settings, bounds[START])
         if not np.isfinite(table[RESIDUAL]).all():
             return Result(problem, solution)
         weights = table[WEIGHT] * np.sqrt(np.maximum(_loss_terms(problem, table, rho, bend)[1], 1e-200))
         weighted = source.with_data()
         weighted.columns[SIGMA] = 1 / np.where(weights == 0, 1.0, weights)
-        solution = weighted.with_data().solve(problem.options, box)
-        moved, box[0] = (solution.params - box[0]) ** 2, solution.params
-        variance = solution.inverse.diagonal() * solution.head.chi2 / solution.head.used if solution.head.used else 0
-        if solution.head.status != CONVERGED or (moved <= 1e-14 * variance + 1e-26 * box[0] ** 2).all():
+        solution = weighted.with_data().solve(problem.settings, bounds)
+        moved, bounds[START] = (solution.params - bounds[START]) ** 2, solution.params
+        variance = (
+            solution.inverse.diagonal() * solution.outcome.chi2 / solution.outcome.used if solution.outcome.used else 0
+        )
+        if solution.outcome.status != CONVERGED or (moved <= 1e-14 * variance + 1e-26 * bounds[START] ** 2).all():
             return Result(problem, solution)
         if report is not None:
-            report(box[0])
+            report(bounds[START])
     raise FitError("Optimal parameters not found: the weights of the loss did not settle", Result(problem, solution))
 
 
 def _curvature_in_python(result: Result, rho: Callable[..., Any], bend: float) -> tuple[np.ndarray, float]:
     problem, count = result._problem, len(result.names)
     curvature, cost = np.zeros((count, count)), 0.0
-    for table in problem.source.tables(problem.options, result.params, True):
+    for table in problem.source.tables(problem.settings, result.params, True):
         value, slope, bow = _loss_terms(problem, table, rho, bend)
         weights = np.maximum(slope + 2 * bow * (table[RESIDUAL] / bend) ** 2, np.finfo(float).eps)
         curvature += (table[:count] * weights) @ table[:count].T
@@ -319,7 +333,7 @@ def _robust_errors(result: Result, loss: Any) -> tuple[np.ndarray, float]:
     """The inverse curvature and the cost as SciPy defines them under a loss (Triggs et al., 2000)."""
     problem = result._problem
     if loss is None:
-        words = problem.source.sums(problem.options, result.params, loss=problem.options.loss)
+        words = problem.source.sums(problem.settings, result.params, loss=problem.settings.loss)
         curvature, cost = systems_of(words, problem.source.count)[:-1, :-1], Sums.from_buffer(words.data).cost
     else:
         curvature, cost = _curvature_in_python(result, *loss)
@@ -333,11 +347,15 @@ def _robust_errors(result: Result, loss: Any) -> tuple[np.ndarray, float]:
 def _details(result: Result, points: int | None, sigma: Any) -> dict[str, Any]:
     """MINPACK's ``infodict``: residuals as f - y, and the QR factors of their Jacobian, unpivoted."""
     problem, count = result._problem, len(result.names)
-    table = problem.source.table(problem.options, result.params, True)
+    table = problem.source.table(problem.settings, result.params, True)
     if sigma is not None and problem.data.covariance is None and points is None:
         signs = scipy_call.signs_of(sigma)
         table = table * (signs if signs.size in (1, table.shape[1]) else 1.0)
     table = table[:, table[WEIGHT] != 0]
     factors = np.linalg.qr(np.vstack([table[:count], -table[RESIDUAL]]).T, "raw")[0]
-    details = {"nfev": result._solution.head.iterations + 1, "fvec": -table[RESIDUAL, :points], "fjac": factors[:count]}
+    details = {
+        "nfev": result._solution.outcome.iterations + 1,
+        "fvec": -table[RESIDUAL, :points],
+        "fjac": factors[:count],
+    }
     return details | {"ipvt": np.arange(count, dtype=np.int32), "qtf": factors[count, :count]}

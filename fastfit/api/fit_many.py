@@ -10,6 +10,7 @@ from ..problem.alignment import check_alignment
 from ..problem.batch.batch_problem import BatchProblem
 from ..problem.batch.labelled import check_listed_rows, from_xarray, is_xarray, row_labels
 from ..records.errors import FitWarning
+from ..records.layouts import START
 from ..results.batch_result import BatchResult, report
 from ..solve.rows import solve_batch
 from ..solve.shared.global_fit import solve_shared
@@ -80,7 +81,7 @@ def fit_many(
     check_listed_rows(Y, arguments, problem.layout.axes)
     problem.coordinates, problem.labels = coordinates, row_labels(Y, arguments, problem.layout.axes)
     if (first := problem.template) is not None and first.data.original is None:
-        check_alignment(first.model, first.traced, x, first.data.concrete, first.box[0])
+        check_alignment(first.model, first.traced, x, first.data.concrete, first.bounds[START])
     if problem.template is not None and not problem.together:
         reason = problem.template.reason or "it computes with all of x at once, and x varies by row or has gaps"
         warnings.warn(f"fit_many is slow for this model, a row at a time, because {reason}", FitWarning, stacklevel=2)

@@ -17,9 +17,10 @@ from ..kernels.entries import address, entry
 from ..problem.alignment import check_alignment
 from ..problem.data import read_data
 from ..problem.diagnosis import check_magnitude
-from ..problem.options import Choices, read_options
+from ..problem.options import Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..problem.pipeline import Problem, adapt, check_combination, pose
+from ..problem.pipeline import Problem, adapt, check_combination, read_problem
+from ..records.layouts import LOWER, START
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
 from ..report.console import printable
@@ -70,15 +71,15 @@ class Fitter:
         if hasattr(model, "fastfit_adapt"):
             model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]
         parameters = self._read_parameters(model, p0)
-        self._model, self._names, self._box = model, parameters.names, parameters.box()
-        self._choices = self._read_options(model, parameters.names)
+        self._model, self._names, self._bounds = model, parameters.names, parameters.bounds()
+        self._options = self._read_options(model, parameters.names)
         self._given = {
             name: value
             for index, (name, value) in enumerate(zip(parameters.names, parameters.rows[0], strict=True))
             if index not in parameters.missing
         }
         try:
-            self._prepared = Prepared(model, self._box, parameters.free, self._choices, traced)
+            self._prepared = Prepared(model, self._bounds, parameters.free, self._options, traced)
         except Untraceable as refusal:
             self._reason = str(refusal)
         else:
@@ -88,7 +89,7 @@ class Fitter:
     def _read_parameters(self, model: Any, p0: Any) -> Parameters:
         return read_parameters(model, p0, self.options.get("bounds"), self.options.get("fixed"))
 
-    def _read_options(self, model: Any, names: tuple[str, ...], **changes: Any) -> Choices:
+    def _read_options(self, model: Any, names: tuple[str, ...], **changes: Any) -> Options:
         options = {name: value for name, value in self.options.items() if name not in ("bounds", "fixed")}
         choices = read_options(options | changes, model, names)
         if choices.validated or choices.progress:
@@ -97,9 +98,11 @@ class Fitter:
 
     def _open_route(self, traced: Trace, parameters: Parameters) -> None:
         if traced.portable and not traced.stacked:
-            route = self._route = Route(traced.recipe, len(traced.constants), self._choices, parameters.free)
-            self._rest = (*self._box[1:].ravel().tolist(), *traced.constants)
-            self._numbers = None if parameters.missing and route.needs_start else route.pack(*self._box[0], *self._rest)
+            route = self._route = Route(traced.recipe, len(traced.constants), self._options, parameters.free)
+            self._rest = (*self._bounds[LOWER:].ravel().tolist(), *traced.constants)
+            self._numbers = (
+                None if parameters.missing and route.needs_start else route.pack(*self._bounds[START], *self._rest)
+            )
             self._takes_start = parameters.free == (1 << len(self._names)) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -136,9 +139,9 @@ class Fitter:
             numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
             if numbers and (result := route.fit(self._model, self._names, x, y, sigma, numbers)):
                 return result
-        return deliver(confirmed(self._pose(x, y, p0, sigma), find_minimum))
+        return deliver(confirmed(self._read_problem(x, y, p0, sigma), find_minimum))
 
-    def _pose(self, x: Any, y: Any, p0: Any, sigma: Any) -> Problem:
+    def _read_problem(self, x: Any, y: Any, p0: Any, sigma: Any) -> Problem:
         if isinstance(p0, Mapping) and self._names:
             p0 = dict(zip(self._names_for(x), map(self._given.get, self._names), strict=True)) | dict(p0)
         p0 = self.p0 if p0 is None else p0
@@ -147,12 +150,12 @@ class Fitter:
             parameters, data = self._read_parameters(model, p0), read_data(predictors, y, sigma, None, x)
             if len(parameters.names) != len(self._names):
                 raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self._names)}")
-            check_combination(data, self._choices)
+            check_combination(data, self._options)
             check_magnitude(data)
-            if binding := self._prepared.bind(data, self._choices, parameters.rows[0]):
+            if binding := self._prepared.bind(data, self._options, parameters.rows[0]):
                 check_alignment(model, binding.traced, x, data.concrete, parameters.rows[0])
-                return Problem(model, data, parameters, parameters.box(), self._choices, binding)
-        return pose(self.model, x, y, p0, self.options | {"sigma": sigma})
+                return Problem(model, data, parameters, parameters.bounds(), self._options, binding)
+        return read_problem(self.model, x, y, p0, self.options | {"sigma": sigma})
 
     def _names_for(self, x: Any) -> tuple[str, ...]:
         """The names, which under `models.linear` are those of a DataFrame's columns."""
@@ -197,17 +200,19 @@ class Fitter:
         if status in NEVER_BEGAN or prepared.holds(rows, y.shape, params, status == CONVERGED):
             return status
         params[...] = start
-        return solve_in_python(untraced(self._model), self._box[1:], self._choices, x, y, params, sigma, cov, stats)
+        return solve_in_python(
+            untraced(self._model), self._bounds[LOWER:], self._options, x, y, params, sigma, cov, stats
+        )
 
     def _solve_in_python(self, x: Any, *arrays: Any) -> int:
         if self._names:
-            return solve_in_python(self._model, self._box[1:], self._choices, x, *arrays)
+            return solve_in_python(self._model, self._bounds[LOWER:], self._options, x, *arrays)
         try:
             model, x = adapt(self.model, x)
         except ValueError:
             return INVALID_ARRAYS
         parameters = self._read_parameters(model, None)
-        return solve_in_python(model, parameters.box()[1:], self._read_options(model, parameters.names), x, *arrays)
+        return solve_in_python(model, parameters.bounds()[1:], self._read_options(model, parameters.names), x, *arrays)
 
 
 def _holds_more(values: np.ndarray) -> bool:

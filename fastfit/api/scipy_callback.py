@@ -14,7 +14,7 @@ from ..backends.tabulated import KernelEvaluator, TabulatedSource
 from ..evaluate.source import RESIDUAL, WEIGHT
 from ..problem.pipeline import Problem
 from ..records.errors import FitError
-from ..records.layouts import INPUTS, Sums
+from ..records.layouts import INPUTS, LOWER, START, Sums
 from ..records.status import MAX_ITERATIONS
 from ..results.result import Result
 
@@ -30,23 +30,25 @@ class Reporter:
         self.steps, self.passes, self.lowest = 0, 0, math.inf
 
     def _cost(self, params: np.ndarray, residuals: np.ndarray) -> float:
-        options = self.problem.options
+        settings = self.problem.settings
         if self.loss is not None:
             rho, bend = self.loss
             return float(0.5 * bend**2 * np.sum(rho((residuals / bend) ** 2)[0]))
-        if options.loss:
-            return float(0.5 * Sums.from_buffer(self.problem.source.sums(options, params, loss=options.loss).data).cost)
+        if settings.loss:
+            return float(
+                0.5 * Sums.from_buffer(self.problem.source.sums(settings, params, loss=settings.loss).data).cost
+            )
         return float(0.5 * residuals @ residuals)
 
     def __call__(self, params: np.ndarray, last: bool = False) -> None:
         from scipy.optimize import OptimizeResult
 
         problem, params = self.problem, np.array(params)
-        table = problem.source.table(problem.options, params)
+        table = problem.source.table(problem.settings, params)
         residuals = -table[RESIDUAL, table[WEIGHT] != 0]
         cost, self.passes = self._cost(params, residuals), self.passes + 1
         lower, self.lowest = cost < self.lowest, min(self.lowest, cost)
-        if not last and (not lower or np.array_equal(params, problem.box[0])):
+        if not last and (not lower or np.array_equal(params, problem.bounds[START])):
             return
         self.steps += 1
         state = OptimizeResult(x=params, fun=residuals, nit=self.steps, nfev=self.passes, cost=cost)
@@ -54,9 +56,9 @@ class Reporter:
             self.callback(intermediate_result=state) if self.takes_result else self.callback(params.copy())
         except StopIteration:
             here = problem.source.solve(
-                problem.options._replace(max_iterations=0), np.array([params, *problem.box[1:]])
+                problem.settings._replace(max_iterations=0), np.array([params, *problem.bounds[LOWER:]])
             )
-            here.head.status = MAX_ITERATIONS
+            here.outcome.status = MAX_ITERATIONS
             raise FitError(STOPPED, Result(problem, here)) from None
 
 
@@ -84,4 +86,4 @@ def report_steps(problem: Problem, report: Reporter) -> None:
         source = TabulatedSource(KernelEvaluator(source), source.count, source.columns[:INPUTS])
     source = copy.copy(source)
     source.evaluator = _Watched(source.evaluator, report)
-    source.solve(problem.options, problem.box.copy())
+    source.solve(problem.settings, problem.bounds.copy())

@@ -19,7 +19,7 @@ from ..graph.state import Snapshot
 from ..graph.trace import Trace, is_delicate, trace
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import INPUTS
-from ..records.settings import Options
+from ..records.settings import Settings
 from .local import CompiledSource
 from .subsample import sample_indices
 from .tabulated import KernelEvaluator, TabulatedSource
@@ -169,7 +169,7 @@ def _with_x(traced: Trace, data: Data) -> Trace:
 
 def _are_close(source: Source, params: np.ndarray, real: np.ndarray, share: float) -> bool:
     """The usual case, which needs no Jacobian: all are finite, and no terms cancel."""
-    errors = source.row(Options(), params, FITTED)
+    errors = source.row(Settings(), params, FITTED)
     errors -= real
     return bool(max(errors.max(), -errors.min()) <= share * max(float(real.max()), -float(real.min())) < math.inf)
 
@@ -181,7 +181,7 @@ def agrees(source: Source, params: np.ndarray, real: np.ndarray, omitted: Any, s
     finite, first = np.isfinite(real), 0
     finite &= True if omitted is None else ~omitted
     floor = share * abs(real[finite].astype(float, copy=False)).max(initial=0)
-    for table in source.tables(Options(), params, True):
+    for table in source.tables(Settings(), params, True):
         part = slice(first, first := first + table.shape[1])
         slack = floor + CANCELLATION * share * abs(table[: len(params)].T * params).sum(axis=1)
         same = np.where(finite[part], abs(table[FITTED] - real[part]) <= slack, ~np.isfinite(table[FITTED]))

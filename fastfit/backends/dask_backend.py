@@ -22,12 +22,12 @@ from ..problem.gaps import Gapped, bind_around_gaps
 from ..problem.lazy import as_lazy, is_lazy
 from ..problem.measurements import Data
 from ..problem.objectives.errors_in_x import with_errors_in_x
-from ..problem.options import Choices, read_options
+from ..problem.options import Options, read_options
 from ..problem.pipeline import Problem, adapt, check_combination, keeping_out_gaps, read_start
 from ..problem.quantities import unwrap
 from ..problem.units import NO_UNITS
-from ..records.layouts import INPUTS
-from ..records.settings import Options
+from ..records.layouts import INPUTS, START
+from ..records.settings import Settings
 from .binding import CHECKED_POINTS, Binding, source_of, trace_model
 from .dask_source import DaskSource
 from .local import CompiledSource
@@ -93,13 +93,13 @@ def _first_points(x: Any, data: Data) -> Data:
     return sample
 
 
-def _bind(model: Any, x: Any, data: Data, box: np.ndarray, choices: Choices) -> tuple[Any, Binding]:
+def _bind(model: Any, x: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Binding]:
     """The model as it is to be called, and bound to the stand-ins. Raises `Untraceable`."""
-    start = box[0]
+    start = bounds[START]
     if not is_lazy(x):
-        model = keeping_out_gaps(model, data, start, choices.options)
+        model = keeping_out_gaps(model, data, start, options.settings)
         if type(model) is Gapped:
-            screen(data, choices.options)
+            screen(data, options.settings)
         binding = checked = bind_around_gaps(model, data, start)
     else:
         traced = trace_model(model, data.x, len(start), None)
@@ -108,34 +108,34 @@ def _bind(model: Any, x: Any, data: Data, box: np.ndarray, choices: Choices) -> 
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
         checked = bind_around_gaps(model, sample := _first_points(x, data), start)
         if sample.units is not None:
-            check_dimensions(model, sample, box)
+            check_dimensions(model, sample, bounds)
     if checked.reason:
         raise Untraceable(checked.reason)
     return model, binding
 
 
-def _explain(data: Data, places: list[int | None], options: Options, first: int, columns: list[Any]) -> None:
+def _explain(data: Data, places: list[int | None], settings: Settings, first: int, columns: list[Any]) -> None:
     """Raise for the first invalid point of a chunk, by its place in the whole."""
     y, sigma, mask, *inputs = columns
     rows = tuple(inputs[places.index(k)] if k in places else None for k in range(len(_listed(data.x))))
     chunk = Data(rows if type(data.x) is tuple else rows[0], y, y.shape, False)
     chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :]
-    used = ~mask & ~np.isnan(y) if options.omit_nan else ~mask
-    for name, values, is_bad, mend in rules_for(chunk, options):
+    used = ~mask & ~np.isnan(y) if settings.omit_nan else ~mask
+    for name, values, is_bad, mend in rules_for(chunk, settings):
         if values is not None and (bad := is_bad(values) & used).any():
             place = describe_places(name, bad, values, first).replace(" in all", " in its chunk")
             raise ValueError(place + (", counting along the flattened array" if len(data.shape) > 1 else "") + mend)
 
 
-def _refuse_combinations(y: Any, sigma: Any, choices: Choices) -> None:
+def _refuse_combinations(y: Any, sigma: Any, options: Options) -> None:
     if y.size > 1 and np.shape(sigma) == (y.size, y.size):
         raise ValueError(f"sigma as a covariance matrix mixes the chunks; give one for each point, {IN_MEMORY}")
-    if choices.validated:
-        raise ValueError(f"{choices.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
+    if options.validated:
+        raise ValueError(f"{options.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
 
 
-def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
-    """As `pose`. The chunks are those of y, and the other arrays are cut to match."""
+def read_lazy_problem(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
+    """As `read_problem`. The chunks are those of y, and the other arrays are cut to match."""
     sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
     check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x)
     given, (model, x) = x, _adapted(model, x)
@@ -146,27 +146,27 @@ def pose_on_dask(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) 
         raise ValueError("y is empty; there is nothing to fit")
     x = _read_x(x, y)
     parameters = read_start(model, p0, keywords, units)
-    choices, box = read_options(keywords, model, parameters.names), parameters.box()
-    _refuse_combinations(y, sigma, choices)
+    options, bounds = read_options(keywords, model, parameters.names), parameters.bounds()
+    _refuse_combinations(y, sigma, options)
     sigma, sigma_x = _per_point(sigma, "sigma", y), _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
     if any(is_lazy(row) and (row < 0).any().compute() for row in _listed(sigma_x)):
         raise ValueError("sigma_x has negative values; a standard error cannot be negative")
 
     data = read_data(*(_each(_stand_in, value) for value in (x, y, sigma, sigma_x)))
     data.units = None if units is NO_UNITS else units
-    check_combination(data, choices)
+    check_combination(data, options)
     try:
-        model, binding = _bind(model, x, data, box, choices)
+        model, binding = _bind(model, x, data, bounds, options)
     except Untraceable as refusal:
         raise ValueError(
             f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "
             f"rewrite it, {IN_MEMORY}"
         ) from None
     if not is_lazy(x):
-        check_alignment(model, binding.traced, given, data.concrete, box[0])
+        check_alignment(model, binding.traced, given, data.concrete, bounds[START])
     if data.sigma_x is not None:
         binding = with_errors_in_x(binding, data)
-    return Problem(model, data, parameters, box, choices, _on_workers(binding, data, x, y, sigma, sigma_x))
+    return Problem(model, data, parameters, bounds, options, _on_workers(binding, data, x, y, sigma, sigma_x))
 
 
 def _on_workers(binding: Binding, data: Data, x: Any, y: Any, sigma: Any, sigma_x: Any) -> Binding:

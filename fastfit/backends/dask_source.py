@@ -24,7 +24,7 @@ from ..kernels.entries import address, entry
 from ..problem.declared import as_declared, checked, places_of
 from ..problem.lazy import in_chunks, is_lazy
 from ..records.layouts import MASK, OBSERVED, SIGMA, Request, Sums
-from ..records.settings import Options
+from ..records.settings import Settings
 from ..records.solution import Solution, sums_words
 from .dask_median import median
 from .local import CompiledSource
@@ -57,19 +57,19 @@ def _apply(chunk: Chunk, work: Callable[[CompiledSource], Any], place: tuple[sli
         return work(chunk.bind(*(as_declared(block, place) for block in blocks)))
 
 
-def _reduce(options: Options, request: bytes, params: np.ndarray, source: CompiledSource) -> np.ndarray:
+def _reduce(settings: Settings, request: bytes, params: np.ndarray, source: CompiledSource) -> np.ndarray:
     words = np.empty((1, sums_words(source.count)))
-    source.reduce(options, Request.from_buffer_copy(request), params, address(words), math.inf)
+    source.reduce(settings, Request.from_buffer_copy(request), params, address(words), math.inf)
     return words
 
 
-def _of_sizes(options: Options, params: np.ndarray, function: Callable[..., Any], source: CompiledSource) -> Any:
-    tables = source.tables(options, params)
+def _of_sizes(settings: Settings, params: np.ndarray, function: Callable[..., Any], source: CompiledSource) -> Any:
+    tables = source.tables(settings, params)
     return function(np.concatenate([abs(table[RESIDUAL, table[WEIGHT] != 0]) for table in tables]))
 
 
-def _tabulate(options: Options, params: np.ndarray, jacobian: bool, source: CompiledSource) -> np.ndarray:
-    return source.table(options, params, jacobian)
+def _tabulate(settings: Settings, params: np.ndarray, jacobian: bool, source: CompiledSource) -> np.ndarray:
+    return source.table(settings, params, jacobian)
 
 
 def _pick(index: Any, source: CompiledSource) -> list[Any]:
@@ -136,25 +136,27 @@ class DaskSource(Source):
             function = partial(self._task(work)[0], (slice(*self.edges[number : number + 2].tolist()),))
             yield dask.delayed(function, name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
 
-    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+    def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         words = sums_words(self.count)
-        parts = np.ascontiguousarray(self._map(partial(_reduce, options, bytes(request), params), (1, words)).compute())
+        parts = np.ascontiguousarray(
+            self._map(partial(_reduce, settings, bytes(request), params), (1, words)).compute()
+        )
         ctypes.memset(sums, 0, 8 * words)
         entry("merge")(sums, address(parts), len(parts), self.count, request.kind)
         if Sums.from_address(sums).invalid:
             # Only here is the chunk known. Looking for the point later would fetch all that come before it.
             number = next(number for number, part in enumerate(parts) if Sums.from_buffer(part.data).invalid)
             (chunk,) = self._each({number: partial(_pick, slice(None))})
-            self.explain(options, int(self.edges[number]), chunk.compute())
+            self.explain(settings, int(self.edges[number]), chunk.compute())
 
-    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+    def median(self, settings: Settings, params: np.ndarray, skipped: int) -> float:
         def mapped(function: Callable[..., Any], shape: tuple[Any, ...]) -> Any:
-            return self._map(partial(_of_sizes, options, params, function), shape, int)
+            return self._map(partial(_of_sizes, settings, params, function), shape, int)
 
         return median(mapped, skipped)
 
-    def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
-        work = partial(_tabulate, options, np.array(params), jacobian)
+    def tables(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
+        work = partial(_tabulate, settings, np.array(params), jacobian)
         return (table.compute() for table in self._each(dict.fromkeys(range(len(self.chunks[0])), work)))
 
     def take(self, index: np.ndarray) -> CompiledSource:
@@ -176,14 +178,14 @@ class DaskSource(Source):
             self._sample = self.take(index)
         return self._sample
 
-    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
         source: Any = self  # it has as much of a `CompiledSource` as a start from samples needs
-        if options.loss or not linear:
-            return solve_from_samples(source, options, box, linear)
-        return self.solve_whole(options, box, linear)
+        if settings.loss or not linear:
+            return solve_from_samples(source, settings, bounds, linear)
+        return self.solve_whole(settings, bounds, linear)
 
-    def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
-        return super().solve(options, box, linear)
+    def solve_whole(self, settings: Settings, bounds: np.ndarray, linear: bool) -> Solution:
+        return super().solve(settings, bounds, linear)
 
     def for_samples(self, size: int) -> CompiledSource:
         return self.take(sample_indices(self.points, size))
@@ -191,8 +193,8 @@ class DaskSource(Source):
     def is_linear(self, free: int) -> bool:
         return self.model.is_linear(free)
 
-    def mirrors(self) -> int:
-        return self.model.mirrors()
+    def symmetries(self) -> int:
+        return self.model.symmetries()
 
     def with_model(self, program: Program, constants: list[float]) -> Self:
         other = self.with_data()

@@ -46,7 +46,7 @@ def gives_values(function: Any, traced: Trace, data: Data, params: Any, nearby: 
     return gives_values(function, latest, data, params, nearby)
 
 
-def bears_out(function: Any, traced: Trace | None, data: Data, params: Any, status: int, flags: int) -> bool:
+def is_faithful(function: Any, traced: Trace | None, data: Data, params: Any, status: int, flags: int) -> bool:
     """Whether the function stands behind the outcome of a fit of its graph.
 
     Any graph is compared where it is not finite, since rounding can put a point across the edge of a domain.

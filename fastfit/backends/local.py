@@ -17,7 +17,7 @@ from ..evaluate.source import CHUNK, RESIDUAL, Source, replace_data
 from ..kernels.entries import address, entry, entry_address, gram_address, reader_address
 from ..records.layouts import MASK, POISSON, SIGMA, SQUARED, Job, Queue, Request
 from ..records.scaling import GLANCE, Scaling
-from ..records.settings import Options, prepare
+from ..records.settings import Settings, prepare
 from ..records.solution import FLOAT, Solution, outcome_dtype, sums_words
 from .medians import Sifted, median
 from .queues import drain
@@ -37,9 +37,9 @@ LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in eac
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
 
-def most_at_once(program: Program, inputs: int, options: Options) -> int:
+def most_at_once(program: Program, inputs: int, settings: Settings) -> int:
     """The points up to which one compiled call beats threads driven from Python, which handles each column."""
-    return ((1 if options.loss else 2) * THREADS_PAY + 30_000 * min(inputs, 64)) // program.effort
+    return ((1 if settings.loss else 2) * THREADS_PAY + 30_000 * min(inputs, 64)) // program.effort
 
 
 class CompiledSource(Source):
@@ -99,8 +99,8 @@ class CompiledSource(Source):
         """A fair sample of at least that many points, for the kernels to draw from."""
         return self
 
-    def mirrors(self) -> int:
-        return self.program.mirrors
+    def symmetries(self) -> int:
+        return self.program.symmetries
 
     def _column_records(self) -> array[int]:
         """They are kept for as long as the columns are the same arrays."""
@@ -120,14 +120,14 @@ class CompiledSource(Source):
             self._described = (self.columns.copy(), records)
         return records
 
-    def job(self, options: Options, variant: Any = None, *rest: int) -> Job:
+    def job(self, settings: Settings, variant: Any = None, *rest: int) -> Job:
         """A job for the kernels. ``rest`` are the fields from ``linear`` on."""
-        held = (self._column_records(), array("d", self.constants), prepare(options), self)
+        held = (self._column_records(), array("d", self.constants), prepare(settings), self)
         job = Job(
             held[2].address,
             self.program.kernel(variant or self.variant),
             gram_address(self.count),
-            self.program.mirrors,
+            self.program.symmetries,
             self.count,
             len(self.checked),
             held[1].buffer_info()[0],
@@ -138,27 +138,27 @@ class CompiledSource(Source):
         job.held = held
         return job
 
-    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
-        if self.points > most_at_once(self.program, len(self.checked), options):
-            return solve_from_samples(self, options, box, linear)
-        return self._solve_at_once(options, box, linear, self.points >= SAMPLES_PAY)
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
+        if self.points > most_at_once(self.program, len(self.checked), settings):
+            return solve_from_samples(self, settings, bounds, linear)
+        return self._solve_at_once(settings, bounds, linear, self.points >= SAMPLES_PAY)
 
-    def solve_whole(self, options: Options, box: np.ndarray, linear: bool) -> Solution:
+    def solve_whole(self, settings: Settings, bounds: np.ndarray, linear: bool) -> Solution:
         """Without a start from samples."""
-        if self.points > most_at_once(self.program, len(self.checked), options):
-            return super().solve(options, box, linear)
-        return self._solve_at_once(options, box, linear, False)
+        if self.points > most_at_once(self.program, len(self.checked), settings):
+            return super().solve(settings, bounds, linear)
+        return self._solve_at_once(settings, bounds, linear, False)
 
-    def _is_brief(self, options: Options, rows: int) -> bool:
+    def _is_brief(self, settings: Settings, rows: int) -> bool:
         """Whether that many fits end soon enough for Ctrl-C, even if they take all their steps."""
-        return rows * (self.points + 50) * self.program.effort * (options.max_iterations + 1) < LONGEST_CALL
+        return rows * (self.points + 50) * self.program.effort * (settings.max_iterations + 1) < LONGEST_CALL
 
-    def _solve_at_once(self, options: Options, box: np.ndarray, linear: bool, sampled: bool) -> Solution:
+    def _solve_at_once(self, settings: Settings, bounds: np.ndarray, linear: bool, sampled: bool) -> Solution:
         solution = Solution.blank(self.count)
-        job = self.job(options, None, linear, address(box), addressof(solution.head))
+        job = self.job(settings, None, linear, address(bounds), addressof(solution.outcome))
         if sampled:
             allow_samples(job)
-        if self._is_brief(options, 1):
+        if self._is_brief(settings, 1):
             entry("solve_rows")(addressof(job), 0, 1)
         else:
             job.queue = addressof(queue := Queue(0, 1, 1, 1))  # type: ignore[assignment]
@@ -167,8 +167,8 @@ class CompiledSource(Source):
 
     def solve_rows(
         self,
-        options: Options,
-        boxes: np.ndarray,
+        settings: Settings,
+        row_bounds: np.ndarray,
         linear: bool = False,
         *,
         outcomes: np.ndarray | None = None,
@@ -181,19 +181,19 @@ class CompiledSource(Source):
 
         ``batch`` is the number of rows in the whole of which these are a part. It decides what is worth compiling.
         """
-        rows, count = len(boxes), self.count
+        rows, count = len(row_bounds), self.count
         if outcomes is None:
-            outcomes = np.empty(rows, outcome_dtype(self.count, options.with_errors))
-        boxes = boxes if boxes[0].flags.c_contiguous else np.ascontiguousarray(boxes)
+            outcomes = np.empty(rows, outcome_dtype(self.count, settings.with_errors))
+        row_bounds = row_bounds if row_bounds[0].flags.c_contiguous else np.ascontiguousarray(row_bounds)
         addresses = [0 if item is None else address(item) for item in (skip, systems)]
-        strides = (boxes.strides[0], outcomes.strides[0])
-        job = self.job(options, None, linear, address(boxes), address(outcomes), *strides, *addresses)
+        strides = (row_bounds.strides[0], outcomes.strides[0])
+        job = self.job(settings, None, linear, address(row_bounds), address(outcomes), *strides, *addresses)
         if batch and self.points >= SAMPLES_PAY:
             allow_samples(job)
-        effort = (self.points + 50) * self.program.effort * min(options.max_iterations + 1, 6)
-        plain = options.loss in (SQUARED, POISSON) and not (options.method or options.ridge or options.lasso)
+        effort = (self.points + 50) * self.program.effort * min(settings.max_iterations + 1, 6)
+        plain = settings.loss in (SQUARED, POISSON) and not (settings.method or settings.ridge or settings.lasso)
         small = count <= MOST_UNROLLED and self.points <= 128 and self.variant == "full"
-        lockstep = batch >= LOCKSTEP_PAYS and plain and small and not (linear and options.loss == SQUARED)
+        lockstep = batch >= LOCKSTEP_PAYS and plain and small and not (linear and settings.loss == SQUARED)
         if rows * effort <= 2 * THREADS_PAY and not lockstep:
             entry("solve_rows")(addressof(job), 0, rows)
             return outcomes
@@ -201,7 +201,7 @@ class CompiledSource(Source):
         queue = Queue(0, -(-rows // piece), piece, rows)
         unrolled = count * (batch >= UNROLLING_PAYS and count <= MOST_UNROLLED)
         job.queue = addressof(queue)  # type: ignore[assignment]
-        watch = None if self._is_brief(options, rows) else lambda: show and show(min(queue.next * piece, rows))
+        watch = None if self._is_brief(settings, rows) else lambda: show and show(min(queue.next * piece, rows))
         if lockstep:
             kernels = (self.program.kernel("across"), gram_address(count, True), entry_address("solve_row", unrolled))
             table = array("q", kernels)
@@ -210,9 +210,9 @@ class CompiledSource(Source):
             drain(queue, "solve_pieces", (addressof(job),), self.threads, watch, unrolled)
         return outcomes
 
-    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+    def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         """A pass in pieces. Their size, and the order of their sum, depend on the problem alone."""
-        job, points, effort, kernel = self.job(options), self.points, self.program.effort, entry("reduce_pieces")
+        job, points, effort, kernel = self.job(settings), self.points, self.program.effort, entry("reduce_pieces")
         if points * effort <= THREADS_PAY:
             queue = Queue(0, 1, points, points)
             kernel(addressof(job), addressof(request), address(params), addressof(queue), sums)
@@ -230,15 +230,15 @@ class CompiledSource(Source):
             drain(queue, "reduce_pieces", (*arguments, results), self.threads)
             entry("merge")(sums, address(parts), number, self.count, request.kind)
 
-    def reduce_rows(self, options: Options, request: Request, params: np.ndarray, sums: np.ndarray) -> None:
+    def reduce_rows(self, settings: Settings, request: Request, params: np.ndarray, sums: np.ndarray) -> None:
         """Write a row of `Sums` for each row of the data, at that row's parameters."""
-        job = self.job(options)
+        job = self.job(settings)
         entry("reduce_rows")(addressof(job), addressof(request), address(params), len(params), address(sums))
 
     def tables(
-        self, options: Options, params: np.ndarray, jacobian: bool = False, variant: Any = None
+        self, settings: Settings, params: np.ndarray, jacobian: bool = False, variant: Any = None
     ) -> Iterator[np.ndarray]:
-        job = self.job(options, variant or (None if jacobian or self.variant != "full" else "values"))
+        job = self.job(settings, variant or (None if jacobian or self.variant != "full" else "values"))
         height, params = 2 + self.count * jacobian, np.ascontiguousarray(params, float)
         size = CHUNK * 2 // height
         # The extended kernel adds to one set of sums, so it has one thread.
@@ -250,13 +250,13 @@ class CompiledSource(Source):
             drain(queue, "tabulate", arguments, self.threads)
             yield table
 
-    def row(self, options: Options, params: np.ndarray, which: int) -> np.ndarray:
-        job, values, params = self._job_for_values(options), np.empty(self.points), np.ascontiguousarray(params, float)
+    def row(self, settings: Settings, params: np.ndarray, which: int) -> np.ndarray:
+        job, values, params = self._job_for_values(settings), np.empty(self.points), np.ascontiguousarray(params, float)
         self._sweep("tabulate_row", addressof(job), address(params), address(values), which == RESIDUAL)
         return values
 
-    def _job_for_values(self, options: Options) -> Job:
-        return self.job(options, "values" if self.variant == "full" else None)
+    def _job_for_values(self, settings: Settings) -> Job:
+        return self.job(settings, "values" if self.variant == "full" else None)
 
     def _sweep(self, kernel: str, *arguments: int) -> None:
         """Call a kernel on threads, with a queue of all the points as its last argument."""
@@ -269,18 +269,18 @@ class CompiledSource(Source):
         """Enough points to be worth a thread, in whole blocks."""
         return THREADS_PAY // self.program.effort // 256 * 256 + 256
 
-    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+    def median(self, settings: Settings, params: np.ndarray, skipped: int) -> float:
         sample = self.take(sample_indices(self.points, min(self.points // 32 + 1, 1 << 14)))
-        sizes = np.concatenate([values for _, _, values in sample._sifted(options, params, -np.inf, np.inf)])
-        return median(partial(self._sifted, options, params), self.points, sizes, skipped)
+        sizes = np.concatenate([values for _, _, values in sample._sifted(settings, params, -np.inf, np.inf)])
+        return median(partial(self._sifted, settings, params), self.points, sizes, skipped)
 
-    def examine(self, options: Options, params: np.ndarray, free: int, scaling: Scaling) -> None:
+    def examine(self, settings: Settings, params: np.ndarray, free: int, scaling: Scaling) -> None:
         whole = scaling.question == GLANCE or self.points <= INSPECTED
-        job = (self if whole else self.take(sample_indices(self.points, INSPECTED)))._job_for_values(options)
+        job = (self if whole else self.take(sample_indices(self.points, INSPECTED)))._job_for_values(settings)
         entry("examine")(addressof(job), address(params), free, addressof(scaling))
 
-    def _sifted(self, options: Options, params: np.ndarray, low: float, high: float) -> Iterator[Sifted]:
-        job, limits = self._job_for_values(options), np.array([low, high])
+    def _sifted(self, settings: Settings, params: np.ndarray, low: float, high: float) -> Iterator[Sifted]:
+        job, limits = self._job_for_values(settings), np.array([low, high])
         size = min(self.points, 4 * CHUNK)
         piece, room = self._piece(), np.empty(size)
         for first in range(0, self.points, size):
@@ -292,8 +292,8 @@ class CompiledSource(Source):
             kept = [room[k * piece : k * piece + found] for k, found in enumerate(counts[:, 2].tolist())]
             yield int(counts[:, 0].sum()), int(counts[:, 1].sum()), np.concatenate(kept)
 
-    def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
-        job, request = self._job_for_values(options), Request(bend=threshold)
+    def beyond(self, settings: Settings, params: np.ndarray, threshold: float) -> np.ndarray:
+        job, request = self._job_for_values(settings), Request(bend=threshold)
         marks = np.empty(self.points + LANES, bool)
         self._sweep("mark_pieces", addressof(job), addressof(request), address(params), address(marks))
         return marks[: self.points]
@@ -304,7 +304,7 @@ class CompiledSource(Source):
         step = LONGEST_WAVE // (self.points * self.program.effort + 1) + 1
         for first in range(0, len(params) if self.points else 0, step):
             rows = slice(first, first + step)
-            job = self.of_rows(rows).job(Options(), "values")
+            job = self.of_rows(rows).job(Settings(), "values")
             entry("tabulate_rows")(addressof(job), address(params[rows]), len(params[rows]), address(values[rows]))
         return values
 

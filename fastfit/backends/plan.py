@@ -15,8 +15,8 @@ from ..graph.trace import Trace, unnoticed
 from ..kernels.entries import address, entry_address, reader_address
 from ..problem.diagnosis import screen_covariance
 from ..problem.measurements import Data
-from ..problem.options import Choices
-from ..records.layouts import POISSON, Plan
+from ..problem.options import Options
+from ..records.layouts import POISSON, START, Plan
 from ..records.solution import FLOAT
 from .binding import Binding, compare, identity, source_of, trace_model, with_covariance
 from .fidelity import gives_values
@@ -68,25 +68,25 @@ def _trace_and_try(model: Callable[..., Any], start: np.ndarray) -> Trace:
 class Prepared:
     """A compiled model with its options. Creating one raises `Untraceable` if the model needs data to be traced."""
 
-    def __init__(self, model: Any, box: np.ndarray, free: int, choices: Choices, traced: Trace | None) -> None:
+    def __init__(self, model: Any, bounds: np.ndarray, free: int, options: Options, traced: Trace | None) -> None:
         if traced is None:
             with unnoticed(model):
-                traced = _trace_and_try(model, box[0])
+                traced = _trace_and_try(model, bounds[START])
         self.model, self.traced = model, traced
-        self.box, self.predictors = box, len(traced.predictors) - traced.predictors.count(None)
+        self.bounds, self.predictors = bounds, len(traced.predictors) - traced.predictors.count(None)
         source = source_of(traced, traced.inputs[0].shape, [np.zeros(traced.inputs[0].size), None, None])
         # Whether the graph is plain arithmetic that has given the function's values on real data.
         self.trusted = not traced.doubtful and identity(model) in source.program.verified
-        self.linear = choices.method == "auto" and source.is_linear(free)
-        self.job = allow_samples(source.job(choices.options, None, self.linear, address(box)))
+        self.linear = options.method == "auto" and source.is_linear(free)
+        self.job = allow_samples(source.job(options.settings, None, self.linear, address(bounds)))
         self.job.points = 0 if traced.portable else source.points
         self.record = Plan(
             entry=entry_address("solve_in_place"),
             job=addressof(self.job),
             predictors=self.predictors,
             reader=reader_address(FLOAT),
-            absolute=choices.has_absolute_errors(True),
-            takes_sigma=choices.options.loss != POISSON,
+            absolute=options.has_absolute_errors(True),
+            takes_sigma=options.settings.loss != POISSON,
             transposed=hasattr(model, "fastfit_adapt"),
         )
         self.address = addressof(self.record)
@@ -108,7 +108,7 @@ class Prepared:
         data = Data(rows if traced.stacked else rows[0], np.empty(0), shape, False)
         return self._passes(self._on(rows), data, params.reshape(-1), not converged)
 
-    def bind(self, data: Data, choices: Choices, start: Any) -> Binding | None:
+    def bind(self, data: Data, options: Options, start: Any) -> Binding | None:
         """The graph, with the values that it captured, on these data. None if it does not hold for their x."""
         traced, rows = self.traced, data.x if type(data.x) is tuple else (data.x,)
         if data.x is None or traced.stacked != (type(data.x) is tuple) or len(rows) != self.predictors:
@@ -116,7 +116,7 @@ class Prepared:
         if self.job.points not in (0, data.y.size):
             raise ValueError(f"y has {data.y.size} points but the model's captured arrays have {self.job.points}")
         traced = self._on(np.broadcast_arrays(*rows))
-        screen_covariance(data, choices.options)
+        screen_covariance(data, options.settings)
         source = source_of(traced, data.shape, [data.y, data.sigma, data.mask])
         if not (self.trusted or traced.doubtful or self._passes(traced, data, start, True)):
             return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kernels.entries import address, entry, entry_address
 from ..records.layouts import SMALLEST_SAMPLE, Job, Queue
-from ..records.settings import Options, prepare
+from ..records.settings import Settings, prepare
 from ..records.solution import Solution, outcome_words
 from .queues import drain
 
@@ -34,17 +34,17 @@ def allow_samples(job: Job) -> Job:
     return job
 
 
-def solve_from_samples(source: CompiledSource, options: Options, box: np.ndarray, linear: bool) -> Solution:
-    settings = prepare(options)
-    if source.points >= SAMPLES_PAY and (size := entry("sample_size")(settings.address, source.count, source.points)):
-        near, outcomes, queue = box.copy(), np.empty((2, outcome_words(source.count))), Queue(0, 2, 1, 2)
+def solve_from_samples(source: CompiledSource, settings: Settings, bounds: np.ndarray, linear: bool) -> Solution:
+    prepared = prepare(settings)
+    if source.points >= SAMPLES_PAY and (size := entry("sample_size")(prepared.address, source.count, source.points)):
+        near, outcomes, queue = bounds.copy(), np.empty((2, outcome_words(source.count))), Queue(0, 2, 1, 2)
         first, stride = address(outcomes), outcomes.strides[0]
-        job = allow_samples(source.for_samples(2 * size).job(options, None, linear, address(near), first, 0, stride))
+        job = allow_samples(source.for_samples(2 * size).job(settings, None, linear, address(near), first, 0, stride))
         job.queue = addressof(queue)  # type: ignore[assignment]
         watch = None if size * source.program.effort < LONG_SAMPLE else lambda: None
         drain(queue, "fit_samples", (addressof(job), size), source.threads, watch)
         if entry("judge_samples")(addressof(job), first, first + stride):
-            whole = source.solve_whole(options, near, linear)
-            if entry("bears_out")(addressof(job), first, first + stride, addressof(whole.head)):
+            whole = source.solve_whole(settings, near, linear)
+            if entry("bears_out")(addressof(job), first, first + stride, addressof(whole.outcome)):
                 return whole
-    return source.solve_whole(options, box, linear)
+    return source.solve_whole(settings, bounds, linear)

@@ -14,7 +14,7 @@ from ..evaluate.program import table_program
 from ..evaluate.source import FITTED, Source, drive, replace_data
 from ..kernels.entries import address, entry
 from ..records.layouts import MASK, OBSERVED, Request, Solver
-from ..records.settings import Options
+from ..records.settings import Settings
 from ..records.solution import Solution
 from ..records.status import STALLED
 from .local import CompiledSource
@@ -27,7 +27,7 @@ class Evaluator(Protocol):
 
     def is_linear(self, free: int) -> bool: ...
 
-    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> Session:
+    def session(self, table: np.ndarray, bounds: np.ndarray | None, used: np.ndarray | None) -> Session:
         """To fill the table in a fit from that box, or in a single pass. ``used`` selects the points that count."""
 
 
@@ -41,7 +41,7 @@ class Session(Protocol):
     def slopes(self, params: np.ndarray) -> None:
         """Write the derivatives above the latest values, which are the table's last row."""
 
-    def solve(self, options: Options, run: Run) -> Solution:
+    def solve(self, settings: Settings, run: Run) -> Solution:
         """Run the solver from a box, with options that say how precise the numbers are, as often as needed."""
 
 
@@ -50,11 +50,11 @@ class KernelEvaluator:
 
     hasty = False
 
-    def __init__(self, source: CompiledSource, table: Any = None, box: Any = None) -> None:
-        self.source, self.table, self.box = source.unweighted(), table, box
+    def __init__(self, source: CompiledSource, table: Any = None, bounds: Any = None) -> None:
+        self.source, self.table, self.bounds = source.unweighted(), table, bounds
 
     def values(self, params: np.ndarray) -> np.ndarray:
-        self._latest = self.source.table(Options(), params, self.table is not None)
+        self._latest = self.source.table(Settings(), params, self.table is not None)
         return self._latest[FITTED]
 
     def slopes(self, params: np.ndarray) -> None:
@@ -63,11 +63,11 @@ class KernelEvaluator:
     def is_linear(self, free: int) -> bool:
         return self.source.is_linear(free)
 
-    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> Session:
-        return KernelEvaluator(self.source, table, box)
+    def session(self, table: np.ndarray, bounds: np.ndarray | None, used: np.ndarray | None) -> Session:
+        return KernelEvaluator(self.source, table, bounds)
 
-    def solve(self, options: Options, run: Run) -> Solution:
-        return run(options, self.box)
+    def solve(self, settings: Settings, run: Run) -> Solution:
+        return run(settings, self.bounds)
 
 
 class TabulatedSource(Source):
@@ -111,14 +111,14 @@ class TabulatedSource(Source):
     def unweighted(self) -> Self:
         return type(self)(self.evaluator, self.count, [self.columns[OBSERVED], None, None])
 
-    def fingerprint(self, options: Options) -> float:
-        return self._reducer(new_table(self.count, self.points)).fingerprint(options)
+    def fingerprint(self, settings: Settings) -> float:
+        return self._reducer(new_table(self.count, self.points)).fingerprint(settings)
 
     def is_linear(self, free: int) -> bool:
         return self.evaluator.is_linear(free)
 
-    def mirrors(self) -> int:
-        return self.evaluator.source.mirrors() if isinstance(self.evaluator, KernelEvaluator) else 0
+    def symmetries(self) -> int:
+        return self.evaluator.source.symmetries() if isinstance(self.evaluator, KernelEvaluator) else 0
 
     def _reducer(self, table: np.ndarray) -> CompiledSource:
         unchecked = [False] * len(table)
@@ -137,18 +137,18 @@ class TabulatedSource(Source):
             self.whiten(table if jacobian else table[-1])
         return self._reducer(table)
 
-    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        self._filled(params, True).reduce(options, request, params, sums, worth)
+    def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+        self._filled(params, True).reduce(settings, request, params, sums, worth)
 
-    def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
-        return self._filled(params, jacobian).tables(options, params, jacobian)
+    def tables(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
+        return self._filled(params, jacobian).tables(settings, params, jacobian)
 
-    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
         table = new_table(self.count, self.points)
-        session, reducer, values = self.evaluator.session(table, box, self._used), self._reducer(table), table[-1]
+        session, reducer, values = self.evaluator.session(table, bounds, self._used), self._reducer(table), table[-1]
         needs_slopes, serve, correlated = entry("needs_slopes"), entry("serve_afresh"), self.factor is not None
 
-        def run(options: Options, box: np.ndarray) -> Solution:
+        def run(settings: Settings, bounds: np.ndarray) -> Solution:
             valued = sloped = b""  # the parameters that the table's rows are for; the solver may ask twice
 
             def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
@@ -164,9 +164,9 @@ class TabulatedSource(Source):
                         self.whiten(table)
                 return serve(state)
 
-            job = reducer.job(options, None, linear, address(box))
-            job.mirrors = self.mirrors()
+            job = reducer.job(settings, None, linear, address(bounds))
+            job.symmetries = self.symmetries()
             return drive(job, self.progress, answer)
 
         with np.errstate(all="ignore"):
-            return session.solve(options, run)
+            return session.solve(settings, run)

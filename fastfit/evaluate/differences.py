@@ -40,10 +40,16 @@ class Differences:
     """
 
     def __init__(
-        self, call: Callable[..., Any], box: np.ndarray, table: np.ndarray, used: Any, precision: float, central: bool
+        self,
+        call: Callable[..., Any],
+        bounds: np.ndarray,
+        table: np.ndarray,
+        used: Any,
+        precision: float,
+        central: bool,
     ) -> None:
         self.call, self.table, self.precision, self.central = call, table, precision, central
-        start, self.lower, self.upper = box.tolist()
+        start, self.lower, self.upper = bounds.tolist()
         self.free = [(j, upper, table[j]) for j, upper in enumerate(self.upper) if self.lower[j] < upper]
         self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
         count, size, root = len(start), table.strides[0] // 8, math.sqrt(precision)

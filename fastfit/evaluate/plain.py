@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ..records.layouts import POISSON, SQUARED, UNDETERMINED
-from ..records.settings import EPSILON, Options
+from ..records.layouts import LOWER, POISSON, SQUARED, START, UNDETERMINED
+from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution
 from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
-from .sound_bounds import TOLERABLE, sound_box
+from .sound_bounds import TOLERABLE, sound_bounds
 
-Run = Callable[[Options, np.ndarray], Solution]  # the solver, from a box
+Run = Callable[[Settings, np.ndarray], Solution]  # the solver, from a box
 
-TOLERANCE = Options().tolerance
+TOLERANCE = Settings().tolerance
 ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
 # The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
 ROUGHNESS = (EPSILON, 1e-10, 1e-7)
@@ -70,15 +70,15 @@ def _as_numbers(value: Any) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _for_differences(options: Options, spare: int) -> Options:
+def _for_differences(settings: Settings, spare: int) -> Settings:
     """Each further digit costs a call for every parameter, so the default asks for fewer if there are spare points."""
     tolerance = min(TOLERANCE * max(spare, 1), ENOUGH)
-    return options._replace(tolerance=tolerance) if options.tolerance == TOLERANCE else options
+    return settings._replace(tolerance=tolerance) if settings.tolerance == TOLERANCE else settings
 
 
 @lru_cache(maxsize=256)
-def _with_precision(options: Options, value_error: float, slope_error: float) -> Options:
-    return options._replace(value_error=value_error, slope_error=slope_error)
+def _with_precision(settings: Settings, value_error: float, slope_error: float) -> Settings:
+    return settings._replace(value_error=value_error, slope_error=slope_error)
 
 
 class PythonEvaluator:
@@ -110,15 +110,15 @@ class PythonEvaluator:
     def values(self, params: np.ndarray) -> np.ndarray:
         return self._call(params).copy()
 
-    def session(self, table: np.ndarray, box: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
-        return PythonSession(self, table, box, used)
+    def session(self, table: np.ndarray, bounds: np.ndarray | None, used: np.ndarray | None) -> PythonSession:
+        return PythonSession(self, table, bounds, used)
 
 
 class PythonSession:
     """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
 
-    def __init__(self, model: PythonEvaluator, table: np.ndarray, box: Any, used: np.ndarray | None) -> None:
-        self.model, self.call, self.table, self.box, self.used = model, model._call, table, box, used
+    def __init__(self, model: PythonEvaluator, table: np.ndarray, bounds: Any, used: np.ndarray | None) -> None:
+        self.model, self.call, self.table, self.bounds, self.used = model, model._call, table, bounds, used
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
         self.hasty = False
@@ -129,8 +129,8 @@ class PythonSession:
         self._visited.add(params.tobytes())
         return self.call(params.flat) if known is None else known
 
-    def _differ(self, box: np.ndarray, precision: float, central: bool) -> Differences:
-        self.differences = Differences(self.call, box, self.table, self.used, precision, central)
+    def _differ(self, bounds: np.ndarray, precision: float, central: bool) -> Differences:
+        self.differences = Differences(self.call, bounds, self.table, self.used, precision, central)
         return self.differences
 
     def slopes(self, params: np.ndarray) -> None:
@@ -138,78 +138,78 @@ class PythonSession:
             return self.differences.fill(params)
         model, table = self.model, self.table
         if model.jac is None:
-            box = np.array(np.broadcast_arrays(params, -math.inf, math.inf))
-            return self._differ(box, model.precision, True).fill(box[0])
+            bounds = np.array(np.broadcast_arrays(params, -math.inf, math.inf))
+            return self._differ(bounds, model.precision, True).fill(bounds[START])
         slopes, shape = call_model(model.jac, model.x, params), table[:-1].T.shape
         if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[1] and shape[1] > 1):
             raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
         table[:-1] = slopes.reshape(shape).T
 
-    def solve(self, options: Options, run: Run) -> Solution:
-        model, box = self.model, self.box
-        self._known = self.call(box[0].flat)  # which shows its precision
+    def solve(self, settings: Settings, run: Run) -> Solution:
+        model, bounds = self.model, self.bounds
+        self._known = self.call(bounds[START].flat)  # which shows its precision
         if model.jac is None:
-            differences = self._differ(box, model.precision, model.precision > EPSILON)
-            options = _for_differences(options, min(len(self._known) - len(differences.free), 1000))
-            self.hasty = options.loss not in (SQUARED, POISSON) and not (options.method or differences.central)
-        solution, self.hasty = run(self._with_errors(options), box), False
-        solution = self._made_sure(solution, options, run)
-        if (sound := sound_box(self.call, solution.params, box, model.precision)) is not None:
-            solution = self._made_sure(self._start_again(sound, options, run), options, run)
-        if options.with_errors and solution.head.status == CONVERGED and not (options.ridge or options.lasso):
+            differences = self._differ(bounds, model.precision, model.precision > EPSILON)
+            settings = _for_differences(settings, min(len(self._known) - len(differences.free), 1000))
+            self.hasty = settings.loss not in (SQUARED, POISSON) and not (settings.method or differences.central)
+        solution, self.hasty = run(self._with_errors(settings), bounds), False
+        solution = self._made_sure(solution, settings, run)
+        if (sound := sound_bounds(self.call, solution.params, bounds, model.precision)) is not None:
+            solution = self._made_sure(self._start_again(sound, settings, run), settings, run)
+        if settings.with_errors and solution.outcome.status == CONVERGED and not (settings.ridge or settings.lasso):
             self._restore_signs(solution)
         return solution
 
-    def _made_sure(self, solution: Solution, options: Options, run: Run) -> Solution:
+    def _made_sure(self, solution: Solution, settings: Settings, run: Run) -> Solution:
         if not self._is_doubtful(solution):
             return solution
         self._check_repeatable(solution.params)
-        return solution if self.model.jac else self._go_on_carefully(solution, options, run)
+        return solution if self.model.jac else self._go_on_carefully(solution, settings, run)
 
-    def _start_again(self, box: np.ndarray, options: Options, run: Run) -> Solution:
+    def _start_again(self, bounds: np.ndarray, settings: Settings, run: Run) -> Solution:
         """From the same start, within bounds at which the values are noisy but usable."""
-        self.box, self._known = box, None
+        self.bounds, self._known = bounds, None
         if self.model.jac is None:
-            self._differ(box, max(self.model.precision, TOLERABLE), True)
-        return run(self._with_errors(options), box)
+            self._differ(bounds, max(self.model.precision, TOLERABLE), True)
+        return run(self._with_errors(settings), bounds)
 
-    def _with_errors(self, options: Options) -> Options:
+    def _with_errors(self, settings: Settings) -> Settings:
         differences = self.differences
         precision = self.model.precision if differences is None else differences.precision
         error = precision if differences is None else precision**0.5
         if differences is not None and differences.error:  # in whole powers of two, since settings are cached
             error = min(2.0 ** math.ceil(math.log2(differences.error)), 10 * error)
-        return _with_precision(options, precision, error)
+        return _with_precision(settings, precision, error)
 
     def _is_doubtful(self, solution: Solution) -> bool:
-        head = solution.head
-        if head.status != CONVERGED or self.differences is None:
-            return head.status in (STALLED, MAX_ITERATIONS)
+        outcome = solution.outcome
+        if outcome.status != CONVERGED or self.differences is None:
+            return outcome.status in (STALLED, MAX_ITERATIONS)
         if self.differences.central:
             return self.differences.error > 1e-3
         # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
         # A robust fit always ends with a pass for its errors, so it is hasty instead.
-        if head.flags & UNDETERMINED or (solution.params.tobytes() in self._visited and not head.scale > 0):
+        if outcome.flags & UNDETERMINED or (solution.params.tobytes() in self._visited and not outcome.scale > 0):
             return True
-        return self.differences.error**2 * max(1.0, head.inflation) > ENOUGH**2
+        return self.differences.error**2 * max(1.0, outcome.inflation) > ENOUGH**2
 
-    def _go_on_carefully(self, solution: Solution, options: Options, run: Run) -> Solution:
+    def _go_on_carefully(self, solution: Solution, settings: Settings, run: Run) -> Solution:
         """Continue with central differences, for ever rougher values."""
         for precision in sorted({max(each, self.model.precision) for each in ROUGHNESS}):
-            done, params = solution.head.iterations, solution.params
-            if not self._is_doubtful(solution) or done >= options.max_iterations:
+            done, params = solution.outcome.iterations, solution.params
+            if not self._is_doubtful(solution) or done >= settings.max_iterations:
                 break
-            box = np.array([params, *self.box[1:]])
-            differences = self._differ(box, precision, True)
+            bounds = np.array([params, *self.bounds[LOWER:]])
+            differences = self._differ(bounds, precision, True)
             self.table[-1] = self._known = self.call(params).copy()
             differences.fill(params)
             if precision > self.model.precision and differences.blur > 1e-4:
                 break  # under so much rounding, any point would pass for the minimum
             # An estimated scale can chase the roughness without end, so it must leave steps for a rougher try.
-            share = 2 if solution.head.scale > 0 and precision < ROUGHNESS[-1] else 1
-            left = options._replace(max_iterations=-((done - options.max_iterations) // share))
-            solution = run(self._with_errors(left), box)
-            solution.head.iterations += done
+            share = 2 if solution.outcome.scale > 0 and precision < ROUGHNESS[-1] else 1
+            left = settings._replace(max_iterations=-((done - settings.max_iterations) // share))
+            solution = run(self._with_errors(left), bounds)
+            solution.outcome.iterations += done
         return solution
 
     def _check_repeatable(self, params: np.ndarray) -> None:
@@ -222,12 +222,12 @@ class PythonSession:
 
     def _restore_signs(self, solution: Solution) -> None:
         """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
-        params, variance = solution.params, solution.head.variance
-        if min(map(operator.mul, params.tolist(), self.box[0].tolist())) >= 0:
+        params, variance = solution.params, solution.outcome.variance
+        if min(map(operator.mul, params.tolist(), self.bounds[START].tolist())) >= 0:
             return
         turned = [
             [j]
-            for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.box.tolist(), strict=True))
+            for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.bounds.tolist(), strict=True))
             # One that is consistent with zero has no sign to speak of.
             if value * start < 0
             and lower <= -value <= upper
@@ -240,6 +240,8 @@ class PythonSession:
             signs = np.ones(len(params))
             signs[group] = -1
             with suppress(ArithmeticError, ValueError):
-                if (params * self.box[0])[group[0]] < 0 and np.array_equal(self.call(params * signs), values, True):
+                if (params * self.bounds[START])[group[0]] < 0 and np.array_equal(
+                    self.call(params * signs), values, True
+                ):
                     params *= signs
                     solution.inverse[:] *= np.outer(signs, signs)

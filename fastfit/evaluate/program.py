@@ -44,7 +44,7 @@ class Program:
         return self._linear[free]
 
     @cached_property
-    def mirrors(self) -> int:
+    def symmetries(self) -> int:
         """The address of the sign symmetries, as `choose_signs` reads them. An amplitude's vote counts less."""
         positive, votes = magnitudes(self.nodes), []
         symmetries = sign_symmetries(self.nodes)

@@ -44,14 +44,16 @@ def _sound_bound(roughness: Callable[[float], float], bound: float, reach: float
     return bound
 
 
-def sound_box(call: Callable[..., Any], params: np.ndarray, box: np.ndarray, precision: float) -> np.ndarray | None:
-    """The box for a new fit, if this one ended near a bound that must be kept off."""
+def sound_bounds(
+    call: Callable[..., Any], params: np.ndarray, bounds: np.ndarray, precision: float
+) -> np.ndarray | None:
+    """The bounds for a new fit, if this one ended near a bound that must be kept off."""
     narrowed, tolerable = None, max(TOLERABLE, 100 * precision)
-    for j, (value, start, *bounds) in enumerate(zip(params.tolist(), *box.tolist(), strict=True)):
-        for side, bound in enumerate(bounds, 1):
+    for j, (value, start, *sides) in enumerate(zip(params.tolist(), *bounds.tolist(), strict=True)):
+        for side, bound in enumerate(sides, 1):
             if abs(value - bound) < NEAR * abs(start - bound) < math.inf:
                 sound = _sound_bound(partial(_roughness, call, params, j, bound), bound, start - bound, tolerable)
                 if sound != bound:
-                    narrowed = box.copy() if narrowed is None else narrowed
+                    narrowed = bounds.copy() if narrowed is None else narrowed
                     narrowed[side, j] = sound
     return narrowed

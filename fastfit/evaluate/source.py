@@ -12,9 +12,9 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ..kernels.entries import address, entry
-from ..records.layouts import GRAM, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, Job, Request, Solver, Sums
+from ..records.layouts import GRAM, LOWER, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, UPPER, Job, Request, Solver, Sums
 from ..records.scaling import MIDDLE, Scaling
-from ..records.settings import EPSILON, Options, prepare
+from ..records.settings import EPSILON, Settings, prepare
 from ..records.solution import FLOAT, Solution, outcome_dtype, sums_words
 from ..records.status import RUNNING
 
@@ -24,10 +24,10 @@ RESIDUAL, FITTED, WEIGHT = -3, -2, -1
 NO_BAR = nullcontext(lambda done: None)
 
 
-def free_mask(box: np.ndarray) -> int:
+def free_mask(bounds: np.ndarray) -> int:
     """The parameters that are free in any of the boxes, as bits."""
-    free: Any = box[..., 1, :] < box[..., 2, :]
-    free = free if free.ndim == 1 else free.reshape(-1, box.shape[-1]).any(axis=0)
+    free: Any = bounds[..., LOWER, :] < bounds[..., UPPER, :]
+    free = free if free.ndim == 1 else free.reshape(-1, bounds.shape[-1]).any(axis=0)
     return int.from_bytes(np.packbits(free, bitorder="little").tobytes(), "little")
 
 
@@ -57,7 +57,7 @@ def drive(job: Job, progress: bool | None, answer: Callable[[Solver, int, np.nda
     """Run the solver from Python. ``answer`` gets it, its address and its trial point, and returns its next status."""
     count, solver = job.count, Solver()
     solution, state = Solution.blank(count), addressof(solver)
-    job.outcomes = addressof(solution.head)
+    job.outcomes = addressof(solution.outcome)
     status = entry("open_fit")(state, addressof(job))
     try:
         trial = np.ndarray(count, FLOAT, (c_double * count).from_address(solver.trial.address))  # type: ignore[arg-type]
@@ -81,11 +81,11 @@ class Source(ABC):
     columns: list[Any]  # y, sigma and the mask, then whatever else the model needs at each point
 
     @abstractmethod
-    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+    def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         """Write the `Sums` of a pass to an address. A cost above ``worth`` needs no true Jacobian."""
 
     @abstractmethod
-    def tables(self, options: Options, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
+    def tables(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
         """For consecutive points: the weighted Jacobian if asked, weighted residuals, values and weights."""
 
     @abstractmethod
@@ -103,48 +103,48 @@ class Source(ABC):
         """A `CompiledSource` of these points, or of a fair sample of them. None if the model is not compiled."""
         return None
 
-    def mirrors(self) -> int:
+    def symmetries(self) -> int:
         """The address of the model's sign symmetries, or 0 if none is known."""
         return 0
 
-    def table(self, options: Options, params: np.ndarray, jacobian: bool = False) -> np.ndarray:
-        parts = list(self.tables(options, params, jacobian))
+    def table(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> np.ndarray:
+        parts = list(self.tables(settings, params, jacobian))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-    def row(self, options: Options, params: np.ndarray, which: int) -> np.ndarray:
+    def row(self, settings: Settings, params: np.ndarray, which: int) -> np.ndarray:
         """The table's ``FITTED`` row, or its ``RESIDUAL`` row with NaN at omitted points."""
         values, first = np.empty(self.points), 0
-        for table in self.tables(options, params):
+        for table in self.tables(settings, params):
             part = table[which] if which == FITTED else np.where(table[WEIGHT] == 0, np.nan, table[which])
             values[first : (first := first + len(part))] = part
         return values
 
-    def sums(self, options: Options, params: np.ndarray, kind: int = GRAM, loss: int = SQUARED) -> np.ndarray:
+    def sums(self, settings: Settings, params: np.ndarray, kind: int = GRAM, loss: int = SQUARED) -> np.ndarray:
         """The words of the `Sums` of a pass. A robust loss bends at the given scale, and weighs by its curvature."""
         words = np.empty(sums_words(self.count))
-        request = Request(kind, loss, options.scale * options.tuning, EPSILON, survey=1, weigh=1)
+        request = Request(kind, loss, settings.scale * settings.tuning, EPSILON, survey=1, weigh=1)
         with np.errstate(all="ignore"):
-            self.reduce(options, request, np.array(params), address(words), math.inf)
+            self.reduce(settings, request, np.array(params), address(words), math.inf)
         return words
 
-    def fingerprint(self, options: Options) -> float:
+    def fingerprint(self, settings: Settings) -> float:
         """The checksum that a fit's first pass takes of the data."""
-        return Sums.from_buffer(self.sums(options, np.ones(self.count), SURVEY).data).fingerprint
+        return Sums.from_buffer(self.sums(settings, np.ones(self.count), SURVEY).data).fingerprint
 
-    def beyond(self, options: Options, params: np.ndarray, threshold: float) -> np.ndarray:
+    def beyond(self, settings: Settings, params: np.ndarray, threshold: float) -> np.ndarray:
         """Which points are omitted, or have a weighted residual above the threshold."""
-        table = self.table(options, params)
+        table = self.table(settings, params)
         return ~(abs(table[RESIDUAL]) <= threshold) | (table[WEIGHT] == 0)
 
-    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
+    def median(self, settings: Settings, params: np.ndarray, skipped: int) -> float:
         """The median of the absolute weighted residuals but the smallest, if `solve` drives a robust loss."""
         raise NotImplementedError
 
-    def examine(self, options: Options, params: np.ndarray, free: int, scaling: Scaling) -> None:
+    def examine(self, settings: Settings, params: np.ndarray, free: int, scaling: Scaling) -> None:
         """Answer a question about the readings: their step and their plateaus."""
-        self.in_memory().examine(options, params, free, scaling)
+        self.in_memory().examine(settings, params, free, scaling)
 
-    def solve(self, options: Options, box: np.ndarray, linear: bool = False) -> Solution:
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
         """Drive the solver from Python, with a call of `reduce` for each pass."""
 
         def answer(solver: Any, state: int, trial: np.ndarray) -> int:
@@ -152,22 +152,24 @@ class Source(ABC):
             if request.kind == MEDIAN:
                 scaling = Scaling.from_address(solver.scaling)
                 if scaling.question == MIDDLE:
-                    scaling.median = self.median(options, trial.copy(), scaling.skipped)
+                    scaling.median = self.median(settings, trial.copy(), scaling.skipped)
                 else:
-                    self.examine(options, trial.copy(), solver.free, scaling)
+                    self.examine(settings, trial.copy(), solver.free, scaling)
             else:
-                worth = math.inf if solver.anchoring or options.loss or options.method else solver.objective
-                self.reduce(options, request, trial.copy(), solver.fresh, worth)
+                worth = math.inf if solver.anchoring or settings.loss or settings.method else solver.objective
+                self.reduce(settings, request, trial.copy(), solver.fresh, worth)
             return int(entry("proceed")(state))
 
-        settings = prepare(options)
-        job = Job(settings.address, mirrors=self.mirrors(), count=self.count, linear=linear, box=address(box))
+        prepared = prepare(settings)
+        job = Job(
+            prepared.address, symmetries=self.symmetries(), count=self.count, linear=linear, bounds=address(bounds)
+        )
         return drive(job, self.progress, answer)
 
-    def solve_rows(self, options: Options, boxes: np.ndarray, linear: bool = False) -> np.ndarray:
+    def solve_rows(self, settings: Settings, row_bounds: np.ndarray, linear: bool = False) -> np.ndarray:
         """A fit of the same data from each box, as a structured array of outcomes."""
-        dtype = outcome_dtype(self.count, options.with_errors)
-        rows = [self.solve(options, box, linear).words[: dtype.itemsize // 8] for box in boxes]
+        dtype = outcome_dtype(self.count, settings.with_errors)
+        rows = [self.solve(settings, bounds, linear).words[: dtype.itemsize // 8] for bounds in row_bounds]
         return np.array(rows).view(dtype)[:, 0]
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from . import functions  # noqa: F401  (fills the tracer's tables)
 from .code_names import names_in
 from .methods import TRACERS
 from .stack import Stack

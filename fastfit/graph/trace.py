@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import functions  # noqa: F401  (fills the tracer's tables)
 from .leftovers import collect_young, replace_leftovers
 from .nodes import Graph, Node, Recipe, ancestors
 from .operations import OPERATIONS

@@ -11,8 +11,8 @@ import numpy as np
 from ..backends.local import CompiledSource
 from ..evaluate.source import FITTED
 from ..records.errors import FitWarning
-from ..records.layouts import INPUTS, MASK, OBSERVED, SIGMA
-from ..records.settings import Options
+from ..records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START
+from ..records.settings import Settings
 from .global_row import Whole, whole_of
 from .levels import multiplier, refit_options
 from .repeats import MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
@@ -35,13 +35,13 @@ def with_noise_in_x(source: CompiledSource, noise: Any) -> CompiledSource:
 class ErrorsInX:
     """A `World` whose true x are those of ``source``. Its two halves are the same points."""
 
-    def __init__(self, source: CompiledSource, options: Options, box: np.ndarray, scale: float) -> None:
-        self.source, self.options, self.box, self.scale = source, options, box, scale
-        self.params, self.half = box[0], source.points // 2
+    def __init__(self, source: CompiledSource, settings: Settings, bounds: np.ndarray, scale: float) -> None:
+        self.source, self.settings, self.bounds, self.scale = source, settings, bounds, scale
+        self.params, self.half = bounds[START], source.points // 2
         self.truth = self._values(source)
 
     def _values(self, source: CompiledSource) -> np.ndarray:
-        return source.unweighted().row(Options(), self.params, FITTED)
+        return source.unweighted().row(Settings(), self.params, FITTED)
 
     def _moved(self, random: np.random.Generator) -> tuple[CompiledSource, np.ndarray]:
         """The source with noise in x, and for each pair how far the curve bends over it: NaN outside its domain."""
@@ -59,12 +59,12 @@ class ErrorsInX:
         moved, bends = self._moved(random)
         noise = self.scale * columns[SIGMA] * mirrored(random, self.truth.shape)
         simulated = moved.with_data(self.truth + noise, ~np.isfinite(bends + noise + columns[OBSERVED]))
-        solution = simulated.solve_whole(self.options, self.box, False)
-        head = solution.head
-        if not (head.dof > 0 and head.chi2 < math.inf):
+        solution = simulated.solve_whole(self.settings, self.bounds, False)
+        outcome = solution.outcome
+        if not (outcome.dof > 0 and outcome.chi2 < math.inf):
             return None
-        box = np.array([solution.params, *self.box[1:]])
-        return ErrorsInX(_doubled(simulated, np.arange(self.half)), self.options, box, self.scale)
+        bounds = np.array([solution.params, *self.bounds[LOWER:]])
+        return ErrorsInX(_doubled(simulated, np.arange(self.half)), self.settings, bounds, self.scale)
 
 
 def _doubled(source: Any, index: np.ndarray) -> CompiledSource:
@@ -76,9 +76,9 @@ def _doubled(source: Any, index: np.ndarray) -> CompiledSource:
 
 def _of_errors_in_x(result: Result) -> Bias | None:
     problem = result._problem
-    options = refit_options(result, TOLERANCE, False)._replace(ridge=0.0, lasso=0.0, max_iterations=MOST_STEPS)
+    settings = refit_options(result, TOLERANCE, False)._replace(ridge=0.0, lasso=0.0, max_iterations=MOST_STEPS)
     source = _doubled(problem.source, copies_of(problem.source.points, 1))
-    world = ErrorsInX(source, options, np.array([result.params, *problem.box[1:]]), result.scale)
+    world = ErrorsInX(source, settings, np.array([result.params, *problem.bounds[LOWER:]]), result.scale)
     if world.is_straight():
         return None
     result._points.check()
@@ -142,5 +142,5 @@ def allow_for_bias(result: Result, limits: np.ndarray, level: float, method: str
     moved = (result.params - bias.size)[:, None] + reach * [-1, 1]
     if method == "covariance":
         return moved
-    bounds = result._problem.box[1:].T
+    bounds = result._problem.bounds[LOWER:].T
     return np.where(limits == bounds, limits, np.clip(moved, bounds[:, :1], bounds[:, 1:]))

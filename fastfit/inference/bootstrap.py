@@ -17,7 +17,7 @@ from ..backends.local import CompiledSource
 from ..evaluate.source import progress_bar
 from ..problem.options import whole
 from ..records.errors import FitWarning
-from ..records.layouts import OBSERVED
+from ..records.layouts import LOWER, OBSERVED
 from ..records.status import CONVERGED
 from ..solve.linear import constrained_fit, constrained_twin
 from .bias import with_noise_in_x
@@ -86,20 +86,20 @@ class Experiment:
 
     def refit_series(self, rows: int, twin: Problem) -> np.ndarray:
         """The outcomes of that many repeats of a constrained polynomial, in its own coefficients."""
-        options, boxes = refit_options(self.result, TOLERANCE, True), twin.model.box[None]
-        return np.concatenate([constrained_fit(twin, y).solve_rows(options, boxes) for y in self._observed(rows)])
+        settings, row_bounds = refit_options(self.result, TOLERANCE, True), twin.model.bounds[None]
+        return np.concatenate([constrained_fit(twin, y).solve_rows(settings, row_bounds) for y in self._observed(rows)])
 
     def refit(self, rows: int, samples: int) -> np.ndarray:
         """The outcomes of that many repeats, of ``samples`` in all."""
         result, source, observed = self.result, self.source, self._observed(rows)
-        options, linear = refit_options(result, TOLERANCE, True), result._problem.linear
-        boxes = np.broadcast_to([result.params, *result._problem.box[1:]], (rows, 3, source.count))
+        settings, linear = refit_options(result, TOLERANCE, True), result._problem.linear
+        row_bounds = np.broadcast_to([result.params, *result._problem.bounds[LOWER:]], (rows, 3, source.count))
         if not isinstance(source, CompiledSource):
-            return np.concatenate([source.with_data(y).solve_rows(options, boxes[:1], linear) for y in observed])
+            return np.concatenate([source.with_data(y).solve_rows(settings, row_bounds[:1], linear) for y in observed])
         source = source.with_data(observed)
         if result._problem.data.sigma_x is not None:
             source = with_noise_in_x(source, lambda: result.scale * self.random.standard_normal(observed.shape))
-        return source.solve_rows(options, boxes, linear, batch=samples)
+        return source.solve_rows(settings, row_bounds, linear, batch=samples)
 
 
 def _replicates(result: Result, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -107,7 +107,7 @@ def _replicates(result: Result, samples: int, seed: int) -> Iterator[tuple[np.nd
     experiment = Experiment(result._stable or result, seed)
     source, twin = experiment.source, constrained_twin(result)
     size = max(SLAB // (source.points + source.count**2), 1)
-    with progress_bar(result._problem.choices.progress if size < samples else False, total=samples) as show:
+    with progress_bar(result._problem.options.progress if size < samples else False, total=samples) as show:
         for first in range(0, samples, size):
             number = min(size, samples - first)
             rows = experiment.refit_series(number, twin) if twin else experiment.refit(number, samples)
@@ -129,7 +129,7 @@ def _quantiles(values: np.ndarray, tail: float) -> np.ndarray:
 
 
 def _studentised(result: Result, params: np.ndarray, errors: np.ndarray, tail: float) -> np.ndarray:
-    _, lower, upper = result._problem.box
+    _, lower, upper = result._problem.bounds
     best, stderr = result.params, result.stderr
     low, high = _quantiles(np.nan_to_num((params - best) / errors), tail).T
     # A bound cuts one tail of the pivot short, which would shorten the interval on the far side.

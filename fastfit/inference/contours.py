@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..problem.options import whole
+from ..records.layouts import LOWER
 from ..solve.crossing import BOUND, CROSSED, EDGE
 from .bias import bias_of
 from .levels import joint_multiplier, read_level
@@ -109,5 +110,5 @@ def contour(result: Result, first: str, second: str, level: float, points: int) 
         raise ValueError(f"a contour needs two different free parameters, not {first} and {second}")
     edge = (_ellipse if is_quadratic(result) else _trace)(result, pair, joint_multiplier(result, level), angles)
     if bias := bias_of(result):
-        edge = np.clip(edge - bias.size[pair], *result._problem.box[1:, pair])
+        edge = np.clip(edge - bias.size[pair], *result._problem.bounds[LOWER:, pair])
     return _labelled(edge, (first, second), level, result.params[pair])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.binding import agrees, bind, source_of
-from ..backends.fidelity import bears_out, untraced
+from ..backends.fidelity import is_faithful, untraced
 from ..backends.local import CompiledSource
 from ..evaluate.plain import call_model, spread_over
 from ..evaluate.program import program_for
@@ -18,7 +18,7 @@ from ..problem.data import read_predictors
 from ..problem.measurements import Data
 from ..problem.pipeline import Problem, adapt
 from ..records.layouts import UNDETERMINED
-from ..records.settings import EPSILON, Options
+from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution
 from ..records.status import CONVERGED
 from .witness import SAME, Witness, witness_of
@@ -31,21 +31,21 @@ MODEL_CHANGED = (
 
 def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
     """Whether the residuals still have the sum of squares that the fit found. True if y has changed too."""
-    source, head, squares, size = problem.source, solution.head, 0.0, 0.0
-    if head.status != CONVERGED:
+    source, outcome, squares, size = problem.source, solution.outcome, 0.0, 0.0
+    if outcome.status != CONVERGED:
         return True
     with np.errstate(all="ignore"):
-        for table in source.tables(problem.options, solution.params):
+        for table in source.tables(problem.settings, solution.params):
             used = table[WEIGHT] != 0
             squares += np.sum(table[RESIDUAL, used] ** 2)
             size += np.sum((table[FITTED, used] * table[WEIGHT, used]) ** 2)
         # The solver's last step is not evaluated, so its sum is a forecast, and the values may be rough.
         precision = getattr(getattr(source, "evaluator", None), "precision", EPSILON)
-        blur = 10 * max(problem.options.tolerance, 1e-7) * math.sqrt(head.spread + head.squares)
-        slack = blur + 100 * precision * math.sqrt(size) + math.sqrt(head.squares) * (1e-5 + 0.01 / head.used)
-        if abs(math.sqrt(squares) - math.sqrt(head.squares)) <= slack < math.inf:
+        blur = 10 * max(problem.settings.tolerance, 1e-7) * math.sqrt(outcome.spread + outcome.squares)
+        slack = blur + 100 * precision * math.sqrt(size) + math.sqrt(outcome.squares) * (1e-5 + 0.01 / outcome.used)
+        if abs(math.sqrt(squares) - math.sqrt(outcome.squares)) <= slack < math.inf:
             return True
-    return not problem.data.copied and source.fingerprint(problem.options) != head.fingerprint
+    return not problem.data.copied and source.fingerprint(problem.settings) != outcome.fingerprint
 
 
 def check_free_values(problem: Problem) -> None:
@@ -134,7 +134,7 @@ class Curve:
             single = isinstance(data.x, np.ndarray) and values.ndim == 0
             return np.full(data.x.shape, values) if single else values
         source, shape = self.compiled(given)
-        return source.row(Options(), params, FITTED).reshape(shape)
+        return source.row(Settings(), params, FITTED).reshape(shape)
 
     def jacobian(self, given: Any, params: np.ndarray) -> np.ndarray:
         """The derivatives by each parameter, along a last axis."""
@@ -144,9 +144,9 @@ class Curve:
             data.shape = shape = self.values(given, params).shape
             data.y = np.zeros(math.prod(shape))
             source, traced, _ = bind(self.model, data, params, self.jac)
-            if not bears_out(self.model, traced, data, params, CONVERGED, UNDETERMINED):
+            if not is_faithful(self.model, traced, data, params, CONVERGED, UNDETERMINED):
                 source = bind(untraced(self.model), data, params, self.jac).source
         else:
             source, shape = self.compiled(given)
-        slopes = source.table(Options(), params, True)[: len(params)] if source.points else np.empty((len(params), 0))
+        slopes = source.table(Settings(), params, True)[: len(params)] if source.points else np.empty((len(params), 0))
         return np.ascontiguousarray(slopes.T).reshape(*shape, len(params))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..problem.options import positive
 from ..records.layouts import LEVENBERG_MARQUARDT
-from ..records.settings import Options
+from ..records.settings import Settings
 from .global_row import pooled_dof
 
 if TYPE_CHECKING:
@@ -33,12 +33,12 @@ def require_refittable(result: Result) -> None:
         raise ValueError("one row of a global fit cannot be refitted alone; use interval(method='covariance')")
 
 
-def refit_options(result: Result, tolerance: float, with_errors: bool) -> Options:
+def refit_options(result: Result, tolerance: float, with_errors: bool) -> Settings:
     """The fit's own cost, minimised by the quickest method whichever the fit used."""
-    return result._problem.options._replace(
+    return result._problem.settings._replace(
         method=LEVENBERG_MARQUARDT,
         learning_rate=0.0,
-        max_iterations=Options().max_iterations,
+        max_iterations=Settings().max_iterations,
         tolerance=tolerance,
         with_errors=with_errors,
     )

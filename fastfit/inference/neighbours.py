@@ -15,7 +15,7 @@ from ..backends.local import CompiledSource
 from ..evaluate.source import FITTED
 from ..problem.measurements import rows_of
 from ..records.layouts import INPUTS
-from ..records.settings import Options
+from ..records.settings import Settings
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -55,7 +55,7 @@ def _model(result: Result, index: np.ndarray | None) -> Callable[[np.ndarray], n
         for column, predictor in enumerate(traced.predictors, INPUTS):
             if predictor is not None:
                 source.columns[column] = places[predictor]
-        return source.row(Options(), params, FITTED)
+        return source.row(Settings(), params, FITTED)
 
     def called(places: np.ndarray) -> np.ndarray:
         moved = tuple(places.reshape(len(x), *x[0].shape)) if type(x) is tuple else places.T

@@ -44,7 +44,10 @@ class Points:
     def check(self) -> None:
         """Raise if referenced data, or a model that runs as plain Python, are no longer those that were fitted."""
         problem = self.problem
-        if not problem.data.copied and problem.source.fingerprint(problem.options) != self.solution.head.fingerprint:
+        if (
+            not problem.data.copied
+            and problem.source.fingerprint(problem.settings) != self.solution.outcome.fingerprint
+        ):
             raise DataChanged(DATA_CHANGED)
         if isinstance(problem.source, TabulatedSource) and not gives_fitted_squares(problem, self.solution):
             raise ValueError(MODEL_CHANGED)
@@ -52,7 +55,7 @@ class Points:
     def _weighted(self, table: np.ndarray) -> np.ndarray:
         """(y - f)/sigma from a table, NaN at omitted points."""
         weighted = table[RESIDUAL]
-        if self.problem.options.loss == POISSON:
+        if self.problem.settings.loss == POISSON:
             with np.errstate(all="ignore"):
                 weighted = np.where(weighted == 0, 0.0, weighted / np.sqrt(table[FITTED]))
         return np.where(table[WEIGHT] == 0, np.nan, weighted)
@@ -61,7 +64,7 @@ class Points:
         """f and (y - f)/sigma, NaN where not fitted: at all points, or at some of a compiled model's."""
         self.check()
         source: Any = self.problem.source
-        table = (source if index is None else source.take(index)).table(self.problem.options, self.solution.params)
+        table = (source if index is None else source.take(index)).table(self.problem.settings, self.solution.params)
         return table[FITTED], self._weighted(table)
 
     def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
@@ -71,7 +74,7 @@ class Points:
         source = problem.source if fitted_only else self.source
         plain = problem.data.covariance is None and problem.data.sigma_x is None
         fitted = None if plain else self.fitted().reshape(-1)
-        for table in source.tables(problem.options, self.solution.params):
+        for table in source.tables(problem.settings, self.solution.params):
             part = slice(first, first := first + table.shape[1])
             values = table[FITTED] if fitted is None else fitted[part]
             weights = np.where(table[WEIGHT] == 0, np.nan, table[WEIGHT])
@@ -81,22 +84,22 @@ class Points:
 
     def _weighted_residuals(self) -> np.ndarray:
         self.check()
-        source, options, params = self.source, self.problem.options, self.solution.params
-        if options.loss == POISSON:
-            weighted = np.concatenate([self._weighted(table) for table in source.tables(options, params)])
+        source, settings, params = self.source, self.problem.settings, self.solution.params
+        if settings.loss == POISSON:
+            weighted = np.concatenate([self._weighted(table) for table in source.tables(settings, params)])
         else:
-            weighted = source.row(options, params, RESIDUAL)
+            weighted = source.row(settings, params, RESIDUAL)
         return weighted.reshape(self.problem.data.shape)
 
     def fitted(self) -> np.ndarray:
         self.check()
-        options = self.problem.options._replace(omit_nan=False)
-        return self.source.unweighted().row(options, self.solution.params, FITTED).reshape(self.problem.data.shape)
+        settings = self.problem.settings._replace(omit_nan=False)
+        return self.source.unweighted().row(settings, self.solution.params, FITTED).reshape(self.problem.data.shape)
 
     def jacobian(self) -> np.ndarray:
         self.check()
-        options, count = self.problem.options._replace(omit_nan=False), self.source.count
-        table = self.source.unweighted().table(options, self.solution.params, True)
+        settings, count = self.problem.settings._replace(omit_nan=False), self.source.count
+        table = self.source.unweighted().table(settings, self.solution.params, True)
         return table[:count].T.reshape(*self.problem.data.shape, count)
 
     def errors(self) -> np.ndarray:
@@ -107,7 +110,7 @@ class Points:
 
     def residuals(self) -> np.ndarray:
         data = self.problem.data
-        if data.sigma is data.covariance is None and self.problem.options.loss != POISSON:
+        if data.sigma is data.covariance is None and self.problem.settings.loss != POISSON:
             return self._weighted_residuals()
         residuals = np.empty(self.source.points)
         for part, values, _ in self._chunks():
@@ -119,24 +122,24 @@ class Points:
         return weighted / scale if scale > 0 else weighted
 
     def weights(self) -> np.ndarray:
-        weighted, options = self._weighted_residuals(), self.problem.options
-        if options.loss in (SQUARED, POISSON):
+        weighted, settings = self._weighted_residuals(), self.problem.settings
+        if settings.loss in (SQUARED, POISSON):
             return 0 * weighted + (1.0 if self.consensus is None else self.inliers())
-        weights = robust_weights(options, self.solution.head.scale, weighted)
+        weights = robust_weights(settings, self.solution.outcome.scale, weighted)
         return weights if self.consensus is None else weights * self.inliers()
 
     def inliers(self) -> np.ndarray:
         if self.consensus is not None:
             return self.consensus.inliers.reshape(self.problem.data.shape)
-        robust = self.problem.options.loss not in (SQUARED, POISSON)
-        return abs(self._weighted_residuals()) <= (3 * self.solution.head.scale if robust else math.inf)
+        robust = self.problem.settings.loss not in (SQUARED, POISSON)
+        return abs(self._weighted_residuals()) <= (3 * self.solution.outcome.scale if robust else math.inf)
 
     @cached_property
     def totals(self) -> Totals:
         problem, squares, normalisation = self.problem, 0.0, 0.0
         for part, residuals, weights in self._chunks(fitted_only=True):
             squares += np.nansum(residuals**2)
-            if problem.options.loss == POISSON:
+            if problem.settings.loss == POISSON:
                 from scipy.special import gammaln, xlogy
 
                 counts = np.asarray(problem.data.y[part], float)[~np.isnan(weights)]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..records.errors import FitWarning
+from ..records.layouts import LOWER, START, UPPER
 from ..records.status import CONVERGED
 from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, find_crossing
 from ..solve.linear import constrained_fit, constrained_twin
@@ -21,7 +22,7 @@ from .zero_means import slope_at_zero
 if TYPE_CHECKING:
     from ..results.result import Result
 
-LOWER = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
+ANOTHER_MINIMUM = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
 INWARD = (1, 4, 16)  # standard errors
 ENDINGS = {
     BOUND: "is its bound, which the profile meets first",
@@ -45,7 +46,7 @@ def is_quadratic(result: Result) -> bool:
     if not result.absolute_sigma and (result._is_exact or result.dof <= 0):
         return True
     problem = result._problem
-    return problem.linear and result.loss == "squared" and not np.isfinite(problem.box[1:, problem.free]).any()
+    return problem.linear and result.loss == "squared" and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
 
 
 class Surface:
@@ -53,28 +54,28 @@ class Surface:
 
     def __init__(self, result: Result, multiplier: float) -> None:
         result._points.check()
-        head, self.problem = result._solution.head, result._problem
+        outcome, self.problem = result._solution.outcome, result._problem
         self.result, self.multiplier = result, multiplier
-        self.floor, self.unit = head.cost, multiplier**2 * result._variance
+        self.floor, self.unit = outcome.cost, multiplier**2 * result._variance
         # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
-        strictness = math.sqrt(max(head.cost / max(head.dof, 1) / self.unit, 1))
-        self.options = refit_options(result, 1e-4 / strictness, False)
+        strictness = math.sqrt(max(outcome.cost / max(outcome.dof, 1) / self.unit, 1))
+        self.settings = refit_options(result, 1e-4 / strictness, False)
         self.slope = slope_at_zero(result)
         twin = constrained_twin(result)
         self.series = twin and constrained_fit(twin)
-        self.lowest, self.lowest_params = -LOWER / multiplier**2, None
+        self.lowest, self.lowest_params = -ANOTHER_MINIMUM / multiplier**2, None
 
     def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """The parameters and the height from each start: infinity outside the model's domain, NaN on failure."""
         problem = self.problem
-        boxes = np.empty((len(starts), *problem.box.shape))
-        boxes[:] = problem.box
-        boxes[:, 0] = np.minimum(np.maximum(starts, problem.box[1]), problem.box[2])
-        np.copyto(boxes[:, 1:], boxes[:, :1], where=held[:, None])
+        row_bounds = np.empty((len(starts), *problem.bounds.shape))
+        row_bounds[:] = problem.bounds
+        row_bounds[:, START] = np.minimum(np.maximum(starts, problem.bounds[LOWER]), problem.bounds[UPPER])
+        np.copyto(row_bounds[:, LOWER:], row_bounds[:, :1], where=held[:, None])
         if self.series:
-            rows = self.series.solve_rows(self.options, boxes)
+            rows = self.series.solve_rows(self.settings, row_bounds)
         else:
-            rows = problem.source.solve_rows(self.options, boxes, problem.linear)
+            rows = problem.source.solve_rows(self.settings, row_bounds, problem.linear)
         params, heights = rows["params"], []
         for row, (status, cost) in enumerate(zip(rows["status"].tolist(), rows["cost"].tolist(), strict=True)):
             height = (cost - self.floor) / self.unit
@@ -127,7 +128,7 @@ class Surface:
 
         Returns that parameter's values, how each search ended, and the last points that were reached.
         """
-        (_, lower, upper), searches, distances = self.problem.box.tolist(), [], []
+        (_, lower, upper), searches, distances = self.problem.bounds.tolist(), [], []
         rows = list(range(len(indices)))
         values, steps = (list(map(each.item, rows, indices)) for each in (origins, directions))
         bounds = [(upper if step > 0 else lower)[index] for step, index in zip(steps, indices, strict=True)]

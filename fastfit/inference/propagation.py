@@ -43,10 +43,10 @@ def covariance_root(result: Result) -> np.ndarray:
     known = np.flatnonzero((errors > 0) & (errors < np.inf))
     root = np.zeros((len(errors), len(known)))
     plain = not (result.ridge or result.undetermined or result.loss == "poisson")
-    if result._solution.head.inflation > CANCELS and plain and problem.data is not None:
+    if result._solution.outcome.inflation > CANCELS and plain and problem.data is not None:
         # The Jacobian's own triangle has half the condition number, in digits.
         result._points.check()
-        triangle = systems_of(problem.source.sums(problem.options, result.params, QR), len(errors))[:-1, :-1]
+        triangle = systems_of(problem.source.sums(problem.settings, result.params, QR), len(errors))[:-1, :-1]
         whole = whole_of(result)
         shared = np.isin(known, whole.common if whole else [])
         own, common = known[~shared], known[shared]
@@ -152,7 +152,7 @@ def derived(result: Result, func: Callable[..., Any]) -> tuple[Any, Any]:
 
     value, uncertain = evaluate(params), errors > 0
     step = np.clip(1e-8 * np.max(abs(params[uncertain]) / errors[uncertain], initial=0), 1e-4, 0.1)  # in σ
-    _, lower, upper = result._problem.box
+    _, lower, upper = result._problem.bounds
     room = np.where(upper - params >= params - lower, upper - params, lower - params)  # on the wider side
 
     def inwards(index: Any, distance: float) -> tuple[np.ndarray, float]:

@@ -12,8 +12,8 @@ import numpy as np
 from ..evaluate.source import FITTED
 from ..problem.batch.batch_problem import BatchProblem
 from ..problem.batch.row_layout import Rows, take
-from ..records.layouts import POISSON
-from ..records.settings import Options
+from ..records.layouts import LOWER, POISSON, START, UPPER
+from ..records.settings import Settings
 from ..solve.shared.projection import Profile, minimise_common
 from .repeats import MOST_POINTS, MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
 
@@ -32,23 +32,23 @@ def counts_at(mean: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 
 class SimulatedRows:
-    """A `World` of some rows of a batch, each taken twice. ``boxes`` start at the true parameters."""
+    """A `World` of some rows of a batch, each taken twice. ``row_bounds`` start at the true parameters."""
 
     def __init__(
-        self, problem: BatchProblem, rows: np.ndarray, boxes: np.ndarray, common: list[int], scale: float
+        self, problem: BatchProblem, rows: np.ndarray, row_bounds: np.ndarray, common: list[int], scale: float
     ) -> None:
         rows = np.tile(rows, 2)
         blocks = [each.take(rows).reshape(len(rows), *each.inner) for each in problem.varying()]
-        self.problem, self.boxes = problem.filled(blocks, (len(rows),)), boxes[rows]
-        self.common, self.scale, self.params = common, scale, self.boxes[0, 0, common]
+        self.problem, self.row_bounds = problem.filled(blocks, (len(rows),)), row_bounds[rows]
+        self.common, self.scale, self.params = common, scale, self.row_bounds[0, 0, common]
         self.rows = slice(0, len(rows))
 
     def _values(self, problem: BatchProblem) -> np.ndarray:
-        params = self.boxes[:, 0]
+        params = self.row_bounds[:, START]
         if problem.together:
             return problem.source(self.rows).unweighted().values_of_rows(params)
         sources = (problem.row(row, valid=True).source.unweighted() for row in range(len(params)))
-        return np.array([source.row(Options(), true, FITTED) for source, true in zip(sources, params, strict=True)])
+        return np.array([source.row(Settings(), true, FITTED) for source, true in zip(sources, params, strict=True)])
 
     def _simulated(self, random: np.random.Generator) -> BatchProblem:
         problem, truth = copy.copy(self.problem), self._values(self.problem)
@@ -60,7 +60,7 @@ class SimulatedRows:
             size = self.scale if errors is None else self.scale * take(errors, self.rows)
             return np.asarray(values + size * mirrored(random, truth.shape))
 
-        counted = problem.choices.options.loss == POISSON
+        counted = problem.options.settings.loss == POISSON
         observed = counts_at(truth, mirrored(random, truth.shape)) if counted else noisy(truth, problem.sigma)
         missing = ~np.isfinite(observed + problem.y.take(self.rows))
         if problem.sigma_x:
@@ -72,17 +72,19 @@ class SimulatedRows:
         return problem
 
     def repeat(self, seed: int) -> SimulatedRows | None:
-        problem, boxes, common = self._simulated(np.random.default_rng(seed)), self.boxes.copy(), self.common
-        box = np.array([self.params, boxes[:, 1, common].max(axis=0), boxes[:, 2, common].min(axis=0)])
-        profile = Profile(problem, common, boxes, np.ones(len(boxes), bool))
-        outcomes = profile.set_out(box)
-        solution = minimise_common(profile, outcomes, box, TOLERANCE, MOST_STEPS)
-        if solution is None or not solution.head.cost < math.inf:
+        problem, row_bounds, common = self._simulated(np.random.default_rng(seed)), self.row_bounds.copy(), self.common
+        bounds = np.array(
+            [self.params, row_bounds[:, LOWER, common].max(axis=0), row_bounds[:, UPPER, common].min(axis=0)]
+        )
+        profile = Profile(problem, common, row_bounds, np.ones(len(row_bounds), bool))
+        outcomes = profile.set_out(bounds)
+        solution = minimise_common(profile, outcomes, bounds, TOLERANCE, MOST_STEPS)
+        if solution is None or not solution.outcome.cost < math.inf:
             return None
         # A row that failed keeps its place, so that the next repeat gives each row the same noise.
         profile.remember(outcomes)
-        boxes[:, 0, common] = solution.params
-        return SimulatedRows(problem, np.arange(len(boxes) // 2), boxes, common, self.scale)
+        row_bounds[:, START, common] = solution.params
+        return SimulatedRows(problem, np.arange(len(row_bounds) // 2), row_bounds, common, self.scale)
 
 
 class SharedBias:
@@ -101,12 +103,12 @@ class SharedBias:
     @cached_property
     def bias(self) -> Bias | None:
         problem, used, points = copy.copy(self.problem), np.flatnonzero(self.used), self.problem.layout.points
-        options = problem.choices.options._replace(max_iterations=Options().max_iterations)
-        problem.choices = problem.choices._replace(options=options, progress=False)
-        boxes = np.concatenate([problem.boxes(rows) for rows in problem.slabs()])
-        boxes[:, 0] = self.outcomes["params"]
-        absolute = problem.choices.has_absolute_errors(problem.sigma is not None)
+        settings = problem.options.settings._replace(max_iterations=Settings().max_iterations)
+        problem.options = problem.options._replace(settings=settings, progress=False)
+        row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
+        row_bounds[:, START] = self.outcomes["params"]
+        absolute = problem.options.has_absolute_errors(problem.sigma is not None)
         scale = 1.0 if absolute else math.sqrt(self.outcomes["variance"][used[0]])
         most = MOST_POINTS if problem.together else min(MOST_SLOW_ROWS * points, MOST_POINTS)
         rows = used[copies_of(len(used), points, most)]
-        return measure_bias(SimulatedRows(problem, rows, boxes, self.common, scale))
+        return measure_bias(SimulatedRows(problem, rows, row_bounds, self.common, scale))

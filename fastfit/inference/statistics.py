@@ -22,8 +22,10 @@ def explained_share(chi2: Any, spread: Any) -> Any:
 
 def is_exact(solution: Solution) -> bool:
     """Whether χ² is lost beside the spread of the data, or beside one parameter's share of the model."""
-    head, pairs = solution.head, zip(solution.params.tolist(), solution.inverse.diagonal().tolist(), strict=True)
-    return head.chi2 <= 1e-26 * head.spread or any(head.chi2 * unit < 1e-29 * p * p for p, unit in pairs if unit > 0)
+    outcome, pairs = solution.outcome, zip(solution.params.tolist(), solution.inverse.diagonal().tolist(), strict=True)
+    return outcome.chi2 <= 1e-26 * outcome.spread or any(
+        outcome.chi2 * unit < 1e-29 * p * p for p, unit in pairs if unit > 0
+    )
 
 
 def scaled(inverse: np.ndarray, variance: Any) -> np.ndarray:

@@ -29,7 +29,7 @@ def _gradient(result: Result) -> tuple[np.ndarray, float]:
     """That of half the deviance, and the lowest mean."""
     problem, count = result._problem, len(result.names)
     gradient, lowest = np.zeros(count), math.inf
-    for table in problem.source.tables(problem.options, result.params, True):
+    for table in problem.source.tables(problem.settings, result.params, True):
         table = table[:, table[WEIGHT] != 0]
         means, residuals = table[FITTED], table[RESIDUAL]
         gradient -= table[:count] @ np.divide(residuals, means, out=np.full(len(means), -1.0), where=means > 0)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..backends.subsample import sample_indices
 from ..graph.stand_ins import Followed, with_traceable_scalars
+from ..records.layouts import LOWER, START, UPPER
 from .gaps import Gapped, is_built_in, probes_from, values_or_none
 from .measurements import Data, rows_of, with_gaps_filled
 from .quantities import Unit, unwrap
@@ -118,11 +119,11 @@ def _are_mixed(units: Units) -> bool:
     return any(first.is_rival(second) for first, second in combinations(computing, 2))
 
 
-def _compare(model: Any, data: Data, x: Any, box: np.ndarray, as_scipy: bool) -> bool:
+def _compare(model: Any, data: Data, x: Any, bounds: np.ndarray, as_scipy: bool) -> bool:
     """Raise if the readings differ. False if the model gives nothing to compare on this x."""
     inner, units = model.func if type(model) is Gapped else model, data.units
     stripped = data.original is None and data.x is not None and any(units.x)
-    probe = probes_from(box[0])[-1]  # none is zero, which astropy would add to any unit
+    probe = probes_from(bounds[START])[-1]  # none is zero, which astropy would add to any unit
 
     def read(reading: Any, params: np.ndarray = probe) -> np.ndarray | None:
         return values_or_none(model.around(reading) if type(model) is Gapped else reading, x, params)
@@ -138,7 +139,7 @@ def _compare(model: Any, data: Data, x: Any, box: np.ndarray, as_scipy: bool) ->
     if mixed and given is None:
         _refuse_x(units, "may mix up")
     if stripped:
-        _check_angles(inner, data, partial(read, params=np.where(box[1] < box[2], probe, box[0])))
+        _check_angles(inner, data, partial(read, params=np.where(bounds[LOWER] < bounds[UPPER], probe, bounds[START])))
     as_meant = _Reading(inner, units, given is not None, True)
     if values_differ(fitted, read(as_meant)) and (unit := as_meant.unit) is not None:
         mend = f"pass {units.y.conversion('y', unit.name)}" if units.y else f"return {unit.conversion('value', '')}"
@@ -158,7 +159,7 @@ def _sample_of(data: Data) -> Data | None:
     return Data(rows if type(data.x) is tuple else rows[0], np.empty(0), index.shape, True)
 
 
-def check_dimensions(model: Any, data: Data, box: np.ndarray, as_scipy: bool = False) -> None:
+def check_dimensions(model: Any, data: Data, bounds: np.ndarray, as_scipy: bool = False) -> None:
     """Refuse a model whose values depend on the units being there.
 
     A built-in model is defined on numbers, and so is one that is written for SciPy, which strips a quantity.
@@ -169,7 +170,7 @@ def check_dimensions(model: Any, data: Data, box: np.ndarray, as_scipy: bool = F
         if points is None:
             return False
         x = (points if type(model) is Gapped else with_gaps_filled(points)).concrete()
-        return _compare(model, data, x, box, as_scipy)
+        return _compare(model, data, x, bounds, as_scipy)
 
     with warnings.catch_warnings(action="ignore"):
         if not (is_built_in(model) or compares_on(_sample_of(data))):

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from ..records import layouts as records
-from ..records.settings import Options
+from ..records.settings import Settings
 
 # Each loss with its tuning constant for 95% efficiency on normal errors, if it bends.
 LOSSES: dict[str, tuple[int, float | None]] = {
@@ -55,10 +55,10 @@ MENDS = {
 }
 
 
-class Choices(NamedTuple):
+class Options(NamedTuple):
     """The options of a call, checked."""
 
-    options: Options = Options()
+    settings: Settings = Settings()
     loss: str = "squared"
     method: str = "auto"
     absolute_sigma: bool = True
@@ -74,7 +74,7 @@ class Choices(NamedTuple):
         return self.loss == "poisson" or (self.loss == "squared" and sigma_given and self.absolute_sigma)
 
 
-USUAL = Choices()
+USUAL = Options()
 
 
 def positive(value: Any, name: str, zero: bool = False) -> float:
@@ -151,7 +151,7 @@ def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dic
     return fields | {"penalized": tuple(name in chosen for name in names)}
 
 
-def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -> Choices:
+def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -> Options:
     if not keywords:
         return USUAL
     for name in keywords.keys() - DEFAULTS.keys():
@@ -159,14 +159,14 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
         raise TypeError(f"{name} is not an option here; " + MENDS.get(name, f"these are: {known}"))
     given = DEFAULTS | keywords
     omit = one_of(given["nan_policy"], "nan_policy", ("raise", "omit")) == "omit"
-    options = Options(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))
+    settings = Settings(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))
     if given["jac"] is not None and not callable(given["jac"]):
         raise TypeError("jac must be a function jac(x, *params) that returns a (points, parameters) array")
     for name in ("absolute_sigma", "progress"):
         if getattr(given[name], "ndim", 0) or given[name] not in (True, False, DEFAULTS[name]):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")
-    return Choices(
-        options,
+    return Options(
+        settings,
         given["loss"],
         given["method"],
         bool(given["absolute_sigma"]),

@@ -132,8 +132,8 @@ def feasible_start(lower: Any, upper: Any) -> Any:
     return start if start.ndim else float(start)
 
 
-def has_usable_start(boxes: np.ndarray) -> Any:
-    start, lower, upper = np.moveaxis(boxes, -2, 0)
+def has_usable_start(row_bounds: np.ndarray) -> Any:
+    start, lower, upper = np.moveaxis(row_bounds, -2, 0)
     return ((lower <= start) & (start <= upper) & np.isfinite(start)).all(axis=-1)
 
 
@@ -147,7 +147,7 @@ class Parameters(NamedTuple):
         """Values at which the model may be called, when no row has a usable start."""
         return [value if type(value) is float else 1.0 for value in self.rows[0]]
 
-    def box(self) -> np.ndarray:
+    def bounds(self) -> np.ndarray:
         """The ``(3, count)`` array of a single fit, after checking it."""
         for name, value, lower, upper in zip(self.names, *self.rows, strict=True):
             if not type(value) is type(lower) is type(upper) is float:

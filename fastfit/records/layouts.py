@@ -15,6 +15,9 @@ LEVENBERG_MARQUARDT, GAUSS_NEWTON, GRADIENT_DESCENT, ADAM, RMSPROP = range(5)
 GRAM, QR, GRADIENT, MEDIAN, SURVEY = range(5)
 # The order of a job's columns. The model's own inputs follow these.
 OBSERVED, SIGMA, MASK, INPUTS = range(4)
+# The rows of a `bounds` array, which has a column for each parameter. Equal bounds fix it.
+START, LOWER, UPPER = range(3)
+
 # What a piece of RANSAC's trials reports. The parameters that it found come last.
 RAW_SCORE, SCORE, INLIERS, USABLE, FOUND = range(5)
 # The bits of a parameter's flag in an outcome.
@@ -82,7 +85,7 @@ class Column(Record):
     checked: int  # whether NaN here is missing data
 
 
-class Settings(Record):
+class SettingsRecord(Record):
     """What to minimise and how. Hooks are addresses, so that a fit compiles only what it uses."""
 
     method: int
@@ -135,19 +138,19 @@ class Cursor(Record):
 class Job(Record):
     """A model, its data, and one or more starts."""
 
-    settings: Settings
+    settings: SettingsRecord
     model: int  # address of the model's kernel
     gram: int  # address of the reduction for this many parameters
-    mirrors: int  # address of the number of sign symmetries, then a row of votes for each
+    symmetries: int  # address of the number of sign symmetries, then a row of votes for each
     count: int  # parameters
     inputs: int
     constants: int  # address
     columns: Column
     points: int
     linear: int  # whether the model is linear in the free parameters
-    box: int  # address of the start, the lower bounds and the upper bounds, one after another
+    bounds: int  # address of the start, the lower bounds and the upper bounds, one after another
     outcomes: int  # address
-    box_stride: int
+    bounds_stride: int
     outcome_stride: int
     skip: int  # address of a float for each row, not 0 to leave it out; or 0
     systems: int  # address for each row's last `Sums`; or 0
@@ -274,7 +277,7 @@ class Solver(Record):
     """The state of one fit."""
 
     job: Job
-    settings: Settings
+    settings: SettingsRecord
     count: int
     request: Request
     edge: Edge
@@ -282,7 +285,7 @@ class Solver(Record):
     fresh: Sums  # at `trial`
     params: Vector
     trial: Vector
-    box: Matrix  # the start and the bounds, as given
+    bounds: Matrix  # the start and the bounds, as given
     lower: Vector
     upper: Vector
     ridge: Vector
@@ -376,7 +379,7 @@ class Lockstep(Record):
 
     notes: Matrix
     state: Matrix  # what `resume` needs
-    box: Matrix  # with the trial point in place of the start
+    bounds: Matrix  # with the trial point in place of the start
     work: Matrix
     system: Matrix
     points: Matrix  # a row for each column, then the weights; each has a vector for each point
@@ -387,7 +390,7 @@ class Trials(Record):
     """One round of RANSAC."""
 
     job: Job  # with the settings for a minimal sample
-    refining: Settings
+    refining: SettingsRecord
     values: int  # address of the model's kernel without derivatives
     solver: int  # address of `solve_rows`
     minimal: int  # points in a sample

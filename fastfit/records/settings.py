@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.entries import address, entry_address
-from .layouts import LEVENBERG_MARQUARDT, SQUARED, Settings
+from .layouts import LEVENBERG_MARQUARDT, SQUARED, SettingsRecord
 
 EPSILON = 2.0**-53
 
 
-class Options(NamedTuple):
-    """The fields of `Settings` that a caller chooses."""
+class Settings(NamedTuple):
+    """The fields of `SettingsRecord` that a caller chooses."""
 
     method: int = LEVENBERG_MARQUARDT
     loss: int = SQUARED
@@ -35,19 +35,19 @@ class Options(NamedTuple):
 
 
 class Prepared:
-    """`Settings` in memory, with what they point to. Keep it for as long as a kernel may read them."""
+    """`SettingsRecord` in memory, with what they point to. Keep it for as long as a kernel may read them."""
 
-    def __init__(self, options: Options) -> None:
-        self._penalized = np.array(options.penalized, float)
-        self.record = Settings(**options._replace(penalized=0)._asdict())  # type: ignore[arg-type]
+    def __init__(self, settings: Settings) -> None:
+        self._penalized = np.array(settings.penalized, float)
+        self.record = SettingsRecord(**settings._replace(penalized=0)._asdict())  # type: ignore[arg-type]
         self.address = ctypes.addressof(self.record)
-        if options.penalized:
+        if settings.penalized:
             self.record.penalized = address(self._penalized)
-        if options.loss != SQUARED:
+        if settings.loss != SQUARED:
             self.record.advance_hook = entry_address("advance_robustly")
             self.record.reweigh_hook = entry_address("reweigh")
             self.record.median_hook = entry_address("answer_question")
-        if options.method != LEVENBERG_MARQUARDT:
+        if settings.method != LEVENBERG_MARQUARDT:
             self.record.descend_hook = entry_address("descend")
 
 

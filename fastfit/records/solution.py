@@ -48,16 +48,16 @@ def outcome_type(count: int) -> Any:
 
 
 class Solution:
-    """One outcome. ``head`` has its single numbers."""
+    """One outcome. ``outcome`` has its single numbers."""
 
-    __slots__ = ("count", "head")
+    __slots__ = ("count", "outcome")
 
-    def __init__(self, head: Any) -> None:
-        self.count: int = head.count
-        self.head: Any = head  # an `Outcome`
+    def __init__(self, outcome: Any) -> None:
+        self.count: int = outcome.count
+        self.outcome: Any = outcome  # an `Outcome`
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.count, bytes(self.head))
+        return _restore, (self.count, bytes(self.outcome))
 
     @classmethod
     def blank(cls, count: int) -> Solution:
@@ -69,20 +69,20 @@ class Solution:
 
     @property
     def words(self) -> np.ndarray:
-        return np.ndarray(HEAD + self.count * (2 + self.count), FLOAT, self.head)
+        return np.ndarray(HEAD + self.count * (2 + self.count), FLOAT, self.outcome)
 
     @property
     def params(self) -> np.ndarray:
-        return np.ndarray(self.count, FLOAT, self.head, 8 * HEAD)
+        return np.ndarray(self.count, FLOAT, self.outcome, 8 * HEAD)
 
     @property
     def flag(self) -> np.ndarray:
-        return np.ndarray(self.count, np.int64, self.head, 8 * (HEAD + self.count))
+        return np.ndarray(self.count, np.int64, self.outcome, 8 * (HEAD + self.count))
 
     @property
     def inverse(self) -> np.ndarray:
         """The covariance for errors of exactly ``sigma``."""
-        return np.ndarray((self.count, self.count), FLOAT, self.head, 8 * (HEAD + 2 * self.count))
+        return np.ndarray((self.count, self.count), FLOAT, self.outcome, 8 * (HEAD + 2 * self.count))
 
 
 def _restore(count: int, stored: bytes) -> Solution:

@@ -20,14 +20,14 @@ from ..problem.batch.batch_problem import BatchProblem
 from ..problem.batch.row_layout import Rows
 from ..problem.pipeline import Problem, adapt
 from ..records.errors import FitWarning
-from ..records.layouts import AT_BOUND, INPUTS, SQUARED, UNDETERMINED
-from ..records.settings import Options
+from ..records.layouts import AT_BOUND, INPUTS, SQUARED, START, UNDETERMINED
+from ..records.settings import Settings
 from ..records.solution import Solution
 from ..records.status import CONVERGED, SKIPPED, Status
 from ..report.console import printable
 from ..solve.linear import has_better_basis
 from ..solve.policy import minimise
-from ..solve.rows import CANCELLING, bind_plainly, describe_trouble, pinned, rows_bear_out
+from ..solve.rows import CANCELLING, bind_plainly, describe_trouble, pinned, rows_are_faithful
 from ..solve.shared.global_fit import solve_shared
 from .record import Record, frozen
 from .result import Result
@@ -112,7 +112,7 @@ class BatchResult(Record):
         return Result(row, solution, _curve=self._curve_of(row))
 
     def _curve_of(self, row: Problem) -> Curve:
-        curve = Curve(row.model, row.traced, row.choices.jac)
+        curve = Curve(row.model, row.traced, row.options.jac)
         curve.witness = self._witness
         return curve
 
@@ -153,7 +153,7 @@ class BatchResult(Record):
 
     @property
     def iterations(self) -> np.ndarray:
-        direct = self._problem.linear and self._problem.choices.options.loss == SQUARED
+        direct = self._problem.linear and self._problem.options.settings.loss == SQUARED
         return np.broadcast_to(0, self.shape) if direct else frozen(self._outcomes["iterations"])
 
     @property
@@ -172,7 +172,7 @@ class BatchResult(Record):
     @property
     def absolute_sigma(self) -> bool:
         """Whether the errors come from ``sigma`` or the Poisson law, not from the scatter of the residuals."""
-        return self._problem.choices.has_absolute_errors(self._problem.sigma is not None)
+        return self._problem.options.has_absolute_errors(self._problem.sigma is not None)
 
     @property
     def _variance(self) -> np.ndarray:
@@ -195,7 +195,7 @@ class BatchResult(Record):
     def dof(self) -> np.ndarray:
         """Points less free parameters: whole numbers, except for the effective count of a ridge. 0 if not fitted."""
         dof = np.where(self._outcomes["used"] > 0, self._outcomes["dof"], 0)
-        return frozen(dof if self._problem.choices.options.ridge else dof.astype(int))
+        return frozen(dof if self._problem.options.settings.ridge else dof.astype(int))
 
     @cached_property
     def reduced_chi2(self) -> np.ndarray:
@@ -271,9 +271,9 @@ class BatchResult(Record):
 
     def _check_data(self, source: Any, rows: slice, params: np.ndarray) -> None:
         """Raise unless a pass over these rows gives the checksums that their fits took."""
-        options = Options(omit_nan=self._problem.choices.options.omit_nan, max_iterations=0, with_errors=False)
+        settings = Settings(omit_nan=self._problem.options.settings.omit_nan, max_iterations=0, with_errors=False)
         taken = self._outcomes["fingerprint"].reshape(-1)
-        changed = source.solve_rows(options, pinned(params))["fingerprint"] != taken[rows]
+        changed = source.solve_rows(settings, pinned(params))["fingerprint"] != taken[rows]
         if (changed & self.success.reshape(-1)[rows]).any():
             raise DataChanged(DATA_CHANGED)
 
@@ -299,7 +299,7 @@ class BatchResult(Record):
                     result._points.check()
                 if problem.refers_to_x or row in checked:
                     self._check_model(result)
-                curves[row] = result._problem.source.unweighted().table(Options(), params[row])[FITTED]
+                curves[row] = result._problem.source.unweighted().table(Settings(), params[row])[FITTED]
         return curves.reshape(-1, *problem.layout.inner)
 
     def _curves(self, x: Any, params: np.ndarray) -> np.ndarray:
@@ -309,7 +309,7 @@ class BatchResult(Record):
             return source.values_of_rows(params).reshape(len(params), *shape)
         template = self._problem.template
         with np.errstate(all="ignore"):
-            start = np.ones(len(self.names)) if template is None else template.box[0]
+            start = np.ones(len(self.names)) if template is None else template.bounds[START]
             curves = np.empty((len(params), *self._curve.values(x, start).shape))
         for row in np.flatnonzero(np.isfinite(params).all(axis=1)):
             curves[row] = self._curve.values(x, params[row])
@@ -360,7 +360,7 @@ class BatchResult(Record):
 
 def report(problem: BatchProblem, outcomes: np.ndarray) -> BatchResult:
     """The result of a public call, after the one warning about its rows."""
-    if problem.shared and not rows_bear_out(problem, outcomes):
+    if problem.shared and not rows_are_faithful(problem, outcomes):
         bind_plainly(problem)
         problem.whole = None
         outcomes = solve_shared(problem, problem.shared)

@@ -10,7 +10,7 @@ from ..api.fitter import Fitter
 from ..problem.arrays import check_indexes
 from ..problem.options import read_options
 from ..problem.parameters import parameter_names, read_parameters
-from ..problem.pipeline import Problem, adapt, pose
+from ..problem.pipeline import Problem, adapt, read_problem
 from ..solve.selection.folds import Folds, read_folds
 from ..solve.selection.measures import measure_for
 from .record import Record
@@ -130,21 +130,21 @@ def _merged_limits(fitter: Fitter, x: Any, shared: dict[str, Any]) -> dict[str, 
     return merged
 
 
-def _pose(model: Any, x: Any, y: Any, shared: dict[str, Any]) -> Problem:
+def _read_problem(model: Any, x: Any, y: Any, shared: dict[str, Any]) -> Problem:
     options = dict(shared)
     p0 = options.pop("p0", None)
     if not isinstance(model, Fitter):
-        return pose(model, x, y, p0, options)
+        return read_problem(model, x, y, p0, options)
     p0 = p0 if model.p0 is None else model.p0
     options |= {name: value for name, value in model.options.items() if value is not None} | {"seed": shared["seed"]}
     options |= _merged_limits(model, x, shared)
     if not model.compiled or options.get("sigma_x") is not None:
-        return pose(model.model, x, y, p0, options)
+        return read_problem(model.model, x, y, p0, options)
     # Its function may have captured other values since; its graph has those that it was made with.
     twin, sigma = object.__new__(Fitter), options.pop("sigma", None)
     rest = {name: value for name, value in options.items() if name not in ("bounds", "fixed", "sigma_x")}
-    vars(twin).update(vars(model), options=options, _choices=read_options(rest, model._model, model.names))
-    return twin._pose(x, y, p0, sigma)
+    vars(twin).update(vars(model), options=options, _options=read_options(rest, model._model, model.names))
+    return twin._read_problem(x, y, p0, sigma)
 
 
 def _fitted_row(result: Result) -> Row:
@@ -207,7 +207,7 @@ def compare(models: Mapping[Any, Any], x: Any, y: Any, *, folds: Any = 5, seed: 
     errors: dict[Any, Exception] = {}
     for key, model in models.items():
         try:
-            problems[key] = _pose(model, x, y, options | {"seed": seed})
+            problems[key] = _read_problem(model, x, y, options | {"seed": seed})
         except Exception as error:  # a model may raise anything
             errors[key] = error
     split: Folds | None = None

@@ -24,16 +24,16 @@ from .batch_result import BatchResult, report
 
 def _for_workers(problem: BatchProblem, with_model: bool = False) -> BatchProblem:
     """The problem without its rows and, if its graph will do, without the user's function."""
-    hollow = problem.hollow()
-    hollow.choices = problem.choices._replace(progress=False, threads=problem.choices.threads or 1)
+    bare = problem.without_rows()
+    bare.options = problem.options._replace(progress=False, threads=problem.options.threads or 1)
     traced = problem.template.traced if problem.template else None
     if problem.template and problem.together and not (with_model or (traced and traced.doubtful)):
-        hollow.choices, hollow.original = hollow.choices._replace(jac=problem.choices.jac and True), None
-        hollow.model = problem.model if type(problem.model) is Polynomial else None
-        hollow.template = template = copy.copy(problem.template)
-        template.model, template.choices, template.data = hollow.model, hollow.choices, copy.copy(template.data)
+        bare.options, bare.original = bare.options._replace(jac=problem.options.jac and True), None
+        bare.model = problem.model if type(problem.model) is Polynomial else None
+        bare.template = template = copy.copy(problem.template)
+        template.model, template.options, template.data = bare.model, bare.options, copy.copy(template.data)
         template.data.original = None
-    return hollow
+    return bare
 
 
 def _unwrapped(function: Callable[..., Any], *blocks: Any) -> Any:
@@ -45,14 +45,14 @@ def _unwrapped(function: Callable[..., Any], *blocks: Any) -> Any:
     return function(*arrays)
 
 
-def _solve(hollow: BatchProblem, *blocks: Any) -> np.ndarray:
-    leading = blocks[0].shape[: len(hollow.layout.leading)]
-    return solve_batch(hollow.filled(blocks, leading)).reshape(leading)
+def _solve(bare: BatchProblem, *blocks: Any) -> np.ndarray:
+    leading = blocks[0].shape[: len(bare.layout.leading)]
+    return solve_batch(bare.filled(blocks, leading)).reshape(leading)
 
 
-def _read(hollow: BatchProblem, member: Callable[[BatchResult], Any], outcomes: Any, *blocks: Any) -> np.ndarray:
+def _read(bare: BatchProblem, member: Callable[[BatchResult], Any], outcomes: Any, *blocks: Any) -> np.ndarray:
     outcomes = np.asarray(outcomes)
-    return np.array(member(BatchResult(hollow.filled(blocks, outcomes.shape) if blocks else hollow, outcomes)))
+    return np.array(member(BatchResult(bare.filled(blocks, outcomes.shape) if blocks else bare, outcomes)))
 
 
 def _predict(x: Any, batch: BatchResult) -> np.ndarray:
@@ -116,9 +116,9 @@ class LazyBatchResult(BatchResult):
         return dict(self.__dict__)
 
     def _member(self, member: Callable[[BatchResult], Any]) -> Any:
-        hollow, depth = _for_workers(self._problem), len(self.shape)
-        example = member(BatchResult(hollow, np.zeros(1, self._outcomes.dtype)))
-        return _over_rows(partial(_read, hollow, member), [self._outcomes], depth, example.shape[1:], example.dtype)
+        bare, depth = _for_workers(self._problem), len(self.shape)
+        example = member(BatchResult(bare, np.zeros(1, self._outcomes.dtype)))
+        return _over_rows(partial(_read, bare, member), [self._outcomes], depth, example.shape[1:], example.dtype)
 
     status, success, iterations = _lazily("status"), _lazily("success"), _lazily("iterations")
     params, last_params, scale = _lazily("params"), _lazily("last_params"), _lazily("scale")

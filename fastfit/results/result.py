@@ -63,7 +63,7 @@ class Result(Analysis, Record):
                 state[name] = getattr(self, name)
         problem = state["_problem"] = copy.copy(self._problem)
         problem.model, problem.traced = None, problem.traced and problem.traced._replace(inputs=[])
-        problem.choices = problem.choices._replace(jac=problem.choices.jac and True)
+        problem.options = problem.options._replace(jac=problem.options.jac and True)
         if not problem.data.copied:
             if problem.data.sigma_x is not None:  # the bias is measured on the data, which stay behind
                 from ..inference.bias import bias_of
@@ -92,11 +92,11 @@ class Result(Analysis, Record):
     def absolute_sigma(self) -> bool:
         """Whether the errors come from ``sigma`` or the Poisson law, not from the scatter of the residuals."""
         data = self._problem.data
-        return self._problem.choices.has_absolute_errors(data.sigma is not None or data.covariance is not None)
+        return self._problem.options.has_absolute_errors(data.sigma is not None or data.covariance is not None)
 
     @property
     def _variance(self) -> float:
-        return 1.0 if self.absolute_sigma else self._solution.head.variance
+        return 1.0 if self.absolute_sigma else self._solution.outcome.variance
 
     @cached_property
     def cov(self) -> np.ndarray:
@@ -122,18 +122,18 @@ class Result(Analysis, Record):
     @property
     def n_points(self) -> int:
         """The number of points that were fitted."""
-        return self._solution.head.used
+        return self._solution.outcome.used
 
     @property
     def chi2(self) -> float:
         """Σ((y - f)/sigma)²; Pearson's for counts."""
-        return self._solution.head.chi2
+        return self._solution.outcome.chi2
 
     @property
     def dof(self) -> float:
         """Points less free parameters: a whole number, except for the effective count of a ridge."""
-        dof = self._solution.head.dof
-        return dof if self._problem.options.ridge else int(dof)
+        dof = self._solution.outcome.dof
+        return dof if self._problem.settings.ridge else int(dof)
 
     @property
     def reduced_chi2(self) -> float:
@@ -151,7 +151,7 @@ class Result(Analysis, Record):
     @cached_property
     def _unweighted(self) -> bool:
         data = self._problem.data
-        return data.sigma is None and data.covariance is None and self._problem.options.loss != POISSON
+        return data.sigma is None and data.covariance is None and self._problem.settings.loss != POISSON
 
     @cached_property
     def rss(self) -> float:
@@ -170,8 +170,8 @@ class Result(Analysis, Record):
     def r2(self) -> float:
         """1 - χ²/(the χ² of the best constant)."""
         data = self._problem.data
-        spread = self._solution.head.spread if data and data.covariance is None else self._points.spread()
-        return float(statistics.explained_share(self._solution.head.squares, spread))
+        spread = self._solution.outcome.spread if data and data.covariance is None else self._points.spread()
+        return float(statistics.explained_share(self._solution.outcome.squares, spread))
 
     @property
     def adj_r2(self) -> float:
@@ -187,7 +187,7 @@ class Result(Analysis, Record):
         """-2 ln L at the fit, with all its constants."""
         points = self.n_points
         if self.loss == "poisson":
-            return self._solution.head.cost + self._points.totals.normalisation
+            return self._solution.outcome.cost + self._points.totals.normalisation
         if self.loss != "squared" or not points:
             return math.nan
         normalisation = points * math.log(2 * math.pi) + (0 if self._unweighted else self._points.totals.normalisation)
@@ -234,13 +234,13 @@ class Result(Analysis, Record):
         """The noise of a point in units of ``sigma`` (of y, without one), as given or estimated for a robust loss."""
         if not self._is_robust:
             return 1.0 if self.absolute_sigma else math.sqrt(self.reduced_chi2)
-        return self._solution.head.scale
+        return self._solution.outcome.scale
 
     # Outcome
 
     @property
     def status(self) -> Status:
-        return Status(self._solution.head.status)
+        return Status(self._solution.outcome.status)
 
     @property
     def success(self) -> bool:
@@ -253,22 +253,22 @@ class Result(Analysis, Record):
         parts = ["solved directly" if self.success and self.method == "direct" else self.status.message, *self._notes]
         if problem.reason:
             parts.append(f"the model ran as plain Python because {problem.reason}")
-        elif problem.choices.jac:
+        elif problem.options.jac:
             parts.append("jac was not needed: the model was compiled with exact derivatives")
         return "; ".join(parts)
 
     @property
     def iterations(self) -> int:
-        return 0 if self.method == "direct" else self._solution.head.iterations
+        return 0 if self.method == "direct" else self._solution.outcome.iterations
 
     @property
     def method(self) -> str:
-        method = self._problem.choices.method
+        method = self._problem.options.method
         return "direct" if self._problem.linear and self.loss == "squared" else "lm" if method == "auto" else method
 
     @property
     def loss(self) -> str:
-        return self._problem.choices.loss
+        return self._problem.options.loss
 
     @property
     def _is_robust(self) -> bool:
@@ -285,11 +285,11 @@ class Result(Analysis, Record):
 
     @property
     def ridge(self) -> float:
-        return self._problem.options.ridge
+        return self._problem.settings.ridge
 
     @property
     def lasso(self) -> float:
-        return self._problem.options.lasso
+        return self._problem.settings.lasso
 
     @property
     def threshold(self) -> float | None:
@@ -322,7 +322,7 @@ class Result(Analysis, Record):
 
     @cached_property
     def _curve(self) -> Curve:
-        return Curve(self._problem.model, self._problem.traced, self._problem.choices.jac)
+        return Curve(self._problem.model, self._problem.traced, self._problem.options.jac)
 
     @cached_property
     def _to_powers(self) -> Any:

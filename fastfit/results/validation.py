@@ -13,9 +13,9 @@ import numpy as np
 from ..evaluate.source import progress_bar
 from ..inference.statistics import explained_share
 from ..problem.arrays import check_indexes
-from ..problem.pipeline import Problem, pose
+from ..problem.pipeline import Problem, read_problem
 from ..records.errors import FitError, FitWarning
-from ..records.layouts import UNDETERMINED
+from ..records.layouts import LOWER, UNDETERMINED
 from ..records.status import CONVERGED
 from ..solve.policy import deliver, minimise, raise_failure
 from ..solve.selection.folds import Folds, read_folds, read_test_size
@@ -126,7 +126,7 @@ def _fit_without(result: Result, folds: Folds, fold: int) -> Result:
     data = problem.data = copy.copy(problem.data)
     data.mask = held_out if data.mask is None else held_out | data.mask
     problem.source, problem.missing = problem.source.with_data(mask=held_out), ()
-    problem.box = np.array([result.params, *problem.box[1:]])
+    problem.bounds = np.array([result.params, *problem.bounds[LOWER:]])
     refit = minimise(problem)
     if not refit.success:
         name = fold if folds.names is None else folds.names[fold]
@@ -140,13 +140,13 @@ def _fit_folds(result: Result, refits: Refits) -> tuple[np.ndarray, Any]:
     params, flags = np.empty((folds.number, len(result.params))), np.zeros((folds.number, len(result.params)), np.int8)
     doubtful, done = np.ones(folds.number, bool), 0
     # A ridge determines its parameters, and the flags cost an inverse.
-    options = problem.options._replace(with_errors=not problem.options.ridge)
-    with progress_bar(bool(problem.choices.progress), total=folds.number, unit=" folds") as show:
+    settings = problem.settings._replace(with_errors=not problem.settings.ridge)
+    with progress_bar(bool(problem.options.progress), total=folds.number, unit=" folds") as show:
         # A strength that was chosen on all the points has seen the test points, so each fold chooses again.
-        for outcomes in () if problem.choices.validated else refits.solve(options, result.params):
+        for outcomes in () if problem.options.validated else refits.solve(settings, result.params):
             part = slice(done, done := done + len(outcomes))
             params[part], flags[part] = outcomes["params"], outcomes["flag"]
-            lost = outcomes["flags"] & ~result._solution.head.flags & UNDETERMINED != 0
+            lost = outcomes["flags"] & ~result._solution.outcome.flags & UNDETERMINED != 0
             doubtful[part] = (outcomes["status"] != CONVERGED) | (lost & (not problem.linear))
             show(done)
         for fold in np.flatnonzero(doubtful).tolist():
@@ -243,7 +243,7 @@ def cross_validate(
     (array([0.74, 0.72]), False)
     """
     check_indexes(y=y, folds=folds)
-    problem = pose(model, x, y, p0, options | {"seed": seed})
+    problem = read_problem(model, x, y, p0, options | {"seed": seed})
     split = read_folds(problem, folds)
     validation = validate(fit_all(problem), split)
     deliver(validation.result)
@@ -275,7 +275,7 @@ def holdout(
     >>> int(validation.held_out().sum()), validation.test_r2.round(1)
     (6, array([1.]))
     """
-    problem = pose(model, x, y, p0, options | {"seed": seed})
+    problem = read_problem(model, x, y, p0, options | {"seed": seed})
     split = read_test_size(problem, test_size)
     validation = validate(fit_all(problem), split)
     deliver(validation.result)

@@ -16,7 +16,7 @@ from ..compiler.machine import LANES
 from ..evaluate.program import program_for
 from ..models.formulas import Polynomial
 from ..problem.pipeline import ROUNDING_SHOWS, Problem
-from ..records.layouts import AT_BOUND, MASK, QR, SQUARED, UNDETERMINED
+from ..records.layouts import AT_BOUND, LOWER, MASK, QR, SQUARED, START, UNDETERMINED
 from ..records.settings import EPSILON
 from ..records.solution import Solution, systems_of
 from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
@@ -42,13 +42,13 @@ def solve_linear(problem: Problem) -> Result:
     if (large or is_constrained(problem)) and has_better_basis(problem):
         return in_chebyshev_basis(problem, solve_plainly)
     result = solve_plainly(problem)
-    if result._solution.head.inflation > CONSTRAINABLE and not isinstance(result, SeriesResult):
+    if result._solution.outcome.inflation > CONSTRAINABLE and not isinstance(result, SeriesResult):
         result = _with_bounds_checked(problem, result)
-    head = result._solution.head
-    if head.rounding > ROUNDING_SHOWS or head.flags & UNDETERMINED or head.status in (STALLED, MAX_ITERATIONS):
+    outcome = result._solution.outcome
+    if outcome.rounding > ROUNDING_SHOWS or outcome.flags & UNDETERMINED or outcome.status in (STALLED, MAX_ITERATIONS):
         if has_better_basis(problem):
             return in_chebyshev_basis(problem, solve_plainly)
-        if not (problem.options.ridge or problem.options.lasso or isinstance(result, SeriesResult)):
+        if not (problem.settings.ridge or problem.settings.lasso or isinstance(result, SeriesResult)):
             refine(problem, result._solution)
     return result
 
@@ -56,38 +56,45 @@ def solve_linear(problem: Problem) -> Result:
 def solve_plainly(problem: Problem, near: bool = False) -> Result:
     """``near`` says that the start is already as good as a subsample could make it."""
     source = problem.source
-    if (box := box_of_powers(problem)) is not None:
-        series, powers = constrained_fit(problem).solve(problem.options, box)
+    if (bounds := bounds_of_powers(problem)) is not None:
+        series, powers = constrained_fit(problem).solve(problem.settings, bounds)
         return SeriesResult(problem, series, _powers=powers)
     solve = source.solve_whole if near and isinstance(source, CompiledSource) else source.solve
-    return Result(problem, solve(problem.options, problem.box, problem.linear))
+    return Result(problem, solve(problem.settings, problem.bounds, problem.linear))
 
 
 def _with_bounds_checked(problem: Problem, result: Result) -> Result:
     """Where columns nearly cancel, the slope that holds a parameter at a bound or at zero may be only rounding."""
     from .polynomials.active_set import exact_minimum
 
-    source, options, head = problem.source, problem.options, result._solution.head
-    doubtful = head.flags & AT_BOUND or options.lasso or (head.status == STALLED and is_constrained(problem))
-    if not (doubtful and options.loss == SQUARED and head.cost < math.inf and source.count <= MOST_EXACT):
+    source, settings, outcome = problem.source, problem.settings, result._solution.outcome
+    doubtful = outcome.flags & AT_BOUND or settings.lasso or (outcome.status == STALLED and is_constrained(problem))
+    if not (doubtful and settings.loss == SQUARED and outcome.cost < math.inf and source.count <= MOST_EXACT):
         return result
-    box = np.array([result.params, *problem.box[1:]])
-    box[0] = exact_minimum(systems_of(source.sums(options, box[0], QR), source.count), box, options)
-    again = source.solve(options, box, True)
-    return Result(problem, again) if head.status != CONVERGED or again.head.cost < GAINED * head.cost else result
+    bounds = np.array([result.params, *problem.bounds[LOWER:]])
+    bounds[START] = exact_minimum(systems_of(source.sums(settings, bounds[START], QR), source.count), bounds, settings)
+    again = source.solve(settings, bounds, True)
+    return (
+        Result(problem, again) if outcome.status != CONVERGED or again.outcome.cost < GAINED * outcome.cost else result
+    )
 
 
 def refine(problem: Problem, solution: Solution) -> None:
     """Correct a least-squares solution in place, by Newton steps on a gradient in twice the precision."""
-    source, head, params = problem.source, solution.head, solution.params
-    if head.status != CONVERGED or head.flags or problem.options.loss != SQUARED or head.inflation > REFINABLE:
+    source, outcome, params = problem.source, solution.outcome, solution.params
+    if (
+        outcome.status != CONVERGED
+        or outcome.flags
+        or problem.settings.loss != SQUARED
+        or outcome.inflation > REFINABLE
+    ):
         return
     if not isinstance(source, CompiledSource):  # the extended sums are kept in this process's memory
         return
     count, last = source.count, math.inf
     for _ in range(4):
         memory = np.concatenate([params, np.zeros(2 * LANES * (count + 1))])
-        for _ in source.tables(problem.options, memory, variant="extended"):
+        for _ in source.tables(problem.settings, memory, variant="extended"):
             pass
         *gradient, chi2 = (math.fsum(parts) for parts in memory[count:].reshape(count + 1, -1).tolist())
         step = solution.inverse @ gradient
@@ -95,8 +102,8 @@ def refine(problem: Problem, solution: Solution) -> None:
         if not size < last:
             break
         params += step
-        head.chi2 = head.squares = head.cost = max(chi2 - step @ gradient, 0.0)
-        head.variance = head.chi2 / head.dof if head.dof > 0 else math.inf
+        outcome.chi2 = outcome.squares = outcome.cost = max(chi2 - step @ gradient, 0.0)
+        outcome.variance = outcome.chi2 / outcome.dof if outcome.dof > 0 else math.inf
         if (abs(step) <= 1e-14 * abs(params)).all():
             break
         last = size
@@ -104,8 +111,10 @@ def refine(problem: Problem, solution: Solution) -> None:
 
 def is_constrained(problem: Problem) -> bool:
     """Whether bounds or penalties act on the parameters one by one."""
-    options = problem.options
-    return bool(options.ridge or options.lasso or problem.choices.validated or np.isfinite(problem.box[1:]).any())
+    settings = problem.settings
+    return bool(
+        settings.ridge or settings.lasso or problem.options.validated or np.isfinite(problem.bounds[LOWER:]).any()
+    )
 
 
 def _columns(problem: Problem) -> Columns | None:
@@ -137,18 +146,18 @@ def as_series(problem: Problem) -> Problem | None:
     if is_constrained(problem):
         if basis.inflation < CONSTRAINABLE:
             return None
-        basis.box = problem.box.copy()
+        basis.bounds = problem.bounds.copy()
     twin.model, twin.traced = basis, trace_model(basis, problem.data.x, count, None)
     twin.source = source.with_model(program_for(twin.traced.recipe), twin.traced.constants)
     twin.source.threads, twin.source.progress = source.threads, source.progress
-    level = problem.box[0, [any(column[1:]) for column in columns].index(False) if columns else 0]
-    twin.box = np.array([np.eye(count)[0] * level, np.full(count, -np.inf), np.full(count, np.inf)])
+    level = problem.bounds[START, [any(column[1:]) for column in columns].index(False) if columns else 0]
+    twin.bounds = np.array([np.eye(count)[0] * level, np.full(count, -np.inf), np.full(count, np.inf)])
     return twin
 
 
-def box_of_powers(problem: Problem) -> np.ndarray | None:
+def bounds_of_powers(problem: Problem) -> np.ndarray | None:
     """If the problem is the twin of a constrained polynomial, that polynomial's box."""
-    return problem.model.box if type(problem.model) is Chebyshev else None
+    return problem.model.bounds if type(problem.model) is Chebyshev else None
 
 
 def constrained_fit(twin: Problem, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Any:
@@ -162,13 +171,13 @@ def _converted(problem: Problem, stable: Result) -> Solution:
     """The solution of a series, in the model's own coefficients."""
     basis, count = stable._problem.model, problem.source.count
     matrix, solution = stable._to_powers, copy.copy(stable._solution)
-    head, series, inverse = solution.head, stable.params, stable._solution.inverse
+    outcome, series, inverse = solution.outcome, stable.params, stable._solution.inverse
     with np.errstate(all="ignore"):
         solution.params[:], solution.inverse[:] = matrix @ series, matrix @ inverse @ matrix.T
-        if head.flags & UNDETERMINED:
+        if outcome.flags & UNDETERMINED:
             solution.flag[:], solution.inverse[:] = UNDETERMINED, np.where(np.eye(count), np.inf, np.nan)
-        blur = EPSILON * abs(matrix) @ (abs(series).max() + np.sqrt(inverse.diagonal() * head.chi2))
-        head.inflation = basis.inflation
+        blur = EPSILON * abs(matrix) @ (abs(series).max() + np.sqrt(inverse.diagonal() * outcome.chi2))
+        outcome.inflation = basis.inflation
     if stable._consensus is None and (blur > 0.1 * ROUNDING_SHOWS * abs(solution.params)).any():
         refine(problem, solution)
     return solution
@@ -180,7 +189,7 @@ def in_chebyshev_basis(problem: Problem, solve: Callable[[Problem], Result]) -> 
         return solve(problem)
     stable = solve(twin)
     solution = stable._powers if isinstance(stable, SeriesResult) else _converted(problem, stable)
-    problem.options = stable._problem.options  # with any penalty that was chosen on the way
+    problem.settings = stable._problem.settings  # with any penalty that was chosen on the way
     if stable._consensus is not None:
         problem.source = problem.source.with_data(mask=twin.source.columns[MASK])
     return Result(problem, solution, stable._notes, _stable=stable, _consensus=stable._consensus)

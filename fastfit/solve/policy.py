@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from ..backends.fidelity import bears_out, call_last, untraced
+from ..backends.fidelity import call_last, is_faithful, untraced
 from ..graph.refusals import DIFFERS
 from ..problem.diagnosis import explain_refusal
-from ..problem.pipeline import Problem, bind_checked, pose
+from ..problem.pipeline import Problem, bind_checked, read_problem
 from ..records.errors import FitError, FitWarning
-from ..records.layouts import MASK, UNDETERMINED
+from ..records.layouts import MASK, START, UNDETERMINED
 from ..records.status import CONVERGED, MAX_ITERATIONS
 from ..results.result import Result
 from . import shortcut
@@ -77,7 +77,9 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     >>> result.params.round(2)
     array([4.02, 0.7 ])
     """
-    return shortcut.fit(model, x, y, p0, options) or deliver(confirmed(pose(model, x, y, p0, options), find_minimum))
+    return shortcut.fit(model, x, y, p0, options) or deliver(
+        confirmed(read_problem(model, x, y, p0, options), find_minimum)
+    )
 
 
 def minimise(problem: Problem) -> Result:
@@ -89,16 +91,16 @@ def confirmed(problem: Problem, solve: Callable[[Problem], Result]) -> Result:
     """``solve(problem)``, and again as plain Python if the function is not its graph where that ends."""
     if problem.traced is None:
         return solve(problem)
-    before = (problem.box.copy(), problem.options, problem.choices, problem.missing, problem.source)
+    before = (problem.bounds.copy(), problem.settings, problem.options, problem.missing, problem.source)
     result = solve(problem)
-    head = result._solution.head
-    if bears_out(problem.model, problem.traced, problem.data, result._solution.params, head.status, head.flags):
+    outcome = result._solution.outcome
+    if is_faithful(problem.model, problem.traced, problem.data, result._solution.params, outcome.status, outcome.flags):
         return result
-    problem.box[:], problem.options, problem.choices, problem.missing, compiled = before
+    problem.bounds[:], problem.settings, problem.options, problem.missing, compiled = before
     if not compiled.is_local:
         raise ValueError(f"Dask arrays need a model that can be compiled, and this cannot because {DIFFERS}")
     source, problem.traced, problem.reason = bind_checked(
-        untraced(problem.model), problem.data, problem.box[0], problem.choices
+        untraced(problem.model), problem.data, problem.bounds[START], problem.options
     )
     problem.source, problem.linear = source.with_data(mask=compiled.columns[MASK]), False
     problem.source.threads, problem.source.progress = compiled.threads, compiled.progress
@@ -109,7 +111,7 @@ def settle(result: Result) -> Result:
     """Note what the function is now, if curves will need it, and leave it at the solution."""
     problem = result._problem
     traced = problem.traced
-    if (traced is None or traced.stateful or not traced.portable) and result._solution.head.status == CONVERGED:
+    if (traced is None or traced.stateful or not traced.portable) and result._solution.outcome.status == CONVERGED:
         if not problem.data.copied:
             result._curve.remember(problem.data, result.params)
         if problem.source.is_local:
@@ -121,7 +123,7 @@ def settle(result: Result) -> Result:
 
 def find_minimum(problem: Problem) -> Result:
     """As `minimise`, of the model as it was bound."""
-    if problem.choices.validated:
+    if problem.options.validated:
         from .selection.penalty import choose_penalties
 
         choose_penalties(problem)
@@ -132,8 +134,8 @@ def find_minimum(problem: Problem) -> Result:
     if problem.linear:
         return solve_linear(problem)
     result = solve_plainly(problem)
-    head = result._solution.head
-    if head.status != CONVERGED or head.flags & UNDETERMINED or explains_little(head):
+    outcome = result._solution.outcome
+    if outcome.status != CONVERGED or outcome.flags & UNDETERMINED or explains_little(outcome):
         from .search.starts import rescue
 
         return rescue(problem, result)
@@ -143,10 +145,10 @@ def find_minimum(problem: Problem) -> Result:
 def raise_failure(result: Result, heading: str = "the fit failed") -> NoReturn:
     """Raise `ValueError` if the input was at fault, else `FitError`."""
     problem = result._problem
-    explain_refusal(result._solution, problem.source, problem.data, problem.options, problem.free.sum(), problem.names)
+    explain_refusal(result._solution, problem.source, problem.data, problem.settings, problem.free.sum(), problem.names)
     message = f"{heading}: {result.message}"
-    if result.status == MAX_ITERATIONS and not problem.choices.limited:
-        values = zip(problem.names, problem.box[0], result.params, strict=True)
+    if result.status == MAX_ITERATIONS and not problem.options.limited:
+        values = zip(problem.names, problem.bounds[START], result.params, strict=True)
         if grown := [name for name, start, last in values if abs(last) > 1e4 * abs(start) > 0]:
             message += f"; {', '.join(grown)} kept growing, so the data may not determine them"
     raise FitError(message, result)
@@ -154,14 +156,14 @@ def raise_failure(result: Result, heading: str = "the fit failed") -> NoReturn:
 
 def deliver(result: Result) -> Result:
     """The result of a public call, or the error or warning that its outcome deserves."""
-    head = result._solution.head
-    if head.status != CONVERGED:
+    outcome = result._solution.outcome
+    if outcome.status != CONVERGED:
         raise_failure(result)
-    if head.flags & UNDETERMINED:
+    if outcome.flags & UNDETERMINED:
         names = ", ".join(result.undetermined)
         message = f"the data do not determine {names}: each has no effect, or another parameter can make up for it"
         warnings.warn(message, FitWarning, stacklevel=3)
-    elif head.dof <= 0 and not result.absolute_sigma:
+    elif outcome.dof <= 0 and not result.absolute_sigma:
         message = "there are no degrees of freedom: the curve passes through the points, and the errors are undefined"
         warnings.warn(message, FitWarning, stacklevel=3)
     return settle(result)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.fidelity import NEVER_BEGAN, bears_out, untraced
+from ..backends.fidelity import NEVER_BEGAN, is_faithful, untraced
 from ..evaluate.source import progress_bar
 from ..graph.refusals import DIFFERS, Untraceable
 from ..problem.batch.batch_problem import BatchProblem
 from ..problem.parameters import has_usable_start
-from ..records.layouts import UNDETERMINED
+from ..records.layouts import LOWER, START, UNDETERMINED, UPPER
 from ..records.solution import outcome_dtype
 from ..records.status import (
     CONVERGED,
@@ -53,19 +53,20 @@ def solve_alone(problem: BatchProblem, row: int, valid: bool = False) -> np.ndar
     single = problem.row(row, valid)
     single.source.progress = False
     result = find_minimum(single)
-    head = result._solution.head
+    outcome = result._solution.outcome
     if not (
-        problem.together or bears_out(single.model, single.traced, single.data, result.params, head.status, head.flags)
+        problem.together
+        or is_faithful(single.model, single.traced, single.data, result.params, outcome.status, outcome.flags)
     ):
         raise Untraceable(DIFFERS)  # its graph is its own, which no other row can speak for
-    if result._stable and result._solution.head.inflation > CANCELLING and problem.series is not None:
+    if result._stable and result._solution.outcome.inflation > CANCELLING and problem.series is not None:
         problem.series[row] = (result._stable._problem.model, result._stable.params.tolist())
     return result._solution.words.view(outcome_dtype(len(problem.names)))
 
 
 def _solve_apart(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show: Callable[[int], Any]) -> None:
     wanted, valid = problem.wanted(rows), problem.valid(rows)
-    usable = has_usable_start(problem.boxes(rows)) if problem.shared_box is None else np.ones(len(valid), bool)
+    usable = has_usable_start(problem.row_bounds(rows)) if problem.shared_bounds is None else np.ones(len(valid), bool)
     for place, row in enumerate(range(rows.start, rows.stop)):
         outcome = outcomes[place : place + 1]
         if wanted[place] and usable[place] and valid[place]:
@@ -77,14 +78,14 @@ def _solve_apart(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show:
 
 def _solve_together(problem: BatchProblem, rows: slice, outcomes: np.ndarray, show: Callable[[int], Any]) -> None:
     assert problem.template is not None
-    boxes, missing = problem.boxes(rows), list(problem.parameters.missing)
+    row_bounds, missing = problem.row_bounds(rows), list(problem.parameters.missing)
     if missing:  # a linear model: zero is the start that suits any units
-        boxes = boxes[:1].copy() if problem.shared_box is not None else boxes
-        boxes[:, 0, missing] = np.clip(0.0, boxes[:, 1, missing], boxes[:, 2, missing])
-        boxes = np.broadcast_to(boxes, (len(outcomes), *boxes.shape[1:]))
+        row_bounds = row_bounds[:1].copy() if problem.shared_bounds is not None else row_bounds
+        row_bounds[:, START, missing] = np.clip(0.0, row_bounds[:, LOWER, missing], row_bounds[:, UPPER, missing])
+        row_bounds = np.broadcast_to(row_bounds, (len(outcomes), *row_bounds.shape[1:]))
     problem.source(rows).solve_rows(
-        problem.choices.options,
-        boxes,
+        problem.options.settings,
+        row_bounds,
         problem.linear,
         outcomes=outcomes,
         skip=None if problem.skip is None else 1.0 - problem.wanted(rows),
@@ -121,14 +122,14 @@ def _telling_rows(outcomes: np.ndarray, doubtful: bool) -> list[int]:
     return sorted(rows)
 
 
-def rows_bear_out(problem: BatchProblem, outcomes: np.ndarray) -> bool:
+def rows_are_faithful(problem: BatchProblem, outcomes: np.ndarray) -> bool:
     """Whether the function stands behind the outcomes of its graph, in the rows most likely to tell."""
     traced = None if problem.template is None else problem.template.traced
     if traced is None or problem.model is None:
         return True
     for row in _telling_rows(outcomes, traced.doubtful):
         single, outcome = problem.row(row), outcomes[row]
-        if not bears_out(problem.model, single.traced, single.data, outcome["params"], *outcome[["status", "flags"]]):
+        if not is_faithful(problem.model, single.traced, single.data, outcome["params"], *outcome[["status", "flags"]]):
             return False
     return True
 
@@ -146,14 +147,14 @@ def solve_batch(problem: BatchProblem) -> np.ndarray:
     """The outcomes of the graph, or of the function itself if that proves to differ."""
     with suppress(Untraceable):
         outcomes = _solve_as_bound(problem)
-        if not problem.together or rows_bear_out(problem, outcomes):
+        if not problem.together or rows_are_faithful(problem, outcomes):
             return outcomes
     bind_plainly(problem)
     return _solve_as_bound(problem)
 
 
 def _solve_as_bound(problem: BatchProblem) -> np.ndarray:
-    layout, template, progress = problem.layout, problem.template, problem.choices.progress
+    layout, template, progress = problem.layout, problem.template, problem.options.progress
     outcomes = np.empty(layout.rows, outcome_dtype(len(problem.names)))
     problem.series = {}
     if template is None:
@@ -177,7 +178,7 @@ def _solve_as_bound(problem: BatchProblem) -> np.ndarray:
 
 def describe_trouble(problem: BatchProblem, outcomes: np.ndarray) -> str:
     """How many rows failed, and why, and how many have undetermined parameters or errors. Empty if none."""
-    absolute = problem.choices.has_absolute_errors(problem.sigma is not None)
+    absolute = problem.options.has_absolute_errors(problem.sigma is not None)
     counts, undetermined, saturated = np.zeros(len(Status), int), 0, 0
     for first in range(0, len(outcomes), 1 << 12):  # short enough to stay in the cache for the other fields
         part = outcomes[first : first + (1 << 12)]

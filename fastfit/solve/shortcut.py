@@ -28,7 +28,7 @@ from ..kernels.entries import entry
 from ..models.formulas import Linear
 from ..problem.data import read_data
 from ..problem.measurements import COPIED_BYTES
-from ..problem.options import USUAL, Choices, read_options
+from ..problem.options import USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
 from ..problem.pipeline import ROUNDING_SHOWS, Problem
 from ..records.layouts import POISSON, UNDETERMINED
@@ -57,22 +57,22 @@ def _packed(values: Any, points: int) -> bytes | None:
 class Route:
     """A graph and the options, ready for any numbers. x is one predictor, or a matrix of ``width`` columns."""
 
-    def __init__(self, recipe: Recipe, constants: int, choices: Choices, free: int, width: int = 0) -> None:
+    def __init__(self, recipe: Recipe, constants: int, options: Options, free: int, width: int = 0) -> None:
         program, count = program_for(recipe), recipe.parameters
-        self.recipe, self.choices, self.free, self.verified = recipe, choices, free, program.verified
-        self.linear = choices.method == "auto" and program.is_linear(free)
-        quick = LONGEST_CALL // (program.effort * choices.options.max_iterations) - 50
+        self.recipe, self.options, self.free, self.verified = recipe, options, free, program.verified
+        self.linear = options.method == "auto" and program.is_linear(free)
+        quick = LONGEST_CALL // (program.effort * options.settings.max_iterations) - 50
         self.most_points = min(
-            MANY_POINTS, most_at_once(program, width or 1, choices.options), quick, COPIED_BYTES // (8 * width + 8)
+            MANY_POINTS, most_at_once(program, width or 1, options.settings), quick, COPIED_BYTES // (8 * width + 8)
         )
-        self.takes_sigma = choices.options.loss != POISSON
+        self.takes_sigma = options.settings.loss != POISSON
         self.needs_start = not (self.linear and self.takes_sigma)
-        self.absolute = (choices.has_absolute_errors(False), choices.has_absolute_errors(True))
+        self.absolute = (options.has_absolute_errors(False), options.has_absolute_errors(True))
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
         self.unbounded = [-math.inf] * count + [math.inf] * count
         self.width, inputs = width, width or 1
         columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
-        self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(choices.options, None, self.linear)
+        self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(options.settings, None, self.linear)
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
 
     def packed(self, start: Any, rest: Any) -> bytes | None:
@@ -98,41 +98,43 @@ class Route:
                 return None
         if points >= SAMPLES_PAY:
             allow_samples(self.job)
-        head = self.outcome()
-        if self.kernel(self.address, points, x, y, sigma, numbers, addressof(head)):
+        outcome = self.outcome()
+        if self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome)):
             return None
-        if head.flags & UNDETERMINED or head.dof <= 0 or head.rounding > ROUNDING_SHOWS:
+        if outcome.flags & UNDETERMINED or outcome.dof <= 0 or outcome.rounding > ROUNDING_SHOWS:
             return None
-        if not self.linear and explains_little(head):
+        if not self.linear and explains_little(outcome):
             return None
-        if not 1e-120 < head.spread < 1e120 or (sigma and not 1e-60 < FIRST(sigma)[0] < 1e60):
+        if not 1e-120 < outcome.spread < 1e120 or (sigma and not 1e-60 < FIRST(sigma)[0] < 1e60):
             return None  # for the general way to judge the magnitude of y
         result = object.__new__(Result)
         fields = result.__dict__
-        fields["_solution"], fields["names"] = Solution(head), names
+        fields["_solution"], fields["names"] = Solution(outcome), names
         fields["absolute_sigma"] = self.absolute[sigma is not None]
-        fields["_unposed"] = (self.pose, model, names, x, y, sigma, numbers)
+        fields["_unposed"] = (self.read_problem, model, names, x, y, sigma, numbers)
         return result
 
-    def pose(self, model: Any, names: Any, x: bytes, y: bytes, sigma: bytes | None, numbers: bytes) -> Problem:
+    def read_problem(self, model: Any, names: Any, x: bytes, y: bytes, sigma: bytes | None, numbers: bytes) -> Problem:
         inputs = tuple(np.frombuffer(x).reshape(self.width or 1, -1))
         data = read_data(
             inputs if self.width else inputs[0], np.frombuffer(y), None if sigma is None else np.frombuffer(sigma)
         )
         values = np.frombuffer(numbers)
-        box, constants = values[: 3 * len(names)].reshape(3, -1).copy(), values[3 * len(names) :]
-        start, lower, upper = box.tolist()
+        bounds, constants = values[: 3 * len(names)].reshape(3, -1).copy(), values[3 * len(names) :]
+        start, lower, upper = bounds.tolist()
         places: list[Any] = list(range(len(inputs)))
         traced = Trace(
             self.recipe, constants.tolist(), list(inputs), places, data.shape, True, self.width > 0, False, True
         )
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
-        return Problem(model, data, Parameters(names, (start, lower, upper), (), self.free), box, self.choices, binding)
+        return Problem(
+            model, data, Parameters(names, (start, lower, upper), (), self.free), bounds, self.options, binding
+        )
 
 
 @lru_cache(maxsize=512)
-def _route(count: int, steps: Any, output: int, constants: int, choices: Choices | None, free: int) -> Route:
-    return Route(Recipe(count, steps, output), constants, choices or USUAL, free)
+def _route(count: int, steps: Any, output: int, constants: int, options: Options | None, free: int) -> Route:
+    return Route(Recipe(count, steps, output), constants, options or USUAL, free)
 
 
 @lru_cache(maxsize=64)
@@ -161,7 +163,7 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
         return None
     if (y.size if type(y) is ARRAY else len(y)) > MANY_POINTS:
         return None
-    sigma = choices = limits = None
+    sigma = options = limits = None
     missing: tuple[int, ...] = ()
     if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
         p0 = p0.tolist()
@@ -175,8 +177,8 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
         if ARRAY in map(type, limits):  # older NumPy lets an array of one number pass for it
             return None
         if keywords:
-            choices = None if "sigma_x" in keywords else read_options(keywords, model, names)
-            if choices is None or choices.validated or choices.progress or choices.jac:
+            options = None if "sigma_x" in keywords else read_options(keywords, model, names)
+            if options is None or options.validated or options.progress or options.jac:
                 return None
     elif p0 and type(p0[0]) not in (tuple, list):
         names, free = parameter_names(model, len(p0)), (1 << len(p0)) - 1
@@ -196,7 +198,7 @@ def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result
         return None
     if tape.saw_size or tape.flattened:
         return None
-    route = _route(len(names), tuple(tape.steps), output, len(tape.constants), choices, free)
+    route = _route(len(names), tuple(tape.steps), output, len(tape.constants), options, free)
     if who not in route.verified or (missing and route.needs_start):
         return None
     numbers = route.packed(p0, (limits or route.unbounded) + tape.constants)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.fidelity import bears_out, call_last, untraced
+from ..backends.fidelity import call_last, is_faithful, untraced
 from ..evaluate.plain import ShapeMismatch
 from ..evaluate.source import free_mask
 from ..inference.statistics import scaled
@@ -14,39 +14,41 @@ from ..problem.data import read_data
 from ..problem.diagnosis import check_magnitude, screen
 from ..problem.gaps import bind_around_gaps
 from ..problem.measurements import Data
-from ..problem.options import Choices
+from ..problem.options import Options
 from ..problem.parameters import has_usable_start
 from ..problem.pipeline import check_combination, keeping_out_gaps
-from ..records.layouts import UNDETERMINED
+from ..records.layouts import START, UNDETERMINED
 from ..records.solution import Solution
 from ..records.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS, INVALID_DATA, INVALID_START
 
 
-def _solve(model: Any, data: Data, box: np.ndarray, choices: Choices) -> Solution | int:
+def _solve(model: Any, data: Data, bounds: np.ndarray, options: Options) -> Solution | int:
     """The solution, or the status that says why there was no fit."""
-    if not has_usable_start(box):
+    if not has_usable_start(bounds):
         return INVALID_START
     try:
-        screen(data, choices.options)
+        screen(data, options.settings)
         check_magnitude(data)
     except ValueError:
         return INVALID_DATA
     try:
-        model = keeping_out_gaps(model, data, box[0], choices.options)
-        source, traced, _ = bind_around_gaps(model, data, box[0], choices.jac)
+        model = keeping_out_gaps(model, data, bounds[START], options.settings)
+        source, traced, _ = bind_around_gaps(model, data, bounds[START], options.jac)
         source.threads = 1
-        solution = source.solve(choices.options, box, choices.method == "auto" and source.is_linear(free_mask(box)))
+        solution = source.solve(
+            options.settings, bounds, options.method == "auto" and source.is_linear(free_mask(bounds))
+        )
     except ShapeMismatch:
         return INVALID_ARRAYS
-    if not bears_out(model, traced, data, solution.params, solution.head.status, solution.head.flags):
-        return _solve(untraced(model), data, box, choices)
-    if solution.head.status == CONVERGED:
+    if not is_faithful(model, traced, data, solution.params, solution.outcome.status, solution.outcome.flags):
+        return _solve(untraced(model), data, bounds, options)
+    if solution.outcome.status == CONVERGED:
         call_last(model, traced, data, solution.params)
     return solution
 
 
 def solve_in_python(
-    model: Any, limits: np.ndarray, choices: Choices, x: Any, y: Any, params: Any, sigma: Any, cov: Any, stats: Any
+    model: Any, limits: np.ndarray, options: Options, x: Any, y: Any, params: Any, sigma: Any, cov: Any, stats: Any
 ) -> int:
     """What `solve_in_place` does in compiled code. ``limits`` are the lower and the upper bounds."""
     count, start = limits.shape[1], params.flatten()
@@ -55,18 +57,18 @@ def solve_in_python(
     try:
         data = read_data(x, y)
         data.sigma = None if sigma is None else np.broadcast_to(sigma.reshape(-1), y.size)
-        check_combination(data, choices)
+        check_combination(data, options)
     except ValueError:
         return INVALID_ARRAYS
-    solution = _solve(model, data, np.vstack([start, np.where(limits[0] < limits[1], limits, start)]), choices)
+    solution = _solve(model, data, np.vstack([start, np.where(limits[0] < limits[1], limits, start)]), options)
     if isinstance(solution, int):
         status, numbers = solution, (np.nan, np.nan, 0)
         if status == INVALID_ARRAYS:
             return status
     else:
-        head = solution.head
-        status = INDETERMINATE if head.status == CONVERGED and head.flags & UNDETERMINED else head.status
-        numbers = (head.chi2, head.dof, head.iterations)
+        outcome = solution.outcome
+        status = INDETERMINATE if outcome.status == CONVERGED and outcome.flags & UNDETERMINED else outcome.status
+        numbers = (outcome.chi2, outcome.dof, outcome.iterations)
     if stats is not None:
         stats.flat[:3] = numbers
     if cov is not None:
@@ -74,6 +76,6 @@ def solve_in_python(
     if status == CONVERGED and isinstance(solution, Solution):
         params.flat[:] = solution.params
         if cov is not None:
-            absolute = choices.has_absolute_errors(sigma is not None)
-            cov.flat[:] = scaled(solution.inverse, 1.0 if absolute else head.variance).reshape(-1)
+            absolute = options.has_absolute_errors(sigma is not None)
+            cov.flat[:] = scaled(solution.inverse, 1.0 if absolute else outcome.variance).reshape(-1)
     return status

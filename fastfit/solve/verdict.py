@@ -7,15 +7,15 @@ from typing import Any
 SIGNIFICANT = 30  # variances, by which a curve must beat a constant; the best of many spikes in noise gains less
 
 
-def is_significant(head: Any) -> bool:
-    return bool((head.spread - head.squares) * head.dof > SIGNIFICANT * head.squares)
+def is_significant(outcome: Any) -> bool:
+    return bool((outcome.spread - outcome.squares) * outcome.dof > SIGNIFICANT * outcome.squares)
 
 
-def explains_little(head: Any) -> bool:
+def explains_little(outcome: Any) -> bool:
     """Whether R² is below a tenth, or below a half and no more than chance would give."""
-    if not head.squares > 0.5 * head.spread > 0:
+    if not outcome.squares > 0.5 * outcome.spread > 0:
         return False
     # Outliers lower R² too, but they do not raise the robust variance.
-    if head.scale > 0 and not head.variance * head.dof > 0.1 * head.spread:
+    if outcome.scale > 0 and not outcome.variance * outcome.dof > 0.1 * outcome.spread:
         return False
-    return head.squares > 0.9 * head.spread or not is_significant(head)
+    return outcome.squares > 0.9 * outcome.spread or not is_significant(outcome)

@@ -9,7 +9,7 @@ import pytest
 import fastfit as ff
 from fastfit.models import decay
 
-REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text("utf-8")
+REFERENCE = (Path(__file__).parents[2] / "docs/reference.md").read_text("utf-8")
 TRUE, X = (100, 0.8, 10), np.linspace(0, 6, 60)
 Y = np.rint(decay(X, *TRUE) + np.random.default_rng(0).normal(0, 1, 60))
 ARRAYS = {"sigma": np.ones(60), "covariance": 0.3 ** abs(np.subtract.outer(range(60), range(60)))}

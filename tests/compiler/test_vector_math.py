@@ -5,14 +5,14 @@ import scipy.special
 
 from fastfit.backends.binding import source_of, trace_model
 from fastfit.evaluate.source import FITTED
-from fastfit.records.settings import Options
+from fastfit.records.settings import Settings
 
 SPECIAL = np.array([0.0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 5e-324, 1e-310, 1e308, -1e308, np.inf, -np.inf, np.nan])
 
 
 def compiled(function, *columns):
     traced = trace_model(lambda x, unused: function(*x), columns, 1, None)
-    return source_of(traced, columns[0].shape, [None] * 3).table(Options(), np.ones(1))[FITTED]
+    return source_of(traced, columns[0].shape, [None] * 3).table(Settings(), np.ones(1))[FITTED]
 
 
 def worst_ulps(found, exact_function, *columns):
@@ -106,7 +106,7 @@ def test_faddeeva_and_its_derivative_are_accurate_in_the_whole_plane():
 
     def part(name):
         traced = trace_model(lambda x, a: getattr(scipy.special.wofz(x[0] + a + 1j * x[1]), name), columns, 1, None)
-        return source_of(traced, z.shape, [None] * 3).table(Options(), np.zeros(1), True)[[FITTED, 0]]
+        return source_of(traced, z.shape, [None] * 3).table(Settings(), np.zeros(1), True)[[FITTED, 0]]
 
     columns = (z.real, z.imag)
     errors = abs((part("real") + 1j * part("imag")) / exact - 1)

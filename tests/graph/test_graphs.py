@@ -16,7 +16,7 @@ from fastfit.evaluate.program import program_for
 from fastfit.evaluate.source import FITTED
 from fastfit.graph.symmetry import sign_symmetries
 from fastfit.graph.trace import trace
-from fastfit.records.settings import Options
+from fastfit.records.settings import Settings
 
 X, PARAMS = np.array([-1.3, -0.41, 0.23, 0.87, 1.9]), np.array([0.71, -1.19, 1.57])
 SMOOTH = "exp expm1 sin cos tan sinh cosh tanh arctan arcsinh erf erfc".split()  # noqa: SIM905
@@ -61,7 +61,7 @@ def function_of(text, library=NUMPY):
 
 def compiled_table(model, x, params):
     source = source_of(trace(model, x, len(params), True), x.shape, [np.zeros(len(x)), None, None])
-    return source.table(Options(), np.array(params, float), True)
+    return source.table(Settings(), np.array(params, float), True)
 
 
 def check_against_mpmath(text):

@@ -11,7 +11,7 @@ import fastfit as ff
 from fastfit.backends.binding import source_of, trace_model
 from fastfit.evaluate.source import FITTED
 from fastfit.graph.tracer import UFUNCS
-from fastfit.records.settings import Options
+from fastfit.records.settings import Settings
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, -3.7, 800.0, -800.0, 1e-200, 1e200]
 PAIRS = np.array(list(itertools.product(SPECIAL, repeat=2))).T
@@ -37,7 +37,7 @@ FUNCTIONS = {
 
 def by_graph(function, *rows):
     traced = trace_model(lambda x, a: function(*x), rows, 1, None)
-    return source_of(traced, rows[0].shape, [None] * 3).row(Options(), np.ones(1), FITTED)
+    return source_of(traced, rows[0].shape, [None] * 3).row(Settings(), np.ones(1), FITTED)
 
 
 @pytest.mark.parametrize("name", REAL_UFUNCS | FUNCTIONS)

@@ -6,7 +6,7 @@ from scipy.optimize import lsq_linear
 
 import fastfit as ff
 from fastfit.backends import medians as quantiles
-from fastfit.records.settings import Options
+from fastfit.records.settings import Settings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -71,7 +71,7 @@ def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
 def test_a_source_refuses_a_column_of_another_length():
     source = ff.fit(ff.models.line, np.arange(9.0), np.arange(9.0) ** 2)._problem.source
     with pytest.raises(ValueError, match="does not list the 9 points"):
-        source.with_data(np.ones(5)).table(Options(), np.ones(2))
+        source.with_data(np.ones(5)).table(Settings(), np.ones(2))
 
 
 @pytest.mark.parametrize("period", [2, 6, 12, 24])

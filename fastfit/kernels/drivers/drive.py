@@ -4,7 +4,7 @@ import ctypes
 
 from ...compiler.build import kernel
 from ...compiler.primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
-from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, Settings, Solver
+from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, SettingsRecord, Solver
 from ...records.status import CONVERGED, RUNNING, SKIPPED
 from ..reduce.blocks import open_block
 from ..reduce.passes import new_block, reduce_points, sums_size
@@ -14,8 +14,8 @@ from ..solver.levenberg_marquardt import advance
 from ..solver.memory import begin, close_solver, open_solver, resume
 from ..solver.runaways import judge_suspect, try_next_suspect
 
-JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(Settings)
-new_settings = local(Settings)
+JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(SettingsRecord)
+new_settings = local(SettingsRecord)
 new_solver, new_job, outcome_at, column_at = local(Solver), local(Job), record_at(Outcome), record_at(Column)
 
 
@@ -127,7 +127,7 @@ def solve_pieces(job: Job) -> None:
 
 
 @kernel
-def copy_settings(original: Settings, settings: Settings) -> None:
+def copy_settings(original: SettingsRecord, settings: SettingsRecord) -> None:
     copy_bytes(original.address, settings.address, SETTINGS_SIZE)
 
 
@@ -147,7 +147,7 @@ def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers
     """Do a job on other contiguous data. ``numbers`` are the box and then the constants."""
     job = new_job()
     copy_job(original, job, 0)
-    job.points, job.box, job.constants, job.outcomes = points, numbers, numbers + 24 * job.count, outcome
+    job.points, job.bounds, job.constants, job.outcomes = points, numbers, numbers + 24 * job.count, outcome
     job.columns[OBSERVED].data, job.columns[SIGMA].data = y, sigma
     for k in range(job.inputs):
         job.columns[INPUTS + k].data = x + 8 * points * k

@@ -4,7 +4,22 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import call, matrix_at, release, vector_at
-from ...records.layouts import AT_BOUND, INPUTS, OBSERVED, SIGMA, UNDETERMINED, Column, Job, Outcome, Plan, Span, Vector
+from ...records.layouts import (
+    AT_BOUND,
+    INPUTS,
+    LOWER,
+    OBSERVED,
+    SIGMA,
+    START,
+    UNDETERMINED,
+    UPPER,
+    Column,
+    Job,
+    Outcome,
+    Plan,
+    Span,
+    Vector,
+)
 from ...records.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS
 from ..solver.covariance import covariance_of, outcome_size, params_of
 from .drive import copy_job, new_job, outcome_at
@@ -55,16 +70,20 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
         return INVALID_ARRAYS
     job, count = new_job(), plan.job.count
     spare = copy_job(plan.job, job, 24 * count + outcome_size(count))
-    job.points, job.box, job.outcomes = spans[Y].size, spare, spare + 24 * count
+    job.points, job.bounds, job.outcomes = spans[Y].size, spare, spare + 24 * count
     point_at(job.columns[OBSERVED], spans[Y], plan.reader)
     if spans[ERRORS].size > 0:
         point_at(job.columns[SIGMA], spans[ERRORS], plan.reader)
     for k in range(predictors):
         point_at(job.columns[INPUTS + k], spans[PREDICTORS + k], plan.reader)
-    box, limits = matrix_at(job.box, 3, count), matrix_at(plan.job.box, 3, count)
+    bounds, limits = matrix_at(job.bounds, 3, count), matrix_at(plan.job.bounds, 3, count)
     for j in range(count):
         value, fixed = item(spans[PARAMS], j)[0], limits[1, j] == limits[2, j]
-        box[0, j], box[1, j], box[2, j] = value, value if fixed else limits[1, j], value if fixed else limits[2, j]
+        bounds[START, j], bounds[LOWER, j], bounds[UPPER, j] = (
+            value,
+            value if fixed else limits[1, j],
+            value if fixed else limits[2, j],
+        )
 
     status, outcome = call(job.solver, job, 0, 1), outcome_at(job.outcomes)
     unsure = outcome.flags & UNDETERMINED != 0 or is_held_blindly(job, outcome)

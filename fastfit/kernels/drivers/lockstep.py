@@ -54,7 +54,7 @@ def open_lockstep(group: Lockstep, job: Job) -> None:
     group.memory = allocate(8 * (size + 8))
     rows = matrix_at((group.memory + 63) & -64, height + 1, LANES)
     group.notes, group.state = rows, matrix_at(rows[NOTES].address, PARAMS + 2 * count, LANES)
-    group.box = matrix_at(rows[NOTES + PARAMS + 2 * count].address, 3 * count, LANES)
+    group.bounds = matrix_at(rows[NOTES + PARAMS + 2 * count].address, 3 * count, LANES)
     group.work = matrix_at(rows[NOTES + PARAMS + 5 * count].address, 2 * count, LANES)
     group.system = matrix_at(rows[NOTES + PARAMS + 7 * count].address, (count + 1) * (count + 1), LANES)
     group.points = matrix_at(rows[height].address, columns + 1, LANES * job.points)
@@ -76,12 +76,12 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
         values, target = block.weights if k == columns else source(block, k), group.points[k]
         for i in range(job.points if wanted else 0):
             target[i * LANES + lane] = values[i]
-    box, dof = vector_at(job.box + row * job.box_stride, 3 * count), block.used
+    bounds, dof = vector_at(job.bounds + row * job.bounds_stride, 3 * count), block.used
     for j in range(3 * count):
-        group.box[j, lane] = box[j]
+        group.bounds[j, lane] = bounds[j]
     for j in range(count):
-        group.state[PARAMS + j, lane], group.state[PARAMS + count + j, lane] = box[j], 0.0
-        dof -= box[count + j] < box[2 * count + j]
+        group.state[PARAMS + j, lane], group.state[PARAMS + count + j, lane] = bounds[j], 0.0
+        dof -= bounds[count + j] < bounds[2 * count + j]
     group.state[ITERATIONS, lane] = group.state[RADIUS, lane] = group.state[LAST_GAIN, lane] = 0.0
     group.notes[ROW, lane], group.notes[DOF, lane], group.notes[GAIN, lane] = row, dof if dof > 1.0 else 1.0, 0.0
 
@@ -124,7 +124,7 @@ def eliminate(group: Lockstep, job: Job) -> Floats:
     for j in range(count):
         store(work[count + j], 0, get(system, j * side + j))
     for j in range(count):
-        pivot, free = get(system, j * side + j), get(group.box, count + j) < get(group.box, 2 * count + j)
+        pivot, free = get(system, j * side + j), get(group.bounds, count + j) < get(group.bounds, 2 * count + j)
         inverse = where(free, where(pivot > 100.0 * GRAM_LIMIT * get(work, count + j), 1.0 / pivot, math.nan), 0.0)
         store(work[j], 0, get(system, count * side + j) * inverse)
         gain = fma(get(work, j), get(system, count * side + j), gain)
@@ -148,7 +148,7 @@ def record_step(group: Lockstep, job: Job, taken: Floats) -> None:
     put_where(taken, state, LAST_GAIN, get(group.notes, GAIN))
     put_where(taken, state, RADIUS, 2.0 * get(group.notes, LENGTH))
     for j in range(job.count):
-        put_where(taken, state, PARAMS + j, get(group.box, j))
+        put_where(taken, state, PARAMS + j, get(group.bounds, j))
 
 
 @kernel
@@ -156,7 +156,7 @@ def reach(group: Lockstep, job: Job) -> Floats:
     """The length of the last step, by the parameters' effects at its end."""
     square = spread(0.0)
     for j in range(job.count):
-        step = get(group.box, j) - get(group.state, PARAMS + j)
+        step = get(group.bounds, j) - get(group.state, PARAMS + j)
         square = fma(get(group.system, j * (job.count + 2)) * step, step, square)
     return root(square)
 
@@ -164,7 +164,7 @@ def reach(group: Lockstep, job: Job) -> Floats:
 @kernel
 def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     """Move each lane's trial point, and note which lanes can go on."""
-    count, notes, state, box = job.count, group.notes, group.state, group.box
+    count, notes, state, bounds = job.count, group.notes, group.state, group.bounds
     fresh = get(notes, GAIN) == 0.0
     going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= 0.25 * get(notes, GAIN), 1.0, 0.0))
     going = where(fresh, 1.0, where(reach(group, job) <= OVERREACH * get(notes, LENGTH), going, 0.0))
@@ -172,15 +172,15 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     gain = eliminate(group, job)
     length, size = spread(0.0), spread(0.0)
     for j in range(count):
-        value, step, square = get(box, j), get(group.work, j), get(group.work, count + j)
-        lower, upper, metric = get(box, count + j), get(box, 2 * count + j), get(state, PARAMS + count + j)
+        value, step, square = get(bounds, j), get(group.work, j), get(group.work, count + j)
+        lower, upper, metric = get(bounds, count + j), get(bounds, 2 * count + j), get(state, PARAMS + count + j)
         metric = where(square > metric, square, metric)
         put_where(going, state, PARAMS + count + j, metric)
         length, size = fma(metric * step, step, length), fma(metric * value, value, size)
         inside = where(value + step > lower, where(value + step < upper, 1.0, 0.0), 0.0)
         inside = where(magnitude(step) <= LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
         going *= where(lower < upper, where(value > lower, where(value < upper, inside, 0.0), 0.0), 1.0)
-        store(box[j], 0, value + step)
+        store(bounds[j], 0, value + step)
     length = root(length)
     going = where(length <= 1.1 * where(fresh, FIRST_REACH * root(size), get(state, RADIUS)), going, 0.0)
     going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
@@ -236,7 +236,7 @@ def solve_in_lockstep(job: Job, kernels: int) -> None:
     open_solver(solver, job)
     open_block(block, job, job.points)
     open_block(wide, job, job.points * LANES)
-    wide.params = group.box.address
+    wide.params = group.bounds.address
     solve_together(group, solver, block, wide, kernels)
     release(wide.memory)
     release(block.memory)

@@ -29,13 +29,15 @@ from ...records.layouts import (
     ABSOLUTE,
     INPUTS,
     LEVENBERG_MARQUARDT,
+    LOWER,
     SMALLEST_SAMPLE,
     SQUARED,
     TRUNCATED,
     UNDETERMINED,
+    UPPER,
     Job,
     Outcome,
-    Settings,
+    SettingsRecord,
 )
 from ...records.status import CONVERGED, SKIPPED
 from ..reduce.blocks import load_block, open_block
@@ -47,7 +49,7 @@ LARGEST_SHARE = 0.25  # of one point, in the squares of a parameter's effect on 
 
 
 @kernel
-def sample_size(settings: Settings, count: int, points: int) -> int:
+def sample_size(settings: SettingsRecord, count: int, points: int) -> int:
     """The points in each sample, or 0 if samples would not pay."""
     size = whole_part(larger(larger(1.0 * fewer(points >> 7, 4096), 1.0 * SMALLEST_SAMPLE), 32.0 * count))
     plain = settings.method == LEVENBERG_MARQUARDT and settings.loss != TRUNCATED and settings.max_iterations >= 50
@@ -76,7 +78,7 @@ def judge_samples(job: Job, first: Outcome, second: Outcome) -> int:
         a, b = params_of(first, count)[j], params_of(second, count)[j]
         one, other = covariance_of(first, count)[j, j], covariance_of(second, count)[j, j]
         alike &= abs(one - other) <= smaller(one, other) and agree(first, second, count, j, a, b)
-        vector_at(job.box, count)[j] = 0.5 * (a + b)
+        vector_at(job.bounds, count)[j] = 0.5 * (a + b)
     return alike or is_convex(job)
 
 
@@ -86,7 +88,7 @@ def bears_out(job: Job, first: Outcome, second: Outcome, whole: Outcome) -> int:
     count, typical = job.count, (first.cost + second.cost) / (first.used + second.used)
     expected = job.settings.loss != SQUARED or whole.cost <= 1.5 * typical * whole.used + 1e-24 * whole.spread
     for j in range(count):
-        expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.box, count)[j])
+        expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.bounds, count)[j])
     return is_convex(job) or (expected and whole.status == CONVERGED)
 
 
@@ -112,9 +114,9 @@ def draw(job: Job, row: int, number: int, sample: Job, room: int) -> None:
 def sees_the_start(sample: Job) -> bool:
     """Whether each parameter acts on many of the sample's points at the start. A narrow peak falls between them."""
     block, count, seen = new_block(), sample.count, True
-    box, notes = matrix_at(sample.box, 3, count), matrix_at(allocate(16 * count * LANES), 2 * count, LANES)
+    bounds, notes = matrix_at(sample.bounds, 3, count), matrix_at(allocate(16 * count * LANES), 2 * count, LANES)
     open_block(block, sample, sample.points)
-    block.params = sample.box
+    block.params = sample.bounds
     for first in range(0, sample.points, block.capacity):
         load_block(block, sample, 0, first, fewer(block.capacity, sample.points - first), 0)
         call(sample.model, block)
@@ -129,7 +131,7 @@ def sees_the_start(sample: Job) -> bool:
             store(notes[count + j], 0, top)
     for j in range(count):
         few = where(load(notes[count + j], 0) < LARGEST_SHARE * total(load(notes[j], 0)), 0.0, 1.0)
-        seen &= total(few) == 0.0 or box[1, j] == box[2, j]
+        seen &= total(few) == 0.0 or bounds[LOWER, j] == bounds[UPPER, j]
     release(notes.address)
     release(block.memory)
     return seen
@@ -142,7 +144,7 @@ def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> 
     copy_settings(job.settings, rough)
     rough.tolerance, rough.max_iterations, rough.with_errors = larger(rough.tolerance, 0.05), 200, 1
     sample.settings, sample.points, sample.outcomes = rough, size, outcome.address
-    sample.box, sample.skip, sample.systems, sample.sampler = job.box + row * job.box_stride, 0, 0, 0
+    sample.bounds, sample.skip, sample.systems, sample.sampler = job.bounds + row * job.bounds_stride, 0, 0, 0
     draw(job, row, number, sample, room)
     outcome.status = SKIPPED
     if is_convex(job) or sees_the_start(sample):
@@ -166,10 +168,10 @@ def solve_sampled(job: Job, row: int) -> int:
     if size == 0 or is_skipped(job, row):
         return 0
     near, stride = new_job(), outcome_size(count)
-    near.box = copy_job(job, near, 24 * count + 2 * stride)
-    near.box_stride = near.sampler = 0
-    copy_bytes(job.box + row * job.box_stride, near.box, 24 * count)
-    first, second = outcome_at(near.box + 24 * count), outcome_at(near.box + 24 * count + stride)
+    near.bounds = copy_job(job, near, 24 * count + 2 * stride)
+    near.bounds_stride = near.sampler = 0
+    copy_bytes(job.bounds + row * job.bounds_stride, near.bounds, 24 * count)
+    first, second = outcome_at(near.bounds + 24 * count), outcome_at(near.bounds + 24 * count + stride)
     fit_sample(job, row, 0, size, first)
     fit_sample(job, row, 1, size, second)
     done = judge_samples(near, first, second)

@@ -139,7 +139,7 @@ def score(trials: Trials, block: Block, sizes: Vector, params: Vector, bound: fl
 def refit(trials: Trials, whole: Job, start: Vector, threshold: float, steps: int) -> int:
     """Minimise the truncated square, into the job's outcome."""
     whole.settings.scale, whole.settings.max_iterations = threshold, steps
-    copy(start, vector_at(whole.box, whole.count), whole.count)
+    copy(start, vector_at(whole.bounds, whole.count), whole.count)
     return call(trials.solver, whole, 0, 1)
 
 
@@ -172,8 +172,8 @@ def open_job(trials: Trials, job: Job, points: int) -> int:
     count = trials.job.count
     extra = 24 * count + outcome_size(count)
     spare = copy_job(trials.job, job, extra + 8 * points * (INPUTS + trials.job.inputs))
-    copy_bytes(trials.job.box, spare, 24 * count)
-    job.box, job.outcomes = spare, spare + 24 * count
+    copy_bytes(trials.job.bounds, spare, 24 * count)
+    job.bounds, job.outcomes = spare, spare + 24 * count
     return spare + extra
 
 
@@ -201,7 +201,7 @@ def run_trials(trials: Trials, queue: Queue) -> None:
         for trial in range(piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)):
             guided = found if trial & 2 else 0
             draw_sample(trials, trials.first + trial, minimal, sizes, outliers, guided)
-            copy(starts[trial], vector_at(minimal.box, count), count)
+            copy(starts[trial], vector_at(minimal.bounds, count), count)
             if call(trials.solver, minimal, 0, 1) == CONVERGED:
                 report[USABLE] += (outcome.flags & UNDETERMINED) == 0
             else:  # noise can leave no curve that passes through a sample, and one within the threshold serves as well

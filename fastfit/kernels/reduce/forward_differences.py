@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import fma, larger, load, local, release, smaller, spread, store, total, vector_at, where
-from ...records.difference_rows import AHEAD, LOST, LOWER, REACH, SHARE, STEP, UPPER, WRONG
+from ...records.difference_rows import AHEAD, LEAST, LOST, MOST, REACH, SHARE, STEP, WRONG
 from ...records.layouts import GRADIENT, MEDIAN, Request, Solver, Steps, Vector
 from .blocks import open_block
 from .passes import new_block, reduce_points
@@ -56,7 +56,7 @@ def judge_steps(steps: Steps, params: Vector, level: float, signal: float) -> in
         if LOST * rounding < effect < math.inf and 0.01 * ideal < step < 100.0 * ideal:
             state[STEP, j] = ideal
             steps.error = larger(steps.error, rounding / effect + effect / signal)
-        elif state[LOWER, j] < state[UPPER, j]:
+        elif state[LEAST, j] < state[MOST, j]:
             state[WRONG, j] = 1.0
             wrong += 1
     return wrong
@@ -68,7 +68,7 @@ def take_differences(steps: Steps, params_at: int) -> int:
     state, table, count, size = steps.state, steps.table, steps.state.stride, steps.table.stride
     params, values, used = vector_at(params_at, count), table[count], vector_at(steps.used, size)
     for j in range(count):
-        row, free, scale = table[j], state[LOWER, j] < state[UPPER, j], 1.0 / (state[AHEAD, j] - params[j])
+        row, free, scale = table[j], state[LEAST, j] < state[MOST, j], 1.0 / (state[AHEAD, j] - params[j])
         for i in range(0, size, LANES):
             store(row, i, (load(row, i) - load(values, i)) * scale if free else spread(0.0))
         state[SHARE, j] = distance(row, 0.0, values, used)

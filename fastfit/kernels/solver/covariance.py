@@ -5,7 +5,19 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import integers_at, larger, matrix_at, vector_at, whole_part
-from ...records.layouts import AT_BOUND, POISSON, SQUARED, UNDETERMINED, Integers, Matrix, Outcome, Solver, Vector
+from ...records.layouts import (
+    AT_BOUND,
+    LOWER,
+    POISSON,
+    SQUARED,
+    UNDETERMINED,
+    UPPER,
+    Integers,
+    Matrix,
+    Outcome,
+    Solver,
+    Vector,
+)
 from ...records.status import CONVERGED
 from ..reduce.passes import less_dot, system_of
 from .memory import unit_variance
@@ -172,7 +184,7 @@ def rounding_error(solver: Solver) -> float:
 def is_constrained(solver: Solver) -> bool:
     constrained = solver.settings.ridge + solver.settings.lasso > 0.0
     for j in range(solver.count):
-        constrained |= solver.box[1, j] > -math.inf or solver.box[2, j] < math.inf
+        constrained |= solver.bounds[LOWER, j] > -math.inf or solver.bounds[UPPER, j] < math.inf
     return constrained
 
 
@@ -183,10 +195,12 @@ def choose_signs(solver: Solver, row: int, outcome: Outcome) -> None:
     A parameter's vote is its weight in that choice. A negative vote asks for a positive value.
     """
     count, job = solver.count, solver.job
-    params, start = params_of(outcome, count), vector_at(job.box + row * job.box_stride, count)
-    mirrors = matrix_at(job.mirrors + 8, whole_part(vector_at(job.mirrors, 1)[0]) if job.mirrors else 0, count)
-    for m in range(mirrors.height):
-        votes, balance = mirrors[m], 0.0
+    params, start = params_of(outcome, count), vector_at(job.bounds + row * job.bounds_stride, count)
+    symmetries = matrix_at(
+        job.symmetries + 8, whole_part(vector_at(job.symmetries, 1)[0]) if job.symmetries else 0, count
+    )
+    for m in range(symmetries.height):
+        votes, balance = symmetries[m], 0.0
         for j in range(count):
             if votes[j] != 0.0:
                 wanted = 1.0 if votes[j] < 0.0 else math.copysign(votes[j], start[j]) if start[j] else 1e-3 * votes[j]
@@ -221,7 +235,7 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
         value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
         params[j] = value
         pressed = value == lower or value == upper or (solver.edge.followed != 0 and solver.normals[0, j] != 0.0)
-        flags[j] = solver.flags[j] | (AT_BOUND if pressed and solver.box[1, j] < solver.box[2, j] else 0)
+        flags[j] = solver.flags[j] | (AT_BOUND if pressed and solver.bounds[LOWER, j] < solver.bounds[UPPER, j] else 0)
     if solver.settings.with_errors:
         write_covariance(solver, outcome)
     if status == CONVERGED:

@@ -9,7 +9,7 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger
-from ...records.layouts import QR, Solver, Sums
+from ...records.layouts import LOWER, QR, UPPER, Solver, Sums
 from ..reduce.drift import NUDGE
 from ..reduce.passes import system_of
 
@@ -46,7 +46,7 @@ def has_drifted(solver: Solver, j: int, share: float) -> bool:
     """Whether a free parameter's fresh column drifted by more than that share."""
     count, fresh = solver.count, solver.fresh
     square = column_square(fresh, count, solver.request.kind == QR, j)
-    return solver.box[1, j] < solver.box[2, j] and system_of(fresh, count)[j, count] > share * square
+    return solver.bounds[LOWER, j] < solver.bounds[UPPER, j] and system_of(fresh, count)[j, count] > share * square
 
 
 @kernel
@@ -78,7 +78,7 @@ def slope_error(solver: Solver) -> float:
     """The relative error of the derivatives. Where the solver is stuck, it goes by what it has measured."""
     share, system = 0.0, system_of(solver.current, solver.count)
     for j in range(solver.count if solver.lenient and solver.examined else 0):
-        if solver.box[1, j] < solver.box[2, j] and solver.squares[j] > 0.0:
+        if solver.bounds[LOWER, j] < solver.bounds[UPPER, j] and solver.squares[j] > 0.0:
             share = larger(share, system[j, solver.count] / solver.squares[j])
     return larger(solver.settings.slope_error, math.sqrt(share) / NUDGE)
 

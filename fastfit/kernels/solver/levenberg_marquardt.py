@@ -9,7 +9,7 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import call, larger, smaller
-from ...records.layouts import GRADIENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
+from ...records.layouts import GRADIENT, GRAM, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, START, Solver
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 from .covariance import invert, is_running_away
 from .digits import is_leap, slope_error
@@ -59,7 +59,7 @@ def take_last_step(solver: Solver) -> int:
     lands = False
     place_trial(solver)
     for j in range(solver.count):
-        unsafe |= abs(solver.step[j]) > SHORT * larger(abs(solver.params[j]), abs(solver.box[0, j]))
+        unsafe |= abs(solver.step[j]) > SHORT * larger(abs(solver.params[j]), abs(solver.bounds[START, j]))
         lands |= solver.trial[j] != solver.params[j] and solver.held[j] == BLOCKED
     if unsafe and not (solver.job.linear and solver.request.loss != POISSON):
         worthless = solver.gain <= 4.0 * solver.noise + CLOSE_ENOUGH * unit_variance(solver)

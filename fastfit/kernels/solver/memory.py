@@ -16,7 +16,7 @@ from ...compiler.primitives import (
     vector_at,
     whole_part,
 )
-from ...records.layouts import GRAM, SQUARED, Edge, Job, Request, Solver, Vector
+from ...records.layouts import GRAM, LOWER, SQUARED, START, UPPER, Edge, Job, Request, Solver, Vector
 from ...records.scaling import Scaling
 from ...records.status import INVALID_START, RUNNING
 from ..reduce.blocks import padded
@@ -76,10 +76,10 @@ def copy(source: Vector, target: Vector, count: int) -> None:
 def begin(solver: Solver, row: int) -> int:
     """Take the start and the bounds of one row, and ask for the first pass."""
     count, request, status = solver.count, solver.request, RUNNING
-    box = solver.box = matrix_at(solver.job.box + row * solver.job.box_stride, 3, count)
+    bounds = solver.bounds = matrix_at(solver.job.bounds + row * solver.job.bounds_stride, 3, count)
     solver.free = 0
     for j in range(count):
-        value, lower, upper = box[0, j], box[1, j], box[2, j]
+        value, lower, upper = bounds[START, j], bounds[LOWER, j], bounds[UPPER, j]
         solver.params[j] = solver.trial[j] = value
         solver.lower[j], solver.upper[j], solver.metric[j], solver.flags[j] = lower, upper, 0.0, 0
         solver.free += lower < upper

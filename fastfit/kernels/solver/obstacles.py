@@ -8,7 +8,7 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, smaller
-from ...records.layouts import POISSON, Solver
+from ...records.layouts import LOWER, POISSON, START, UPPER, Solver
 from ..reduce.passes import system_of
 from .memory import copy, rounding, unit_variance
 from .step import MOVING, factorize, find_descent, forward, hold_at_bounds, is_short, place_trial, project
@@ -83,7 +83,7 @@ def find_kink(solver: Solver) -> bool:
 @kernel
 def size_of(solver: Solver, j: int) -> float:
     """A parameter's size, for choosing a move. One that is zero, as its start was, has only its error."""
-    size = larger(abs(solver.params[j]), abs(solver.box[0, j]))
+    size = larger(abs(solver.params[j]), abs(solver.bounds[START, j]))
     return size if size or not solver.metric[j] else math.sqrt(unit_variance(solver) / solver.metric[j])
 
 
@@ -169,8 +169,8 @@ def lift_constraints(solver: Solver) -> bool:
     tiny = tiny_gain(solver)
     if solver.arrival - solver.objective <= larger(1e-3 * tiny, rounding(solver)):
         return False
-    copy(solver.box[1], solver.lower, solver.count)
-    copy(solver.box[2], solver.upper, solver.count)
+    copy(solver.bounds[LOWER], solver.lower, solver.count)
+    copy(solver.bounds[UPPER], solver.upper, solver.count)
     solver.obstructed, solver.rejections, solver.kinks = 0, 0, solver.edge.followed
     solver.unevaluated = solver.last_gain = slope = 0.0
     find_descent(solver)

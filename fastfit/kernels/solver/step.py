@@ -4,7 +4,7 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, smaller
-from ...records.layouts import Solver, Vector
+from ...records.layouts import START, Solver, Vector
 from ..reduce.blocks import padded
 from ..reduce.passes import absorb, less_dot, system_of
 from .digits import slope_error
@@ -207,7 +207,7 @@ def is_short(solver: Solver, share: float) -> bool:
     """Whether no parameter moves by more than that share of its size. One with little effect can leap anywhere."""
     short = True
     for j in range(solver.count):
-        start = solver.box[0, j]
+        start = solver.bounds[START, j]
         short &= start == 0.0 or abs(solver.step[j]) <= share * larger(abs(solver.params[j]), abs(start))
     return short
 

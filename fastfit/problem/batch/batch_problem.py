@@ -12,7 +12,7 @@ import numpy as np
 from ...backends.binding import Binding
 from ...backends.local import CompiledSource
 from ...inference.global_row import Whole
-from ...records.layouts import INPUTS
+from ...records.layouts import INPUTS, LOWER, START, UPPER
 from ..arrays import as_real, describe_places, with_nan
 from ..data import read_data
 from ..diagnosis import check_values, rules_for, screen
@@ -56,8 +56,8 @@ class BatchProblem:
         sigma, sigma_x = self.units.sigma(sigma), self.units.sigma_x(sigma_x)
         parameters = read_start(self.model, p0, keywords, None if self.units is NO_UNITS else self.units)
         self.names = parameters.names
-        self.choices = read_options(keywords, self.model, self.names)
-        if self.choices.validated:
+        self.options = read_options(keywords, self.model, self.names)
+        if self.options.validated:
             raise ValueError("'cv' chooses a penalty for one data set; give the rows of a batch a number")
         self.lazy = is_lazy(y)
         self._read_y(y, axis)
@@ -65,7 +65,7 @@ class BatchProblem:
         self._read_x(x)
         self.sigma_x = None if sigma_x is None else self._read_sigma_x(sigma_x)
         self.skip = None if where is None else self._read_where(where)
-        self._read_boxes(parameters)
+        self._read_row_bounds(parameters)
         self._bind()
 
     def __copy__(self) -> BatchProblem:
@@ -137,7 +137,7 @@ class BatchProblem:
             self.stacked = True  # a grid, as from np.indices
             arrays = [(row, None if mask is None else mask[index]) for index, row in enumerate(whole)]
         self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
-        if self.choices.options.omit_nan:
+        if self.options.settings.omit_nan:
             self.masks += [np.isnan(row) for row in self.predictors if type(row) is not Rows and np.isnan(row).any()]
         # A model that ravels a grid, or is given it ravelled, sees the same shape as in `fit`.
         ravelled = all(values.shape == (layout.points,) for values, _ in arrays)
@@ -150,7 +150,7 @@ class BatchProblem:
             raise TypeError(f"where must hold True or False for each row, not {chosen.dtype.name} values")
         return self.layout.per_row(~chosen, "where")
 
-    def _read_boxes(self, parameters: Parameters) -> None:
+    def _read_row_bounds(self, parameters: Parameters) -> None:
         self.parameters = parameters
         self.entries: list[list[Any]] = [list(row) for row in parameters.rows]
         own = False
@@ -158,16 +158,16 @@ class BatchProblem:
             for index, value in enumerate(row):
                 if type(value) is not float:
                     row[index], own = self.layout.per_row(value.copy(), f"{side} for {self.names[index]}"), True
-        self.shared_box = None if own else parameters.box()
+        self.shared_bounds = None if own else parameters.bounds()
 
-    def _usable_box(self) -> np.ndarray:
+    def _usable_bounds(self) -> np.ndarray:
         """A box at whose start the model may be called."""
-        if self.shared_box is not None:
-            return self.shared_box.copy()
+        if self.shared_bounds is not None:
+            return self.shared_bounds.copy()
         for rows in self.slabs():
-            boxes = self.boxes(rows)
-            if (usable := has_usable_start(boxes)).any():
-                return boxes[usable.argmax()].copy()
+            row_bounds = self.row_bounds(rows)
+            if (usable := has_usable_start(row_bounds)).any():
+                return row_bounds[usable.argmax()].copy()
         return np.array([self.parameters.placeholders()] * 3)
 
     def _bind(self) -> None:
@@ -183,7 +183,7 @@ class BatchProblem:
                 template = self._bind_template(row)
             self.model = template.model
             if any(map(self._may_have_lazy_gaps, self.predictors)):
-                self.model = around_unseen_gaps(self.model, template.data, template.box[0])
+                self.model = around_unseen_gaps(self.model, template.data, template.bounds[START])
             if own_x and type(self.model) is Gapped:  # a graph that counted one row's points does not suit another
                 symbolic = symbolic and self.model.way is Way.REPLACED
         source = template.source
@@ -194,7 +194,7 @@ class BatchProblem:
 
     def _may_have_lazy_gaps(self, row: Any) -> bool:
         lazy = type(row) is Rows and is_lazy(row.given)
-        return lazy and (self.choices.options.omit_nan or np.ma.isMaskedArray(row.given._meta))
+        return lazy and (self.options.settings.omit_nan or np.ma.isMaskedArray(row.given._meta))
 
     def _masks_all_gaps(self) -> bool:
         """Whether every point at which the shared x is not finite is left out of all the rows."""
@@ -207,18 +207,18 @@ class BatchProblem:
         probe.y, probe.skip, probe.masks = ones, None, [mask for mask in self.masks if type(mask) is not Rows]
         probe.sigma = ones if type(self.sigma) is Rows else self.sigma
         probe.sigma_x = self.sigma_x and [ones] * len(self.sigma_x)
-        data, box = probe.data(row), self._usable_box()
-        check_combination(data, self.choices)
+        data, bounds = probe.data(row), self._usable_bounds()
+        check_combination(data, self.options)
         own_x = any(type(row) is Rows for row in self.predictors)
-        if not (self.masks or self.lazy or self.choices.options.omit_nan):
+        if not (self.masks or self.lazy or self.options.settings.omit_nan):
             judged = copy.copy(data)
             judged.x = None if own_x else data.x
-            check_values(judged, self.choices.options)
+            check_values(judged, self.options.settings)
         data.sigma = None if data.sigma is None else ones
-        may_have_gaps = own_x or self.masks or self.lazy or self.choices.options.omit_nan
-        model = around_gaps(self.model, data, box[0]) if may_have_gaps else self.model
-        binding = bind_checked(model, data, box[0], self.choices, screened=False)
-        self.template = Problem(model, data, self.parameters, box, self.choices, binding)
+        may_have_gaps = own_x or self.masks or self.lazy or self.options.settings.omit_nan
+        model = around_gaps(self.model, data, bounds[START]) if may_have_gaps else self.model
+        binding = bind_checked(model, data, bounds[START], self.options, screened=False)
+        self.template = Problem(model, data, self.parameters, bounds, self.options, binding)
         self.linear = self.template.linear
         return self.template
 
@@ -243,7 +243,7 @@ class BatchProblem:
         per_point = (self.y, self.sigma, *self.masks, *self.predictors, *(self.sigma_x or ()))
         return [item for item in (*per_point, self.skip, *chain(*self.entries)) if type(item) is Rows]
 
-    def hollow(self) -> BatchProblem:
+    def without_rows(self) -> BatchProblem:
         """A copy that holds nothing for each row, for `filled` to complete."""
         other = self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
         other.labels = other.coordinates = None
@@ -279,24 +279,26 @@ class BatchProblem:
     def slabs(self, copied: int = 0) -> Iterator[slice]:
         """Stretches of rows, short enough that what is copied stays small: the caller's values for a row, and these."""
         copied += sum(rows.width for rows in self.varying() if rows.flat is None)
-        copied += 3 * len(self.names) * (self.shared_box is None)
+        copied += 3 * len(self.names) * (self.shared_bounds is None)
         copied += self.layout.points * (len(self.masks) > 1 or self.sigma_x is not None)
         size = min(SLAB_ROWS, SLAB_VALUES // max(copied, 1)) or 1
         return (slice(first, min(first + size, self.layout.rows)) for first in range(0, self.layout.rows, size))
 
-    def boxes(self, rows: Selection) -> np.ndarray:
+    def row_bounds(self, rows: Selection) -> np.ndarray:
         number = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        if self.shared_box is not None:
-            box = self.shared_box
-            repeated = np.ndarray((number, *box.shape), float, box, 0, (0, *box.strides))  # a quick `broadcast_to`
+        if self.shared_bounds is not None:
+            bounds = self.shared_bounds
+            repeated = np.ndarray(
+                (number, *bounds.shape), float, bounds, 0, (0, *bounds.strides)
+            )  # a quick `broadcast_to`
             repeated.setflags(write=False)
             return repeated
-        boxes = np.empty((number, 3, len(self.names)))
+        row_bounds = np.empty((number, 3, len(self.names)))
         for side, entries in enumerate(self.entries):
             for index, entry in enumerate(entries):
-                boxes[:, side, index, None] = take(entry, rows)
-        np.copyto(boxes[:, 0], boxes[:, 1], where=boxes[:, 1] == boxes[:, 2])
-        return boxes
+                row_bounds[:, side, index, None] = take(entry, rows)
+        np.copyto(row_bounds[:, START], row_bounds[:, LOWER], where=row_bounds[:, LOWER] == row_bounds[:, UPPER])
+        return row_bounds
 
     def wanted(self, rows: slice | None = None) -> np.ndarray:
         """For each row, whether ``where`` asks for it."""
@@ -326,7 +328,7 @@ class BatchProblem:
             errors = take(errors, rows)
             columns[index] = np.where(errors < 0, np.inf, errors) if errors.ndim > 1 else errors  # inf is invalid
         source = single.with_columns(columns, single.points)
-        source.threads = self.choices.threads
+        source.threads = self.options.threads
         return source
 
     def data(self, index: int) -> Data:
@@ -347,7 +349,7 @@ class BatchProblem:
 
     def is_valid(self, index: int) -> bool:
         try:
-            check_values(self.data(index), self.choices.options)
+            check_values(self.data(index), self.options.settings)
         except ValueError:
             return False
         return True
@@ -360,7 +362,7 @@ class BatchProblem:
             part = slice(first, min(first + step, rows.stop))
             data = Data(tuple(take(row, part) for row in self.predictors), self.y.take(part), (), False)
             data.sigma, suspect = take(self.sigma, part), np.full(len(data.y), self.sigma_x is not None)
-            for _, values, is_bad, _ in rules_for(data, self.choices.options):
+            for _, values, is_bad, _ in rules_for(data, self.options.settings):
                 if values is not None:
                     suspect |= is_bad(values).any(axis=-1)
             for row in (first + suspect.nonzero()[0]).tolist():
@@ -369,20 +371,23 @@ class BatchProblem:
 
     def _bind_row(self, model: Any, data: Data, start: np.ndarray, valid: bool) -> Binding:
         """A row that is not ``together``. A model that could not be traced is not tried again."""
-        template, choices = self.template, self.choices
+        template, options = self.template, self.options
         assert template is not None
         if template.traced is not None:
-            return bind_checked(model, data, start, choices, valid)
-        if valid and choices.options.omit_nan:
-            screen(data, choices.options)
-        return bind_interpreted(model, data, len(self.names), choices.jac, template.reason)
+            return bind_checked(model, data, start, options, valid)
+        if valid and options.settings.omit_nan:
+            screen(data, options.settings)
+        return bind_interpreted(model, data, len(self.names), options.jac, template.reason)
 
     def row(self, index: int, valid: bool = False) -> Problem:
         """One row as a problem of its own. ``valid`` says that its data are known to be."""
         rows = slice(index, index + 1)
         if self.lazy:
             return self._fetched(rows).row(0)
-        data, box = self.data(index), (self.boxes(rows)[0] if self.shared_box is None else self.shared_box).copy()
+        data, bounds = (
+            self.data(index),
+            (self.row_bounds(rows)[0] if self.shared_bounds is None else self.shared_bounds).copy(),
+        )
         assert self.template is not None
         model = self.model
         if self.together:
@@ -390,12 +395,15 @@ class BatchProblem:
             source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
             binding = Binding(source, self.template.traced, "")
         else:
-            start, valid = box[0] if has_usable_start(box) else self.template.box[0], valid or self.is_valid(index)
+            start, valid = (
+                bounds[START] if has_usable_start(bounds) else self.template.bounds[START],
+                valid or self.is_valid(index),
+            )
             keeps_gaps_out = type(model) is Gapped  # as the template showed that it must
-            model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.choices.options)
+            model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.options.settings)
             binding = self._bind_row(model, data, start, valid)
         data.copied &= self.copied
-        return Problem(model, data, self.parameters, box, self.choices, binding, self.template.free_values)
+        return Problem(model, data, self.parameters, bounds, self.options, binding, self.template.free_values)
 
     @property
     def refers_to_x(self) -> bool:
@@ -404,6 +412,6 @@ class BatchProblem:
 
     def without_data(self) -> BatchProblem:
         """What a pickle keeps of a large batch."""
-        bare = self.hollow()
+        bare = self.without_rows()
         bare.y, bare.labels, bare.coordinates = None, self.labels, self.coordinates
         return bare

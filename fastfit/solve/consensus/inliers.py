@@ -14,11 +14,11 @@ import numpy as np
 from ...backends.local import CompiledSource
 from ...problem.diagnosis import check_values
 from ...problem.options import positive, whole
-from ...problem.pipeline import Problem, pose
+from ...problem.pipeline import Problem, read_problem
 from ...problem.quantities import unwrap
 from ...problem.units import NO_UNITS
 from ...records.errors import FitWarning
-from ...records.layouts import POISSON
+from ...records.layouts import LOWER, POISSON, START
 from ...records.status import CONVERGED, INVALID_DATA, NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
 from ...results.result import Result
 from ..linear import has_better_basis, in_chebyshev_basis, solve_plainly
@@ -89,14 +89,14 @@ def ransac(
     """
     if positive(confidence, "confidence") >= 1:
         raise ValueError(f"confidence must be below 1, not {confidence}")
-    problem = pose(model, x, y, p0, options)
+    problem = read_problem(model, x, y, p0, options)
     threshold = None if threshold is None else _read_threshold(problem, threshold)
     find = partial(_find, threshold=threshold, confidence=confidence, limit=whole(max_trials, "max_trials"))
     if not problem.source.is_local:
         raise ValueError("ransac is not available on Dask arrays; use fit with loss='tukey', or .compute() the data")
     if problem.data.covariance is not None:
         raise ValueError("ransac judges single points, which a covariance matrix mixes; give sigma for each point")
-    if problem.options.loss == POISSON:
+    if problem.settings.loss == POISSON:
         raise ValueError("ransac judges residuals, not counts; in place of loss='poisson' give sigma=np.sqrt(y + 1)")
     conditioned = problem.source.count > 2 and isinstance(problem.source, CompiledSource) and has_better_basis(problem)
     result = deliver(in_chebyshev_basis(problem, find) if conditioned else confirmed(problem, find))
@@ -116,10 +116,12 @@ def _read_threshold(problem: Problem, given: Any) -> float:
 
 def _failure(problem: Problem, params: np.ndarray, threshold: float | None, trials: int) -> Result:
     """The refusal that `fit` would give these data, or else no consensus."""
-    check_values(problem.data, problem.options)
-    solution = problem.source.solve(problem.options._replace(max_iterations=0), np.array([params, *problem.box[1:]]))
-    if solution.head.status not in (NOT_FINITE, TOO_FEW_POINTS):
-        solution.head.status = NO_CONSENSUS
+    check_values(problem.data, problem.settings)
+    solution = problem.source.solve(
+        problem.settings._replace(max_iterations=0), np.array([params, *problem.bounds[LOWER:]])
+    )
+    if solution.outcome.status not in (NOT_FINITE, TOO_FEW_POINTS):
+        solution.outcome.status = NO_CONSENSUS
     nothing = np.zeros(problem.source.points, bool)
     return Result(problem, solution, _consensus=Consensus(nothing, threshold or math.nan, trials, ()))
 
@@ -137,24 +139,24 @@ def _best_within(sampler: Sampler, threshold: float, confidence: float, limit: i
 
 def _fit_inliers(problem: Problem, threshold: float) -> tuple[Result, np.ndarray]:
     """Fit the points within the threshold, until the fit has the same ones within it. Returns the others too."""
-    source, box = problem.source, problem.box
-    outliers = source.beyond(problem.options, box[0], threshold)
+    source, bounds = problem.source, problem.bounds
+    outliers = source.beyond(problem.settings, bounds[START], threshold)
     for remaining in reversed(range(MOST_REFITS)):
         problem.source = source.with_data(mask=outliers)
         problem.source.progress = source.progress
-        result = minimise(problem) if problem.choices.validated else solve_plainly(problem, near=True)
+        result = minimise(problem) if problem.options.validated else solve_plainly(problem, near=True)
         params = result._solution.params
-        unmoved = all(map(_same, params.tolist(), box[0].tolist()))
-        if unmoved or result._solution.head.status != CONVERGED or not remaining:
+        unmoved = all(map(_same, params.tolist(), bounds[START].tolist()))
+        if unmoved or result._solution.outcome.status != CONVERGED or not remaining:
             break
-        beyond = source.beyond(problem.options, params, threshold)
+        beyond = source.beyond(problem.settings, params, threshold)
         # A strong penalty pulls the fit away from the consensus, which must not follow it.
         if (
             np.array_equal(beyond, outliers)
-            or source.points - np.count_nonzero(beyond) < result._solution.head.used / 2
+            or source.points - np.count_nonzero(beyond) < result._solution.outcome.used / 2
         ):
             break
-        box[0], outliers = params, beyond
+        bounds[START], outliers = params, beyond
     return result, outliers
 
 
@@ -165,12 +167,12 @@ def _same(first: float, second: float) -> bool:
 def _find(problem: Problem, threshold: float | None, confidence: float, limit: int) -> Result:
     """The consensus from the given start; or from a search, if there is no start or it leads to none."""
     if problem.linear:
-        return _find_from_starts(problem, problem.box[:1], threshold, confidence, limit)
+        return _find_from_starts(problem, problem.bounds[:1], threshold, confidence, limit)
     first = None
     if not problem.missing:
         attempt = copy.copy(problem)
-        attempt.box = problem.box.copy()
-        first = _find_from_starts(attempt, problem.box[:1], threshold, confidence, limit)
+        attempt.bounds = problem.bounds.copy()
+        first = _find_from_starts(attempt, problem.bounds[:1], threshold, confidence, limit)
         if first.success and not first.undetermined:
             return first
     from .trial_starts import varied_starts
@@ -206,22 +208,22 @@ def _find_from_starts(
         return _find_from_starts(problem, starts, given, confidence, limit, searched, masked=True)
     if sampler.points < sampler.total:
         whole = refit(problem.source, problem, params, threshold, tolerance=0.1)
-        if whole.head.status == INVALID_DATA:
+        if whole.outcome.status == INVALID_DATA:
             return _failure(problem, params, threshold, sampler.drawn)
         params = whole.params
     if searched:
         from .trial_starts import naturally
 
         params = naturally(problem, params, threshold)
-    problem.box[0], problem.missing = params, ()
+    problem.bounds[START], problem.missing = params, ()
     result, outliers = _fit_inliers(problem, threshold)
-    head, doubts = result._solution.head, []
+    outcome, doubts = result._solution.outcome, []
     cut_short = sampler.drawn >= limit or not given
-    inliers = head.used * sampler.points / sampler.total
+    inliers = outcome.used * sampler.points / sampler.total
     if cut_short and sampler.usable < trials_needed(inliers, sampler.points, sampler.minimal, confidence):
         doubts.append(f"{sampler.drawn} trials did not reach a confidence of {confidence}; raise max_trials")
     # Normal errors cut at 2.5 standard deviations have a root mean square of 0.955. Chance can raise it.
-    if given and head.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(head.chi2) / (math.sqrt(head.dof) + 1):
+    if given and outcome.dof > 0 and threshold < 2.5 / 0.955 * math.sqrt(outcome.chi2) / (math.sqrt(outcome.dof) + 1):
         doubts.append(
             f"the threshold {threshold:g} is under 2.5 noise scales: it cuts off good points, and the errors shrink"
         )

@@ -18,8 +18,21 @@ from ...evaluate.source import RESIDUAL, WEIGHT, Source
 from ...kernels.entries import address, entry_address
 from ...problem.diagnosis import check_values
 from ...problem.pipeline import Problem
-from ...records.layouts import FOUND, INLIERS, MASK, RAW_SCORE, SCORE, TRUNCATED, UNDETERMINED, USABLE, Queue, Trials
-from ...records.settings import Options, prepare
+from ...records.layouts import (
+    FOUND,
+    INLIERS,
+    LOWER,
+    MASK,
+    RAW_SCORE,
+    SCORE,
+    START,
+    TRUNCATED,
+    UNDETERMINED,
+    USABLE,
+    Queue,
+    Trials,
+)
+from ...records.settings import Settings, prepare
 from ...records.solution import Solution
 from ...records.status import CONVERGED
 from ..search.domain import OUT_OF_DOMAIN
@@ -31,10 +44,10 @@ FEWEST = 64  # usable trials of a curve, however many inliers it has
 BANDS = (10, 3, 1)  # in thresholds
 THREADS_PAY = 300_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
-MINIMAL = Options(tolerance=0.1, max_iterations=25)
+MINIMAL = Settings(tolerance=0.1, max_iterations=25)
 HASTY = MINIMAL._replace(max_iterations=10)  # for a model that was not compiled
 ONE_STEP = MINIMAL._replace(tolerance=2.0)  # which solves a linear sample, with no second pass to check
-REFINING = Options(loss=TRUNCATED, scale=1.0, tolerance=0.01, max_iterations=30, with_errors=False)
+REFINING = Settings(loss=TRUNCATED, scale=1.0, tolerance=0.01, max_iterations=30, with_errors=False)
 
 
 def trials_needed(inliers: float, points: int, size: int, confidence: float) -> float:
@@ -47,8 +60,8 @@ def trials_needed(inliers: float, points: int, size: int, confidence: float) -> 
 
 def refit(source: Source, problem: Problem, params: np.ndarray, threshold: float, tolerance: float = 0.01) -> Solution:
     """The nearest minimum of the truncated square."""
-    options = REFINING._replace(scale=threshold, tolerance=tolerance, omit_nan=problem.options.omit_nan)
-    return source.solve(options, np.array([params, *problem.box[1:]]))
+    settings = REFINING._replace(scale=threshold, tolerance=tolerance, omit_nan=problem.settings.omit_nan)
+    return source.solve(settings, np.array([params, *problem.bounds[LOWER:]]))
 
 
 class Round(NamedTuple):
@@ -79,21 +92,23 @@ class Sampler:
         """``masked`` gives a model that was not compiled all the points in every trial."""
         source: Any = problem.source
         self.problem, self.starts = problem, starts
-        self.minimal = sum(map(operator.lt, *problem.box[1:].tolist()))
+        self.minimal = sum(map(operator.lt, *problem.bounds[LOWER:].tolist()))
         self.drawn, self.usable = 0, 0.0
         used = None
-        if source.columns[MASK] is not None or problem.options.omit_nan:
-            weights = (table[WEIGHT] != 0 for table in source.tables(problem.options, starts[0]))
+        if source.columns[MASK] is not None or problem.settings.omit_nan:
+            weights = (table[WEIGHT] != 0 for table in source.tables(problem.settings, starts[0]))
             used = np.flatnonzero(np.concatenate(list(weights)))
         self.total = source.points if used is None else len(used)
         self.points = min(self.total, max(size, 32 * self.minimal))
         self.source: Source = source
         self.subsets = None
         if not isinstance(source, CompiledSource):
-            check_values(problem.data, problem.options)  # a compiled refinement does this in passing
+            check_values(problem.data, problem.settings)  # a compiled refinement does this in passing
             # A second probe shows what a start of zero hides.
             probes = (
-                [] if masked else [starts[0], np.clip(starts[0] * 1.01 + 0.03 * (starts[0] == 0), *problem.box[1:])]
+                []
+                if masked
+                else [starts[0], np.clip(starts[0] * 1.01 + 0.03 * (starts[0] == 0), *problem.bounds[LOWER:])]
             )
             self.subsets = Subsets(source, np.arange(self.total) if used is None else used, probes, self.minimal)
             if self.subsets.cut is None:
@@ -106,7 +121,7 @@ class Sampler:
 
     def sizes(self, params: np.ndarray) -> np.ndarray:
         """The absolute residuals of the points, NaN as the largest."""
-        table = self.source.table(self.problem.options, params)
+        table = self.source.table(self.problem.settings, params)
         return np.fmin(abs(table[RESIDUAL]), np.inf)[table[WEIGHT] != 0]
 
     def refit(self, params: np.ndarray, threshold: float) -> np.ndarray:
@@ -176,11 +191,11 @@ class Sampler:
 
     def _run_compiled(self, source: CompiledSource, current: Round, threaded: bool) -> None:
         problem, (number, piece, starts, bound, threshold, rank, reports) = self.problem, current
-        job = source.job(ONE_STEP if problem.linear else MINIMAL, None, problem.linear, address(problem.box))
+        job = source.job(ONE_STEP if problem.linear else MINIMAL, None, problem.linear, address(problem.bounds))
         refining = prepare(REFINING)
         values = source.program.kernel("values") if source.variant == "full" else job.model
         kernels = (addressof(job), refining.address, values, entry_address("solve_rows"))
-        numbers = (self.minimal, problem.choices.seed, self.drawn, rank, threshold, bound)
+        numbers = (self.minimal, problem.options.seed, self.drawn, rank, threshold, bound)
         trials = Trials(*kernels, *numbers, address(starts), address(reports))
         queue = Queue(0, len(reports), piece, number)
         drain(queue, "run_trials", (addressof(trials), addressof(queue)), problem.source.threads if threaded else 1)
@@ -198,25 +213,25 @@ class Sampler:
         """One piece, as `run_trials` does it, for a model that was not compiled."""
         assert self.subsets is not None
         score = partial(self.score, threshold=current.threshold, rank=current.rank)
-        report, box = current.reports[0], self.problem.box.copy()
+        report, bounds = current.reports[0], self.problem.bounds.copy()
         report[:FOUND] = current.bound, math.inf, 0, 0
-        rng = np.random.default_rng([self.problem.choices.seed, self.drawn])
+        rng = np.random.default_rng([self.problem.options.seed, self.drawn])
         near = self.minimal * current.threshold * current.threshold
         outliers = np.empty(0, int)
         with suppress(*OUT_OF_DOMAIN):
             if current.threshold:
                 outliers = np.flatnonzero(self.sizes(current.starts[:2][-1]) > current.threshold)
-        for trial, box[0] in enumerate(current.starts):
+        for trial, bounds[START] in enumerate(current.starts):
             chosen = rng.choice(self.points, self.minimal, False)
             if guided := trial & 2 and len(outliers):
                 first = rng.choice(outliers, min((self.minimal + 1) // 2, guided), False).tolist()
                 chosen = np.array([*dict.fromkeys(first + chosen.tolist())][: self.minimal])
             with suppress(*OUT_OF_DOMAIN):
-                solution = self.subsets.take(chosen).solve(HASTY, box)
-                head = solution.head
-                serves = head.cost < (math.inf if 0 < 2 * guided < self.points else near)
-                report[USABLE] += not head.flags & UNDETERMINED if head.status == CONVERGED else serves
-                if head.cost < (near or math.inf) and (raw := score(solution.params)[0]) < report[RAW_SCORE]:
+                solution = self.subsets.take(chosen).solve(HASTY, bounds)
+                outcome = solution.outcome
+                serves = outcome.cost < (math.inf if 0 < 2 * guided < self.points else near)
+                report[USABLE] += not outcome.flags & UNDETERMINED if outcome.status == CONVERGED else serves
+                if outcome.cost < (near or math.inf) and (raw := score(solution.params)[0]) < report[RAW_SCORE]:
                     report[RAW_SCORE], report[FOUND:] = raw, solution.params
         if report[RAW_SCORE] < current.bound:
             report[SCORE], report[INLIERS], edge = score(report[FOUND:])

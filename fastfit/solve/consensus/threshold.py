@@ -11,7 +11,7 @@ import numpy as np
 
 from ...evaluate.source import FITTED, RESIDUAL, WEIGHT
 from ...kernels.entries import address, entry
-from ...records.layouts import HUBER, OBSERVED
+from ...records.layouts import HUBER, LOWER, OBSERVED
 from ...records.scaling import NORMAL_MEDIAN, REPEATS, ROWS, Scaling
 from ...records.status import CONVERGED
 from ..search.domain import OUT_OF_DOMAIN
@@ -47,7 +47,7 @@ def stands_out(sizes: np.ndarray, near: float, far: float, free: int, margin: fl
 
 def _least_scale(sampler: Sampler, params: np.ndarray, median: float) -> float:
     """The floor that a robust loss has too: from the readings' step and plateaus, or else from the arithmetic."""
-    table = sampler.source.table(sampler.problem.options, params)
+    table = sampler.source.table(sampler.problem.settings, params)
     used = table[WEIGHT] != 0
     residuals, fitted, weights = (table[row, used] for row in (RESIDUAL, FITTED, WEIGHT))
     readings, found = np.empty((ROWS, size := len(weights))), Scaling(median=median)
@@ -98,7 +98,7 @@ def _settle(sampler: Sampler, best: Best, crowded: bool, scale: float, floor: fl
 
 def _is_plateau(sampler: Sampler, cluster: Cluster, width: float = 0.0) -> bool:
     """Whether the members are one reading, to within that weighted width, but for those that any curve could reach."""
-    table, free = sampler.source.table(sampler.problem.options, cluster.params), sampler.minimal
+    table, free = sampler.source.table(sampler.problem.settings, cluster.params), sampler.minimal
     inside = (table[WEIGHT] != 0) & (abs(table[RESIDUAL]) <= SCALES * cluster.scale)
     members = sampler.source.columns[OBSERVED][inside]
     if len(members) <= 2 * free:
@@ -108,7 +108,7 @@ def _is_plateau(sampler: Sampler, cluster: Cluster, width: float = 0.0) -> bool:
 
 def _extends(sampler: Sampler, wide: Cluster, plateau: Cluster) -> bool:
     """Whether a curve holds a plateau's points too, and leaves it to follow others, as a peak among zeros does."""
-    curved, flat = (sampler.source.table(sampler.problem.options, each.params) for each in (wide, plateau))
+    curved, flat = (sampler.source.table(sampler.problem.settings, each.params) for each in (wide, plateau))
     used, threshold = curved[WEIGHT] != 0, SCALES * wide.scale
     held, level = abs(curved[RESIDUAL]) <= threshold, abs(flat[RESIDUAL]) <= SCALES * plateau.scale
     further = np.count_nonzero(used & held & (abs(curved[RESIDUAL] - flat[RESIDUAL]) > threshold))
@@ -117,12 +117,12 @@ def _extends(sampler: Sampler, wide: Cluster, plateau: Cluster) -> bool:
 
 def _beyond_plateau(sampler: Sampler, plateau: Cluster) -> Cluster:
     """Trimming can keep a plateau alone, which determines nothing. Huber's loss lets no point go."""
-    box = np.array([sampler.starts[0], *sampler.problem.box[1:]])
-    options = REFINING._replace(loss=HUBER, tuning=1.0, scale=0.0, max_iterations=200)
+    bounds = np.array([sampler.starts[0], *sampler.problem.bounds[LOWER:]])
+    settings = REFINING._replace(loss=HUBER, tuning=1.0, scale=0.0, max_iterations=200)
     with suppress(*OUT_OF_DOMAIN):
-        solution = sampler.source.solve(options._replace(omit_nan=sampler.problem.options.omit_nan), box)
-        if solution.head.status == CONVERGED:
-            start, scale = Best(solution.params, 0.0, sampler.points // 2 + 1), solution.head.scale
+        solution = sampler.source.solve(settings._replace(omit_nan=sampler.problem.settings.omit_nan), bounds)
+        if solution.outcome.status == CONVERGED:
+            start, scale = Best(solution.params, 0.0, sampler.points // 2 + 1), solution.outcome.scale
             wide = _settle(sampler, start, False, scale, scale)
             return wide if _extends(sampler, wide, plateau) else plateau
     return plateau

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...problem.pipeline import Problem
+from ...records.layouts import START
 from ..search.blind import blind_candidates, blind_naturally
 from ..search.rounds import Search, screen
 from ..search.sample import Sample
@@ -19,16 +20,18 @@ def _sought(problem: Problem) -> tuple[int, ...]:
 
 def _candidates(problem: Problem) -> np.ndarray:
     """Random values of the nonlinear parameters, with the linear ones to match."""
-    whole, box, missing = compiled_source(problem), problem.box, _sought(problem)
+    whole, bounds, missing = compiled_source(problem), problem.bounds, _sought(problem)
     if whole is None:
         return blind_candidates(problem, missing, CANDIDATES)
     sample = Sample(whole, SAMPLE_SIZES[0])
     if sample.points <= 2:
-        return box[:0]
-    search = Search(sample, box, missing, True, problem.choices.seed)
-    boxes = np.tile(box, (CANDIDATES, 1, 1))
-    boxes[:, 0] = search.drawer.draw(box[0], search.given[:, None].repeat(CANDIDATES, 1), search.residuals)
-    return screen(sample.source, search.structure, boxes, search.screening)["params"]
+        return bounds[:0]
+    search = Search(sample, bounds, missing, True, problem.options.seed)
+    row_bounds = np.tile(bounds, (CANDIDATES, 1, 1))
+    row_bounds[:, START] = search.drawer.draw(
+        bounds[START], search.given[:, None].repeat(CANDIDATES, 1), search.residuals
+    )
+    return screen(sample.source, search.structure, row_bounds, search.screening)["params"]
 
 
 def varied_starts(problem: Problem) -> np.ndarray:
@@ -45,7 +48,7 @@ def naturally(problem: Problem, params: np.ndarray, threshold: float) -> np.ndar
     with np.errstate(all="ignore"):
         if whole is None:
             return blind_naturally(problem, params)
-        inliers = Sample(whole.with_data(mask=whole.beyond(problem.options, params, threshold)), SAMPLE_SIZES[1])
+        inliers = Sample(whole.with_data(mask=whole.beyond(problem.settings, params, threshold)), SAMPLE_SIZES[1])
         if inliers.points <= len(params):
             return params
-        return Search(inliers, problem.box, _sought(problem), False).naturally(params)
+        return Search(inliers, problem.bounds, _sought(problem), False).naturally(params)

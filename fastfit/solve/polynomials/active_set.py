@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...records.settings import Options
+from ...records.layouts import START
+from ...records.settings import Settings
 from .decimals import exactly, solve
 
 FAINT = 1e-28  # of each column's curvature, added to it so that no direction is quite flat
@@ -45,10 +46,10 @@ class Face(NamedTuple):
 class Constraints:
     """The bounds and the penalties of each coefficient."""
 
-    def __init__(self, box: np.ndarray, options: Options) -> None:
-        self.start, self.lower, self.upper = exactly(box)
-        shares = np.array(options.penalized or [True] * box.shape[1])
-        self.ridge, self.lasso = exactly(shares * options.ridge), exactly(shares * options.lasso)
+    def __init__(self, bounds: np.ndarray, settings: Settings) -> None:
+        self.start, self.lower, self.upper = exactly(bounds)
+        shares = np.array(settings.penalized or [True] * bounds.shape[1])
+        self.ridge, self.lasso = exactly(shares * settings.ridge), exactly(shares * settings.lasso)
 
     def penalty(self, point: np.ndarray) -> float:
         return float(self.ridge @ point**2 + self.lasso @ abs(point))
@@ -121,8 +122,8 @@ class Constraints:
         return self.minimise(self.start, lambda face: (self.lowest_on(face, cost), cost))
 
 
-def exact_minimum(system: np.ndarray, box: np.ndarray, options: Options) -> np.ndarray:
+def exact_minimum(system: np.ndarray, bounds: np.ndarray, settings: Settings) -> np.ndarray:
     """Of any linear model, from the system of a `QR` pass at the start of the box."""
     with localcontext(Context(prec=TRIANGLE_DIGITS)):
-        face = Constraints(box, options).least_squares(quadratic_of(system, box[0]))
-    return np.asarray(box[0] if face is None else face.point, float)
+        face = Constraints(bounds, settings).least_squares(quadratic_of(system, bounds[START]))
+    return np.asarray(bounds[START] if face is None else face.point, float)

@@ -22,7 +22,7 @@ class Chebyshev:
     It stands for a model whose coefficients multiply ``columns``, or plain ascending powers if that is None.
     """
 
-    box: np.ndarray | None = None  # of those coefficients, if bounds or penalties act on them
+    bounds: np.ndarray | None = None  # of those coefficients, if bounds or penalties act on them
 
     def __init__(self, middle: float, half: float, count: int, columns: Columns | None) -> None:
         self.middle, self.inverse, self.count, self.columns = middle, 1 / half, count, columns

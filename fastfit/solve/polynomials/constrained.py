@@ -14,8 +14,8 @@ import numpy as np
 
 from ...evaluate.source import Source
 from ...kernels.entries import address
-from ...records.layouts import AT_BOUND, POISSON, QR, SQUARED, UNDETERMINED, Request, Sums
-from ...records.settings import Options
+from ...records.layouts import AT_BOUND, LOWER, POISSON, QR, SQUARED, START, UNDETERMINED, UPPER, Request, Sums
+from ...records.settings import Settings
 from ...records.solution import Solution, outcome_dtype, sums_words, systems_of
 from ...records.status import CONVERGED, STALLED, TOO_FEW_POINTS
 from .active_set import Constraints, Face, Quadratic, quadratic_of
@@ -47,9 +47,9 @@ class ConstrainedFit:
         self._widening: Any = 0  # of the covariance, by the last robust fit
         self.used = 0.0
 
-    def _cost_near(self, options: Options, request: Request, series: np.ndarray) -> tuple[Quadratic, Sums]:
+    def _cost_near(self, settings: Settings, request: Request, series: np.ndarray) -> tuple[Quadratic, Sums]:
         words, request.kind = np.empty(sums_words(self.count)), QR
-        self.source.reduce(options, request, series, address(words), math.inf)
+        self.source.reduce(settings, request, series, address(words), math.inf)
         system, sums = np.tril(systems_of(words, self.count)), Sums.from_buffer(words.data)
         if sums.invalid or not np.isfinite(system).all() or not system[0, 0]:
             raise _Unusable
@@ -57,55 +57,55 @@ class ConstrainedFit:
         curvature, pull = quadratic_of(system, series)
         return Quadratic(to_series.T @ curvature @ to_series, pull @ to_series), sums
 
-    def squares(self, options: Options) -> Quadratic:
+    def squares(self, settings: Settings) -> Quadratic:
         """χ², from one pass for all the fits of these data."""
         if self._squares is None:
-            self._squares, sums = self._cost_near(options, Request(QR, SQUARED, survey=1), np.zeros(self.count))
+            self._squares, sums = self._cost_near(settings, Request(QR, SQUARED, survey=1), np.zeros(self.count))
             self._level, self.used = sums.cost, sums.used
         return self._squares
 
-    def _held_at(self, options: Options, series: np.ndarray) -> Solution:
-        return self.source.solve(options._replace(ridge=0.0, lasso=0.0), np.array([series] * 3))
+    def _held_at(self, settings: Settings, series: np.ndarray) -> Solution:
+        return self.source.solve(settings._replace(ridge=0.0, lasso=0.0), np.array([series] * 3))
 
-    def _minimum(self, options: Options, constraints: Constraints) -> tuple[Face | None, Solution]:
-        squares, to_series = self.squares(options), self.basis.to_series
+    def _minimum(self, settings: Settings, constraints: Constraints) -> tuple[Face | None, Solution]:
+        squares, to_series = self.squares(settings), self.basis.to_series
         face = constraints.least_squares(squares)
         start = constraints.start if face is None else face.point
-        if options.loss == SQUARED:
-            solution = self._held_at(options, (to_series @ start).astype(float))
-            solution.head.cost += constraints.penalty(start)
+        if settings.loss == SQUARED:
+            solution = self._held_at(settings, (to_series @ start).astype(float))
+            solution.outcome.cost += constraints.penalty(start)
             return face, solution
-        if options.loss == POISSON and self._held_at(options, (to_series @ start).astype(float)).head.status:
+        if settings.loss == POISSON and self._held_at(settings, (to_series @ start).astype(float)).outcome.status:
             start = constraints.start  # least squares gave a negative mean
         solutions = []
 
         def solve_face(face: Face) -> tuple[np.ndarray, Quadratic]:
             source = FaceSource(self.source, to_series, constraints, face, squares)
-            point, solution = source.minimum(options)
+            point, solution = source.minimum(settings)
             solutions.append(solution)
-            self._widening = 0 if options.loss == POISSON else source.widening(solution)
-            return point, self._cost_near(options, *source.weighed)[0]
+            self._widening = 0 if settings.loss == POISSON else source.widening(solution)
+            return point, self._cost_near(settings, *source.weighed)[0]
 
         return constraints.minimise(start, solve_face), solutions[-1]
 
-    def _write_errors(self, options: Options, constraints: Constraints, face: Face, fit: Solutions) -> None:
+    def _write_errors(self, settings: Settings, constraints: Constraints, face: Face, fit: Solutions) -> None:
         """As the solver has them: A⁻¹JᵀJA⁻¹ with A = JᵀJ + ridge, and the effective degrees of freedom."""
-        head, cost, to_series = fit.series.head, self.squares(options), self.basis.to_series
-        if options.loss == POISSON:
-            cost = self._cost_near(options, Request(QR, POISSON, weigh=1), fit.series.params)[0]
+        outcome, cost, to_series = fit.series.outcome, self.squares(settings), self.basis.to_series
+        if settings.loss == POISSON:
+            cost = self._cost_near(settings, Request(QR, POISSON, weigh=1), fit.series.params)[0]
         free = constraints.lower < constraints.upper
         moving = free & (face.free | (constraints.lasso == 0))
         inverse = 0 * identity(self.count)
         inverse[np.ix_(moving, moving)] = solve(constraints.stiffness(cost, moving), identity(moving.sum()))
         zeros = free & (constraints.lasso > 0) & (face.point == 0)
-        head.dof = head.used - free.sum() + zeros.sum() + float(constraints.ridge @ inverse.diagonal())
-        if options.loss == SQUARED:
-            head.variance = head.chi2 / head.dof if head.dof > 0 else math.inf
+        outcome.dof = outcome.used - free.sum() + zeros.sum() + float(constraints.ridge @ inverse.diagonal())
+        if settings.loss == SQUARED:
+            outcome.variance = outcome.chi2 / outcome.dof if outcome.dof > 0 else math.inf
         powers = inverse - inverse * constraints.ridge @ inverse + self._widening
         fit.powers.inverse[:], fit.series.inverse[:] = powers, to_series @ powers @ to_series.T
         lost = fit.series.inverse.diagonal().max() * self._weight(cost) > FLAT
         for solution, unknown in zip(fit, (np.ones(self.count, bool), moving), strict=True):
-            if options.lasso:
+            if settings.lasso:
                 solution.inverse[:] = np.nan
             if lost:
                 solution.flag[unknown] |= UNDETERMINED
@@ -115,44 +115,56 @@ class ConstrainedFit:
         """The curvature for a change of the series by 1, roughly."""
         return float(max(cost.curvature.diagonal() / (self.basis.to_series**2).sum(axis=0)))
 
-    def solve(self, options: Options, box: np.ndarray) -> Solutions:
-        """``box`` is that of the model's own coefficients."""
+    def solve(self, settings: Settings, bounds: np.ndarray) -> Solutions:
+        """``bounds`` is that of the model's own coefficients."""
         with self.basis.precision(), np.errstate(all="ignore"):
-            constraints = Constraints(box, options)
+            constraints = Constraints(bounds, settings)
             try:
-                face, solution = self._minimum(options, constraints)
+                face, solution = self._minimum(settings, constraints)
             except _Unusable:  # the solver names the cause
-                face, solution = None, self._held_at(options, (self.basis.to_series @ constraints.start).astype(float))
-            head, point = solution.head, constraints.start if face is None else face.point
-            if head.status == CONVERGED and face is None:
-                head.status = STALLED
-            if head.used < np.sum(box[1] < box[2]) and head.status == CONVERGED and not options.ridge + options.lasso:
-                head.status = TOO_FEW_POINTS
+                face, solution = None, self._held_at(settings, (self.basis.to_series @ constraints.start).astype(float))
+            outcome, point = solution.outcome, constraints.start if face is None else face.point
+            if outcome.status == CONVERGED and face is None:
+                outcome.status = STALLED
+            if (
+                outcome.used < np.sum(bounds[LOWER] < bounds[UPPER])
+                and outcome.status == CONVERGED
+                and not settings.ridge + settings.lasso
+            ):
+                outcome.status = TOO_FEW_POINTS
             solution.params[:], solution.flag[:], solution.inverse[:] = self.basis.to_series @ point, 0, np.nan
             fit = Solutions(solution, copy.copy(solution))
             fit.powers.params[:] = point
-            fit.powers.flag[:] = AT_BOUND * ((box[1] < box[2]) & (fit.powers.params == box[1:]).any(axis=0))
-            if face is not None and head.status == CONVERGED and options.with_errors:
-                self._write_errors(options, constraints, face, fit)
-        fit.powers.head.dof, fit.powers.head.variance = head.dof, head.variance
+            fit.powers.flag[:] = AT_BOUND * (
+                (bounds[LOWER] < bounds[UPPER]) & (fit.powers.params == bounds[LOWER:]).any(axis=0)
+            )
+            if face is not None and outcome.status == CONVERGED and settings.with_errors:
+                self._write_errors(settings, constraints, face, fit)
+        fit.powers.outcome.dof, fit.powers.outcome.variance = outcome.dof, outcome.variance
         for each, inflation in zip(fit, (1.0, self.basis.inflation), strict=True):
-            each.head.flags, each.head.inflation, each.head.rounding = np.bitwise_or.reduce(each.flag), inflation, 0.0
+            each.outcome.flags, each.outcome.inflation, each.outcome.rounding = (
+                np.bitwise_or.reduce(each.flag),
+                inflation,
+                0.0,
+            )
         return fit
 
-    def solve_rows(self, options: Options, boxes: np.ndarray) -> np.ndarray:
+    def solve_rows(self, settings: Settings, row_bounds: np.ndarray) -> np.ndarray:
         """The outcome from each box, in the model's own coefficients."""
-        return np.concatenate([self.solve(options, box).powers.words.view(outcome_dtype(self.count)) for box in boxes])
+        return np.concatenate(
+            [self.solve(settings, bounds).powers.words.view(outcome_dtype(self.count)) for bounds in row_bounds]
+        )
 
-    def corner(self, options: Options, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    def corner(self, settings: Settings, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """For the penalised coefficients, once the others have made up for them.
 
         Returns their triangle, its inverse, their pull at zero, and the χ² that is left without any penalty.
         """
         with self.basis.precision():
-            free, squares = box[1] < box[2], self.squares(options)
-            penalized = free & np.array(options.penalized)
+            free, squares = bounds[LOWER] < bounds[UPPER], self.squares(settings)
+            penalized = free & np.array(settings.penalized)
             order, others = [*np.flatnonzero(free & ~penalized), *np.flatnonzero(penalized)], (free & ~penalized).sum()
-            fixed = exactly(np.where(free, 0.0, box[0]))
+            fixed = exactly(np.where(free, 0.0, bounds[START]))
             lower = cholesky(squares.curvature[np.ix_(order, order)])
             parts = forward(lower, (squares.pull - squares.curvature @ fixed)[order])
             left = Decimal(self._level) + fixed @ (squares.curvature @ fixed - 2 * squares.pull) - parts @ parts

@@ -7,7 +7,7 @@ import numpy as np
 from ...evaluate.source import DerivedSource, Source
 from ...records.layouts import QR, SQUARED, Request, Sums
 from ...records.scaling import Scaling
-from ...records.settings import Options
+from ...records.settings import Settings
 from ...records.solution import Solution, symmetric, systems_of
 from .active_set import Constraints, Face, Quadratic
 from .decimals import cholesky, exactly, forward, identity
@@ -38,11 +38,11 @@ class FaceSource(DerivedSource):
     def _series_at(self, params: np.ndarray) -> np.ndarray:
         return np.asarray(self.series + self.basis @ (params - self.origin))
 
-    def reduce(self, options: Options, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
+    def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         series, stretch = self._series_at(params), self.root @ (params - self.origin)
         request = Request.from_buffer_copy(request)
         request.examine = 0  # a series loses no digits
-        self.source.reduce(options, request, series, sums, worth)
+        self.source.reduce(settings, request, series, sums, worth)
         if (request.weigh and request.loss >= SQUARED) or not hasattr(self, "weighed"):
             self.weighed = request, series
         words = self.words_at(sums)
@@ -55,18 +55,18 @@ class FaceSource(DerivedSource):
         system[-1, :-1] = system[-1, :-1] @ self.basis - self.slope - stretch @ self.root
         Sums.from_address(sums).cost += self.penalty + 2 * self.slope @ (params - self.origin) + stretch @ stretch
 
-    def median(self, options: Options, params: np.ndarray, skipped: int) -> float:
-        return self.source.median(options, self._series_at(params), skipped)
+    def median(self, settings: Settings, params: np.ndarray, skipped: int) -> float:
+        return self.source.median(settings, self._series_at(params), skipped)
 
-    def examine(self, options: Options, params: np.ndarray, free: int, scaling: Scaling) -> None:
-        self.source.examine(options, self._series_at(params), free, scaling)
+    def examine(self, settings: Settings, params: np.ndarray, free: int, scaling: Scaling) -> None:
+        self.source.examine(settings, self._series_at(params), free, scaling)
 
-    def minimum(self, options: Options) -> tuple[np.ndarray, Solution]:
+    def minimum(self, settings: Settings) -> tuple[np.ndarray, Solution]:
         """The coefficients, and the solver's outcome."""
         reach = np.where(self.face.free, np.inf, 0.0)
-        box = np.array([self.origin, self.origin - reach, self.origin + reach])
+        bounds = np.array([self.origin, self.origin - reach, self.origin + reach])
         with np.errstate(all="ignore"):
-            solution = self.solve(options._replace(ridge=0.0, lasso=0.0), box, True)
+            solution = self.solve(settings._replace(ridge=0.0, lasso=0.0), bounds, True)
         return self.face.point + self.moves @ exactly(np.nan_to_num(solution.params - self.origin)), solution
 
     def widening(self, solution: Solution) -> np.ndarray:

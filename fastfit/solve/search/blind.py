@@ -11,22 +11,22 @@ import numpy as np
 from ...backends.tabulated import TabulatedSource
 from ...evaluate.source import RESIDUAL, WEIGHT
 from ...problem.pipeline import Problem
-from ...records.layouts import HUBER, OBSERVED, SIGMA, UNDETERMINED
-from ...records.settings import Options
+from ...records.layouts import HUBER, LOWER, OBSERVED, SIGMA, START, UNDETERMINED, UPPER
+from ...records.settings import Settings
 from ...records.status import CONVERGED
 from .domain import OUT_OF_DOMAIN
 from .sample import smoothness
 
 ROUNDS, POLISHED = 4, 3
 # Robust fits are ranked by their scale, so it is estimated whatever the loss and the scale of the last fit.
-ROBUST = Options(loss=HUBER, tuning=1.345)
+ROBUST = Settings(loss=HUBER, tuning=1.345)
 
 
 class _Model:
     def __init__(self, problem: Problem, robust: bool) -> None:
         source = problem.source
         assert isinstance(source, TabulatedSource)
-        self.evaluator, self.box, self.robust = source.evaluator, problem.box, robust
+        self.evaluator, self.bounds, self.robust = source.evaluator, problem.bounds, robust
         y, sigma = np.asarray(source.columns[OBSERVED], float), source.columns[SIGMA]
         self.used = np.isfinite(y) if problem.data.mask is None else np.isfinite(y) & ~problem.data.mask
         self.weights = 1.0 if sigma is None else 1 / sigma[self.used]
@@ -45,7 +45,7 @@ class _Model:
 
     def find_linear(self, candidates: np.ndarray) -> None:
         """The parameters along which, alone and together, the values follow a straight line."""
-        for index in np.flatnonzero(np.isinf(self.box[2])).tolist():
+        for index in np.flatnonzero(np.isinf(self.bounds[UPPER])).tolist():
             together, straight, tried = [*self.linear, index], True, 0
             for params in candidates:
                 for indices in ([index], together)[: len(together)]:
@@ -61,15 +61,15 @@ class _Model:
     def with_natural_signs(self, params: np.ndarray) -> np.ndarray:
         """The sign that was guessed, or else a positive one, wherever it makes no difference."""
         values = self.values(params)
-        for index in np.flatnonzero(params * np.where(self.box[0] < 0, -1, 1) < 0).tolist():
-            allowed = self.box[1, index] <= -params[index] <= self.box[2, index]
+        for index in np.flatnonzero(params * np.where(self.bounds[START] < 0, -1, 1) < 0).tolist():
+            allowed = self.bounds[LOWER, index] <= -params[index] <= self.bounds[UPPER, index]
             if allowed and np.allclose(self.moved(params, [index], -2 * params[index]), values, 1e-12, 0):
                 params[index] *= -1
         return params
 
     def screen(self, params: np.ndarray) -> float:
         """Solve for the linear parameters, in place, and return the cost."""
-        params[self.linear] = np.clip(0, *self.box[1:, self.linear])
+        params[self.linear] = np.clip(0, *self.bounds[LOWER:, self.linear])
         base = self.values(params)
         residuals = self.y * self.weights - base
         if self.linear and np.isfinite(base).all():
@@ -78,7 +78,7 @@ class _Model:
             if not np.isfinite(sizes).all():
                 return math.inf
             step = np.linalg.lstsq(columns / sizes, residuals, rcond=1e-10)[0] / sizes
-            step = np.maximum(step, self.box[1, self.linear] - params[self.linear])
+            step = np.maximum(step, self.bounds[LOWER, self.linear] - params[self.linear])
             params[self.linear] += step
             residuals = residuals - columns @ step
         cost = abs(residuals).sum() if self.robust else residuals @ residuals
@@ -98,7 +98,7 @@ def _draw(problem: Problem, y: np.ndarray, number: int, rng: np.random.Generator
     values = np.choose(rng.choice(5, shape, p=(0.27, 0.27, 0.2, 0.08, 0.18)), ways) * rng.choice(
         (1, -1), shape, p=(0.88, 0.12)
     )
-    lower, upper = problem.box[1:]
+    lower, upper = problem.bounds[LOWER:]
     anywhere = np.where(
         np.isfinite(upper - lower), lower + (upper - lower) * rng.random(shape), np.clip(-values, lower, upper)
     )
@@ -113,40 +113,46 @@ def blind_candidates(problem: Problem, missing: tuple[int, ...], number: int) ->
     """The better half of that many random starts, despite outliers."""
     model = _Model(problem, True)
     if not len(model.y):
-        return problem.box[:0]
-    drawn = _draw(problem, model.y, number, np.random.default_rng(problem.choices.seed))
+        return problem.bounds[:0]
+    drawn = _draw(problem, model.y, number, np.random.default_rng(problem.options.seed))
     model.find_linear(drawn[:12])
-    candidates = np.where(np.isin(range(drawn.shape[1]), missing), drawn, problem.box[0])
+    candidates = np.where(np.isin(range(drawn.shape[1]), missing), drawn, problem.bounds[START])
     costs = np.array([model.screen(params) for params in candidates])
     return candidates[np.argsort(costs)[: min(number // 2, np.isfinite(costs).sum())]]
 
 
 def blind_starts(problem: Problem, missing: tuple[int, ...], robust: bool) -> list[np.ndarray]:
     """The plain start goes first, and if it leaves only noise there is no search: the model may be slow."""
-    options = ROBUST._replace(omit_nan=problem.options.omit_nan) if robust else problem.options
-    source, options = problem.source, options._replace(max_iterations=60, tolerance=1e-2)
-    model, rng, found = _Model(problem, robust), np.random.default_rng(problem.choices.seed), []
+    settings = ROBUST._replace(omit_nan=problem.settings.omit_nan) if robust else problem.settings
+    source, settings = problem.source, settings._replace(max_iterations=60, tolerance=1e-2)
+    model, rng, found = _Model(problem, robust), np.random.default_rng(problem.options.seed), []
     if not len(model.y):
         return []
 
     def polish(start: np.ndarray) -> bool:
         with suppress(*OUT_OF_DOMAIN):
-            solution = source.solve(options, np.array([start, *problem.box[1:]]))
-            head = solution.head
-            if head.cost < math.inf:
-                found.append((head.scale if robust else head.cost, solution.params))
-            if head.status == CONVERGED and not head.flags & UNDETERMINED and (robust or head.chi2 < 0.5 * head.spread):
-                table = source.table(options, solution.params)
-                residuals = np.clip(table[RESIDUAL], -3 * head.scale, 3 * head.scale) if robust else table[RESIDUAL]
-                return head.chi2 < 1e-20 * head.spread or abs(smoothness(residuals[table[WEIGHT] != 0])) < 2.5
+            solution = source.solve(settings, np.array([start, *problem.bounds[LOWER:]]))
+            outcome = solution.outcome
+            if outcome.cost < math.inf:
+                found.append((outcome.scale if robust else outcome.cost, solution.params))
+            if (
+                outcome.status == CONVERGED
+                and not outcome.flags & UNDETERMINED
+                and (robust or outcome.chi2 < 0.5 * outcome.spread)
+            ):
+                table = source.table(settings, solution.params)
+                residuals = (
+                    np.clip(table[RESIDUAL], -3 * outcome.scale, 3 * outcome.scale) if robust else table[RESIDUAL]
+                )
+                return outcome.chi2 < 1e-20 * outcome.spread or abs(smoothness(residuals[table[WEIGHT] != 0])) < 2.5
         return False
 
-    convinced = polish(problem.box[0])
+    convinced = polish(problem.bounds[START])
     for turn in range(0 if convinced else ROUNDS):
         candidates = _draw(problem, model.y, 40 * len(missing) if len(missing) < 8 else 320, rng)
         if turn == 0:
             model.find_linear(candidates[:12])
-        base = min(found, key=lambda pair: pair[0])[1] if turn and found else problem.box[0]
+        base = min(found, key=lambda pair: pair[0])[1] if turn and found else problem.bounds[START]
         kept = np.ones(candidates.shape, bool)
         kept[:, missing] = rng.random((len(candidates), len(missing))) < (0.3 if turn and found else 0)
         candidates = np.where(kept, base, candidates)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...graph.nodes import Node
+from ...records.layouts import LOWER, UPPER
 from .algebra import Evaluation
 from .magnitudes import magnitudes
 from .roles import PERIODIC, SHIFTS, Meeting, Structure, bits
@@ -18,10 +19,10 @@ from .sample import Sample
 class Drawer:
     """One round of candidates. Where ``kept`` is set, a candidate takes that parameter from ``base``."""
 
-    def __init__(self, sample: Sample, structure: Structure, box: np.ndarray, rng: np.random.Generator) -> None:
-        self.sample, self.structure, self.box, self.rng = sample, structure, box, rng
-        self.bounds = box[1:].T.tolist()
-        self.nonlinear = ~bits(structure.linear, box.shape[1]) & (box[1] < box[2])
+    def __init__(self, sample: Sample, structure: Structure, bounds: np.ndarray, rng: np.random.Generator) -> None:
+        self.sample, self.structure, self.bounds, self.rng = sample, structure, bounds, rng
+        self.sides = bounds[LOWER:].T.tolist()
+        self.nonlinear = ~bits(structure.linear, bounds.shape[1]) & (bounds[LOWER] < bounds[UPPER])
         self.foci = max(len(structure.groups), 3)  # points of interest that a candidate has, each for another position
 
     def draw(self, base: np.ndarray, kept: np.ndarray, residuals: np.ndarray) -> np.ndarray:
@@ -37,7 +38,7 @@ class Drawer:
         self.graph = graph = Evaluation(
             sample.constants, [row if row is None else row[points] for row in sample.inputs], self._settle
         )
-        for index, (lower, upper) in enumerate(self.bounds):
+        for index, (lower, upper) in enumerate(self.sides):
             if lower == upper:
                 graph.assign(index, lower)
         for node, meeting in structure.meetings.items():
@@ -50,7 +51,7 @@ class Drawer:
         for index in range(len(base)):
             if not (graph.known | structure.linear) >> index & 1:
                 graph.assign(index, None)
-            candidates[:, index] = graph.params.get(index, min(max(0.0, self.bounds[index][0]), self.bounds[index][1]))
+            candidates[:, index] = graph.params.get(index, min(max(0.0, self.sides[index][0]), self.sides[index][1]))
         return candidates
 
     def _chance(self, share: float) -> Any:
@@ -66,11 +67,11 @@ class Drawer:
     @cached_property
     def _magnitudes(self) -> np.ndarray:
         sample = self.sample
-        return magnitudes(sample.source.program.nodes, self.box, sample.constants, sample.inputs, sample.y)
+        return magnitudes(sample.source.program.nodes, self.bounds, sample.constants, sample.inputs, sample.y)
 
     def _settle(self, index: int, values: Any) -> Any:
         """Values within the bounds. Where none is wanted (None or NaN), one of the size that the formula asks for."""
-        lower, upper = self.bounds[index]
+        lower, upper = self.sides[index]
         if lower == upper:
             return lower
         if values is None or math.isnan(np.sum(values)):
@@ -167,9 +168,9 @@ class Drawer:
             ratio = (values * y).sum(axis=0) / (values * values).sum(axis=0)
         else:
             ratio = self._between(0.1, 2.0) * np.ptp(self.sample.y) / abs(values).max(axis=0)
-        movable = sum(1 << index for index, (lower, upper) in enumerate(self.bounds) if lower < upper)
+        movable = sum(1 << index for index, (lower, upper) in enumerate(self.sides) if lower < upper)
         for index, value in (graph.changes(term, ratio, False, movable) or {}).items():
-            graph.params[index] = np.where(np.isfinite(value), np.clip(value, *self.bounds[index]), graph.params[index])
+            graph.params[index] = np.where(np.isfinite(value), np.clip(value, *self.sides[index]), graph.params[index])
 
 
 class _Extent:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...graph.nodes import Node
+from ...records.layouts import LOWER, UPPER
 
 POWERS = {
     "negative": (1,),
@@ -26,9 +27,9 @@ SUMS = ("add", "subtract", "maximum", "minimum", "hypot", "where", "remainder")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal", "arctan2")
 
 
-def magnitudes(nodes: list[Node], box: np.ndarray, constants: list[float], inputs: list[Any], y: Any) -> np.ndarray:
+def magnitudes(nodes: list[Node], bounds: np.ndarray, constants: list[float], inputs: list[Any], y: Any) -> np.ndarray:
     """A typical size for each parameter; 1 where the formula does not say."""
-    count = box.shape[1]
+    count = bounds.shape[1]
     unit = np.eye(count + 1)  # a logarithm is a row: its factors on those of the parameters, then a number
 
     def of_values(values: Any) -> np.ndarray:
@@ -38,7 +39,11 @@ def magnitudes(nodes: list[Node], box: np.ndarray, constants: list[float], input
 
     def of_leaf(node: Node) -> np.ndarray:
         if node.operation == "parameter":
-            return unit[node.value] if box[1, node.value] < box[2, node.value] else of_values(box[1, node.value])
+            return (
+                unit[node.value]
+                if bounds[LOWER, node.value] < bounds[UPPER, node.value]
+                else of_values(bounds[LOWER, node.value])
+            )
         if node.operation == "number":
             return of_values(node.value)
         return of_values((inputs if node.operation == "input" else constants)[node.value])

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...backends.local import CompiledSource
 from ...evaluate.source import RESIDUAL, free_mask
-from ...records.layouts import CAUCHY, SOFT_L1, UNDETERMINED
-from ...records.settings import Options
+from ...records.layouts import CAUCHY, LOWER, SOFT_L1, START, UNDETERMINED, UPPER
+from ...records.settings import Settings
 from ...records.solution import Solution
 from ...records.status import CONVERGED
 from ..verdict import is_significant
@@ -18,9 +18,9 @@ from .candidates import Drawer
 from .roles import Structure, bits, structure_of
 from .sample import Sample, smoothness
 
-SCREENING = Options(tolerance=0.3, max_iterations=3, with_errors=False)
-POLISHING = Options(tolerance=1e-2, max_iterations=30, with_errors=False)
-FINISHING = Options(tolerance=1e-4, max_iterations=400)
+SCREENING = Settings(tolerance=0.3, max_iterations=3, with_errors=False)
+POLISHING = Settings(tolerance=1e-2, max_iterations=30, with_errors=False)
+FINISHING = Settings(tolerance=1e-4, max_iterations=400)
 POLISHED, FINISHED = 24, 4
 WORK = 4_000_000_000  # on one sample, in the rough nanoseconds of `Program.effort`
 FULL_ROUNDS = 20_000  # the passes that the work must allow for rounds of full size
@@ -36,52 +36,58 @@ def pitch_of(structure: Structure, params: np.ndarray) -> Any:
     return np.log(abs(params) + 1e-300) @ (bits(structure.frequencies, count) - 2.0 * bits(structure.periods, count))
 
 
-def screen(source: CompiledSource, structure: Structure, boxes: np.ndarray, options: Options) -> np.ndarray:
+def screen(source: CompiledSource, structure: Structure, row_bounds: np.ndarray, settings: Settings) -> np.ndarray:
     """Fits of the linear parameters alone."""
-    held = np.where(bits(structure.linear, source.count), boxes, boxes[:, :1])
-    return source.solve_rows(options, held, True)
+    held = np.where(bits(structure.linear, source.count), row_bounds, row_bounds[:, :1])
+    return source.solve_rows(settings, held, True)
 
 
 def naturally(
     source: CompiledSource,
     structure: Structure,
-    boxes: np.ndarray,
-    options: Options,
+    row_bounds: np.ndarray,
+    settings: Settings,
     guessed: np.ndarray,
     missing: list[int],
 ) -> np.ndarray:
     """Equivalent starts with their phases within ±π and, as far as they can, the signs that were guessed."""
-    linear, boxes = bits(structure.linear, source.count), boxes.copy()
+    linear, row_bounds = bits(structure.linear, source.count), row_bounds.copy()
     for index, symmetry in structure.reversals.items():
-        mirrored = boxes[:, 0] * np.where(bits(symmetry, source.count), -1, 1)
-        allowed = ((boxes[:, 1] <= mirrored) & (mirrored <= boxes[:, 2])).all(axis=1)
-        np.copyto(boxes[:, 0], mirrored, where=(allowed & ((boxes[:, 0, index] < 0) != (guessed[index] < 0)))[:, None])
+        mirrored = row_bounds[:, START] * np.where(bits(symmetry, source.count), -1, 1)
+        allowed = ((row_bounds[:, LOWER] <= mirrored) & (mirrored <= row_bounds[:, UPPER])).all(axis=1)
+        np.copyto(
+            row_bounds[:, START],
+            mirrored,
+            where=(allowed & ((row_bounds[:, START, index] < 0) != (guessed[index] < 0)))[:, None],
+        )
     for index in (index for index in missing if structure.phases >> index & 1):
-        phases, lower, upper = boxes[:, :, index].T.copy()
-        cost, fewest = costs_of(screen(source, structure, boxes, options)), np.full(len(boxes), np.inf)
+        phases, lower, upper = row_bounds[:, :, index].T.copy()
+        cost, fewest = costs_of(screen(source, structure, row_bounds, settings)), np.full(len(row_bounds), np.inf)
         for turn in (math.pi, 0.0):
-            trial = boxes.copy()
+            trial = row_bounds.copy()
             trial[:, 0, index] = np.clip((phases + turn) % (2 * math.pi) - math.pi, lower, upper)
-            turned = screen(source, structure, trial, options)
+            turned = screen(source, structure, trial, settings)
             wrong = (turned["params"] * np.where(guessed < 0, -1, 1) < 0)[:, linear].sum(axis=1)
             equal = costs_of(turned) <= cost * (1 + 0.01 / source.points) + 1e-20 * turned["spread"]
             taken = equal & (wrong < fewest)
-            boxes[taken, 0], fewest[taken] = turned["params"][taken], wrong[taken]
-    return boxes[:, 0]
+            row_bounds[taken, START], fewest[taken] = turned["params"][taken], wrong[taken]
+    return row_bounds[:, START]
 
 
 class Search:
     """``found`` holds finished fits of the sample, the best first."""
 
-    def __init__(self, sample: Sample, box: np.ndarray, missing: tuple[int, ...], robust: bool, seed: int = 0) -> None:
-        self.sample, self.source, self.box, self.count = sample, sample.source, box, box.shape[1]
-        self.free = box[1] < box[2]
-        self.structure = structure_of(self.source.program, free_mask(box))
+    def __init__(
+        self, sample: Sample, bounds: np.ndarray, missing: tuple[int, ...], robust: bool, seed: int = 0
+    ) -> None:
+        self.sample, self.source, self.bounds, self.count = sample, sample.source, bounds, bounds.shape[1]
+        self.free = bounds[LOWER] < bounds[UPPER]
+        self.structure = structure_of(self.source.program, free_mask(bounds))
         self.linear = bits(self.structure.linear, self.count)
         self.given = ~self.linear
         self.given[list(missing)] = False
         self.rng = np.random.default_rng([seed, sample.points])
-        self.drawer = Drawer(sample, self.structure, box, self.rng)
+        self.drawer = Drawer(sample, self.structure, bounds, self.rng)
         self.found: list[Solution] = []
         self.residuals, self.rounds = sample.deviations, 0
         self.passes_left = WORK / ((sample.points + 50) * self.source.program.effort)
@@ -103,35 +109,35 @@ class Search:
         """A large model gets smaller rounds."""
         return max(int(number * self.share), least)
 
-    def _solve(self, options: Options, starts: np.ndarray) -> np.ndarray:
-        outcomes = self.source.solve_rows(options, self._boxes(starts))
+    def _solve(self, settings: Settings, starts: np.ndarray) -> np.ndarray:
+        outcomes = self.source.solve_rows(settings, self._row_bounds(starts))
         self.passes_left -= int(outcomes["iterations"].sum())
         return outcomes
 
-    def _boxes(self, starts: np.ndarray) -> np.ndarray:
-        boxes = np.empty((len(starts), 3, self.count))
-        boxes[:, 0], boxes[:, 1:] = starts, self.box[1:]
-        return boxes
+    def _row_bounds(self, starts: np.ndarray) -> np.ndarray:
+        row_bounds = np.empty((len(starts), 3, self.count))
+        row_bounds[:, START], row_bounds[:, LOWER:] = starts, self.bounds[LOWER:]
+        return row_bounds
 
     def improve(self, starts: np.ndarray) -> bool:
         """Take starts through all the stages. Returns whether the best fit is now a better one."""
-        screened = screen(self.source, self.structure, self._boxes(starts), self.screening)
+        screened = screen(self.source, self.structure, self._row_bounds(starts), self.screening)
         order = np.argsort(costs_of(screened), kind="stable")
         self.passes_left -= 2 * len(starts)
         # The very best are often alike, so half of those polished come from further down.
         half, third = self._reduced(POLISHED // 2, 1), len(order) // 3
         chosen = np.append(order[:half], order[half : third : max(third // half, 1)])
         polished = self._solve(self.polishing, screened["params"][chosen])
-        costs, before = costs_of(polished), self.found[0].head.cost if self.found else math.inf
+        costs, before = costs_of(polished), self.found[0].outcome.cost if self.found else math.inf
         if distinct := self._distinct(polished["params"], costs):
             finished = self._solve(self.finishing, polished["params"][distinct])
             self.found += [Solution.of_row(row) for row in finished if row["cost"] < math.inf]
         blur = self._blur(min(before, costs.min()))
         self.found.sort(key=lambda solution: self._rank(solution, blur))
         del self.found[8:]
-        if not self.found or self.found[0].head.cost > before - 1e3 * self._blur(self.found[0].head.cost):
+        if not self.found or self.found[0].outcome.cost > before - 1e3 * self._blur(self.found[0].outcome.cost):
             return False
-        self.residuals = self.source.table(Options(), self.found[0].params)[RESIDUAL]
+        self.residuals = self.source.table(Settings(), self.found[0].params)[RESIDUAL]
         if self.noise:
             self.residuals = np.clip(self.residuals, -2 * self.noise, 2 * self.noise)
         return True
@@ -151,7 +157,7 @@ class Search:
 
     def _oddness(self, params: np.ndarray) -> Any:
         """Of equivalent fits the least odd is taken: the guessed or else positive signs, and the lowest alias."""
-        wrong = params * np.where(self.box[0] < 0, -1, 1) < 0
+        wrong = params * np.where(self.bounds[START] < 0, -1, 1) < 0
         oddness = (wrong * np.where(self.linear, 1, 2)).sum(axis=-1)
         if self.structure.frequencies:
             oddness = oddness + 20 * pitch_of(self.structure, params)
@@ -159,13 +165,13 @@ class Search:
 
     def _rank(self, solution: Solution, blur: float) -> float:
         """A fit that has not settled, or that leaves parameters idle, must be better by a hundredth of a variance."""
-        head = solution.head
-        flawed = head.status != CONVERGED or head.flags & UNDETERMINED
-        return head.cost + blur * (self._oddness(solution.params) + 1e3 * bool(flawed))
+        outcome = solution.outcome
+        flawed = outcome.status != CONVERGED or outcome.flags & UNDETERMINED
+        return outcome.cost + blur * (self._oddness(solution.params) + 1e3 * bool(flawed))
 
     def next_round(self, number: int) -> bool:
         """Half of the candidates are new. The others keep part of the best fit so far."""
-        kept, base = np.zeros((self.count, number), bool), self.box[0]
+        kept, base = np.zeros((self.count, number), bool), self.bounds[START]
         if not self.found or self.rounds == 0:
             kept[self.given, : number if self.rounds == 0 else 0] = True
         else:
@@ -177,7 +183,7 @@ class Search:
                 kept[:, first:stop] = ~members[:, self.rng.integers(0, len(groups), stop - first)]
         starts = self.drawer.draw(base, kept, self.residuals)
         if self.rounds == 0:
-            starts[0] = self.box[0]
+            starts[0] = self.bounds[START]
         self.rounds += 1
         return self.improve(starts)
 
@@ -186,14 +192,14 @@ class Search:
         if not self.found:
             return False
         best = self.found[0]
-        head = best.head
-        if head.cost <= 1e3 * self.floor:
+        outcome = best.outcome
+        if outcome.cost <= 1e3 * self.floor:
             return True
-        if head.status != CONVERGED or head.flags or abs(smoothness(self.residuals)) > 2.5:
+        if outcome.status != CONVERGED or outcome.flags or abs(smoothness(self.residuals)) > 2.5:
             return False
-        clear = best.params**2 > 25 * head.variance * best.inverse.diagonal()
+        clear = best.params**2 > 25 * outcome.variance * best.inverse.diagonal()
         amplitudes = bits(self.structure.amplitudes, self.count)
-        explains = self.noise > 0 or is_significant(head)
+        explains = self.noise > 0 or is_significant(outcome)
         return bool(explains and clear[amplitudes].all())
 
     def run(self, patience: int, most: int) -> bool:
@@ -210,16 +216,16 @@ class Search:
 
     def naturally(self, params: np.ndarray) -> np.ndarray:
         missing = np.flatnonzero(~self.given).tolist()
-        boxes = self._boxes(params[None])
-        return naturally(self.source, self.structure, boxes, self.screening, self.box[0], missing)[0]
+        row_bounds = self._row_bounds(params[None])
+        return naturally(self.source, self.structure, row_bounds, self.screening, self.bounds[START], missing)[0]
 
     def rival(self) -> tuple[Solution, float] | None:
         """A clearly different fit that is nearly as good, and how much worse it is in variances."""
         best = self.found[0]
-        errors = best.head.variance * best.inverse.diagonal()
+        errors = best.outcome.variance * best.inverse.diagonal()
         for other in self.found[1:]:
-            worse = (other.head.cost - best.head.cost) / (best.head.variance or math.nan)
-            sound = other.head.status == CONVERGED and not other.head.flags & UNDETERMINED
+            worse = (other.outcome.cost - best.outcome.cost) / (best.outcome.variance or math.nan)
+            sound = other.outcome.status == CONVERGED and not other.outcome.flags & UNDETERMINED
             if sound and 1e-3 < worse < 4 and ((other.params - best.params) ** 2 > 25 * errors).any():
                 return other, worse
         return None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...problem.batch.batch_problem import BatchProblem
-from ...records.layouts import INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
+from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, POISSON, SIGMA, SQUARED, START, UNDETERMINED, UPPER
 from ...records.status import CONVERGED, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS
 from ..rows import solve_alone
 from ..verdict import SIGNIFICANT
@@ -26,12 +26,12 @@ HOPELESS = (SKIPPED, INVALID_DATA, INVALID_START, TOO_FEW_POINTS)
 class RowSearch:
     def __init__(self, problem: BatchProblem, wanted: np.ndarray) -> None:
         """``wanted`` are the rows to fit."""
-        self.problem, self.options, self.count = problem, problem.choices.options, len(problem.names)
-        self.robust = self.options.loss not in (SQUARED, POISSON)
+        self.problem, self.settings, self.count = problem, problem.options.settings, len(problem.names)
+        self.robust = self.settings.loss not in (SQUARED, POISSON)
         self.missing = list(problem.parameters.missing)
         self.structure = structure_of(problem.source(wanted[:1]).program, problem.parameters.free)
         self.screening = SCREENING._replace(
-            loss=POISSON if self.options.loss == POISSON else SQUARED, omit_nan=self.options.omit_nan
+            loss=POISSON if self.settings.loss == POISSON else SQUARED, omit_nan=self.settings.omit_nan
         )
         # Places that no period of an image can match.
         places = wanted[(len(wanted) * (np.arange(4 * PILOTS) * 0.6180339887 % 1)).astype(int)]
@@ -57,9 +57,9 @@ class RowSearch:
             drawn = np.empty((0, self.count))
             if sample.points > 1:
                 drawer = Drawer(
-                    sample, self.structure, single.box, np.random.default_rng([self.problem.choices.seed, size])
+                    sample, self.structure, single.bounds, np.random.default_rng([self.problem.options.seed, size])
                 )
-                drawn = drawer.draw(single.box[0], kept, np.ones(sample.points))
+                drawn = drawer.draw(single.bounds[START], kept, np.ones(sample.points))
             drawn = np.where(bits(self.structure.linear, self.count), self.typical, drawn)
             self.pools[size] = np.concatenate([self.found["params"], drawn]) if size == POOLS[0] else drawn
         return self.pools[size]
@@ -73,17 +73,17 @@ class RowSearch:
 
     def attempt(self, rows: Any, starts: np.ndarray) -> np.ndarray:
         """The fit of each row from the start that suits it best."""
-        source, boxes = self.problem.source(rows), np.array(self.problem.boxes(rows))
-        best, lowest = boxes[:, 0].copy(), np.full(len(boxes), np.inf)
+        source, row_bounds = self.problem.source(rows), np.array(self.problem.row_bounds(rows))
+        best, lowest = row_bounds[:, START].copy(), np.full(len(row_bounds), np.inf)
         for start in starts:
-            boxes[:, 0, self.missing] = np.clip(
-                start[self.missing], boxes[:, 1, self.missing], boxes[:, 2, self.missing]
+            row_bounds[:, START, self.missing] = np.clip(
+                start[self.missing], row_bounds[:, LOWER, self.missing], row_bounds[:, UPPER, self.missing]
             )
-            screened = screen(source, self.structure, boxes, self.screening)
+            screened = screen(source, self.structure, row_bounds, self.screening)
             better = costs_of(screened) < lowest
             best[better], lowest[better] = screened["params"][better], screened["cost"][better]
-        boxes[:, 0] = best
-        return source.solve_rows(self.options, boxes, batch=self.problem.batch)
+        row_bounds[:, START] = best
+        return source.solve_rows(self.settings, row_bounds, batch=self.problem.batch)
 
     def doubt(self, rows: Any, outcomes: np.ndarray) -> np.ndarray:
         """How far each fit is from convincing: 0 if it leaves only noise, and needs its curved parts to do so."""
@@ -91,7 +91,7 @@ class RowSearch:
         columns = source.columns
         values = source.values_of_rows(outcomes["params"])
         residuals = columns[OBSERVED] - values
-        if columns[SIGMA] is not None or self.options.loss == POISSON:
+        if columns[SIGMA] is not None or self.settings.loss == POISSON:
             residuals /= np.sqrt(values) if columns[SIGMA] is None else columns[SIGMA]
         if columns[MASK] is not None:
             residuals *= ~columns[MASK]
@@ -115,7 +115,7 @@ class RowSearch:
     def _take_better(self, outcomes: np.ndarray, places: np.ndarray, new: np.ndarray) -> bool:
         """Returns whether any gain is more than noise would give."""
         old = outcomes[places]
-        estimated = self.robust and not self.options.scale
+        estimated = self.robust and not self.settings.scale
         before, after = (each["scale"] ** 2 * each["used"] if estimated else costs_of(each) for each in (old, new))
         gain = (before - after) / (after / new["used"] + 1e-300)
         flawed = (old["status"] != CONVERGED) | (old["flags"] & UNDETERMINED != 0) | self.aliased(old)
@@ -139,11 +139,11 @@ class RowSearch:
                 if not helped:
                     break
         if self.structure.phases:
-            source, boxes = self.problem.source(rows), np.array(self.problem.boxes(rows))
-            fitted, guessed = np.flatnonzero(outcomes["status"] == CONVERGED), boxes[0, 0].copy()
-            boxes[fitted, 0] = outcomes["params"][fitted]
-            boxes[:, 0] = naturally(source, self.structure, boxes, self.screening, guessed, self.missing)
-            outcomes[fitted] = source.solve_rows(self.options, boxes)[fitted]
+            source, row_bounds = self.problem.source(rows), np.array(self.problem.row_bounds(rows))
+            fitted, guessed = np.flatnonzero(outcomes["status"] == CONVERGED), row_bounds[0, 0].copy()
+            row_bounds[fitted, START] = outcomes["params"][fitted]
+            row_bounds[:, START] = naturally(source, self.structure, row_bounds, self.screening, guessed, self.missing)
+            outcomes[fitted] = source.solve_rows(self.settings, row_bounds)[fitted]
         return outcomes
 
 

@@ -11,8 +11,8 @@ from ...backends.local import CompiledSource
 from ...backends.tabulated import KernelEvaluator, TabulatedSource
 from ...evaluate.source import FITTED, RESIDUAL, free_mask
 from ...problem.pipeline import Problem
-from ...records.layouts import HUBER, INPUTS, MASK, OBSERVED, POISSON, SIGMA, SQUARED, UNDETERMINED
-from ...records.settings import Options
+from ...records.layouts import HUBER, INPUTS, LOWER, MASK, OBSERVED, POISSON, SIGMA, SQUARED, START, UNDETERMINED, UPPER
+from ...records.settings import Settings
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
 from ...results.result import Result
 from ..linear import solve_plainly
@@ -46,8 +46,8 @@ def _holds_elsewhere(whole: CompiledSource, search: Search) -> bool:
     """Whether a wave shows in other points too. A sample with runs of neighbours has faint aliases."""
     if not search.structure.frequencies:
         return True
-    box = np.array([search.found[0].params, *search.box[1:]])
-    return is_significant(Sample(whole, 4001).source.solve(Options(max_iterations=0), box).head)
+    bounds = np.array([search.found[0].params, *search.bounds[LOWER:]])
+    return is_significant(Sample(whole, 4001).source.solve(Settings(max_iterations=0), bounds).outcome)
 
 
 def explore(
@@ -61,9 +61,9 @@ def explore(
         sample = Sample(whole, size, with_extremes=level > 0, full_band=level > 1)
         if sample.points < max(int(problem.free.sum()), 2):
             continue
-        if problem.options.loss == POISSON:
+        if problem.settings.loss == POISSON:
             as_least_squares(sample, lift)
-        earlier, search = search, Search(sample, problem.box, missing, robust, problem.choices.seed)
+        earlier, search = search, Search(sample, problem.bounds, missing, robust, problem.options.seed)
         if earlier is not None and earlier.found:
             search.improve(np.array([solution.params for solution in earlier.found]))
             search.rounds = 1
@@ -78,10 +78,10 @@ def explore(
 def _contenders(problem: Problem, search: Search) -> list[np.ndarray]:
     """The best fit, and those so nearly as good that they may overtake it on all the data or under the true loss."""
     best, *others = search.found[:3]
-    if (search.sample.is_whole and problem.options.loss == SQUARED) or search.passes_left <= 0:
+    if (search.sample.is_whole and problem.settings.loss == SQUARED) or search.passes_left <= 0:
         return [best.params]
-    low, high = best.head.cost * (1 + 1e-5), best.head.cost * (1 + 9 / search.sample.points)
-    return [best.params, *(other.params for other in others if low < other.head.cost < high)]
+    low, high = best.outcome.cost * (1 + 1e-5), best.outcome.cost * (1 + 9 / search.sample.points)
+    return [best.params, *(other.params for other in others if low < other.outcome.cost < high)]
 
 
 def _notes(problem: Problem, search: Search, robust: bool) -> tuple[str, ...]:
@@ -110,39 +110,46 @@ def _starts(
 def _prefer_positive(problem: Problem) -> None:
     """The middle of two bounds stands in for a missing start, but its sign is no guess of the caller's."""
     for index in problem.missing:
-        if problem.box[0, index] < 0 < problem.box[2, index]:
-            problem.box[0, index] = 0.5 * problem.box[2, index]
+        if problem.bounds[START, index] < 0 < problem.bounds[UPPER, index]:
+            problem.bounds[START, index] = 0.5 * problem.bounds[UPPER, index]
 
 
 def robust_start(problem: Problem) -> np.ndarray:
     """A start despite outliers: for the parameters that have none, or else for all."""
     _prefer_positive(problem)
-    return (_starts(problem, True, problem.missing or tuple(range(len(problem.names))))[0] or [problem.box[0]])[0]
+    return (_starts(problem, True, problem.missing or tuple(range(len(problem.names))))[0] or [problem.bounds[START]])[
+        0
+    ]
 
 
 def _is_sound(result: Result) -> bool:
-    head = result._solution.head
-    return head.status == CONVERGED and not head.flags & UNDETERMINED
+    outcome = result._solution.outcome
+    return outcome.status == CONVERGED and not outcome.flags & UNDETERMINED
 
 
 def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> Result | None:
-    starts, notes = _starts(problem, problem.options.loss not in (SQUARED, POISSON), missing, lift)
-    given, attempt, results = problem.box, copy.copy(problem), []
-    if isinstance(source := problem.source, CompiledSource) and not (problem.choices.limited or problem.options.method):
+    starts, notes = _starts(problem, problem.settings.loss not in (SQUARED, POISSON), missing, lift)
+    given, attempt, results = problem.bounds, copy.copy(problem), []
+    if isinstance(source := problem.source, CompiledSource) and not (
+        problem.options.limited or problem.settings.method
+    ):
         affordable = max(WORK // (source.points * source.program.effort), 200)
-        attempt.options = problem.options._replace(max_iterations=min(problem.options.max_iterations, affordable))
+        attempt.settings = problem.settings._replace(max_iterations=min(problem.settings.max_iterations, affordable))
     if lift:
         starts += [np.clip(abs(start), *given[1:]) for start in starts[:1] if (start < 0).any()]
     for start in starts:
-        attempt.box = np.array([start, *given[1:]])
+        attempt.bounds = np.array([start, *given[1:]])
         results.append(solve_plainly(attempt, near=True))
-    if problem.options.loss == POISSON and not lift and not any(map(_is_sound, results)):
+    if problem.settings.loss == POISSON and not lift and not any(map(_is_sound, results)):
         return _best_fit(problem, missing, 0.5)  # half a count more keeps the means of the start positive
 
     def rank(result: Result) -> tuple[bool, float]:
-        head = result._solution.head
+        outcome = result._solution.outcome
         # An estimated scale differs from fit to fit, and with it the meaning of the cost.
-        return head.status != CONVERGED, head.scale if head.scale > 0 and not problem.options.scale else head.cost
+        return (
+            outcome.status != CONVERGED,
+            outcome.scale if outcome.scale > 0 and not problem.settings.scale else outcome.cost,
+        )
 
     return Result(problem, min(results, key=rank)._solution, notes) if results else None
 
@@ -150,7 +157,7 @@ def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> 
 def fit_by_search(problem: Problem) -> Result:
     _prefer_positive(problem)
     result = _best_fit(problem, problem.missing)
-    if result is None or result._solution.head.status == NOT_FINITE:
+    if result is None or result._solution.outcome.status == NOT_FINITE:
         return solve_plainly(problem)  # whose status names what is wrong with the data or the model
     return Result(problem, result._solution, ("the start was found by a search", *result._notes))
 
@@ -160,15 +167,17 @@ def _leaves_only_noise(problem: Problem, result: Result) -> bool:
     whole = compiled_source(problem)
     if whole is None:
         residuals = result.normalized_residuals.ravel()
-    elif structure_of(whole.program, free_mask(problem.box)).frequencies and not is_significant(result._solution.head):
+    elif structure_of(whole.program, free_mask(problem.bounds)).frequencies and not is_significant(
+        result._solution.outcome
+    ):
         return False  # a fast wave looks like noise
     else:
         sample = Sample(whole, SAMPLE_SIZES[1], with_extremes=True)
-        table = sample.source.table(Options(), result.params)
+        table = sample.source.table(Settings(), result.params)
         residuals = table[RESIDUAL]
-        if problem.options.loss == POISSON:  # Anscombe's transform takes the skew out of counts
+        if problem.settings.loss == POISSON:  # Anscombe's transform takes the skew out of counts
             residuals = np.sqrt(sample.y + 0.375) - np.sqrt(table[FITTED] + 0.375)
-    if result._solution.head.scale > 0:  # a robust loss has been told that peaks are outliers
+    if result._solution.outcome.scale > 0:  # a robust loss has been told that peaks are outliers
         limit = 4 * np.nanmedian(abs(residuals))
         residuals = np.clip(residuals, -limit, limit)
     # The largest of many normal errors is a little below sqrt(2 ln n) standard deviations, each 1.5 medians.
@@ -177,23 +186,23 @@ def _leaves_only_noise(problem: Problem, result: Result) -> bool:
 
 
 def _is_curable(problem: Problem, first: Result) -> bool:
-    choices, status = problem.choices, first._solution.head.status
-    if choices.method not in ("auto", "lm"):
+    options, status = problem.options, first._solution.outcome.status
+    if options.method not in ("auto", "lm"):
         return False
     if _is_sound(first):  # it explains little, as a penalty may well intend
-        return not (problem.options.ridge or problem.options.lasso or _leaves_only_noise(problem, first))
+        return not (problem.settings.ridge or problem.settings.lasso or _leaves_only_noise(problem, first))
     if status == MAX_ITERATIONS:
-        return not choices.limited
+        return not options.limited
     return status in (CONVERGED, STALLED) or (status == NOT_FINITE and not problem.start_given)
 
 
 def _is_preferable(problem: Problem, found: Result, first: Result) -> bool:
-    new, old = found._solution.head, first._solution.head
-    estimated = old.scale > 0 and not problem.options.scale
+    new, old = found._solution.outcome, first._solution.outcome
+    estimated = old.scale > 0 and not problem.settings.scale
     before, after = (old.scale**2, new.scale**2) if estimated else (old.cost, new.cost)
     if estimated and after >= before and not _is_sound(first):
         # Where most points tie, a curve that misses the peak has the smaller scale.
-        at_new = problem.options._replace(scale=new.scale)
+        at_new = problem.settings._replace(scale=new.scale)
         before, after = (problem.source.sums(at_new, each._solution.params, loss=HUBER)[0] for each in (first, found))
     if new.status != CONVERGED or not before < math.inf:
         return bool(new.status == CONVERGED)

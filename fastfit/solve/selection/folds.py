@@ -39,7 +39,7 @@ def check_in_memory(problem: Problem) -> None:
 def _omitted(problem: Problem) -> tuple[np.ndarray | None, int]:
     """The points that the fit leaves out, if any, and the number of the others."""
     masks = [problem.source.columns[MASK]]
-    if problem.options.omit_nan:
+    if problem.settings.omit_nan:
         masks += [np.isnan(problem.data.y), missing_points(problem.data)]
     masks = [mask for mask in masks if mask is not None and mask.any()]
     omitted = np.logical_or.reduce(masks) if masks else None
@@ -81,7 +81,7 @@ def shuffled_folds(problem: Problem, number: int, fewer_allowed: bool = False) -
     if number > used:
         raise ValueError(f"{used} points cannot fill {number} folds; use fewer folds, or folds='loo'")
     sizes = used // number + (np.arange(number) < used % number)
-    labels = _placed(_shuffled(sizes, problem.choices.seed), omitted, number)
+    labels = _placed(_shuffled(sizes, problem.options.seed), omitted, number)
     return Folds(labels, sizes, omitted, used, f"{number}-fold cross-validation")
 
 
@@ -142,5 +142,5 @@ def read_test_size(problem: Problem, test_size: Any) -> Folds:
         raise ValueError(f"test_size must be a share below 1 or a whole number of points, not {test_size}")
     if size >= used:
         raise ValueError(f"test_size={test_size} leaves none of the {used} points to fit; lower it")
-    labels = _placed(_shuffled(np.array([size, used - size]), problem.choices.seed), omitted, 1)
+    labels = _placed(_shuffled(np.array([size, used - size]), problem.options.seed), omitted, 1)
     return Folds(labels, np.array([size]), omitted, used, "hold-out validation")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...problem.pipeline import Problem
 from ...records.errors import FitError
-from ...records.layouts import GRADIENT, POISSON, Sums
+from ...records.layouts import GRADIENT, LOWER, POISSON, START, UPPER, Sums
 from ...records.status import CONVERGED, Status
 from ..linear import as_series, constrained_fit, has_better_basis, solve_plainly
 from ..search.starts import fit_by_search
@@ -28,10 +28,10 @@ TOKEN = 1e-200  # a strength that changes nothing, but lets there be more parame
 def _settle_start(problem: Problem) -> None:
     """Start from the fit without the penalties in question, so that all folds and strengths share its valley."""
     plain = copy.copy(problem)
-    plain.options = problem.options._replace(ridge=problem.options.ridge or TOKEN)
+    plain.settings = problem.settings._replace(ridge=problem.settings.ridge or TOKEN)
     result = fit_by_search(plain) if plain.missing else solve_plainly(plain)
     if result.success:
-        problem.box, problem.missing = np.array([result.params, *problem.box[1:]]), ()
+        problem.bounds, problem.missing = np.array([result.params, *problem.bounds[LOWER:]]), ()
 
 
 class Scales(NamedTuple):
@@ -45,9 +45,9 @@ class Scales(NamedTuple):
 
 def _scales_of_series(refits: SeriesRefits) -> Scales:
     """Floats would lose the smallest singular value beside the largest."""
-    fit, box = constrained_fit(refits.problem), refits.box
-    triangle, inverse, pull, chi2 = fit.corner(refits.problem.options, box)
-    dof = fit.used - np.sum(box[1] < box[2])
+    fit, bounds = constrained_fit(refits.problem), refits.bounds
+    triangle, inverse, pull, chi2 = fit.corner(refits.problem.settings, bounds)
+    dof = fit.used - np.sum(bounds[LOWER] < bounds[UPPER])
     largest, weakest, slope = (min(float(abs(each).sum()), LARGEST_SCALE) for each in (triangle, inverse, 2 * pull))
     return Scales(largest, 1 / weakest, slope or largest, math.sqrt(chi2 / dof) if dof > 0 else math.inf)
 
@@ -57,7 +57,7 @@ def _scales(refits: Refits) -> Scales | None:
     if isinstance(refits, SeriesRefits):
         return _scales_of_series(refits)
     problem, rows, used = refits.problem, refits.rows(), refits.folds.used
-    penalized = problem.free & np.array(problem.options.penalized)
+    penalized = problem.free & np.array(problem.settings.penalized)
     slopes, others = rows[:, :-1][:, penalized], rows[:, :-1][:, problem.free & ~penalized]
     # The triangle's lower corner is what the parameters without a penalty cannot make up for.
     system = np.column_stack([others, slopes, rows[:, -1] + slopes @ refits.center[penalized]])
@@ -82,8 +82,8 @@ def _ranges(problem: Problem, scales: Scales, mean: float) -> dict[str, tuple[fl
     share = np.clip(noise * smallest / faint, 1e-10, 0.1)  # the noise, beside the signal
     ranges = {"ridge": (1e3 * largest**2, 1e-2 * share * smallest**2), "lasso": (1.2 * pull, 0.03 * share * faint)}
     # The deviance is about χ² with the count as the variance; and a linearisation is only a guide.
-    unit = max(mean, 1e-3) if problem.options.loss == POISSON else 1.0
-    margin = 1.0 if problem.linear and not problem.options.loss else 10.0
+    unit = max(mean, 1e-3) if problem.settings.loss == POISSON else 1.0
+    margin = 1.0 if problem.linear and not problem.settings.loss else 10.0
     return {name: (strong * margin / unit, weak / margin / unit) for name, (strong, weak) in ranges.items()}
 
 
@@ -94,15 +94,15 @@ class _Trials:
         refits.prepare_for_many()
         problem = refits.problem
         self.problem, self.refits, self.starts = problem, refits, refits.center
-        self.measure = measure_for([problem.choices.loss], problem.data)
+        self.measure = measure_for([problem.options.loss], problem.data)
         self.losses: dict[tuple[float, float], float] = {}
         self.solutions: dict[tuple[float, float], np.ndarray] = {}
 
     def loss(self, ridge: float, lasso: float) -> float:
         key = ridge, lasso
         if key not in self.losses:
-            options = self.problem.options._replace(ridge=ridge, lasso=lasso, with_errors=False)
-            outcomes = np.concatenate(list(self.refits.solve(options, self.starts)))
+            settings = self.problem.settings._replace(ridge=ridge, lasso=lasso, with_errors=False)
+            outcomes = np.concatenate(list(self.refits.solve(settings, self.starts)))
             self.losses[key] = math.inf
             if (outcomes["status"] == CONVERGED).all():
                 self.solutions[key] = outcomes["params"]
@@ -131,39 +131,39 @@ def _adopt_best(problem: Problem, trials: _Trials) -> None:
     """Take the best strengths. Where some folds failed, take the best at which all the data can be fitted too."""
     troubled = len(trials.solutions) < len(trials.losses)
     for ridge, lasso in sorted(trials.solutions, key=trials.losses.__getitem__):
-        problem.options = problem.options._replace(ridge=ridge, lasso=lasso)
+        problem.settings = problem.settings._replace(ridge=ridge, lasso=lasso)
         if problem.linear:
-            problem.box = np.array([trials.solutions[ridge, lasso][0], *problem.box[1:]])
+            problem.bounds = np.array([trials.solutions[ridge, lasso][0], *problem.bounds[LOWER:]])
         if not troubled or solve_plainly(problem).success:
             return
     result = solve_plainly(problem)
     if result.status != Status.INVALID_DATA:  # which the fit itself will explain
-        name = problem.choices.validated[0]
+        name = problem.options.validated[0]
         raise FitError(f"{name}='cv' found no strength at which every fit converged; give a number", result)
 
 
 def choose_penalties(problem: Problem) -> None:
     """Put the strengths with the lowest cross-validated error in place of each ``"cv"``."""
     check_in_memory(problem)
-    names = problem.choices.validated
-    if not (problem.free & np.array(problem.options.penalized)).any():
+    names = problem.options.validated
+    if not (problem.free & np.array(problem.settings.penalized)).any():
         raise ValueError(f"{names[0]}='cv' has no free parameter to act on; name some in penalize")
-    problem.options = problem.options._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
+    problem.settings = problem.settings._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
     if problem.missing or not problem.linear:
         _settle_start(problem)
     if has_better_basis(problem) and (twin := as_series(problem)):
         choose_penalties(twin)
-        problem.options = twin.options
+        problem.settings = twin.settings
         return
-    words = problem.source.sums(problem.options, problem.box[0], GRADIENT)
+    words = problem.source.sums(problem.settings, problem.bounds[START], GRADIENT)
     sums = Sums.from_buffer(words.data)
     if sums.invalid or not sums.used or not np.isfinite(words).all():
         return  # the fit itself will say what is wrong
-    refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.box[0])
+    refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.bounds[START])
     if (scales := _scales(refits)) is None:
         return
     trials, ranges = _Trials(refits), _ranges(problem, scales, sums.mean)
-    alone = {"ridge": problem.options.ridge, "lasso": problem.options.lasso}
+    alone = {"ridge": problem.settings.ridge, "lasso": problem.settings.lasso}
     for name in names:
         trials.sweep(name, *ranges[name], alone)
     if len(names) > 1:

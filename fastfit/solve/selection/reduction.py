@@ -20,7 +20,7 @@ from ...backends.queues import drain
 from ...evaluate.program import Program, program_for
 from ...kernels.entries import address, reader_address
 from ...records.layouts import Queue
-from ...records.settings import Options
+from ...records.settings import Settings
 from ...records.solution import symmetric
 from .folds import Folds
 
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
         if len(self.labels) <= 2 * len(self.columns):
             return self.source(center)
         whole = _source(self.columns, None, center)
-        triangles = [_triangles(whole, Options(), center, mask.view(np.uint8), 2)[0] for mask in self.held_out]
+        triangles = [_triangles(whole, Settings(), center, mask.view(np.uint8), 2)[0] for mask in self.held_out]
         return _source(np.ascontiguousarray(np.transpose(triangles, (2, 0, 1))), None, center)
 
 
@@ -74,15 +74,15 @@ def triangle_of(rows: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(rows, mode="r")) if rows.shape[-2] > rows.shape[-1] else rows
 
 
-def _triangles(source: CompiledSource, options: Options, center: np.ndarray, labels: Any, groups: int) -> np.ndarray:
+def _triangles(source: CompiledSource, settings: Settings, center: np.ndarray, labels: Any, groups: int) -> np.ndarray:
     """A triangle for each label."""
-    parts = _reduce_groups(source, options, center, labels, groups, False)
+    parts = _reduce_groups(source, settings, center, labels, groups, False)
     return triangle_of(parts.transpose(1, 0, 3, 2).reshape(groups, -1, source.count + 1))
 
 
-def _roots(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> np.ndarray | None:
+def _roots(source: CompiledSource, settings: Settings, center: np.ndarray, folds: Folds) -> np.ndarray | None:
     """The same from sums of products, in less than half the time. None unless each is well conditioned."""
-    products = symmetric(_reduce_groups(source, options, center, folds.labels, folds.number + 1, True).sum(axis=0))
+    products = symmetric(_reduce_groups(source, settings, center, folds.labels, folds.number + 1, True).sum(axis=0))
     used, roots = products.any(axis=(1, 2)), np.zeros_like(products)
     try:
         roots[used] = np.linalg.cholesky(products[used], upper=True)
@@ -93,14 +93,14 @@ def _roots(source: CompiledSource, options: Options, center: np.ndarray, folds: 
 
 
 def _reduce_groups(
-    source: CompiledSource, options: Options, center: np.ndarray, labels: Any, groups: int, products: bool
+    source: CompiledSource, settings: Settings, center: np.ndarray, labels: Any, groups: int, products: bool
 ) -> np.ndarray:
     """One pass, in pieces that depend on the problem alone."""
     points, side = source.points, source.count + 1
     most = max(2, min(256, 2_000_000 // (groups * side * side)))
     piece = max(points // most, 25_000, 8 * groups * side) // 256 * 256 + 256
     queue = Queue(0, -(-points // piece), piece, points)
-    job, parts = source.job(options), np.zeros((queue.stop, groups, side, side))
+    job, parts = source.job(settings), np.zeros((queue.stop, groups, side, side))
     job.gram *= products
     arguments = (addressof(job), address(center), address(labels), reader_address(labels.dtype), groups)
     watch = None if points * source.program.effort < LONGEST_WAVE else lambda: None
@@ -121,15 +121,15 @@ def _halved(rows: np.ndarray, labels: np.ndarray, rest: np.ndarray) -> Iterator[
         yield from _halved(rows[own], labels[own], triangle_of(np.concatenate([rows[other], rest])))
 
 
-def reduce_folds(source: CompiledSource, options: Options, center: np.ndarray, folds: Folds) -> list[Batch]:
+def reduce_folds(source: CompiledSource, settings: Settings, center: np.ndarray, folds: Folds) -> list[Batch]:
     groups, side = folds.number + 1, source.count + 1
     if groups <= MOST_GROUPS and source.points > groups * side:
-        rows: Any = _roots(source, options, center, folds) if source.points > MANY_POINTS else None
-        rows = (_triangles(source, options, center, folds.labels, groups) if rows is None else rows).reshape(-1, side)
+        rows: Any = _roots(source, settings, center, folds) if source.points > MANY_POINTS else None
+        rows = (_triangles(source, settings, center, folds.labels, groups) if rows is None else rows).reshape(-1, side)
         labels = np.arange(groups).repeat(side)
     else:
         order = np.argsort(folds.labels, kind="stable")
-        rows, labels = source.table(options, center, True)[:side].T[order], folds.labels[order].astype(int)
+        rows, labels = source.table(settings, center, True)[:side].T[order], folds.labels[order].astype(int)
     end = np.searchsorted(labels, folds.number)
     rest = rows[end:][rows[end:].any(axis=1)]
     return list(_halved(rows[:end], labels[:end], triangle_of(rest)))

@@ -11,10 +11,10 @@ import numpy as np
 from ...backends.local import MANY_POINTS, CompiledSource
 from ...evaluate.source import FITTED, Source
 from ...problem.pipeline import Problem
-from ...records.layouts import SIGMA, SQUARED
-from ...records.settings import Options
+from ...records.layouts import SIGMA, SQUARED, START
+from ...records.settings import Settings
 from ...records.solution import outcome_dtype
-from ..linear import box_of_powers, constrained_fit
+from ..linear import bounds_of_powers, constrained_fit
 from .folds import Folds
 from .measures import CHI2, SQUARES, Measure, sigma_of
 from .reduction import Batch, reduce_folds, triangle_of
@@ -41,26 +41,26 @@ class Refits:
 
     def rows(self) -> np.ndarray:
         """A few rows that stand for the weighted Jacobian and residuals of all the points, at the center."""
-        tables = self.problem.source.tables(self.problem.options, self.center, True)
+        tables = self.problem.source.tables(self.problem.settings, self.center, True)
         return np.concatenate([triangle_of(table[: len(self.center) + 1].T) for table in tables])
 
     def prepare_for_many(self) -> None:
         """Do whatever makes repeated solves quicker."""
 
-    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+    def _solved(self, settings: Settings, row_bounds: np.ndarray) -> Iterator[np.ndarray]:
         source, linear = self.problem.source, self.problem.linear
         if isinstance(source, CompiledSource) and source.points <= MANY_POINTS:
             for part, masks in self._masks(BATCH_POINTS // source.points):
-                yield source.with_data(mask=masks).solve_rows(options, boxes[part], linear)
+                yield source.with_data(mask=masks).solve_rows(settings, row_bounds[part], linear)
         else:  # one at a time, so that threads share each pass
             for part, masks in self._masks(1):
-                yield Source.solve_rows(source.with_data(mask=masks[0]), options, boxes[part], linear)
+                yield Source.solve_rows(source.with_data(mask=masks[0]), settings, row_bounds[part], linear)
 
-    def solve(self, options: Options, starts: np.ndarray) -> Iterator[np.ndarray]:
+    def solve(self, settings: Settings, starts: np.ndarray) -> Iterator[np.ndarray]:
         """The outcomes of consecutive folds, from one start or a start for each."""
-        boxes = np.repeat(self.problem.box[None], self.folds.number, axis=0)
-        boxes[:, 0] = starts
-        return self._solved(options, boxes)
+        row_bounds = np.repeat(self.problem.bounds[None], self.folds.number, axis=0)
+        row_bounds[:, START] = starts
+        return self._solved(settings, row_bounds)
 
     def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
         """For each fold's parameters, the sums of the losses of its training points and of its test points."""
@@ -71,7 +71,7 @@ class Refits:
                 if isinstance(model, CompiledSource):
                     fitted = model.values_of_rows(params[part])
                 else:
-                    fitted = np.array([model.table(Options(), row)[FITTED] for row in params[part]])
+                    fitted = np.array([model.table(Settings(), row)[FITTED] for row in params[part]])
                 losses = measure.loss(data.y, fitted, sigma)
                 sums[:, part] = _split_sums(losses if omitted is None else np.where(omitted, 0, losses), masks)
         return np.where(np.isnan(sums), np.inf, sums)
@@ -83,7 +83,7 @@ class ReducedRefits(Refits):
     def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, source: CompiledSource) -> None:
         super().__init__(problem, folds, center)
         self.source, self.compact = source, list[CompiledSource]()
-        self.weighted = reduce_folds(source, problem.options, self.center, folds)
+        self.weighted = reduce_folds(source, problem.settings, self.center, folds)
 
     @cached_property
     def unweighted(self) -> list[Batch]:
@@ -92,7 +92,7 @@ class ReducedRefits(Refits):
             return self.weighted
         columns[SIGMA] = None
         source = self.source.with_columns(columns, self.source.points)
-        return reduce_folds(source, self.problem.options, self.center, self.folds)
+        return reduce_folds(source, self.problem.settings, self.center, self.folds)
 
     def rows(self) -> np.ndarray:
         return self.weighted[0].columns.T
@@ -100,11 +100,11 @@ class ReducedRefits(Refits):
     def prepare_for_many(self) -> None:
         self.compact = [batch.compact_source(self.center) for batch in self.weighted]
 
-    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
+    def _solved(self, settings: Settings, row_bounds: np.ndarray) -> Iterator[np.ndarray]:
         sources = self.compact or (batch.source(self.center) for batch in self.weighted)
         for batch, source in zip(self.weighted, sources, strict=True):
             source.threads = self.source.threads
-            yield source.solve_rows(options, boxes[batch.folds], True)
+            yield source.solve_rows(settings, row_bounds[batch.folds], True)
 
     def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
         if measure not in (CHI2, SQUARES):
@@ -119,9 +119,12 @@ class ReducedRefits(Refits):
 class SeriesRefits(Refits):
     """The twin of a constrained polynomial. Its parameters are those of the series."""
 
-    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, box: np.ndarray) -> None:
+    def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, bounds: np.ndarray) -> None:
         super().__init__(problem, folds, center)
-        self.box, self.boxes = box, np.repeat(box[None], folds.number, axis=0)  # each starts at its fold's last fit
+        self.bounds, self.row_bounds = (
+            bounds,
+            np.repeat(bounds[None], folds.number, axis=0),
+        )  # each starts at its fold's last fit
         self.fits: list[Any] = []
 
     def _each_fit(self) -> Iterator[Any]:
@@ -130,18 +133,18 @@ class SeriesRefits(Refits):
     def prepare_for_many(self) -> None:
         self.fits = list(self._each_fit())
 
-    def _solved(self, options: Options, boxes: np.ndarray) -> Iterator[np.ndarray]:
-        for fit, box in zip(self.fits or self._each_fit(), self.boxes, strict=True):
-            series, powers = fit.solve(options, box)
-            if options.loss == SQUARED:  # other losses need a start whose curve survives rounding
-                box[0] = powers.params
+    def _solved(self, settings: Settings, row_bounds: np.ndarray) -> Iterator[np.ndarray]:
+        for fit, bounds in zip(self.fits or self._each_fit(), self.row_bounds, strict=True):
+            series, powers = fit.solve(settings, bounds)
+            if settings.loss == SQUARED:  # other losses need a start whose curve survives rounding
+                bounds[START] = powers.params
             yield series.words.view(outcome_dtype(series.count))
 
 
 def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
-    if (box := box_of_powers(problem)) is not None:
-        return SeriesRefits(problem, folds, center, box)
-    if problem.linear and problem.options.loss == SQUARED and isinstance(problem.source, CompiledSource):
+    if (bounds := bounds_of_powers(problem)) is not None:
+        return SeriesRefits(problem, folds, center, bounds)
+    if problem.linear and problem.settings.loss == SQUARED and isinstance(problem.source, CompiledSource):
         return ReducedRefits(problem, folds, center, problem.source)
     return Refits(problem, folds, center)

@@ -12,7 +12,7 @@ from ...inference.simulated_rows import SharedBias
 from ...problem.batch.batch_problem import BatchProblem
 from ...problem.options import one_of
 from ...problem.parameters import has_usable_start
-from ...records.layouts import AT_BOUND, POISSON, SQUARED, UNDETERMINED
+from ...records.layouts import AT_BOUND, LOWER, POISSON, SQUARED, START, UNDETERMINED, UPPER
 from ...records.solution import Solution
 from ...records.status import CONVERGED, INVALID_DATA
 from ..rows import solve_batch
@@ -23,46 +23,48 @@ from .shared_counts import profile_reach
 
 def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """Every row's box, and the box of the common parameters."""
-    boxes = np.concatenate([problem.boxes(rows) for rows in problem.slabs()])
+    row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
     if problem.parameters.missing:
         apart = solve_batch(problem)
         found = (apart["status"] == CONVERGED) & (apart["flags"] & UNDETERMINED == 0)
         if found.any():
-            boxes[:, 0] = np.clip(
+            row_bounds[:, START] = np.clip(
                 np.where(found[:, None], apart["params"], np.median(apart["params"][found], axis=0)),
-                boxes[:, 1],
-                boxes[:, 2],
+                row_bounds[:, LOWER],
+                row_bounds[:, UPPER],
             )
-    voting = problem.wanted() & has_usable_start(boxes)
+    voting = problem.wanted() & has_usable_start(row_bounds)
     if not voting.any():
-        return boxes, boxes[0][:, common]
-    starts, lower, upper = np.moveaxis(boxes[voting][:, :, common], 1, 0)
+        return row_bounds, row_bounds[0][:, common]
+    starts, lower, upper = np.moveaxis(row_bounds[voting][:, :, common], 1, 0)
     lower, upper = lower.max(axis=0), upper.min(axis=0)
     if not (lower <= upper).all():
         raise ValueError(
             "a shared parameter has one value, which cannot be within the bounds, or fixed, as the rows ask"
         )
-    return boxes, np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
+    return row_bounds, np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
 
 
 def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
-    options = problem.choices.options
+    settings = problem.options.settings
     names = [names] if isinstance(names, str) else list(names)
     common = sorted({problem.names.index(one_of(name, "each name in shared", problem.names)) for name in names})
     if not common or not problem.layout.rows:
         return solve_batch(problem)
-    if options.loss not in (SQUARED, POISSON) or options.ridge or options.lasso or options.method:
+    if settings.loss not in (SQUARED, POISSON) or settings.ridge or settings.lasso or settings.method:
         raise ValueError("shared combines with loss='squared' or 'poisson' and method='lm', without ridge or lasso")
     problem.shared = tuple(problem.names[index] for index in common)
-    boxes, box = _start(problem, common)
+    row_bounds, bounds = _start(problem, common)
     used = problem.wanted()
     invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])
     used[invalid] = False
-    profile = Profile(problem, common, boxes, used)
-    outcomes = profile.set_out(box)
+    profile = Profile(problem, common, row_bounds, used)
+    outcomes = profile.set_out(bounds)
     outcomes["status"][invalid] = INVALID_DATA
-    if (solution := minimise_common(profile, outcomes, box, options.tolerance, options.max_iterations)) is not None:
-        _combine(profile, outcomes, solution, box)
+    if (
+        solution := minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
+    ) is not None:
+        _combine(profile, outcomes, solution, bounds)
     return outcomes
 
 
@@ -70,32 +72,37 @@ def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> 
     """F with F Fᵀ the unscaled covariance of the common parameters that have a finite error."""
     variances = solution.inverse.diagonal()
     known = (variances > 0) & (variances < math.inf)
-    if solution.head.inflation < INFLATION:
+    if solution.outcome.inflation < INFLATION:
         return np.linalg.cholesky(solution.inverse[known][:, known])
     lower = profile.eliminate(outcomes, True, True).system[:-1, :-1]
     return np.linalg.inv(upper_triangle(lower[known].T))
 
 
 def _covariance_of_counts(
-    profile: Profile, outcomes: np.ndarray, box: np.ndarray, common: np.ndarray, response: np.ndarray, flags: np.ndarray
+    profile: Profile,
+    outcomes: np.ndarray,
+    bounds: np.ndarray,
+    common: np.ndarray,
+    response: np.ndarray,
+    flags: np.ndarray,
 ) -> np.ndarray:
     """Each row's covariance, from its own fit's and the ``common`` one. It flags the common parameters at a bound."""
     rows, moves = outcomes[profile.used], []
     own = rows["inverse"]
     for j in np.flatnonzero(common.diagonal() > 0).tolist():
         direction = common[j] / math.sqrt(common[j, j])
-        if reach := profile_reach(profile, outcomes, box, direction):
+        if reach := profile_reach(profile, outcomes, bounds, direction):
             own, common = reach.rows["inverse"], common - np.outer(direction, direction)
             moves.append(reach.rows["params"] - rows["params"])
             flags[:, profile.common[j]] |= AT_BOUND * reach.pressed
     return own + response @ common @ response.swapaxes(1, 2) + sum(move[:, None] * move[:, :, None] for move in moves)
 
 
-def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, box: np.ndarray) -> None:
+def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, bounds: np.ndarray) -> None:
     """Give each row its part of the covariance of the whole fit."""
-    problem, used, common, head = profile.problem, profile.used, profile.common, solution.head
-    if head.status != CONVERGED:
-        outcomes["status"][used] = head.status
+    problem, used, common, outcome = profile.problem, profile.used, profile.common, solution.outcome
+    if outcome.status != CONVERGED:
+        outcomes["status"][used] = outcome.status
         return
     root = _common_root(profile, outcomes, solution)
     _, inverse, response, effects = profile.eliminate(outcomes, False)
@@ -104,13 +111,15 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, box: np
     flags[:, common] = solution.flag
     dragged = abs(response) * effects[:, :, None] > 1e-6 * effects[:, None, common]
     flags |= UNDETERMINED * dragged[:, :, lost].any(axis=2)
-    known, squared = np.where(lost | lost[:, None], 0.0, solution.inverse), problem.choices.options.loss == SQUARED
+    known, squared = np.where(lost | lost[:, None], 0.0, solution.inverse), problem.options.settings.loss == SQUARED
     if squared:
-        free = (profile.boxes[used, 1] < profile.boxes[used, 2]) & ~np.isin(range(flags.shape[1]), common)
+        free = (profile.row_bounds[used, LOWER] < profile.row_bounds[used, UPPER]) & ~np.isin(
+            range(flags.shape[1]), common
+        )
         flags |= UNDETERMINED * (free & (inverse.diagonal(0, 1, 2) == 0))
         inverse += response @ known @ response.swapaxes(1, 2)
     else:
-        inverse = _covariance_of_counts(profile, outcomes, box, known, response, flags)
+        inverse = _covariance_of_counts(profile, outcomes, bounds, known, response, flags)
     outcomes["inflation"][used] = (np.where(effects**2 > 0, inverse.diagonal(0, 1, 2), 0) * effects**2).max(axis=1)
     unknown = flags & UNDETERMINED != 0
     inverse[unknown[:, None] | unknown[:, :, None]] = np.nan
@@ -118,6 +127,6 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, box: np
     outcomes["inverse"][used], outcomes["flag"][used] = inverse, flags
     outcomes["flags"][used] = np.bitwise_or.reduce(flags, axis=1)
     if squared:
-        outcomes["variance"][used] = outcomes["chi2"][used].sum() / head.dof if head.dof > 0 else math.inf
+        outcomes["variance"][used] = outcomes["chi2"][used].sum() / outcome.dof if outcome.dof > 0 else math.inf
     unbiased = problem.linear and squared
-    problem.whole = Whole(common, head.dof, root, None if unbiased else SharedBias(profile, outcomes))
+    problem.whole = Whole(common, outcome.dof, root, None if unbiased else SharedBias(profile, outcomes))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...records.layouts import LOWER, START, UPPER
 from ...records.status import CONVERGED
 from ..crossing import CROSSED, find_crossing
 from .projection import Profile
@@ -25,13 +26,13 @@ class Reach(NamedTuple):
     pressed: bool
 
 
-def profile_reach(profile: Profile, outcomes: np.ndarray, box: np.ndarray, direction: np.ndarray) -> Reach | None:
+def profile_reach(profile: Profile, outcomes: np.ndarray, bounds: np.ndarray, direction: np.ndarray) -> Reach | None:
     """None if one of Fisher's errors, the ``direction``, goes about as far."""
     used, floor = profile.used, outcomes["cost"][profile.used].sum()
 
     def rise(distance: float) -> float:
-        params = box[0] + distance * direction
-        if not ((box[1] <= params) & (params <= box[2])).all():
+        params = bounds[START] + distance * direction
+        if not ((bounds[LOWER] <= params) & (params <= bounds[UPPER])).all():
             return math.inf
         rows = profile.refit(params)[used]
         return max(rows["cost"].sum() - floor, 0.0) if (rows["status"] == CONVERGED).all() else math.inf
@@ -48,4 +49,6 @@ def profile_reach(profile: Profile, outcomes: np.ndarray, box: np.ndarray, direc
         distance, ending = end.value
     if ending != CROSSED:
         return None
-    return Reach(profile.refit(box[0] + side * distance * direction)[used], rise(0.5 * side * distance) > STRAIGHT)
+    return Reach(
+        profile.refit(bounds[START] + side * distance * direction)[used], rise(0.5 * side * distance) > STRAIGHT
+    )
