@@ -133,7 +133,7 @@ def test_code_from_elsewhere_is_not_used(compilations, monkeypatch, other):
         monkeypatch.setattr(machine, "IDENTITY", "another")
     else:
         read = Path.read_bytes
-        monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "solver.py"))
+        monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "passes.py"))
     assert compilations() == 2
 
 
