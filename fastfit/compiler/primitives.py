@@ -167,6 +167,16 @@ def total(builder: Any, value: Any) -> Any:
     return lanes.Lanes(builder, value).total()
 
 
+@primitive(float)
+def greatest(builder: Any, value: Any) -> Any:
+    """The largest of the lanes, of which none is NaN."""
+    rest = lanes.Lanes(builder, value)
+    while half := rest.width // 2:
+        low, high = rest.shuffle(list(range(half))), rest.shuffle(list(range(half, 2 * half)))
+        rest = (high > low).select(high, low)
+    return builder.extract_element(rest.value, INTEGER(0))
+
+
 @primitive(FLOATS)
 def lane_numbers(builder: Any) -> Any:
     return ir.Constant(lanes.VECTOR, [float(lane) for lane in range(LANES)])

@@ -24,6 +24,7 @@ UNITS = {
         "drivers.drive.proceed": 1,
         "drivers.drive.serve_afresh": 1,
         "drivers.drive.close_fit": 2,
+        "drivers.refinement.refine": 2,
     },
     "passes": {
         "reduce.passes.reduce_pieces": 5,

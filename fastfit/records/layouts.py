@@ -157,6 +157,8 @@ class Job(Record):
     queue: Queue  # of rows; or 0. Emptying it abandons the fits under way
     sampler: int  # address of `solve_sampled`; or 0
     solver: int  # and of `solve_rows`, for it to call
+    extended: int  # address of the model's kernel for the gradient in twice the precision; or 0, not to refine
+    is_sample: int  # whether the points were drawn from other data, whose magnitude is not judged by them
 
 
 class Span(Record):
@@ -209,6 +211,8 @@ class Sums(Record):
     weight: float  # Σw², and the mean and the sum of squares of y under those weights
     mean: float
     spread: float
+    largest: float  # |y|, and |y/sigma|
+    largest_weighted: float
     fingerprint: float  # a 52-bit checksum of the data
     drift: float  # the squared change of the residuals under the nudge of an examination
 
@@ -229,6 +233,7 @@ class Outcome(Record):
     variance: float  # the factor on the covariance, unless the errors are absolute
     inflation: float  # the largest variance inflation factor
     rounding: float  # the largest relative error that rounding may have left in a parameter of a linear fit
+    distance: float  # left to the minimum, in standard errors, when the stop test last measured it; or NaN
     fingerprint: float  # the data's, as `Sums` has it
 
 
@@ -350,6 +355,7 @@ class Solver(Record):
     length: float
     predicted: float
     gain: float  # what the undamped step would gain
+    remaining: float  # the squared distance left after that step, in standard errors
     last_gain: float  # the same one full step earlier, or 0
     unevaluated: float  # the gain of a last step that no pass has seen
     weakest: float  # the smallest pivot, relative to its column

@@ -5,6 +5,7 @@ import ctypes
 from ...compiler.build import kernel
 from ...compiler.primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
 from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, SettingsRecord, Solver
+from ...records.limits import ROUNDING_SHOWS
 from ...records.status import CONVERGED, RUNNING, SKIPPED
 from ..reduce.blocks import open_block
 from ..reduce.passes import new_block, reduce_points, sums_size
@@ -13,6 +14,7 @@ from ..solver.edges import advance_on_edge, keep_to_edge
 from ..solver.levenberg_marquardt import advance
 from ..solver.memory import begin, close_solver, open_solver, resume
 from ..solver.runaways import judge_suspect, try_next_suspect
+from .refinement import is_abandoned, refine_row
 
 JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(SettingsRecord)
 new_settings = local(SettingsRecord)
@@ -93,9 +95,12 @@ def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
         resume(solver, progress)
     while status == RUNNING:
         status = serve(solver, block, row)
-        if solver.iterations > 16 and job.queue.address != 0 and job.queue.stop == 0:
+        if solver.iterations > 16 and is_abandoned(job):
             status = SKIPPED
-    conclude(solver, status, row, outcome_at(job.outcomes + row * job.outcome_stride))
+    outcome = outcome_at(job.outcomes + row * job.outcome_stride)
+    conclude(solver, status, row, outcome)
+    if job.extended and outcome.rounding > ROUNDING_SHOWS:
+        refine_row(block, job, row, outcome)
     if job.systems:
         copy_bytes(solver.current.address, job.systems + sums_size(job.count) * row, sums_size(job.count))
     return status

@@ -145,6 +145,7 @@ def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> 
     rough.tolerance, rough.max_iterations, rough.with_errors = larger(rough.tolerance, 0.05), 200, 1
     sample.settings, sample.points, sample.outcomes = rough, size, outcome.address
     sample.bounds, sample.skip, sample.systems, sample.sampler = job.bounds + row * job.bounds_stride, 0, 0, 0
+    sample.is_sample, sample.extended = 1, 0
     draw(job, row, number, sample, room)
     outcome.status = SKIPPED
     if is_convex(job) or sees_the_start(sample):

@@ -144,7 +144,7 @@ def refit(trials: Trials, whole: Job, start: Vector, threshold: float, steps: in
 
 
 @kernel
-def refine(trials: Trials, whole: Job, block: Block, sizes: Vector, report: Vector) -> None:
+def refine_best(trials: Trials, whole: Job, block: Block, sizes: Vector, report: Vector) -> None:
     """Refit on the inliers, for as long as that lowers the score. Invalid data make the usable trials NaN."""
     count, steps, trimming = whole.count, trials.refining.max_iterations, trials.threshold == 0.0
     best, fitted = vector_at(report.address + 8 * FOUND, count), params_of(outcome_at(whole.outcomes), count)
@@ -181,7 +181,7 @@ def open_job(trials: Trials, job: Job, points: int) -> int:
 def run_trials(trials: Trials, queue: Queue) -> None:
     job, minimal, whole, block, settings = trials.job, new_job(), new_job(), new_block(), new_settings()
     count, room = job.count, open_job(trials, minimal, trials.minimal)
-    minimal.points = trials.minimal
+    minimal.points, minimal.is_sample = trials.minimal, 1
     for k in range(INPUTS + job.inputs):
         minimal.columns[k].data = room + 8 * k * trials.minimal if job.columns[k].data else 0
     open_job(trials, whole, 0)
@@ -213,7 +213,7 @@ def run_trials(trials: Trials, queue: Queue) -> None:
                     report[RAW_SCORE] = raw
                     copy(params_of(outcome, count), vector_at(report.address + 8 * FOUND, count), count)
         if report[RAW_SCORE] < trials.bound:
-            refine(trials, whole, block, sizes, report)
+            refine_best(trials, whole, block, sizes, report)
         piece = claim(queue)
     release(sizes.address)
     release(block.memory)

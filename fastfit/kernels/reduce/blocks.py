@@ -11,6 +11,7 @@ from ...compiler.primitives import (
     fewer,
     fma,
     fold_bits,
+    greatest,
     integers_at,
     lane_numbers,
     larger,
@@ -173,6 +174,18 @@ def survey(block: Block, sums: Sums) -> None:
         center += shift
         if last or scatter > 1e-4 * total(squares) or sums.spread > 1e-2 * total(squares):
             return pool_moments(sums, total(mass), center, larger(scatter, 0.0))
+
+
+@kernel
+def take_magnitude(block: Block, sums: Sums) -> None:
+    """Note the largest |y| in use, and the largest |y/sigma|."""
+    observed, plain, weighted = source(block, OBSERVED), spread(0.0), spread(0.0)
+    for i in range(0, block.size, LANES):
+        weight = load(block.weights, i)
+        size = where(weight != 0.0, magnitude(load(observed, i)), 0.0)
+        plain, weighted = where(size > plain, size, plain), where(size * weight > weighted, size * weight, weighted)
+    sums.largest = larger(sums.largest, greatest(plain))
+    sums.largest_weighted = larger(sums.largest_weighted, greatest(weighted))
 
 
 @kernel

@@ -12,6 +12,7 @@ from ...compiler.primitives import (
     copy_bytes,
     fewer,
     fma,
+    larger,
     load,
     local,
     magnitude,
@@ -27,7 +28,7 @@ from ...compiler.primitives import (
     whole_part,
 )
 from ...records.layouts import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Matrix, Queue, Request, Sums, Vector
-from .blocks import add_checksum, load_block, open_block, padded, pool_moments, survey, take_fingerprint
+from .blocks import add_checksum, load_block, open_block, padded, pool_moments, survey, take_fingerprint, take_magnitude
 from .drift import drift_square, find_drift
 
 SUMS_SIZE = ctypes.sizeof(Sums)
@@ -46,8 +47,8 @@ def sums_size(count: int) -> int:
 
 @kernel
 def clear(sums: Sums, count: int) -> None:
-    sums.cost = sums.used = sums.invalid = sums.weight = sums.mean = sums.spread = 0.0
-    sums.influence = sums.slope = sums.slope_square = sums.fingerprint = sums.drift = 0.0
+    sums.cost = sums.used = sums.invalid = sums.weight = sums.mean = sums.spread = sums.largest = 0.0
+    sums.influence = sums.slope = sums.slope_square = sums.fingerprint = sums.drift = sums.largest_weighted = 0.0
     system = vector_at(system_of(sums, count).address, (count + 1) * (count + 1))
     for i in range(system.size):
         system[i] = 0.0
@@ -112,6 +113,7 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, first: int
         sums.used += block.used
         if request.survey:
             survey(block, sums)
+            take_magnitude(block, sums)
             take_fingerprint(block, first, sums)
         if request.kind == SURVEY:
             first += size
@@ -181,6 +183,8 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
         whole.slope += part.slope
         whole.slope_square += part.slope_square
         whole.drift += part.drift
+        whole.largest = larger(whole.largest, part.largest)
+        whole.largest_weighted = larger(whole.largest_weighted, part.largest_weighted)
         add_checksum(whole, whole_part(part.fingerprint))
         pool_moments(whole, part.weight, part.mean, part.spread)
         addend = system_of(part, count)

@@ -222,6 +222,7 @@ def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
     outcome.iterations, outcome.used = solver.iterations, whole_part(solver.used)
     outcome.dof, outcome.spread = solver.used - solver.free, solver.spread
     outcome.scale, outcome.inflation = solver.scale, solver.inflation
+    outcome.distance = math.sqrt(solver.remaining)
     outcome.cost = larger(solver.objective - solver.unevaluated, 0.0)
     outcome.chi2 = system_of(sums, count)[count, count] if solver.objective < math.inf else math.nan
     if solver.request.loss == SQUARED and solver.unevaluated != 0.0:

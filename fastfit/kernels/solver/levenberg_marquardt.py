@@ -30,6 +30,12 @@ def has_converged(solver: Solver) -> bool:
     Steps that shrink at a steady rate leave ``step * rate/(1 - rate)``.
     """
     gain, variance, settings = solver.gain, unit_variance(solver), solver.settings
+    left, steady = gain, solver.last_gain > 0.0 and not solver.cut
+    if steady:
+        # One sharp drop can hide a slower mode, so the rate has a floor.
+        rate = larger(math.sqrt(gain / solver.last_gain), 0.1 / math.sqrt(solver.used))
+        left *= (rate / (1.0 - rate)) * (rate / (1.0 - rate)) if rate < 0.99 else 1e4
+    solver.remaining = left / variance if left else 0.0
     blur = slope_error(solver)
     slope_noise = 10.0 * blur * blur * solver.free / solver.weakest
     if gain <= 4.0 * solver.noise + slope_noise * variance:
@@ -42,13 +48,8 @@ def has_converged(solver: Solver) -> bool:
         error = EPSILON / (math.sqrt(solver.weakest) if solver.triangular else solver.weakest)
         if exact and gain * error * error <= 1e-24 * variance * (1.0 - gain / solver.objective):
             return True
-    left = gain
-    if solver.last_gain > 0.0 and not solver.cut:
-        if gain >= solver.last_gain and gain <= smaller(rounding(solver), CLOSE_ENOUGH * variance):
-            return True
-        # One sharp drop can hide a slower mode, so the rate has a floor.
-        rate = larger(math.sqrt(gain / solver.last_gain), 0.1 / math.sqrt(solver.used))
-        left *= (rate / (1.0 - rate)) * (rate / (1.0 - rate)) if rate < 0.99 else 1e4
+    if steady and solver.last_gain <= gain <= smaller(rounding(solver), CLOSE_ENOUGH * variance):
+        return True
     return left <= solver.tolerance * solver.tolerance * variance
 
 

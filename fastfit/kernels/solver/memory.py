@@ -95,7 +95,7 @@ def begin(solver: Solver, row: int) -> int:
     solver.last_gain = solver.jump = solver.jump_length = 0.0
     solver.next_look = PATIENCE
     solver.objective = solver.variance_cap = solver.milestone = solver.landing_gain = math.inf
-    solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = math.nan
+    solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = solver.remaining = math.nan
     solver.tolerance = solver.settings.tolerance
     return status
 

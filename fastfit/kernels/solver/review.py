@@ -4,7 +4,19 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, smaller
-from ...records.layouts import GRADIENT, GRADIENT_DESCENT, LEVENBERG_MARQUARDT, POISSON, QR, SQUARED, Solver
+from ...records.layouts import (
+    GRADIENT,
+    GRADIENT_DESCENT,
+    LEVENBERG_MARQUARDT,
+    POISSON,
+    QR,
+    SQUARED,
+    TRUNCATED,
+    Job,
+    Solver,
+    Sums,
+)
+from ...records.limits import LARGEST_MAGNITUDE, SMALLEST_MAGNITUDE
 from ...records.status import INVALID_DATA, NOT_FINITE, RUNNING, TOO_FEW_POINTS
 from ..reduce.passes import system_of
 from .digits import column_square, drop_noise, has_lost_digits, measured_noise
@@ -82,6 +94,18 @@ def retreat(solver: Solver) -> int:
 
 
 @kernel
+def has_usable_magnitude(job: Job, sums: Sums) -> bool:
+    """Whether the squares of y neither overflow, nor underflow so that any start would seem to fit.
+
+    RANSAC's truncated square takes points of any size for outliers, and leaves this to the fit of its inliers.
+    """
+    if job.is_sample or job.settings.loss == TRUNCATED or sums.largest == 0.0:
+        return True
+    low, high = smaller(sums.largest, sums.largest_weighted), larger(sums.largest, sums.largest_weighted)
+    return low > SMALLEST_MAGNITUDE and high < LARGEST_MAGNITUDE
+
+
+@kernel
 def anchor(solver: Solver) -> int:
     """Take a pass that has nothing to be compared with."""
     fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
@@ -90,7 +114,7 @@ def anchor(solver: Solver) -> int:
         solver.used, solver.spread, solver.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
         solver.data_square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
         solver.initial = objective
-        if solver.data_square < 1e-270 and fresh.mean != 0.0:  # any fit would look perfect
+        if not has_usable_magnitude(solver.job, fresh):
             return INVALID_DATA
         if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:
             return TOO_FEW_POINTS if fresh.invalid == 0.0 else INVALID_DATA
