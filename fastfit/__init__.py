@@ -1,17 +1,19 @@
 """Curve fitting that differentiates and compiles the NumPy function you already wrote."""
 
 from . import models
+from .api.compare import compare
 from .api.curve_fit import curve_fit
+from .api.fit import fit
 from .api.fit_many import fit_many
 from .api.fitter import Fitter
+from .api.holdout import cross_validate, holdout
+from .api.ransac import ransac
 from .records.errors import FitError, FitWarning
 from .records.status import Status
 from .results.batch_result import BatchResult
-from .results.comparison import Comparison, compare
+from .results.comparison import Comparison
 from .results.result import Result
-from .results.validation import Validation, cross_validate, holdout
-from .solve.consensus.inliers import ransac
-from .solve.policy import fit
+from .results.validation import Validation
 
 __all__ = [
     "BatchResult",

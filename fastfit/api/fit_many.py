@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from ..backends.batch_problem import BatchProblem
 from ..problem.alignment import check_alignment
-from ..problem.batch.batch_problem import BatchProblem
 from ..problem.batch.labelled import check_listed_rows, from_xarray, is_xarray, row_labels
 from ..records.errors import FitWarning
-from ..records.layouts import START
-from ..results.batch_result import BatchResult, report
-from ..solve.rows import solve_batch
+from ..results.batch_result import BatchResult, RowLabels, deliver_batch
+from ..solve.rows import solve_batch, solve_rows
 from ..solve.shared.global_fit import solve_shared
 
 
@@ -79,16 +79,18 @@ def fit_many(
     rest = {name: arguments[name] for name in options}
     problem = BatchProblem(model, arguments["x"], Y, arguments["p0"], axis, arguments["where"], rest)
     check_listed_rows(Y, arguments, problem.layout.axes)
-    problem.coordinates, problem.labels = coordinates, row_labels(Y, arguments, problem.layout.axes)
+    labels = RowLabels(row_labels(Y, arguments, problem.layout.axes), coordinates)
     if (first := problem.template) is not None and first.data.original is None:
-        check_alignment(first.model, first.traced, x, first.data.concrete, first.bounds[START])
+        check_alignment(first.model, first.traced, x, first.data.concrete, first.start)
     if problem.template is not None and not problem.together:
         reason = problem.template.reason or "it computes with all of x at once, and x varies by row or has gaps"
         warnings.warn(f"fit_many is slow for this model, a row at a time, because {reason}", FitWarning, stacklevel=2)
     if not problem.lazy:
-        return report(problem, solve_batch(problem) if shared is None else solve_shared(problem, shared))
+        return deliver_batch(
+            solve_batch(problem, solve_rows if shared is None else partial(solve_shared, names=shared)), labels
+        )
     if shared is not None:
         raise ValueError("shared ties all the rows together, so they cannot be fitted chunk by chunk; pass Y.compute()")
     from ..results.lazy_batch import map_batch
 
-    return map_batch(problem)
+    return map_batch(problem, labels)

@@ -13,21 +13,21 @@ from ..backends.fidelity import NEVER_BEGAN, untraced
 from ..backends.plan import Prepared
 from ..graph.refusals import Untraceable
 from ..graph.trace import Trace
+from ..inference.estimate import Estimate
 from ..kernels.entries import address, entry
-from ..problem.alignment import check_alignment
-from ..problem.data import read_data
-from ..problem.diagnosis import check_magnitude
+from ..problem.definition import Problem, start_at_zero
 from ..problem.options import Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..problem.pipeline import Problem, adapt, check_combination, read_problem
+from ..problem.pipeline import adapt
 from ..records.layouts import LOWER, START
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
 from ..report.console import printable
 from ..results.result import Result
-from ..solve.policy import confirmed, deliver, find_minimum
+from ..solve.in_python import solve_in_python
+from ..solve.policy import solve
 from ..solve.shortcut import Route
-from ..solve.uncompiled import solve_in_python
+from .calls import deliver, read_call
 
 ABSENT = (0, -1, 0)
 
@@ -100,8 +100,9 @@ class Fitter:
         if traced.portable and not traced.stacked:
             route = self._route = Route(traced.recipe, len(traced.constants), self._options, parameters.free)
             self._rest = (*self._bounds[LOWER:].ravel().tolist(), *traced.constants)
+            start_at_zero(bounds := self._bounds.copy(), parameters.missing)
             self._numbers = (
-                None if parameters.missing and route.needs_start else route.pack(*self._bounds[START], *self._rest)
+                None if parameters.missing and route.needs_start else route.pack(*bounds[START], *self._rest)
             )
             self._takes_start = parameters.free == (1 << len(self._names)) - 1
 
@@ -137,25 +138,14 @@ class Fitter:
         route = self._route
         if route is not None and self._prepared.trusted:  # type: ignore[union-attr]
             numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
-            if numbers and (result := route.fit(self._model, self._names, x, y, sigma, numbers)):
-                return result
-        return deliver(confirmed(self._read_problem(x, y, p0, sigma), find_minimum))
+            if numbers and (quick := route.fit(self._model, self._names, x, y, sigma, numbers)):
+                return Result(Estimate(quick))
+        return deliver(solve(self._read(x, y, p0, self.options | {"sigma": sigma})))
 
-    def _read_problem(self, x: Any, y: Any, p0: Any, sigma: Any) -> Problem:
+    def _read(self, x: Any, y: Any, p0: Any, options: dict[str, Any]) -> Problem:
         if isinstance(p0, Mapping) and self._names:
             p0 = dict(zip(self._names_for(x), map(self._given.get, self._names), strict=True)) | dict(p0)
-        p0 = self.p0 if p0 is None else p0
-        if self._prepared is not None:
-            model, predictors = adapt(self.model, x)
-            parameters, data = self._read_parameters(model, p0), read_data(predictors, y, sigma, None, x)
-            if len(parameters.names) != len(self._names):
-                raise ValueError(f"p0 has {len(parameters.names)} values but the Fitter has {len(self._names)}")
-            check_combination(data, self._options)
-            check_magnitude(data)
-            if binding := self._prepared.bind(data, self._options, parameters.rows[0]):
-                check_alignment(model, binding.traced, x, data.concrete, parameters.rows[0])
-                return Problem(model, data, parameters, parameters.bounds(), self._options, binding)
-        return read_problem(self.model, x, y, p0, self.options | {"sigma": sigma})
+        return read_call(self.model, x, y, self.p0 if p0 is None else p0, options, self._prepared)
 
     def _names_for(self, x: Any) -> tuple[str, ...]:
         """The names, which under `models.linear` are those of a DataFrame's columns."""

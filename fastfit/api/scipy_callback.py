@@ -12,11 +12,13 @@ import numpy as np
 
 from ..backends.tabulated import KernelEvaluator, TabulatedSource
 from ..evaluate.source import RESIDUAL, WEIGHT
-from ..problem.pipeline import Problem
+from ..inference.estimate import Estimate
+from ..problem.definition import Problem
 from ..records.errors import FitError
-from ..records.layouts import INPUTS, LOWER, START, Sums
+from ..records.layouts import INPUTS, START, Sums
 from ..records.status import MAX_ITERATIONS
 from ..results.result import Result
+from ..solve.fits import Fit
 
 STOPPED = "Optimal parameters not found: Stopped because `callback` function raised `StopIteration`."
 
@@ -55,11 +57,9 @@ class Reporter:
         try:
             self.callback(intermediate_result=state) if self.takes_result else self.callback(params.copy())
         except StopIteration:
-            here = problem.source.solve(
-                problem.settings._replace(max_iterations=0), np.array([params, *problem.bounds[LOWER:]])
-            )
+            here = problem.look_at(params)
             here.outcome.status = MAX_ITERATIONS
-            raise FitError(STOPPED, Result(problem, here)) from None
+            raise FitError(STOPPED, Result(Estimate(Fit(problem, here)))) from None
 
 
 class _Watched:
@@ -82,7 +82,7 @@ class _Watched:
 def report_steps(problem: Problem, report: Reporter) -> None:
     """Go from the start a step at a time. The fit proper is made afresh, so that watching it changes no digit."""
     source: Any = problem.source
-    if not isinstance(source, TabulatedSource):
+    if source.pointwise:
         source = TabulatedSource(KernelEvaluator(source), source.count, source.columns[:INPUTS])
     source = copy.copy(source)
     source.evaluator = _Watched(source.evaluator, report)

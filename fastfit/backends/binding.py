@@ -4,85 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_over
 from ..evaluate.program import program_for
-from ..evaluate.source import FITTED, Source
+from ..evaluate.source import FITTED, Source, sample_indices
+from ..evaluate.tracing import SIMPLE, identity, remember, trace_model
 from ..graph.captures import labels_of
-from ..graph.refusals import CONVERSIONS, DIFFERS, Untraceable
-from ..graph.stand_ins import is_jitted, with_traceable_scalars
-from ..graph.state import Snapshot
-from ..graph.trace import Trace, is_delicate, trace
+from ..graph.refusals import DIFFERS, Untraceable
+from ..graph.trace import Trace, is_delicate
+from ..problem.definition import Binding
+from ..problem.gaps import probes_from
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import INPUTS
 from ..records.settings import Settings
 from .local import CompiledSource
-from .subsample import sample_indices
 from .tabulated import KernelEvaluator, TabulatedSource
 
 CHECKED_POINTS = 4096
 ROUNDING = 1e-9  # of the largest value: by how much a graph may differ from its function
 CANCELLATION = 1e-4  # times that, of the sum of the terms, which may be far larger than the value
-HARMLESS: set[Any] = set()  # the functions whose latest trace was plain arithmetic, and left nothing behind
-SIMPLE: set[Any] = set()  # those of them that have been seen to trace on one symbolic predictor
-CONVERTING: set[Any] = set()  # those that need stand-ins, which an @njit helper takes long to show
-
-
-class Binding(NamedTuple):
-    source: Source
-    traced: Trace | None
-    reason: str  # why the model was not compiled
-
-
-def trace_model(
-    function: Callable[..., Any],
-    x: Any,
-    count: int,
-    concrete: Callable[[], Any] | None,
-    shape: Any = None,
-    start: Any = None,
-) -> Trace:
-    """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
-    who = identity(function)
-    patched = who in CONVERTING or is_jitted(function)
-    function = with_traceable_scalars(function) if patched else function
-    state = None if who in HARMLESS else Snapshot(function)  # which each refused attempt goes back to
-    symbolic = x is not None
-    while True:
-        try:
-            if symbolic:
-                traced = trace(function, x, count, True, shape, state, start)
-            else:
-                assert concrete is not None
-                with np.errstate(all="ignore"):
-                    traced = trace(function, concrete(), count, False, None, state, start)
-            break
-        except Untraceable as refusal:
-            distrust(who)
-            if not patched and str(refusal) in CONVERSIONS:
-                function, patched, state = with_traceable_scalars(function), True, None
-                _remember(CONVERTING, who)
-            elif symbolic and concrete is not None and not refusal.final:
-                symbolic = False
-            else:
-                raise
-            state = state or Snapshot(function)
-    if traced.doubtful or patched:
-        distrust(who)
-        return traced._replace(doubtful=True)
-    if state is not None:
-        _remember(HARMLESS, who)
-    return traced
-
-
-def distrust(who: Any) -> None:
-    """Trace it with every care from now on."""
-    SIMPLE.discard(who)
-    HARMLESS.discard(who)
 
 
 def _trace_on(function: Any, data: Data, start: Any) -> Trace:
@@ -122,29 +65,19 @@ def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool 
     return CompiledSource(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
 
 
-def identity(function: Any) -> Any:
-    """What stays the same when a function is made afresh, as a lambda in a loop is."""
-    function = getattr(function, "func", function)
-    if type(function) is FunctionType:
-        return function.__code__
-    return (type(function), function.__code__) if is_jitted(function) else getattr(function, "__code__", type(function))
-
-
-def _remember(known: set[Any], who: Any) -> None:
-    if len(known) > 4096:
-        known.clear()
-    known.add(who)
+def _may_be_sampled(traced: Trace, data: Data, local: bool) -> bool:
+    """Whether a few of many points make a fair comparison, and the model does not need them all."""
+    if math.prod(data.shape) <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors:
+        return False
+    return data.original is None and not (local and (traced.stateful or is_delicate(traced.recipe)))
 
 
 def _sample(function: Callable[..., Any], traced: Trace, data: Data) -> tuple[Trace, Data] | None:
-    """The graph on a few of many points, and those. None if the model, or a fair comparison, needs them all."""
-    points, given = math.prod(data.shape), data.x if traced.stacked else (data.x,)
-    if points <= CHECKED_POINTS or not traced.symbolic or None in traced.predictors or data.original is not None:
+    """The graph on a few of many points, and those."""
+    given = data.x if traced.stacked else (data.x,)
+    if not _may_be_sampled(traced, data, local := all(isinstance(row, np.ndarray) for row in given)):
         return None
-    local = all(isinstance(row, np.ndarray) for row in given)
-    if local and (traced.stateful or is_delicate(traced.recipe)):
-        return None
-    index = sample_indices(points, CHECKED_POINTS)
+    index = sample_indices(math.prod(data.shape), CHECKED_POINTS)
     rows = tuple(np.array((row.flat if local else row.ravel())[index % row.size], float) for row in given)
     few = Data(rows if traced.stacked else rows[0], np.empty(0), index.shape, True)
     few.mask = data.mask[index] if isinstance(data.mask, np.ndarray) else None
@@ -199,8 +132,8 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
     if (traced.portable or traced.frozen) and (filled := with_gaps_filled(data)) is not data:
         traced, data = _with_x(traced, filled), filled
     source, x, compared = source_of(traced, data.shape, [None, None, None]), data.concrete(), False
-    params = np.array(params, float)
-    for point in (params, params * 1.0137 + 0.0291 * (params == 0))[: 1 + nearby]:
+    params, beside = probes_from(params)
+    for point in (params, beside)[: 1 + nearby]:
         with np.errstate(all="ignore"):
             try:
                 real = spread_over(call_model(function, x, point), data.shape)
@@ -235,7 +168,7 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
         evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
         return Binding(TabulatedSource(evaluator, len(start), head, data.covariance), None, str(refusal))
     if traced.portable and not (traced.stacked or traced.doubtful):
-        _remember(SIMPLE, who)
+        remember(SIMPLE, who)
     return with_covariance(source, traced, data)
 
 

@@ -1,4 +1,4 @@
-"""The arguments of `fit`, when some are Dask arrays.
+"""The backend of Dask arrays.
 
 Shapes are checked, and the model is traced, on stand-ins that take no memory. The Dask arrays then take their places.
 """
@@ -11,26 +11,32 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..evaluate.source import Source
+from ..evaluate.tracing import trace_model
 from ..graph.refusals import Untraceable
+from ..graph.trace import Trace
 from ..problem.alignment import check_alignment
 from ..problem.arrays import check_indexes, describe_places
+from ..problem.dask_arrays import checked as as_checked
 from ..problem.data import convert_units, read_data
-from ..problem.declared import checked as as_checked
+from ..problem.definition import Binding
 from ..problem.diagnosis import rules_for, screen
 from ..problem.dimensions import check_dimensions
-from ..problem.gaps import Gapped, bind_around_gaps
+from ..problem.gaps import Gapped, keeping_out_gaps
 from ..problem.lazy import as_lazy, is_lazy
-from ..problem.measurements import Data
-from ..problem.objectives.errors_in_x import with_errors_in_x
-from ..problem.options import Options, read_options
-from ..problem.pipeline import Problem, adapt, check_combination, keeping_out_gaps, read_start
+from ..problem.measurements import Data, rows_of
+from ..problem.objectives.catalogue import objective_of
+from ..problem.options import Options
+from ..problem.pipeline import adapt
 from ..problem.quantities import unwrap
 from ..problem.units import NO_UNITS
 from ..records.layouts import INPUTS, START
 from ..records.settings import Settings
-from .binding import CHECKED_POINTS, Binding, source_of, trace_model
+from .binding import CHECKED_POINTS, source_of
 from .dask_source import DaskSource
+from .in_memory import bind_around_gaps
 from .local import CompiledSource
+from .plan import Prepared
 
 IN_MEMORY = "or call .compute() on the data and fit them in memory"
 
@@ -45,6 +51,10 @@ def _listed(value: Any) -> tuple[Any, ...]:
 
 def _stand_in(value: Any) -> Any:
     return np.broadcast_to(1.0, value.shape) if is_lazy(value) else value
+
+
+def _flat(array: Any) -> Any:
+    return (as_checked(array) if array.ndim > 1 else array).reshape(-1)
 
 
 def _per_point(value: Any, name: str, y: Any) -> Any:
@@ -93,33 +103,12 @@ def _first_points(x: Any, data: Data) -> Data:
     return sample
 
 
-def _bind(model: Any, x: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Binding]:
-    """The model as it is to be called, and bound to the stand-ins. Raises `Untraceable`."""
-    start = bounds[START]
-    if not is_lazy(x):
-        model = keeping_out_gaps(model, data, start, options.settings)
-        if type(model) is Gapped:
-            screen(data, options.settings)
-        binding = checked = bind_around_gaps(model, data, start)
-    else:
-        traced = trace_model(model, data.x, len(start), None)
-        if None in traced.predictors:
-            raise Untraceable("it holds an array of its own (pass that as a further predictor)")
-        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced, "")
-        checked = bind_around_gaps(model, sample := _first_points(x, data), start)
-        if sample.units is not None:
-            check_dimensions(model, sample, bounds)
-    if checked.reason:
-        raise Untraceable(checked.reason)
-    return model, binding
-
-
 def _explain(data: Data, places: list[int | None], settings: Settings, first: int, columns: list[Any]) -> None:
     """Raise for the first invalid point of a chunk, by its place in the whole."""
     y, sigma, mask, *inputs = columns
     rows = tuple(inputs[places.index(k)] if k in places else None for k in range(len(_listed(data.x))))
     chunk = Data(rows if type(data.x) is tuple else rows[0], y, y.shape, False)
-    chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :]
+    chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :] or None
     used = ~mask & ~np.isnan(y) if settings.omit_nan else ~mask
     for name, values, is_bad, mend in rules_for(chunk, settings):
         if values is not None and (bad := is_bad(values) & used).any():
@@ -127,66 +116,81 @@ def _explain(data: Data, places: list[int | None], settings: Settings, first: in
             raise ValueError(place + (", counting along the flattened array" if len(data.shape) > 1 else "") + mend)
 
 
-def _refuse_combinations(y: Any, sigma: Any, options: Options) -> None:
-    if y.size > 1 and np.shape(sigma) == (y.size, y.size):
-        raise ValueError(f"sigma as a covariance matrix mixes the chunks; give one for each point, {IN_MEMORY}")
-    if options.validated:
-        raise ValueError(f"{options.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
+class OnDask:
+    """A `Backend`. The chunks are those of y, and the other arrays are cut to match."""
 
+    def __init__(self, prepared: Prepared | None = None) -> None:
+        self.prepared = prepared
 
-def read_lazy_problem(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
-    """As `read_problem`. The chunks are those of y, and the other arrays are cut to match."""
-    sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
-    check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x)
-    given, (model, x) = x, _adapted(model, x)
-    y = as_lazy(y, "y") if is_lazy(y) and unwrap(y, "y")[0] is y else y  # first, since its size is needed
-    units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
-    y = as_lazy(y if is_lazy(y) else da.from_array(np.asanyarray(y), name=False, asarray=False), "y")
-    if not y.size:
-        raise ValueError("y is empty; there is nothing to fit")
-    x = _read_x(x, y)
-    parameters = read_start(model, p0, keywords, units)
-    options, bounds = read_options(keywords, model, parameters.names), parameters.bounds()
-    _refuse_combinations(y, sigma, options)
-    sigma, sigma_x = _per_point(sigma, "sigma", y), _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
-    if any(is_lazy(row) and (row < 0).any().compute() for row in _listed(sigma_x)):
-        raise ValueError("sigma_x has negative values; a standard error cannot be negative")
+    def read(self, model: Any, x: Any, y: Any, sigma: Any, sigma_x: Any) -> tuple[Any, Data]:
+        check_indexes(x=x, y=y, sigma=sigma, sigma_x=sigma_x)
+        self.labelled, (model, x) = x, _adapted(model, x)
+        y = as_lazy(y, "y") if is_lazy(y) and unwrap(y, "y")[0] is y else y  # first, since its size is needed
+        units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
+        y = as_lazy(y if is_lazy(y) else da.from_array(np.asanyarray(y), name=False, asarray=False), "y")
+        if not y.size:
+            raise ValueError("y is empty; there is nothing to fit")
+        if y.size > 1 and np.shape(sigma) == (y.size, y.size):
+            raise ValueError(f"sigma as a covariance matrix mixes the chunks; give one for each point, {IN_MEMORY}")
+        self.x, self.y, self.sigma = _read_x(x, y), y, _per_point(sigma, "sigma", y)
+        self.sigma_x = _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
+        if any(is_lazy(row) and (row < 0).any().compute() for row in _listed(self.sigma_x)):
+            raise ValueError("sigma_x has negative values; a standard error cannot be negative")
+        data = read_data(*(_each(_stand_in, value) for value in (self.x, y, self.sigma, self.sigma_x)))
+        data.units = None if units is NO_UNITS else units
+        return model, data
 
-    data = read_data(*(_each(_stand_in, value) for value in (x, y, sigma, sigma_x)))
-    data.units = None if units is NO_UNITS else units
-    check_combination(data, options)
-    try:
-        model, binding = _bind(model, x, data, bounds, options)
-    except Untraceable as refusal:
-        raise ValueError(
-            f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "
-            f"rewrite it, {IN_MEMORY}"
-        ) from None
-    if not is_lazy(x):
-        check_alignment(model, binding.traced, given, data.concrete, bounds[START])
-    if data.sigma_x is not None:
-        binding = with_errors_in_x(binding, data)
-    return Problem(model, data, parameters, bounds, options, _on_workers(binding, data, x, y, sigma, sigma_x))
+    def bind(self, model: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Binding]:
+        if options.validated:
+            raise ValueError(f"{options.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
+        try:
+            model, source, traced = self._bind_stand_ins(model, data, bounds, options)
+        except Untraceable as refusal:
+            raise ValueError(
+                f"Dask arrays need a model that can be compiled point by point, and this cannot because {refusal}; "
+                f"rewrite it, {IN_MEMORY}"
+            ) from None
+        source = objective_of(options.settings, data).attach(source, traced, data, "")
+        return model, Binding(self._on_workers(source, traced.predictors, data), traced, "")
 
+    def _compiled(self, model: Any, data: Data, start: np.ndarray, options: Options) -> tuple[Source, Trace]:
+        binding = self.prepared and self.prepared.bind(data, options, start)
+        source, traced, reason = binding or bind_around_gaps(model, data, start)
+        if traced is None:
+            raise Untraceable(reason)
+        return source, traced
 
-def _on_workers(binding: Binding, data: Data, x: Any, y: Any, sigma: Any, sigma_x: Any) -> Binding:
-    """Put the Dask arrays in the places of their stand-ins, in the source and in ``data``."""
-    source, traced = binding.source, binding.traced
-    assert isinstance(source, CompiledSource) and traced is not None
-    places, errors = traced.predictors, _listed(sigma_x) if is_lazy(sigma_x) else (None,) * len(data.sigma_x or ())
-    given: Any = [
-        y,
-        sigma,
-        None,
-        *(_listed(x)[place] if is_lazy(x) and place is not None else None for place in places),
-    ]
-    columns = [
-        (as_checked(lazy) if lazy.ndim > 1 else lazy).reshape(-1) if is_lazy(lazy) and column is not None else column
-        for lazy, column in zip([*given, *errors], source.columns, strict=True)
-    ]
-    source.checked = source.checked[: len(places)] + [True] * len(errors)  # NaN in sigma_x is missing data too
-    spread = DaskSource(source, columns, partial(_explain, data, places))
-    data.y, data.sigma, _ = spread.columns[:INPUTS]
-    data.x, data.copied = x if is_lazy(x) else data.x, False
-    data.sigma_x = data.sigma_x and spread.columns[INPUTS + len(places) :]
-    return binding._replace(source=spread)
+    def _bind_stand_ins(self, model: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Any, Trace]:
+        """The model as it is to be called, its source and its graph. That is compared with it on real x."""
+        start = bounds[START]
+        if not is_lazy(self.x):
+            if type(model := keeping_out_gaps(model, data, start, options.settings)) is Gapped:
+                screen(data, options.settings)
+            source, traced = self._compiled(model, data, start, options)
+            check_alignment(model, traced, self.labelled, data.concrete, start)
+            return model, source, traced
+        sample, prepared = _first_points(self.x, data), self.prepared
+        if prepared and prepared.traced.portable and prepared.bind(sample, options, start):
+            traced = prepared.on(rows_of(data.x))
+        elif None in (traced := trace_model(model, data.x, len(start), None)).predictors:
+            raise Untraceable("it holds an array of its own (pass that as a further predictor)")
+        else:
+            self._compiled(model, sample, start, options)
+        if sample.units is not None:
+            check_dimensions(model, sample, bounds)
+        return model, source_of(traced, data.shape, [data.y, data.sigma, data.mask]), traced
+
+    def _on_workers(self, source: CompiledSource, places: list[int | None], data: Data) -> DaskSource:
+        """Put the Dask arrays in the places of their stand-ins, in the source and in ``data``."""
+        x = self.x if is_lazy(self.x) else None
+        errors = _listed(self.sigma_x) if is_lazy(self.sigma_x) else (None,) * len(data.sigma_x or ())
+        inputs = (None if x is None or place is None else _listed(x)[place] for place in places)
+        columns = [
+            _flat(lazy) if is_lazy(lazy) and column is not None else column
+            for lazy, column in zip([self.y, self.sigma, None, *inputs, *errors], source.columns, strict=True)
+        ]
+        spread = DaskSource(source, columns, partial(_explain, data, places))
+        data.y, data.sigma, _ = spread.columns[:INPUTS]
+        data.x, data.copied = data.x if x is None else x, False
+        data.sigma_x = data.sigma_x and spread.columns[INPUTS + len(places) :]
+        return spread

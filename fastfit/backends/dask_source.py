@@ -19,16 +19,16 @@ import dask.array as da
 import numpy as np
 
 from ..evaluate.program import Program
-from ..evaluate.source import RESIDUAL, WEIGHT, Source, replace_data
+from ..evaluate.source import Source, replace_data, sample_indices
 from ..kernels.entries import address, entry
-from ..problem.declared import as_declared, checked, places_of
-from ..problem.lazy import in_chunks, is_lazy
+from ..problem.dask_arrays import as_declared, checked, in_chunks, places_of
+from ..problem.lazy import is_lazy
 from ..records.layouts import MASK, OBSERVED, SIGMA, Request, Sums
 from ..records.settings import Settings
 from ..records.solution import Solution, sums_words
-from .dask_median import median
 from .local import CompiledSource
-from .subsample import sample_indices, solve_from_samples
+from .medians import Bracket, Sifted, median
+from .subsample import solve_from_samples
 
 SAMPLED_VALUES = 1 << 19  # over all the columns of the sample that a search sees
 SMALLEST_SAMPLE = 1 << 14
@@ -63,9 +63,8 @@ def _reduce(settings: Settings, request: bytes, params: np.ndarray, source: Comp
     return words
 
 
-def _of_sizes(settings: Settings, params: np.ndarray, function: Callable[..., Any], source: CompiledSource) -> Any:
-    tables = source.tables(settings, params)
-    return function(np.concatenate([abs(table[RESIDUAL, table[WEIGHT] != 0]) for table in tables]))
+def _sift(settings: Settings, params: np.ndarray, bracket: Bracket, source: CompiledSource) -> list[Sifted]:
+    return list(source.sift(settings, params, bracket))
 
 
 def _tabulate(settings: Settings, params: np.ndarray, jacobian: bool, source: CompiledSource) -> np.ndarray:
@@ -83,11 +82,12 @@ class DaskSource(Source):
     ``explain(options, first, columns)`` raises for the invalid point in a chunk that starts at ``first``.
     """
 
+    pointwise, is_local = True, False
     masked = True  # whether the masks of masked chunks count
 
     def __init__(self, model: CompiledSource, columns: list[Any], explain: Callable[..., None]) -> None:
         self.model, self.explain = model.with_columns([], 0), explain
-        self.program, self.count, self.points = model.program, model.count, model.points
+        self.count, self.points, self.effort = model.count, model.points, model.effort
         self.chunks = (tuple(size for size in columns[OBSERVED].chunks[0] if size),)
         self.edges = np.cumsum((0, *self.chunks[0]))
         self._hold(columns)
@@ -115,18 +115,18 @@ class DaskSource(Source):
         layout = [... if is_lazy(column) else None if column is None else column[0] for column in self.columns]
         return partial(_apply, Chunk(model, layout, self.masked), work), list(filter(is_lazy, self.columns))
 
-    def _map(self, work: Callable[[CompiledSource], Any], shape: tuple[Any, ...], dtype: Any = float) -> Any:
-        """The arrays of that shape that ``work`` gives for the chunks, end to end."""
+    def _stacked(self, work: Callable[[CompiledSource], Any], width: int) -> Any:
+        """The row of that width that ``work`` gives for each chunk."""
         function, arrays = self._task(work)
         return da.blockwise(
             function,
-            "ij"[: len(shape)],
+            "ij",
             *(item for array in (places_of(self.chunks), *arrays) for item in (array, "i")),
             name=f"fastfit-{uuid4().hex}",
-            adjust_chunks={"i": (shape[0],) * len(self.chunks[0])},
-            new_axes=dict(zip("j", shape[1:], strict=False)),
+            adjust_chunks={"i": (1,) * len(self.chunks[0])},
+            new_axes={"j": width},
             align_arrays=False,
-            meta=np.empty((0,) * len(shape), dtype),
+            meta=np.empty((0, 0)),
         )
 
     def _each(self, works: dict[int, Callable[[CompiledSource], Any]]) -> Iterator[Any]:
@@ -136,11 +136,12 @@ class DaskSource(Source):
             function = partial(self._task(work)[0], (slice(*self.edges[number : number + 2].tolist()),))
             yield dask.delayed(function, name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
 
+    def _all(self, work: Callable[[CompiledSource], Any]) -> Iterator[Any]:
+        return self._each(dict.fromkeys(range(len(self.chunks[0])), work))
+
     def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         words = sums_words(self.count)
-        parts = np.ascontiguousarray(
-            self._map(partial(_reduce, settings, bytes(request), params), (1, words)).compute()
-        )
+        parts = np.ascontiguousarray(self._stacked(partial(_reduce, settings, bytes(request), params), words).compute())
         ctypes.memset(sums, 0, 8 * words)
         entry("merge")(sums, address(parts), len(parts), self.count, request.kind)
         if Sums.from_address(sums).invalid:
@@ -150,17 +151,16 @@ class DaskSource(Source):
             self.explain(settings, int(self.edges[number]), chunk.compute())
 
     def median(self, settings: Settings, params: np.ndarray, skipped: int) -> float:
-        def mapped(function: Callable[..., Any], shape: tuple[Any, ...]) -> Any:
-            return self._map(partial(_of_sizes, settings, params, function), shape, int)
+        def sift(bracket: Bracket) -> Iterator[Sifted]:
+            for parts in dask.compute(*self._all(partial(_sift, settings, params, bracket))):
+                yield from parts
 
-        return median(mapped, skipped)
+        return median(sift, partial(self.in_memory().sift, settings, params), self.points, skipped)
 
     def tables(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
-        work = partial(_tabulate, settings, np.array(params), jacobian)
-        return (table.compute() for table in self._each(dict.fromkeys(range(len(self.chunks[0])), work)))
+        return (table.compute() for table in self._all(partial(_tabulate, settings, np.array(params), jacobian)))
 
     def take(self, index: np.ndarray) -> CompiledSource:
-        """The chosen points, in memory."""
         places, back = np.unique(index, return_inverse=True)
         groups = enumerate(np.split(places, np.searchsorted(places, self.edges[1:-1])))
         works: Any = {number: partial(_pick, group - self.edges[number]) for number, group in groups if len(group)}
@@ -178,14 +178,10 @@ class DaskSource(Source):
             self._sample = self.take(index)
         return self._sample
 
-    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
-        source: Any = self  # it has as much of a `CompiledSource` as a start from samples needs
-        if settings.loss or not linear:
-            return solve_from_samples(source, settings, bounds, linear)
-        return self.solve_whole(settings, bounds, linear)
-
-    def solve_whole(self, settings: Settings, bounds: np.ndarray, linear: bool) -> Solution:
-        return super().solve(settings, bounds, linear)
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False, near: bool = False) -> Solution:
+        if near or (linear and not settings.loss):
+            return super().solve(settings, bounds, linear)
+        return solve_from_samples(self, settings, bounds, linear)
 
     def for_samples(self, size: int) -> CompiledSource:
         return self.take(sample_indices(self.points, size))
@@ -198,7 +194,7 @@ class DaskSource(Source):
 
     def with_model(self, program: Program, constants: list[float]) -> Self:
         other = self.with_data()
-        other.model, other.program = self.model.with_model(program, constants), program
+        other.model, other.effort = self.model.with_model(program, constants), program.effort
         return other
 
     def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:

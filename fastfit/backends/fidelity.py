@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..evaluate.plain import call_model
+from ..evaluate.tracing import trace_model
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.trace import Trace
 from ..graph.tracer import Scalar
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import UNDETERMINED
 from ..records.status import CONVERGED, INVALID_ARRAYS, INVALID_DATA, INVALID_START, NOT_FINITE, SKIPPED, TOO_FEW_POINTS
-from .binding import compare, trace_model
+from .binding import compare
 
 NEVER_BEGAN = (INVALID_ARRAYS, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS)
 
@@ -65,3 +66,8 @@ def call_last(function: Any, traced: Trace | None, data: Data, params: Any) -> N
         # The fit does not rest on this call: that step may cross an edge, or the model may refuse a repeat.
         with np.errstate(all="ignore"), suppress(Exception):
             call_model(function, data.concrete(), np.array(params))
+
+
+def needs_function(traced: Trace | None) -> bool:
+    """Whether the function matters after the fit: curves come from it, or it keeps state."""
+    return traced is None or traced.stateful or not traced.portable

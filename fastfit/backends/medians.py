@@ -4,56 +4,64 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 KEPT = 1 << 20
-Sifted = tuple[int, int, np.ndarray]  # of some values: how many, how many below a bracket, and those on it or within
 
 
-def _bracket(sample: np.ndarray, ranks: list[float], low: float, high: float) -> tuple[float, float, float]:
-    """Limits around those ranks of a sample, six standard deviations wide on a side, and its share between them."""
-    reach = 3 * math.sqrt(len(sample))
-    first, last = int(ranks[0] - reach), int(ranks[1] + reach)
-    sample.sort()
-    low, high = sample[first] if first > 0 else low, sample[last] if last < len(sample) else high
-    return low, high, min(2 * reach / len(sample), 1)
+class Sifted(NamedTuple):
+    """Some values, seen through a bracket."""
+
+    counts: tuple[int, ...]  # of all, and of those below it, on its low end, within it and on its high end
+    kept: np.ndarray  # a sample of those within
 
 
-def median(sift: Callable[[float, float], Iterable[Sifted]], most: int, sample: np.ndarray, skipped: int = 0) -> float:
-    """The median of at most ``most`` finite values, which ``sift(low, high)`` goes through afresh on each call.
+class Bracket(NamedTuple):
+    low: float = -math.inf
+    high: float = math.inf
+    every: int = 1  # one in so many of the values within is kept
 
-    The ``skipped`` smallest do not count.
+    def sifted(self, total: int, below: int, values: np.ndarray) -> Sifted:
+        """``values`` are those on it or within. They are thinned at random, so that no period can bias them."""
+        low, high, every = self
+        on_low, on_high = np.count_nonzero(values == low), np.count_nonzero(values == high) if high > low else 0
+        kept = within = values[(values > low) & (values < high)]
+        if every > 1:
+            kept = np.random.default_rng(len(within)).choice(within, -(-len(within) // every))
+        return Sifted((total, below, int(on_low), len(within), int(on_high)), kept)
 
-    Each pass counts the values below a bracket and keeps a sample of those within, at random so that no period
-    in the data can bias it. Each sample, from the given one on, narrows the bracket until all in it can be kept.
+    def narrowed(self, sample: np.ndarray, shares: list[float], inside: int) -> Bracket:
+        """Around those quantiles of a sample of the ``inside`` values, by six standard deviations on a side."""
+        size, reach = len(sample), 3 * math.sqrt(len(sample))
+        first, last = int(shares[0] * size - reach), int(shares[1] * size + reach)
+        sample.sort()
+        left = inside * min(2 * reach / size, 1) if size else inside
+        low, high = sample[first] if first > 0 else self.low, sample[last] if last < size else self.high
+        return Bracket(low, high, int(left // KEPT) + 1)
+
+
+Sift = Callable[[Bracket], Iterable[Sifted]]
+
+
+def median(sift: Sift, sift_sample: Sift, most: int, skipped: int = 0) -> float:
+    """The median of at most ``most`` finite values but the ``skipped`` smallest. ``sift`` goes through them afresh.
+
+    Each pass counts the values below a bracket and keeps a sample of those within. Each sample, from the
+    given one on, narrows the bracket until all in it can be kept.
     """
-    low, high, inside = -math.inf, math.inf, most
-    if len(sample):
-        low, high, share = _bracket(sample, [len(sample) / 2] * 2, low, high)
-        inside = int(share * most) + 1
-    rng = np.random.default_rng(0) if most > KEPT else None
+    bracket = Bracket().narrowed(np.concatenate([part.kept for part in sift_sample(Bracket())]), [0.5, 0.5], most)
     while True:
-        every = -(-inside // KEPT)
-        total = below = through = on_low = on_high = 0
-        kept = []
-        for seen, under, values in sift(low, high):
-            total, below = total + seen, below + under
-            on_low += int(np.count_nonzero(values == low))
-            on_high += int(np.count_nonzero(values == high)) if high > low else 0
-            values = values[(values > low) & (values < high)]
-            number = (through + len(values)) // every - through // every
-            kept.append(values if rng is None or every == 1 else values[rng.integers(0, len(values) or 1, number)])
-            through += len(values)
-        sample = np.concatenate(kept)
+        counts, kept = zip(*sift(bracket), strict=True)
+        total, below, on_low, within, on_high = map(sum, zip(*counts, strict=True))
         ranks = [(total + skipped - 1) // 2 - below - on_low, (total + skipped) // 2 - below - on_low]
-        if ranks[0] < -on_low or ranks[1] >= through + on_high:  # the sample misled: start again
-            low, high, inside = -math.inf, math.inf, most
-        elif every == 1 or ranks[1] < 0 or ranks[0] >= through:
-            return _middle(sample, ranks, low, high, through)
+        if ranks[0] < -on_low or ranks[1] >= within + on_high:  # the sample misled: start again
+            bracket = Bracket(every=most // KEPT + 1)
+        elif bracket.every == 1 or ranks[1] < 0 or ranks[0] >= within:
+            return _middle(np.concatenate(kept), ranks, bracket.low, bracket.high, within)
         else:
-            low, high, share = _bracket(sample, [rank / every for rank in ranks], low, high)
-            inside = int(share * through) + 1
+            bracket = bracket.narrowed(np.concatenate(kept), [rank / within for rank in ranks], within)
 
 
 def _middle(inside: np.ndarray, ranks: list[int], low: float, high: float, size: int) -> float:

@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from ..evaluate.tracing import identity, trace_model
 from ..graph.refusals import Untraceable
 from ..graph.trace import Trace, unnoticed
 from ..kernels.entries import address, entry_address, reader_address
+from ..problem.definition import Binding
 from ..problem.diagnosis import screen_covariance
 from ..problem.measurements import Data
+from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
-from ..records.layouts import POISSON, START, Plan
+from ..records.layouts import START, Plan
 from ..records.solution import FLOAT
-from .binding import Binding, compare, identity, source_of, trace_model, with_covariance
+from .binding import compare, source_of, with_covariance
 from .fidelity import gives_values
 from .subsample import allow_samples
 
@@ -77,8 +80,10 @@ class Prepared:
         source = source_of(traced, traced.inputs[0].shape, [np.zeros(traced.inputs[0].size), None, None])
         # Whether the graph is plain arithmetic that has given the function's values on real data.
         self.trusted = not traced.doubtful and identity(model) in source.program.verified
-        self.linear = options.method == "auto" and source.is_linear(free)
-        self.job = allow_samples(source.job(options.settings, None, self.linear, address(bounds)))
+        self.linear = options.treats_as_linear(source, free)
+        self.job = allow_samples(source.job(options.settings, linear=self.linear, bounds=address(bounds)))
+        if self.linear and objective_of(options.settings).quadratic:
+            self.job.extended = source.program.kernel("extended")
         self.job.points = 0 if traced.portable else source.points
         self.record = Plan(
             entry=entry_address("solve_in_place"),
@@ -86,12 +91,13 @@ class Prepared:
             predictors=self.predictors,
             reader=reader_address(FLOAT),
             absolute=options.has_absolute_errors(True),
-            takes_sigma=options.settings.loss != POISSON,
+            takes_sigma=not objective_of(options.settings).sets_errors,
             transposed=hasattr(model, "fastfit_adapt"),
         )
         self.address = addressof(self.record)
 
-    def _on(self, rows: Any) -> Trace:
+    def on(self, rows: Any) -> Trace:
+        """The graph, with the values that it captured, on these predictors."""
         traced = self.traced
         return traced._replace(inputs=[*rows, *traced.inputs[len(rows) :]], shape=rows[0].shape)
 
@@ -106,18 +112,20 @@ class Prepared:
         shape = shape if traced.portable else traced.inputs[0].shape
         rows = tuple(row.reshape(shape) for row in rows)
         data = Data(rows if traced.stacked else rows[0], np.empty(0), shape, False)
-        return self._passes(self._on(rows), data, params.reshape(-1), not converged)
+        return self._passes(self.on(rows), data, params.reshape(-1), not converged)
 
     def bind(self, data: Data, options: Options, start: Any) -> Binding | None:
-        """The graph, with the values that it captured, on these data. None if it does not hold for their x."""
+        """None if the graph does not hold for the x of these data."""
+        if len(start) != self.bounds.shape[1]:
+            raise ValueError(f"p0 has {len(start)} values but the Fitter has {self.bounds.shape[1]}")
         traced, rows = self.traced, data.x if type(data.x) is tuple else (data.x,)
         if data.x is None or traced.stacked != (type(data.x) is tuple) or len(rows) != self.predictors:
             return None
         if self.job.points not in (0, data.y.size):
             raise ValueError(f"y has {data.y.size} points but the model's captured arrays have {self.job.points}")
-        traced = self._on(np.broadcast_arrays(*rows))
+        traced = self.on(np.broadcast_arrays(*rows))
         screen_covariance(data, options.settings)
         source = source_of(traced, data.shape, [data.y, data.sigma, data.mask])
         if not (self.trusted or traced.doubtful or self._passes(traced, data, start, True)):
             return None
-        return with_covariance(source, traced, data)
+        return with_covariance(objective_of(options.settings, data).attach(source, traced, data, ""), traced, data)

@@ -13,8 +13,8 @@ from ..evaluate.plain import Run
 from ..evaluate.program import table_program
 from ..evaluate.source import FITTED, Source, drive, replace_data
 from ..kernels.entries import address, entry
-from ..records.layouts import MASK, OBSERVED, Request, Solver
-from ..records.settings import Settings
+from ..records.layouts import INPUTS, MASK, OBSERVED, Request, Solver
+from ..records.settings import EPSILON, Settings
 from ..records.solution import Solution
 from ..records.status import STALLED
 from .local import CompiledSource
@@ -23,12 +23,15 @@ from .local import CompiledSource
 class Evaluator(Protocol):
     """A model's values at every point, as a flat array."""
 
+    compiled: Any  # the same model as a `CompiledSource`, if it has a graph
+    precision: float
+
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
     def is_linear(self, free: int) -> bool: ...
 
     def session(self, table: np.ndarray, bounds: np.ndarray | None, used: np.ndarray | None) -> Session:
-        """To fill the table in a fit from that box, or in a single pass. ``used`` selects the points that count."""
+        """To fill the table in a fit from those bounds, or in a single pass. ``used`` selects the points that count."""
 
 
 class Session(Protocol):
@@ -42,29 +45,29 @@ class Session(Protocol):
         """Write the derivatives above the latest values, which are the table's last row."""
 
     def solve(self, settings: Settings, run: Run) -> Solution:
-        """Run the solver from a box, with options that say how precise the numbers are, as often as needed."""
+        """Run the solver from a start, with settings that say how precise the numbers are, as often as needed."""
 
 
 class KernelEvaluator:
     """A compiled model as an `Evaluator`, and as its own `Session`."""
 
-    hasty = False
+    hasty, precision = False, EPSILON
 
     def __init__(self, source: CompiledSource, table: Any = None, bounds: Any = None) -> None:
-        self.source, self.table, self.bounds = source.unweighted(), table, bounds
+        self.compiled, self.table, self.bounds = source.unweighted(), table, bounds
 
     def values(self, params: np.ndarray) -> np.ndarray:
-        self._latest = self.source.table(Settings(), params, self.table is not None)
+        self._latest = self.compiled.table(Settings(), params, self.table is not None)
         return self._latest[FITTED]
 
     def slopes(self, params: np.ndarray) -> None:
         self.table[:-1] = self._latest[: len(params)]
 
     def is_linear(self, free: int) -> bool:
-        return self.source.is_linear(free)
+        return self.compiled.is_linear(free)
 
     def session(self, table: np.ndarray, bounds: np.ndarray | None, used: np.ndarray | None) -> Session:
-        return KernelEvaluator(self.source, table, bounds)
+        return KernelEvaluator(self.compiled, table, bounds)
 
     def solve(self, settings: Settings, run: Run) -> Solution:
         return run(settings, self.bounds)
@@ -72,8 +75,6 @@ class KernelEvaluator:
 
 class TabulatedSource(Source):
     """For plain Python models, and for correlated errors, where each residual mixes all the points."""
-
-    is_local = True
 
     def __init__(self, evaluator: Evaluator, count: int, columns: list[Any], covariance: Any = None) -> None:
         self.evaluator, self.count, self.covariance = evaluator, count, covariance
@@ -94,8 +95,8 @@ class TabulatedSource(Source):
             self._reduced = [self.whiten(np.array(columns[OBSERVED], float)), None, mask]
 
     def whiten(self, rows: np.ndarray) -> np.ndarray:
-        """Make the errors of the points in use independent, in place."""
-        assert self.factor is not None
+        if self.factor is None:
+            return rows
         part = rows if self._used is None else np.ascontiguousarray(rows[..., self._used])
         layout = (len(part), part.strides[0] // 8) if part.ndim > 1 else (1, len(part))
         entry("substitute_rows")(address(self.factor), len(self.factor), address(part), *layout)
@@ -117,8 +118,20 @@ class TabulatedSource(Source):
     def is_linear(self, free: int) -> bool:
         return self.evaluator.is_linear(free)
 
+    @property
+    def precision(self) -> float:  # type: ignore[override]
+        return self.evaluator.precision
+
     def symmetries(self) -> int:
-        return self.evaluator.source.symmetries() if isinstance(self.evaluator, KernelEvaluator) else 0
+        return 0 if self.evaluator.compiled is None else self.evaluator.compiled.symmetries()
+
+    def in_memory(self) -> CompiledSource | None:
+        """Without the correlations of the errors."""
+        if (compiled := self.evaluator.compiled) is None:
+            return None
+        y, sigma, mask = self.columns
+        sigma = sigma if self.covariance is None else np.sqrt(self.covariance.diagonal())
+        return compiled.with_columns([y, sigma, mask, *compiled.columns[INPUTS:]], self.points)
 
     def _reducer(self, table: np.ndarray) -> CompiledSource:
         unchecked = [False] * len(table)
@@ -133,8 +146,7 @@ class TabulatedSource(Source):
             table[-1] = session.values(params)
             if jacobian:
                 session.slopes(params)
-        if self.factor is not None:
-            self.whiten(table if jacobian else table[-1])
+        self.whiten(table if jacobian else table[-1])
         return self._reducer(table)
 
     def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
@@ -143,7 +155,7 @@ class TabulatedSource(Source):
     def tables(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
         return self._filled(params, jacobian).tables(settings, params, jacobian)
 
-    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False, near: bool = False) -> Solution:
         table = new_table(self.count, self.points)
         session, reducer, values = self.evaluator.session(table, bounds, self._used), self._reducer(table), table[-1]
         needs_slopes, serve, correlated = entry("needs_slopes"), entry("serve_afresh"), self.factor is not None
@@ -160,11 +172,10 @@ class TabulatedSource(Source):
                 if point != sloped and (correlated or needs_slopes(state)):
                     session.slopes(trial)
                     sloped = point
-                    if correlated:
-                        self.whiten(table)
+                    self.whiten(table)
                 return serve(state)
 
-            job = reducer.job(settings, None, linear, address(bounds))
+            job = reducer.job(settings, linear=linear, bounds=address(bounds))
             job.symmetries = self.symmetries()
             return drive(job, self.progress, answer)
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..records.layouts import LOWER, POISSON, SQUARED, START, UNDETERMINED
+from ..records.layouts import START, UNDETERMINED
 from ..records.settings import EPSILON, Settings
-from ..records.solution import FLOAT, Solution
+from ..records.solution import FLOAT, Solution, started_at
 from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
 from .sound_bounds import TOLERABLE, sound_bounds
 
-Run = Callable[[Settings, np.ndarray], Solution]  # the solver, from a box
+Run = Callable[[Settings, np.ndarray], Solution]  # the solver, from a start and its bounds
 
 TOLERANCE = Settings().tolerance
 ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
@@ -83,6 +83,8 @@ def _with_precision(settings: Settings, value_error: float, slope_error: float) 
 
 class PythonEvaluator:
     """The `Evaluator` of a function that was not compiled."""
+
+    compiled = None
 
     def __init__(
         self, function: Callable[..., Any], x: Any, shape: tuple[int, ...], jac: Callable[..., Any] | None
@@ -151,7 +153,7 @@ class PythonSession:
         if model.jac is None:
             differences = self._differ(bounds, model.precision, model.precision > EPSILON)
             settings = _for_differences(settings, min(len(self._known) - len(differences.free), 1000))
-            self.hasty = settings.loss not in (SQUARED, POISSON) and not (settings.method or differences.central)
+            self.hasty = settings.robust and not (settings.method or differences.central)
         solution, self.hasty = run(self._with_errors(settings), bounds), False
         solution = self._made_sure(solution, settings, run)
         if (sound := sound_bounds(self.call, solution.params, bounds, model.precision)) is not None:
@@ -199,7 +201,7 @@ class PythonSession:
             done, params = solution.outcome.iterations, solution.params
             if not self._is_doubtful(solution) or done >= settings.max_iterations:
                 break
-            bounds = np.array([params, *self.bounds[LOWER:]])
+            bounds = started_at(params, self.bounds)
             differences = self._differ(bounds, precision, True)
             self.table[-1] = self._known = self.call(params).copy()
             differences.fill(params)

@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import addressof, c_double
+from functools import lru_cache
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from ..kernels.entries import address, entry
-from ..records.layouts import GRAM, LOWER, MASK, MEDIAN, OBSERVED, SQUARED, SURVEY, UPPER, Job, Request, Solver, Sums
+from ..kernels.entries import address, entry, entry_address
+from ..records.layouts import (
+    GRAM,
+    LEVENBERG_MARQUARDT,
+    LOWER,
+    MASK,
+    MEDIAN,
+    OBSERVED,
+    SQUARED,
+    SURVEY,
+    UPPER,
+    Job,
+    Request,
+    SettingsRecord,
+    Solver,
+    Sums,
+)
 from ..records.scaling import MIDDLE, Scaling
-from ..records.settings import EPSILON, Settings, prepare
+from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution, outcome_dtype, sums_words
 from ..records.status import RUNNING
+from .program import Program
 
 CHUNK = 1 << 17  # points that Python handles at a time
 # The last rows of a table.
@@ -25,7 +43,7 @@ NO_BAR = nullcontext(lambda done: None)
 
 
 def free_mask(bounds: np.ndarray) -> int:
-    """The parameters that are free in any of the boxes, as bits."""
+    """The parameters that are free in any row, as bits."""
     free: Any = bounds[..., LOWER, :] < bounds[..., UPPER, :]
     free = free if free.ndim == 1 else free.reshape(-1, bounds.shape[-1]).any(axis=0)
     return int.from_bytes(np.packbits(free, bitorder="little").tobytes(), "little")
@@ -38,6 +56,33 @@ def replace_data(columns: list[Any], observed: np.ndarray | None, mask: np.ndarr
     if mask is not None:
         columns[MASK] = mask if columns[MASK] is None else mask | columns[MASK]
     return columns
+
+
+class HeldSettings:
+    """`SettingsRecord` in memory, with what they point to. Keep it for as long as a kernel may read them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._penalized = np.array(settings.penalized, float)
+        self.record = SettingsRecord(**settings._replace(penalized=0)._asdict())  # type: ignore[arg-type]
+        self.address = ctypes.addressof(self.record)
+        if settings.penalized:
+            self.record.penalized = address(self._penalized)
+        if settings.loss != SQUARED:
+            self.record.advance_hook = entry_address("advance_robustly")
+            self.record.reweigh_hook = entry_address("reweigh")
+            self.record.median_hook = entry_address("answer_question")
+        if settings.method != LEVENBERG_MARQUARDT:
+            self.record.descend_hook = entry_address("descend")
+
+
+prepare = lru_cache(maxsize=256)(HeldSettings)
+
+
+@lru_cache(maxsize=16)
+def sample_indices(points: int, size: int) -> np.ndarray:
+    """An index from each of ``size`` equal stretches, at places that no period can match."""
+    places = (np.arange(size) + np.random.default_rng(0).random(size)) * (points / size)
+    return np.minimum(places.astype(np.int64), points - 1)
 
 
 def progress_bar(wanted: bool | None, **style: Any) -> AbstractContextManager[Callable[[int], Any]]:
@@ -71,11 +116,15 @@ def drive(job: Job, progress: bool | None, answer: Callable[[Solver, int, np.nda
 
 
 class Source(ABC):
-    """A *box* is a ``(3, count)`` array: the start, the lower bounds and the upper bounds."""
+    """``bounds`` is a ``(3, count)`` array: the start, the lower bounds and the upper bounds."""
 
     count: int
     points: int
-    is_local = False  # whether all the points are arrays in this process
+    pointwise = False  # whether a kernel computes each point alone, so that any of them can be taken
+    is_local = True  # whether all the points are arrays in this process
+    effort = 1 << 40  # rough nanoseconds for a point of a pass. That of a plain function is not known, and may be any
+    precision = EPSILON  # the relative error of the model's values
+    factor: np.ndarray | None = None  # L with L Lᵀ the covariance of the points in use, if their errors are correlated
     threads: int | None = None
     progress: bool | None = False
     columns: list[Any]  # y, sigma and the mask, then whatever else the model needs at each point
@@ -100,7 +149,27 @@ class Source(ABC):
         return False
 
     def in_memory(self) -> Any:
-        """A `CompiledSource` of these points, or of a fair sample of them. None if the model is not compiled."""
+        """A pointwise source of these points, or of a fair sample of them. None if the model has no graph."""
+        return None
+
+    def with_model(self, program: Program, constants: list[float]) -> Self:
+        """Another graph of the same inputs and number of parameters. Only if ``pointwise``."""
+        raise NotImplementedError
+
+    def take(self, index: np.ndarray) -> Any:
+        """The chosen points, in memory. Only if ``pointwise``."""
+        raise NotImplementedError
+
+    def for_samples(self, size: int) -> Any:
+        """A pointwise source with a fair sample of at least that many points, for the kernels to draw from."""
+        return self
+
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """Make correlated errors of the points in use independent, in place."""
+        return rows
+
+    def refine(self, settings: Settings, solution: Solution) -> None:
+        """Correct a linear least-squares solution in place, if its sums can be had in twice the precision."""
         return None
 
     def symmetries(self) -> int:
@@ -118,6 +187,10 @@ class Source(ABC):
             part = table[which] if which == FITTED else np.where(table[WEIGHT] == 0, np.nan, table[which])
             values[first : (first := first + len(part))] = part
         return values
+
+    def values_of_rows(self, params: np.ndarray) -> np.ndarray:
+        """The model at every point, for each row of parameters."""
+        return np.array([self.row(Settings(), row, FITTED) for row in params])
 
     def sums(self, settings: Settings, params: np.ndarray, kind: int = GRAM, loss: int = SQUARED) -> np.ndarray:
         """The words of the `Sums` of a pass. A robust loss bends at the given scale, and weighs by its curvature."""
@@ -144,8 +217,11 @@ class Source(ABC):
         """Answer a question about the readings: their step and their plateaus."""
         self.in_memory().examine(settings, params, free, scaling)
 
-    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False) -> Solution:
-        """Drive the solver from Python, with a call of `reduce` for each pass."""
+    def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False, near: bool = False) -> Solution:
+        """The minimum below the start. ``near`` says that a fit of samples could not improve that start.
+
+        Here Python drives the solver, with a call of `reduce` for each pass.
+        """
 
         def answer(solver: Any, state: int, trial: np.ndarray) -> int:
             request = Request.from_address(solver.request)
@@ -167,10 +243,18 @@ class Source(ABC):
         return drive(job, self.progress, answer)
 
     def solve_rows(self, settings: Settings, row_bounds: np.ndarray, linear: bool = False) -> np.ndarray:
-        """A fit of the same data from each box, as a structured array of outcomes."""
+        """A fit of the same data from each start, as a structured array of outcomes."""
         dtype = outcome_dtype(self.count, settings.with_errors)
         rows = [self.solve(settings, bounds, linear).words[: dtype.itemsize // 8] for bounds in row_bounds]
         return np.array(rows).view(dtype)[:, 0]
+
+    def solve_each(
+        self, settings: Settings, row_bounds: np.ndarray, linear: bool, *, batch: int = 0, **rows: np.ndarray
+    ) -> np.ndarray:
+        """As `solve_rows`, where each fit has its own row of `with_data`'s arrays. ``batch`` fits are made in all."""
+        sources = (self.with_data(**{name: each[row] for name, each in rows.items()}) for row in range(len(row_bounds)))
+        pairs = zip(sources, row_bounds[:, None], strict=True)
+        return np.concatenate([Source.solve_rows(source, settings, bounds, linear) for source, bounds in pairs])
 
 
 class DerivedSource(Source):

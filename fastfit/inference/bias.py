@@ -4,35 +4,26 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..backends.local import CompiledSource
-from ..evaluate.source import FITTED
+from ..evaluate.source import FITTED, Source
+from ..problem.objectives.errors_in_x import ErrorsInX
 from ..records.errors import FitWarning
-from ..records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START
+from ..records.layouts import LOWER, MASK, OBSERVED, SIGMA, START
 from ..records.settings import Settings
-from .global_row import Whole, whole_of
+from ..records.solution import started_at
+from ..solve.fits import Whole
+from .estimate import Estimate
 from .levels import multiplier, refit_options
 from .repeats import MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
-
-if TYPE_CHECKING:
-    from ..results.result import Result
 
 MATTERS = 0.3  # in standard errors. A smaller bias takes less than one point from a coverage of 95%
 STRAIGHT = 1e-4  # of a point's sigma: a curve that bends less than this within sigma_x is a line
 
 
-def with_noise_in_x(source: CompiledSource, noise: Any) -> CompiledSource:
-    """The source with each uncertain predictor moved by its errors times ``noise()``."""
-    columns, (first_error, *uncertain) = list(source.columns), source.variant
-    for errors, index in zip(columns[INPUTS + first_error :], uncertain, strict=False):
-        columns[INPUTS + index] = columns[INPUTS + index] + errors * noise()
-    return source.with_columns(columns, source.points)
-
-
-class ErrorsInX:
+class NoisyX:
     """A `World` whose true x are those of ``source``. Its two halves are the same points."""
 
     def __init__(self, source: CompiledSource, settings: Settings, bounds: np.ndarray, scale: float) -> None:
@@ -45,7 +36,7 @@ class ErrorsInX:
 
     def _moved(self, random: np.random.Generator) -> tuple[CompiledSource, np.ndarray]:
         """The source with noise in x, and for each pair how far the curve bends over it: NaN outside its domain."""
-        moved = with_noise_in_x(self.source, lambda: self.scale * mirrored(random, self.truth.shape))
+        moved = ErrorsInX().with_noise_in_x(self.source, lambda: self.scale * mirrored(random, self.truth.shape))
         return moved, np.tile((self._values(moved) - self.truth).reshape(2, -1).sum(axis=0), 2)
 
     def is_straight(self) -> bool:
@@ -54,47 +45,47 @@ class ErrorsInX:
             bends = self._moved(np.random.default_rng(0))[1]
             return not (abs(bends) > STRAIGHT * self.scale * self.source.columns[SIGMA]).any()
 
-    def repeat(self, seed: int) -> ErrorsInX | None:
+    def repeat(self, seed: int) -> NoisyX | None:
         random, columns = np.random.default_rng(seed), self.source.columns
         moved, bends = self._moved(random)
         noise = self.scale * columns[SIGMA] * mirrored(random, self.truth.shape)
         simulated = moved.with_data(self.truth + noise, ~np.isfinite(bends + noise + columns[OBSERVED]))
-        solution = simulated.solve_whole(self.settings, self.bounds, False)
+        solution = simulated.solve(self.settings, self.bounds, near=True)
         outcome = solution.outcome
         if not (outcome.dof > 0 and outcome.chi2 < math.inf):
             return None
-        bounds = np.array([solution.params, *self.bounds[LOWER:]])
-        return ErrorsInX(_doubled(simulated, np.arange(self.half)), self.settings, bounds, self.scale)
+        bounds = started_at(solution.params, self.bounds)
+        return NoisyX(_doubled(simulated, np.arange(self.half)), self.settings, bounds, self.scale)
 
 
-def _doubled(source: Any, index: np.ndarray) -> CompiledSource:
+def _doubled(source: Source, index: np.ndarray) -> CompiledSource:
     taken: CompiledSource = source.take(np.tile(index, 2))
     if taken.columns[MASK] is not None:
         taken.columns[MASK] = taken.columns[MASK] != 0
     return taken
 
 
-def _of_errors_in_x(result: Result) -> Bias | None:
-    problem = result._problem
-    settings = refit_options(result, TOLERANCE, False)._replace(ridge=0.0, lasso=0.0, max_iterations=MOST_STEPS)
+def _of_errors_in_x(estimate: Estimate) -> Bias | None:
+    problem = estimate.problem
+    settings = refit_options(estimate, TOLERANCE, False)._replace(ridge=0.0, lasso=0.0, max_iterations=MOST_STEPS)
     source = _doubled(problem.source, copies_of(problem.source.points, 1))
-    world = ErrorsInX(source, settings, np.array([result.params, *problem.bounds[LOWER:]]), result.scale)
+    world = NoisyX(source, settings, started_at(estimate.params, problem.bounds), estimate.scale)
     if world.is_straight():
         return None
-    result._points.check()
+    estimate.points.check()
     return _measured(measure_bias(world))
 
 
-def _of_global_row(result: Result, whole: Whole) -> Bias | None:
+def _of_global_row(estimate: Estimate, whole: Whole) -> Bias | None:
     """The row's own parameters follow the common ones."""
     if whole.measure_bias is None:
         return None
-    result._points.check()
+    estimate.points.check()
     if (shared := _measured(whole.measure_bias())) is None:
         return None
-    errors, common = result.stderr, whole.common
+    errors, common = estimate.stderr, whole.common
     known = (errors[common] > 0) & (errors[common] < np.inf)
-    corr = np.nan_to_num(result.corr)[:, common][:, known]
+    corr = np.nan_to_num(estimate.corr)[:, common][:, known]
     response = np.nan_to_num(errors, posinf=0)[:, None] * corr @ np.linalg.pinv(corr[common][known], hermitian=True)
     return Bias(*(response / errors[common][known] @ part[known] for part in shared))
 
@@ -106,41 +97,40 @@ def _measured(bias: Bias | None) -> Bias | None:
     return bias
 
 
-def _if_it_matters(result: Result, bias: Bias) -> Bias | None:
+def _if_it_matters(estimate: Estimate, bias: Bias) -> Bias | None:
     """It does if it matters to any combination of the parameters."""
-    known = (result.stderr > 0) & (result.stderr < np.inf)
-    pulls = bias.size[known] / result.stderr[known]
-    inverse = np.linalg.pinv(result.corr[np.ix_(known, known)], hermitian=True)
+    known = (estimate.stderr > 0) & (estimate.stderr < np.inf)
+    pulls = bias.size[known] / estimate.stderr[known]
+    inverse = np.linalg.pinv(estimate.corr[np.ix_(known, known)], hermitian=True)
     if not pulls @ inverse @ pulls > MATTERS**2:
         return None
     return Bias(*(np.where(known, part.T, 0.0).T for part in bias))
 
 
-def _find_bias(result: Result) -> Bias | None:
-    whole, data = whole_of(result), result._problem.data
-    if data is None or (whole is None and data.sigma_x is None) or not (result.success and 0 < result.scale < math.inf):
+def _find_bias(estimate: Estimate) -> Bias | None:
+    whole, may_be_biased = estimate.fit.whole, estimate.fit.whole or estimate.objective.biased
+    if not (may_be_biased and estimate.problem.data and estimate.success and 0 < estimate.scale < math.inf):
         return None
-    bias = _of_global_row(result, whole) if whole else _of_errors_in_x(result)
-    return bias and _if_it_matters(result, bias)
+    bias = _of_global_row(estimate, whole) if whole else _of_errors_in_x(estimate)
+    return bias and _if_it_matters(estimate, bias)
 
 
-def bias_of(result: Result, measure: bool = True) -> Bias | None:
+def bias_of(estimate: Estimate, measure: bool = True) -> Bias | None:
     """None if the estimator has none that matters; or, without ``measure``, if it is not yet known."""
-    if measure and "_bias" not in vars(result):
-        vars(result)["_bias"] = _find_bias(result)
-    bias: Bias | None = vars(result).get("_bias")
-    return bias
+    if measure and not estimate.knows_bias:
+        estimate.bias, estimate.knows_bias = _find_bias(estimate), True
+    return estimate.bias
 
 
-def allow_for_bias(result: Result, limits: np.ndarray, level: float, method: str) -> np.ndarray:
+def allow_for_bias(estimate: Estimate, limits: np.ndarray, level: float, method: str) -> np.ndarray:
     """Move each parameter's limits by its bias, and widen them by the doubt in that."""
-    if (bias := bias_of(result)) is None:
+    if (bias := bias_of(estimate)) is None:
         return limits
-    middle = result.params - bias.apparent if method == "bootstrap" else result.params
-    doubt = multiplier(result, level) * np.linalg.norm(bias.doubt, axis=1, keepdims=True)
+    middle = estimate.params - bias.apparent if method == "bootstrap" else estimate.params
+    doubt = multiplier(estimate, level) * np.linalg.norm(bias.doubt, axis=1, keepdims=True)
     reach = np.hypot(limits - middle[:, None], doubt)
-    moved = (result.params - bias.size)[:, None] + reach * [-1, 1]
+    moved = (estimate.params - bias.size)[:, None] + reach * [-1, 1]
     if method == "covariance":
         return moved
-    bounds = result._problem.bounds[LOWER:].T
+    bounds = estimate.problem.bounds[LOWER:].T
     return np.where(limits == bounds, limits, np.clip(moved, bounds[:, :1], bounds[:, 1:]))

@@ -9,23 +9,20 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..backends.local import CompiledSource
 from ..evaluate.source import progress_bar
+from ..problem.definition import Problem
 from ..problem.options import whole
 from ..records.errors import FitWarning
 from ..records.layouts import LOWER, OBSERVED
 from ..records.status import CONVERGED
-from ..solve.linear import constrained_fit, constrained_twin
-from .bias import with_noise_in_x
-from .levels import refit_options, require_refittable
-
-if TYPE_CHECKING:
-    from ..problem.pipeline import Problem
-    from ..results.result import Result
+from ..solve.linear import constrained_fit
+from .estimate import Estimate
+from .levels import constrained_twin, refit_options, require_refittable
 
 SLAB = 1 << 20  # numbers that are simulated, or returned by the refits, at one time
 TOLERANCE = 1e-2  # in standard errors, before the last step; well below the noise of any quantile
@@ -34,26 +31,26 @@ TOLERANCE = 1e-2  # in standard errors, before the last step; well below the noi
 class Experiment:
     """Data like those that were fitted, with the fit as the truth."""
 
-    def __init__(self, result: Result, seed: int) -> None:
-        self.result, self.source, self.random = result, result._problem.source, np.random.default_rng(seed)
-        weighted = result._points.sample(None)[1]
+    def __init__(self, estimate: Estimate, seed: int) -> None:
+        self.estimate, self.source, self.random = estimate, estimate.problem.source, np.random.default_rng(seed)
+        weighted = estimate.points.sample(None)[1]
         used = ~np.isnan(weighted)
         self.used: Any = slice(None) if used.all() else used
-        self.truth = result._points.fitted().reshape(-1)[self.used]
-        self.errors = None if result._unweighted or result.loss == "poisson" else result._points.errors()[self.used]
-        self.pool = None if result.absolute_sigma else self._pool(weighted[self.used])
+        self.truth = estimate.points.fitted().reshape(-1)[self.used]
+        self.errors = None if estimate.problem.data.sigma is None else estimate.points.errors()[self.used]
+        self.pool = None if estimate.absolute_sigma else self._pool(weighted[self.used])
 
     def _pool(self, residuals: np.ndarray) -> np.ndarray:
         """The residuals, corrected for what the fit has taken out of them."""
-        result = self.result
-        if result.loss == "absolute":  # the curve passes through as many points as it has parameters
-            residuals = np.sort(abs(residuals))[-int(result.dof) :]
-        elif result._is_robust:
-            residuals = residuals * math.sqrt(result.n_points / result.dof)
-        if result._is_robust:  # with both signs, their centre is zero under any loss
+        estimate = self.estimate
+        if estimate.loss == "absolute":  # the curve passes through as many points as it has parameters
+            residuals = np.sort(abs(residuals))[-int(estimate.dof) :]
+        elif estimate.objective.robust:
+            residuals = residuals * math.sqrt(estimate.n_points / estimate.dof)
+        if estimate.objective.robust:  # with both signs, their centre is zero under any loss
             return np.concatenate([residuals, -residuals])
         centred = residuals - residuals.mean()
-        return centred * (result.scale / (centred.std() or 1))
+        return centred * (estimate.scale / (centred.std() or 1))
 
     def _noise(self, shape: tuple[int, int]) -> np.ndarray:
         if self.pool is None:  # in opposite pairs, which is as accurate and halves the drawing
@@ -61,23 +58,20 @@ class Experiment:
             np.negative(self.random.standard_normal(out=noise[half:])[:half], out=noise[:half])
             return noise
         noise = self.pool.take(self.random.integers(len(self.pool), size=shape))
-        if self.result._is_robust or len(self.pool) < 20:
+        if self.estimate.objective.robust or len(self.pool) < 20:
             # Repeats of a few values would let a refit's scale collapse, so smooth them by a kernel.
-            noise += self.result.scale * len(self.pool) ** -0.2 * self.random.standard_normal(shape)
+            noise += self.estimate.scale * len(self.pool) ** -0.2 * self.random.standard_normal(shape)
             noise /= math.sqrt(1 + len(self.pool) ** -0.4)
         return noise
 
+    def _errors(self, rows: int) -> np.ndarray:
+        noise = self._noise((rows, len(self.truth)))
+        if self.source.factor is not None:
+            return np.asarray(noise @ self.source.factor.T)
+        return noise if self.errors is None else np.multiply(noise, self.errors, out=noise)
+
     def _observed(self, rows: int) -> np.ndarray:
-        shape, factor = (rows, len(self.truth)), getattr(self.source, "factor", None)
-        if self.result.loss == "poisson":
-            values = self.random.poisson(np.maximum(self.truth, 0), shape).astype(float)
-        else:
-            values = self._noise(shape)
-            if factor is not None:
-                values = values @ factor.T
-            elif self.errors is not None:
-                values *= self.errors
-            values += self.truth
+        values = self.estimate.objective.draw(self.truth, rows, self.random, partial(self._errors, rows))
         if isinstance(self.used, slice):
             return values
         observed = np.tile(np.asarray(self.source.columns[OBSERVED], float), (rows, 1))
@@ -86,37 +80,35 @@ class Experiment:
 
     def refit_series(self, rows: int, twin: Problem) -> np.ndarray:
         """The outcomes of that many repeats of a constrained polynomial, in its own coefficients."""
-        settings, row_bounds = refit_options(self.result, TOLERANCE, True), twin.model.bounds[None]
+        settings, row_bounds = refit_options(self.estimate, TOLERANCE, True), twin.model.bounds[None]
         return np.concatenate([constrained_fit(twin, y).solve_rows(settings, row_bounds) for y in self._observed(rows)])
 
     def refit(self, rows: int, samples: int) -> np.ndarray:
         """The outcomes of that many repeats, of ``samples`` in all."""
-        result, source, observed = self.result, self.source, self._observed(rows)
-        settings, linear = refit_options(result, TOLERANCE, True), result._problem.linear
-        row_bounds = np.broadcast_to([result.params, *result._problem.bounds[LOWER:]], (rows, 3, source.count))
-        if not isinstance(source, CompiledSource):
-            return np.concatenate([source.with_data(y).solve_rows(settings, row_bounds[:1], linear) for y in observed])
-        source = source.with_data(observed)
-        if result._problem.data.sigma_x is not None:
-            source = with_noise_in_x(source, lambda: result.scale * self.random.standard_normal(observed.shape))
-        return source.solve_rows(settings, row_bounds, linear, batch=samples)
+        estimate, source, observed = self.estimate, self.source, self._observed(rows)
+        settings, linear = refit_options(estimate, TOLERANCE, True), estimate.problem.linear
+        row_bounds = np.broadcast_to([estimate.params, *estimate.problem.bounds[LOWER:]], (rows, 3, source.count))
+        source = estimate.objective.with_noise_in_x(
+            source, lambda: estimate.scale * self.random.standard_normal(observed.shape)
+        )
+        return source.solve_each(settings, row_bounds, linear, batch=samples, observed=observed)
 
 
-def _replicates(result: Result, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _replicates(estimate: Estimate, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The parameters and standard errors of the refits that converged, a slab at a time."""
-    experiment = Experiment(result._stable or result, seed)
-    source, twin = experiment.source, constrained_twin(result)
+    experiment = Experiment(estimate.stable or estimate, seed)
+    source, twin = experiment.source, constrained_twin(estimate)
     size = max(SLAB // (source.points + source.count**2), 1)
-    with progress_bar(result._problem.options.progress if size < samples else False, total=samples) as show:
+    with progress_bar(estimate.problem.options.progress if size < samples else False, total=samples) as show:
         for first in range(0, samples, size):
             number = min(size, samples - first)
             rows = experiment.refit_series(number, twin) if twin else experiment.refit(number, samples)
             good = rows["status"] == CONVERGED
             params, inverse = rows["params"], rows["inverse"]
-            if result._stable and not twin:
-                matrix = result._stable._to_powers
+            if estimate.stable and not twin:
+                matrix = estimate.stable.to_powers
                 params, inverse = params @ matrix.T, matrix @ inverse @ matrix.T
-            variance = 1.0 if result.absolute_sigma else rows["variance"][:, None]
+            variance = 1.0 if estimate.absolute_sigma else rows["variance"][:, None]
             yield params[good], np.sqrt(inverse.diagonal(0, 1, 2) * variance)[good]
             show(first + len(rows))
 
@@ -128,9 +120,9 @@ def _quantiles(values: np.ndarray, tail: float) -> np.ndarray:
     return ordered[:, [below, -1 - below]] * (1 - share) + ordered[:, [below + 1, -2 - below]] * share
 
 
-def _studentised(result: Result, params: np.ndarray, errors: np.ndarray, tail: float) -> np.ndarray:
-    _, lower, upper = result._problem.bounds
-    best, stderr = result.params, result.stderr
+def _studentised(estimate: Estimate, params: np.ndarray, errors: np.ndarray, tail: float) -> np.ndarray:
+    _, lower, upper = estimate.problem.bounds
+    best, stderr = estimate.params, estimate.stderr
     low, high = _quantiles(np.nan_to_num((params - best) / errors), tail).T
     # A bound cuts one tail of the pivot short, which would shorten the interval on the far side.
     low = np.where((params == lower).any(axis=0), np.minimum(low, -high), low)
@@ -139,23 +131,23 @@ def _studentised(result: Result, params: np.ndarray, errors: np.ndarray, tail: f
     return np.clip(best - reach, lower, upper).T
 
 
-def bootstrap_limits(result: Result, level: float, samples: int = 1000, seed: int = 0) -> np.ndarray:
+def bootstrap_limits(estimate: Estimate, level: float, samples: int = 1000, seed: int = 0) -> np.ndarray:
     tail = 0.5 - 0.5 * level
     samples, seed = whole(samples, "samples"), whole(seed, "seed", 0)
     if samples < (least := math.ceil(1 / tail - 1e-9)):
         raise ValueError(f"samples must be at least {least} to reach level={level}, not {samples}")
-    require_refittable(result)
-    result._points.check()
-    if not result._problem.source.is_local:
+    require_refittable(estimate)
+    estimate.points.check()
+    if not estimate.problem.source.is_local:
         raise ValueError("the bootstrap needs the data in this process; use method='profile'")
-    if not result.absolute_sigma and result.dof < 2:
+    if not estimate.absolute_sigma and estimate.dof < 2:
         raise ValueError("with under 2 degrees of freedom there are no residuals to resample; use method='covariance'")
     with np.errstate(all="ignore"):
-        params, errors = map(np.concatenate, zip(*_replicates(result, samples, seed), strict=True))
+        params, errors = map(np.concatenate, zip(*_replicates(estimate, samples, seed), strict=True))
         if len(params) < 3:
-            limits = np.full((len(result.names), 2), np.nan)
+            limits = np.full((len(estimate.names), 2), np.nan)
         else:
-            limits = _quantiles(params, tail) if result.lasso else _studentised(result, params, errors, tail)
+            limits = _quantiles(params, tail) if estimate.lasso else _studentised(estimate, params, errors, tail)
     if (failed := samples - len(params)) > 0.2 * tail * samples:
         message = f"{failed} of {samples} bootstrap refits failed and were left out, so the limits may be too narrow"
         warnings.warn(message, FitWarning, stacklevel=4)

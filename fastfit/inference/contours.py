@@ -7,7 +7,7 @@ its own lowest point. Rays from the minimum would miss the ends of a curved vall
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,42 +15,10 @@ from ..problem.options import whole
 from ..records.layouts import LOWER
 from ..solve.crossing import BOUND, CROSSED, EDGE
 from .bias import bias_of
-from .levels import joint_multiplier, read_level
+from .estimate import Estimate
+from .levels import joint_multiplier
 from .profiles import ENDINGS, Surface, is_quadratic, require_likelihood
 from .propagation import covariance_root
-
-if TYPE_CHECKING:
-    from ..results.result import Result
-
-
-class Contour(np.ndarray):
-    """``(points, 2)`` values in order around a region. It knows its ``names``, ``level`` and ``best`` fit."""
-
-    names: tuple[str, str]
-    level: float
-    best: np.ndarray
-
-    def __array_finalize__(self, original: Any) -> None:
-        self.__dict__.update(getattr(original, "__dict__", {}))
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """What is computed from a contour is a plain array."""
-        return np.asarray(array)[()]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _labelled, (np.asarray(self), self.names, self.level, self.best)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the region, into ``ax`` if given, as for a second level. Returns the matplotlib ``Figure``."""
-        from ..report.plots import plot_contour
-
-        return plot_contour(self, ax)
-
-
-def _labelled(points: np.ndarray, names: tuple[str, str], level: float, best: np.ndarray) -> Contour:
-    edge = points.view(Contour)
-    edge.names, edge.level, edge.best = names, level, best
-    return edge
 
 
 def _require_closed(name: str, endings: list[int]) -> None:
@@ -60,19 +28,19 @@ def _require_closed(name: str, endings: list[int]) -> None:
         )
 
 
-def _ellipse(result: Result, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
-    if not np.isfinite(result.stderr[pair]).all():
+def _ellipse(estimate: Estimate, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
+    if not np.isfinite(estimate.stderr[pair]).all():
         raise ValueError("the region does not close, as the errors are infinite; fix a parameter, or add points")
-    root: Any = np.linalg.qr(np.pad(covariance_root(result)[pair].T, ((0, 2), (0, 0))), "r")
+    root: Any = np.linalg.qr(np.pad(covariance_root(estimate)[pair].T, ((0, 2), (0, 0))), "r")
     root *= np.copysign(1.0, root.diagonal())[:, None]
-    return result.params[pair] - multiplier * np.stack([np.cos(angles), np.sin(angles)], axis=1) @ root
+    return estimate.params[pair] - multiplier * np.stack([np.cos(angles), np.sin(angles)], axis=1) @ root
 
 
-def _trace(result: Result, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
-    (first, second), surface, best = pair, Surface(result, multiplier), result.params
+def _trace(estimate: Estimate, pair: list[int], multiplier: float, angles: np.ndarray) -> np.ndarray:
+    (first, second), surface, best = pair, Surface(estimate, multiplier), estimate.params
     limits, endings, reached = surface.limits(pair)
     for side, index in enumerate(pair):
-        _require_closed(result.names[index], endings[side::2])
+        _require_closed(estimate.names[index], endings[side::2])
     low, high = limits[::2]
     places = np.clip(0.5 * (low + high) - 0.5 * (high - low) * np.cos(angles), low, high)
     tips = np.where((places < best[first])[:, None], reached[0], reached[2]) - best
@@ -83,7 +51,7 @@ def _trace(result: Result, pair: list[int], multiplier: float, angles: np.ndarra
 
     edge, rows = valley[:, pair], np.flatnonzero(np.array(heights) < 1 - 1e-5)  # a tip is on the edge already
     if len(rows):
-        bases, inverse = np.array(heights)[rows], result._solution.inverse
+        bases, inverse = np.array(heights)[rows], estimate.solution.inverse
         with np.errstate(all="ignore"):
             given_first = inverse - np.outer(inverse[first], inverse[first] / inverse[first, first])
         lengths = np.where(angles[rows] < math.pi, -1, 1) * np.sqrt(1 - bases)
@@ -92,7 +60,7 @@ def _trace(result: Result, pair: list[int], multiplier: float, angles: np.ndarra
         edge[rows, 1], ends, _ = surface.walk(
             valley[rows], bases.tolist(), directions, [second] * len(rows), held[rows]
         )
-        _require_closed(result.names[second], ends)
+        _require_closed(estimate.names[second], ends)
         endings += ends
     remarks = ["part of the contour is a bound, or the end of the model's domain"] * (set(endings) != {CROSSED})
     if (strays := ~(np.array(heights) < 1.01)).any():
@@ -102,13 +70,13 @@ def _trace(result: Result, pair: list[int], multiplier: float, angles: np.ndarra
     return edge
 
 
-def contour(result: Result, first: str, second: str, level: float, points: int) -> Contour:
-    pair, level = [result._index(first), result._index(second)], read_level(level)
+def contour(estimate: Estimate, pair: list[int], level: float, points: int) -> np.ndarray:
+    first, second = (estimate.names[index] for index in pair)
     angles = np.linspace(0, 2 * math.pi, whole(points, "points", 4), endpoint=False)
-    require_likelihood(result)
-    if first == second or first in result.fixed or second in result.fixed:
+    require_likelihood(estimate)
+    if first == second or first in estimate.fixed or second in estimate.fixed:
         raise ValueError(f"a contour needs two different free parameters, not {first} and {second}")
-    edge = (_ellipse if is_quadratic(result) else _trace)(result, pair, joint_multiplier(result, level), angles)
-    if bias := bias_of(result):
-        edge = np.clip(edge - bias.size[pair], *result._problem.bounds[LOWER:, pair])
-    return _labelled(edge, (first, second), level, result.params[pair])
+    edge = (_ellipse if is_quadratic(estimate) else _trace)(estimate, pair, joint_multiplier(estimate, level), angles)
+    if bias := bias_of(estimate):
+        edge = np.clip(edge - bias.size[pair], *estimate.problem.bounds[LOWER:, pair])
+    return edge

@@ -15,13 +15,14 @@ from ..evaluate.program import program_for
 from ..evaluate.source import FITTED, RESIDUAL, WEIGHT
 from ..graph.trace import Trace
 from ..problem.data import read_predictors
+from ..problem.definition import Problem
 from ..problem.measurements import Data
-from ..problem.pipeline import Problem, adapt
+from ..problem.pipeline import adapt
 from ..records.layouts import UNDETERMINED
-from ..records.settings import EPSILON, Settings
+from ..records.settings import Settings
 from ..records.solution import FLOAT, Solution
 from ..records.status import CONVERGED
-from .witness import SAME, Witness, witness_of
+from .witness import SAME, Witness
 
 MODEL_CHANGED = (
     "the model no longer gives the fitted values: something that it captures, or an x above 1 MB, has changed since "
@@ -40,9 +41,10 @@ def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
             squares += np.sum(table[RESIDUAL, used] ** 2)
             size += np.sum((table[FITTED, used] * table[WEIGHT, used]) ** 2)
         # The solver's last step is not evaluated, so its sum is a forecast, and the values may be rough.
-        precision = getattr(getattr(source, "evaluator", None), "precision", EPSILON)
         blur = 10 * max(problem.settings.tolerance, 1e-7) * math.sqrt(outcome.spread + outcome.squares)
-        slack = blur + 100 * precision * math.sqrt(size) + math.sqrt(outcome.squares) * (1e-5 + 0.01 / outcome.used)
+        slack = (
+            blur + 100 * source.precision * math.sqrt(size) + math.sqrt(outcome.squares) * (1e-5 + 0.01 / outcome.used)
+        )
         if abs(math.sqrt(squares) - math.sqrt(outcome.squares)) <= slack < math.inf:
             return True
     return not problem.data.copied and source.fingerprint(problem.settings) != outcome.fingerprint
@@ -57,9 +59,10 @@ class Curve:
     """The traced graph, with the constants that it had in the fit, if that holds for any x; else the function."""
 
     _passed: int | None = None  # the hash of the values that last passed `check`
-    witness: Witness | None = None
 
-    def __init__(self, model: Any, traced: Trace | None, jac: Any = None) -> None:
+    def __init__(self, model: Any, traced: Trace | None, jac: Any = None, witness: Witness | None = None) -> None:
+        """With a ``witness``, `check` needs no data, which may be too large to pickle or lie on a cluster."""
+        self.witness = witness
         self.traced = traced._replace(inputs=[]) if traced is not None and traced.portable else None
         self.model: Any = model if self.traced is None or hasattr(model, "fastfit_adapt") else None
         self.jac = jac if traced is None else None
@@ -74,11 +77,6 @@ class Curve:
         import pickle
 
         self.__dict__ = pickle.loads(state)
-
-    def remember(self, data: Data, params: np.ndarray) -> None:
-        """Prepare to `check` without the data, which are too large to pickle or lie on a cluster."""
-        if self.traced is None and self.witness is None:
-            self.witness = witness_of(self.model, data, params)
 
     def check_witness(self) -> None:
         if self.witness is not None and not self.witness.recognises(self.model):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,44 +11,41 @@ from ..problem.options import one_of
 from ..records.errors import FitWarning
 from .bias import allow_for_bias
 from .bootstrap import bootstrap_limits
-from .levels import multiplier, read_level
+from .estimate import Estimate
+from .levels import further_change, multiplier, read_level
 from .profiles import is_quadratic, profile_limits, require_likelihood
 from .propagation import require_covariance
-from .zero_means import further_change
-
-if TYPE_CHECKING:
-    from ..results.result import Result
 
 
-def _covariance_limits(result: Result, level: float) -> np.ndarray:
-    times = multiplier(result, level)
-    errors = np.hypot(result.stderr, further_change(result, times))
+def _covariance_limits(estimate: Estimate, level: float) -> np.ndarray:
+    times = multiplier(estimate, level)
+    errors = np.hypot(estimate.stderr, further_change(estimate, times))
     half = np.multiply(errors, times, out=np.zeros_like(errors), where=errors != 0)
-    return np.stack([result.params - half, result.params + half], axis=1)
+    return np.stack([estimate.params - half, estimate.params + half], axis=1)
 
 
-def _parabola_limits(result: Result, level: float) -> np.ndarray:
-    if endless := result._named(np.isinf(result.stderr)):
+def _parabola_limits(estimate: Estimate, level: float) -> np.ndarray:
+    if endless := estimate.fit.named(np.isinf(estimate.stderr)):
         message = f"the limits of {', '.join(endless)} do not exist: the profile never rises that far"
         warnings.warn(message, FitWarning, stacklevel=4)
-    return _covariance_limits(result, level)
+    return _covariance_limits(estimate, level)
 
 
-def interval(result: Result, level: float, method: str, **options: Any) -> np.ndarray:
+def interval(estimate: Estimate, level: float, method: str, **options: Any) -> np.ndarray:
     level, method = read_level(level), one_of(method, "method", ("covariance", "profile", "bootstrap"))
     for name in options:
         if method != "bootstrap" or name not in ("samples", "seed"):
             raise TypeError(f"{name} is not an option of method={method!r}; only 'bootstrap' has samples and seed")
     if method == "bootstrap":
-        limits = bootstrap_limits(result, level, **options)
+        limits = bootstrap_limits(estimate, level, **options)
     elif method == "covariance":
-        require_covariance(result)
-        limits = _covariance_limits(result, level)
+        require_covariance(estimate)
+        limits = _covariance_limits(estimate, level)
     else:
-        require_likelihood(result)
+        require_likelihood(estimate)
         limits = (
-            _parabola_limits(result, level)
-            if is_quadratic(result)
-            else profile_limits(result, multiplier(result, level))
+            _parabola_limits(estimate, level)
+            if is_quadratic(estimate)
+            else profile_limits(estimate, multiplier(estimate, level))
         )
-    return allow_for_bias(result, limits, level, method)
+    return allow_for_bias(estimate, limits, level, method)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from ..problem.definition import Problem
+from ..problem.objectives.squares import Slope
 from ..problem.options import positive
 from ..records.layouts import LEVENBERG_MARQUARDT
 from ..records.settings import Settings
-from .global_row import pooled_dof
-
-if TYPE_CHECKING:
-    from ..results.result import Result
+from ..solve.linear import as_series, is_constrained
+from .estimate import Estimate
 
 
 def read_level(level: Any) -> float:
@@ -22,20 +25,20 @@ def read_level(level: Any) -> float:
     return value
 
 
-def require_minimum(result: Result) -> None:
-    if not result.success:
-        raise ValueError(f"a fit that failed has no errors: {result.status.message}")
+def require_minimum(estimate: Estimate) -> None:
+    if not estimate.success:
+        raise ValueError(f"a fit that failed has no errors: {estimate.status.message}")
 
 
-def require_refittable(result: Result) -> None:
-    require_minimum(result)
-    if result._shared:
+def require_refittable(estimate: Estimate) -> None:
+    require_minimum(estimate)
+    if estimate.fit.shared:
         raise ValueError("one row of a global fit cannot be refitted alone; use interval(method='covariance')")
 
 
-def refit_options(result: Result, tolerance: float, with_errors: bool) -> Settings:
+def refit_options(estimate: Estimate, tolerance: float, with_errors: bool) -> Settings:
     """The fit's own cost, minimised by the quickest method whichever the fit used."""
-    return result._problem.settings._replace(
+    return estimate.problem.settings._replace(
         method=LEVENBERG_MARQUARDT,
         learning_rate=0.0,
         max_iterations=Settings().max_iterations,
@@ -53,14 +56,43 @@ def _quantile(tail: float, dof: float) -> float:
     return -float(stdtrit(dof, tail)) if dof > 0 else math.inf
 
 
-def multiplier(result: Result, level: float) -> float:
+def multiplier(estimate: Estimate, level: float) -> float:
     """The half width of an interval in standard errors: normal for known errors, else Student's."""
-    return _quantile(0.5 - 0.5 * level, math.inf if result.absolute_sigma else pooled_dof(result))
+    return _quantile(0.5 - 0.5 * level, math.inf if estimate.absolute_sigma else estimate.pooled_dof)
 
 
-def joint_multiplier(result: Result, level: float) -> float:
+def joint_multiplier(estimate: Estimate, level: float) -> float:
     """The same for the region of two parameters: the root of χ² with 2 degrees of freedom, or of 2F."""
-    square, dof = -2 * math.log1p(-level), result.dof
-    if result.absolute_sigma:
+    square, dof = -2 * math.log1p(-level), estimate.dof
+    if estimate.absolute_sigma:
         return math.sqrt(square)
     return math.sqrt(dof * math.expm1(square / dof)) if dof > 0 else math.inf
+
+
+def constrained_twin(estimate: Estimate) -> Problem | None:
+    """The twin on which to refit, if it is a constrained polynomial that needed one."""
+    return as_series(estimate.problem) if estimate.stable and is_constrained(estimate.problem) else None
+
+
+def slope_of(estimate: Estimate) -> Slope | None:
+    """None unless the cost rises from its minimum along a line, as that of counts does where a mean is zero."""
+    problem = estimate.problem
+
+    def tables() -> Iterator[np.ndarray]:
+        estimate.points.check()
+        return problem.source.tables(problem.settings, estimate.params, True)
+
+    at_hand = problem.data is not None and not estimate.fit.shared
+    return estimate.objective.slope(estimate.solution, estimate.cov, tables if at_hand else None)
+
+
+def further_change(estimate: Estimate, multiplier: float) -> np.ndarray:
+    """An independent change of the parameters, to add to those of the covariance for limits that many errors out.
+
+    Along a `Slope`, a limit at which the cost has risen by z² lies up to z² standard errors away, not z.
+    """
+    if multiplier <= 1 or (slope := slope_of(estimate)) is None:
+        return np.zeros(len(estimate.names))
+    straight, rise = slope.straight, multiplier**2
+    distance = 2 * rise / (straight + math.sqrt(straight**2 + 4 * (1 - straight) * rise))
+    return slope.move * math.sqrt(max(distance**2 / rise - 1, 0.0))

@@ -7,18 +7,15 @@ order, and a point whose x holds noise is placed at its foot on the curve.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.local import CompiledSource
 from ..evaluate.source import FITTED
 from ..problem.measurements import rows_of
 from ..records.layouts import INPUTS
 from ..records.settings import Settings
-
-if TYPE_CHECKING:
-    from ..results.result import Result
+from .estimate import Estimate
 
 SLIDES = 3  # Gauss-Newton steps toward a foot
 MOST_COORDINATES = 5  # of an implicit curve: the terms of a conic
@@ -44,13 +41,13 @@ def _picked(values: Any, index: np.ndarray | None) -> np.ndarray:
     return np.asarray(values.reshape(-1) if index is None else values.flat[index], float)
 
 
-def _model(result: Result, index: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
+def _model(estimate: Estimate, index: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
     """The curve at the sampled points, as a function of a row for each predictor."""
-    problem, params = result._problem, result.params
+    problem, params = estimate.problem, estimate.params
     traced, x = problem.traced, problem.data.x
 
     def compiled(places: np.ndarray) -> np.ndarray:
-        assert traced is not None and isinstance(problem.source, CompiledSource)
+        assert traced is not None
         source = (problem.source if index is None else problem.source.take(index)).unweighted()
         for column, predictor in enumerate(traced.predictors, INPUTS):
             if predictor is not None:
@@ -59,9 +56,9 @@ def _model(result: Result, index: np.ndarray | None) -> Callable[[np.ndarray], n
 
     def called(places: np.ndarray) -> np.ndarray:
         moved = tuple(places.reshape(len(x), *x[0].shape)) if type(x) is tuple else places.T
-        return result._curve.values(moved, params).reshape(-1)
+        return estimate.curve.values(moved, params).reshape(-1)
 
-    return compiled if traced is not None and traced.symbolic and isinstance(problem.source, CompiledSource) else called
+    return compiled if traced is not None and traced.symbolic and problem.source.pointwise else called
 
 
 def _feet(model: Any, x: np.ndarray, y: np.ndarray, errors: np.ndarray, sigma: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -126,14 +123,14 @@ def _among_nearest(residuals: np.ndarray, places: np.ndarray) -> tuple[float, in
     return float(2 * left @ right / (left @ left + right @ right + 1e-300)), len(pairs)
 
 
-def pattern_of(result: Result, index: Any, kept: np.ndarray, fitted: np.ndarray, residuals: np.ndarray) -> Pattern:
+def pattern_of(estimate: Estimate, index: Any, kept: np.ndarray, fitted: np.ndarray, residuals: np.ndarray) -> Pattern:
     """Of the ``kept`` points among those at ``index``, or among all if that is None."""
-    data, expected = result._problem.data, 0.0
+    data, expected = estimate.problem.data, 0.0
     x = np.array([_picked(row, index) for row in _predictors(data.x, data.y.size)])
-    y, model = _picked(data.y, index), _model(result, index)
+    y, model = _picked(data.y, index), _model(estimate, index)
     implicit = _as_quadratic(x[:, kept], y[kept]) if len(x) else None  # as in f(x, y) = 0
     if data.sigma_x is not None and len(x) == len(data.sigma_x):
-        errors = result.scale * np.array([_picked(each, index) for each in (*data.sigma_x, data.sigma)])
+        errors = estimate.scale * np.array([_picked(each, index) for each in (*data.sigma_x, data.sigma)])
         x, bends = _feet(model, x, y, errors[:-1], errors[-1])
         expected = float(np.mean(bends[kept] ** 2))
     elif implicit:

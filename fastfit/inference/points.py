@@ -6,16 +6,13 @@ import copy
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.tabulated import TabulatedSource
 from ..evaluate.source import FITTED, RESIDUAL, WEIGHT
-from ..problem.objectives.robust_losses import robust_weights
-from ..problem.pipeline import Problem
-from ..records.layouts import MASK, POISSON, SQUARED
-from ..records.solution import Solution
+from ..records.layouts import MASK
+from ..solve.fits import Fit
 from .curve import MODEL_CHANGED, gives_fitted_squares
 
 DATA_CHANGED = "the data have changed since the fit; data above 1 MB are referenced, not copied"
@@ -31,12 +28,17 @@ class Totals(NamedTuple):
 
 
 class Points:
-    def __init__(self, problem: Problem, solution: Solution, consensus: Any) -> None:
-        if problem.data is None:
+    def __init__(self, fit: Fit) -> None:
+        if (problem := fit.problem).data is None:
             raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; use predict(x)")
-        self.problem, self.solution, self.consensus = problem, solution, consensus
+        self.problem, self.solution, self.consensus, self.objective = (
+            problem,
+            fit.solution,
+            fit.consensus,
+            problem.objective,
+        )
         self.source = problem.source
-        if consensus is not None:  # the outliers were left out of the fit, but they have residuals
+        if fit.consensus is not None:  # the outliers were left out of the fit, but they have residuals
             self.source = copy.copy(self.source)
             self.source.columns = [*self.source.columns[:MASK], problem.data.mask, *self.source.columns[MASK + 1 :]]
             self.source = self.source.with_data()
@@ -49,21 +51,17 @@ class Points:
             and problem.source.fingerprint(problem.settings) != self.solution.outcome.fingerprint
         ):
             raise DataChanged(DATA_CHANGED)
-        if isinstance(problem.source, TabulatedSource) and not gives_fitted_squares(problem, self.solution):
+        if not problem.source.pointwise and not gives_fitted_squares(problem, self.solution):
             raise ValueError(MODEL_CHANGED)
 
     def _weighted(self, table: np.ndarray) -> np.ndarray:
         """(y - f)/sigma from a table, NaN at omitted points."""
-        weighted = table[RESIDUAL]
-        if self.problem.settings.loss == POISSON:
-            with np.errstate(all="ignore"):
-                weighted = np.where(weighted == 0, 0.0, weighted / np.sqrt(table[FITTED]))
-        return np.where(table[WEIGHT] == 0, np.nan, weighted)
+        return np.where(table[WEIGHT] == 0, np.nan, self.objective.normalized(table))
 
     def sample(self, index: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """f and (y - f)/sigma, NaN where not fitted: at all points, or at some of a compiled model's."""
         self.check()
-        source: Any = self.problem.source
+        source = self.problem.source
         table = (source if index is None else source.take(index)).table(self.problem.settings, self.solution.params)
         return table[FITTED], self._weighted(table)
 
@@ -85,7 +83,7 @@ class Points:
     def _weighted_residuals(self) -> np.ndarray:
         self.check()
         source, settings, params = self.source, self.problem.settings, self.solution.params
-        if settings.loss == POISSON:
+        if self.objective.sets_errors:
             weighted = np.concatenate([self._weighted(table) for table in source.tables(settings, params)])
         else:
             weighted = source.row(settings, params, RESIDUAL)
@@ -105,12 +103,11 @@ class Points:
     def errors(self) -> np.ndarray:
         """The given standard error of each point, flat. Only for a fit that has them."""
         self.check()
-        data: Any = self.problem.data
-        return np.asarray(data.sigma) if data.covariance is None else np.sqrt(data.covariance.diagonal())
+        return np.asarray(self.problem.data.errors())
 
     def residuals(self) -> np.ndarray:
         data = self.problem.data
-        if data.sigma is data.covariance is None and self.problem.settings.loss != POISSON:
+        if data.sigma is data.covariance is None and not self.objective.sets_errors:
             return self._weighted_residuals()
         residuals = np.empty(self.source.points)
         for part, values, _ in self._chunks():
@@ -122,38 +119,31 @@ class Points:
         return weighted / scale if scale > 0 else weighted
 
     def weights(self) -> np.ndarray:
-        weighted, settings = self._weighted_residuals(), self.problem.settings
-        if settings.loss in (SQUARED, POISSON):
-            return 0 * weighted + (1.0 if self.consensus is None else self.inliers())
-        weights = robust_weights(settings, self.solution.outcome.scale, weighted)
+        weights = self.objective.weights(self.problem.settings, self.solution.outcome.scale, self._weighted_residuals())
         return weights if self.consensus is None else weights * self.inliers()
 
     def inliers(self) -> np.ndarray:
         if self.consensus is not None:
             return self.consensus.inliers.reshape(self.problem.data.shape)
-        robust = self.problem.settings.loss not in (SQUARED, POISSON)
-        return abs(self._weighted_residuals()) <= (3 * self.solution.outcome.scale if robust else math.inf)
+        return abs(self._weighted_residuals()) <= (
+            3 * self.solution.outcome.scale if self.objective.robust else math.inf
+        )
 
     @cached_property
     def totals(self) -> Totals:
         problem, squares, normalisation = self.problem, 0.0, 0.0
         for part, residuals, weights in self._chunks(fitted_only=True):
             squares += np.nansum(residuals**2)
-            if problem.settings.loss == POISSON:
-                from scipy.special import gammaln, xlogy
-
-                counts = np.asarray(problem.data.y[part], float)[~np.isnan(weights)]
-                normalisation += 2 * np.sum(gammaln(counts + 1) + counts - xlogy(counts, counts))
-            else:
-                normalisation -= 2 * np.nansum(np.log(weights))
-        if problem.data.covariance is not None:
-            normalisation = 2 * np.log(problem.source.factor.diagonal()).sum()  # type: ignore[attr-defined]
+            used = ~np.isnan(weights)
+            normalisation += self.objective.normalisation(np.asarray(problem.data.y[part], float)[used], weights[used])
+        if problem.source.factor is not None:
+            normalisation = 2 * np.log(problem.source.factor.diagonal()).sum()
         return Totals(float(squares), float(normalisation))
 
     def spread(self) -> float:
         """The χ² of the best constant, under a covariance matrix."""
         self.check()
         data = self.problem.data
-        pair = self.problem.source.whiten(np.array([data.y, np.ones(data.y.size)]))  # type: ignore[attr-defined]
+        pair = self.problem.source.whiten(np.array([data.y, np.ones(data.y.size)]))
         y, ones = pair if data.mask is None else pair[:, ~data.mask]
         return float(np.sum((y - ones * (y @ ones) / (ones @ ones)) ** 2))

@@ -7,20 +7,16 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..records.errors import FitWarning
 from ..records.layouts import LOWER, START, UPPER
 from ..records.status import CONVERGED
-from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, find_crossing
-from ..solve.linear import constrained_fit, constrained_twin
-from .levels import refit_options, require_refittable
-from .zero_means import slope_at_zero
-
-if TYPE_CHECKING:
-    from ..results.result import Result
+from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, Search, find_crossing
+from ..solve.linear import constrained_fit
+from .estimate import Estimate
+from .levels import constrained_twin, refit_options, require_refittable, slope_of
 
 ANOTHER_MINIMUM = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
 INWARD = (1, 4, 16)  # standard errors
@@ -32,36 +28,45 @@ ENDINGS = {
 }
 
 
-def require_likelihood(result: Result) -> None:
-    require_refittable(result)
-    if result.ridge or result.lasso or result._is_robust:
-        cause = f"loss={result.loss!r}" if result._is_robust else "a penalty"
+def require_likelihood(estimate: Estimate) -> None:
+    require_refittable(estimate)
+    if estimate.ridge or estimate.lasso or estimate.objective.robust:
+        cause = f"loss={estimate.loss!r}" if estimate.objective.robust else "a penalty"
         raise ValueError(
             f"with {cause} the cost is not a χ², so its rise sets no confidence level; use interval(method='bootstrap')"
         )
 
 
-def is_quadratic(result: Result) -> bool:
+def is_quadratic(estimate: Estimate) -> bool:
     """Whether the covariance describes the surface exactly, or as well as rounding lets a refit do."""
-    if not result.absolute_sigma and (result._is_exact or result.dof <= 0):
+    if not estimate.absolute_sigma and (estimate.is_exact or estimate.dof <= 0):
         return True
-    problem = result._problem
-    return problem.linear and result.loss == "squared" and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
+    problem = estimate.problem
+    return (
+        problem.linear and estimate.objective.quadratic and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
+    )
+
+
+def _limit(value: float, step: float, lower: float, upper: float) -> Search:
+    """`find_crossing` from a parameter's value, in those steps. It ends with the value there."""
+    bound = upper if step > 0 else lower
+    distance, ending = yield from find_crossing((bound - value) / step, -value / step if value / step < 0 else math.inf)
+    return bound if ending == BOUND else math.nan if ending == LOST else value + distance * step, ending
 
 
 class Surface:
     """Heights on it are rises of the cost, over the rise that lies ``multiplier`` standard errors out."""
 
-    def __init__(self, result: Result, multiplier: float) -> None:
-        result._points.check()
-        outcome, self.problem = result._solution.outcome, result._problem
-        self.result, self.multiplier = result, multiplier
-        self.floor, self.unit = outcome.cost, multiplier**2 * result._variance
+    def __init__(self, estimate: Estimate, multiplier: float) -> None:
+        estimate.points.check()
+        outcome, self.problem = estimate.solution.outcome, estimate.problem
+        self.estimate, self.multiplier = estimate, multiplier
+        self.floor, self.unit = outcome.cost, multiplier**2 * estimate.variance
         # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
         strictness = math.sqrt(max(outcome.cost / max(outcome.dof, 1) / self.unit, 1))
-        self.settings = refit_options(result, 1e-4 / strictness, False)
-        self.slope = slope_at_zero(result)
-        twin = constrained_twin(result)
+        self.settings = refit_options(estimate, 1e-4 / strictness, False)
+        self.slope = slope_of(estimate)
+        twin = constrained_twin(estimate)
         self.series = twin and constrained_fit(twin)
         self.lowest, self.lowest_params = -ANOTHER_MINIMUM / multiplier**2, None
 
@@ -118,7 +123,7 @@ class Surface:
             if row[index] > 0:
                 row *= math.sqrt(self.unit / row[index])
             else:
-                row[:], row[index] = 0.0, 0.5 * abs(self.result.params[index]) or 1.0
+                row[:], row[index] = 0.0, 0.5 * abs(self.estimate.params[index]) or 1.0
         return directions
 
     def walk(
@@ -128,13 +133,12 @@ class Surface:
 
         Returns that parameter's values, how each search ended, and the last points that were reached.
         """
-        (_, lower, upper), searches, distances = self.problem.bounds.tolist(), [], []
-        rows = list(range(len(indices)))
-        values, steps = (list(map(each.item, rows, indices)) for each in (origins, directions))
-        bounds = [(upper if step > 0 else lower)[index] for step, index in zip(steps, indices, strict=True)]
-        for value, step, bound in zip(values, steps, bounds, strict=True):
-            searches.append(find_crossing((bound - value) / step, -value / step if value / step < 0 else math.inf))
-            distances.append(next(searches[-1]))
+        rows, sides = list(range(len(indices))), self.problem.bounds[LOWER:].T.tolist()
+        searches = [
+            _limit(origins.item(row, index), directions.item(row, index), *sides[index])
+            for row, index in enumerate(indices)
+        ]
+        distances, values = [next(search) for search in searches], [math.nan] * len(rows)
         reached, endings, ends = origins, [LOST] * len(rows), origins.copy()
         while True:  # the arrays keep only the rows that are still searching
             lengths = np.array(distances)[:, None]
@@ -147,9 +151,7 @@ class Surface:
                     distances[place] = searches[row].send(height)
                     going.append(place)
                 except StopIteration as end:
-                    distance, ending = end.value
-                    values[row] = bounds[row] if ending == BOUND else values[row] + distance * steps[row]
-                    values[row], endings[row] = math.nan if ending == LOST else values[row], ending
+                    values[row], endings[row] = end.value
                     ends[row] = (params if near[-1] else reached)[place]
             if not going:
                 return values, endings, ends
@@ -165,31 +167,31 @@ class Surface:
 
     def limits(self, indices: list[int]) -> tuple[list[float], list[int], np.ndarray]:
         """`walk` from the minimum: down each of these parameters, and then up each."""
-        directions, both = self.directions(indices, self.result._solution.inverse), indices * 2
-        origins = self.result.params[None].repeat(len(both), 0)
+        directions, both = self.directions(indices, self.estimate.solution.inverse), indices * 2
+        origins = self.estimate.params[None].repeat(len(both), 0)
         held = np.array(both)[:, None] == np.arange(origins.shape[1])
         return self.walk(origins, [0.0] * len(both), np.concatenate([-directions, directions]), both, held)
 
     def report(self, remarks: list[str]) -> None:
         """One warning, at the user's call, for these remarks and any lower minimum."""
         if self.lowest_params is not None:
-            place = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.result.names, self.lowest_params, strict=True))
+            place = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.estimate.names, self.lowest_params, strict=True))
             fall = -self.lowest * self.unit
             remarks = [f"the profile found a lower minimum, by {fall:.3g}, near {place}: refit from there", *remarks]
         if remarks:
             warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
 
 
-def profile_limits(result: Result, multiplier: float) -> np.ndarray:
-    limits = result.params[:, None].repeat(2, 1)
-    indices = result._problem.free.nonzero()[0].tolist()
+def profile_limits(estimate: Estimate, multiplier: float) -> np.ndarray:
+    limits = estimate.params[:, None].repeat(2, 1)
+    indices = estimate.problem.free.nonzero()[0].tolist()
     if indices:
-        surface = Surface(result, multiplier)
+        surface = Surface(estimate, multiplier)
         values, endings, _ = surface.limits(indices)
         limits[indices] = np.array(values).reshape(2, -1).T
         surface.report(
             [
-                f"the {'lower' if side < len(indices) else 'upper'} limit of {result.names[index]} {ENDINGS[ending]}"
+                f"the {'lower' if side < len(indices) else 'upper'} limit of {estimate.names[index]} {ENDINGS[ending]}"
                 for side, (index, ending) in enumerate(zip(indices * 2, endings, strict=True))
                 if ending != CROSSED
             ]

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..backends.subsample import sample_indices
+from ..evaluate.source import sample_indices
 
 ENOUGH_POINTS = 8_000  # that are simulated: one pair of this size leaves a scatter far below the standard error
 MOST_PAIRS = 32  # of smaller data, which cut that scatter to a sixth

@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..backends.batch_problem import BatchProblem
 from ..evaluate.source import FITTED
-from ..problem.batch.batch_problem import BatchProblem
 from ..problem.batch.row_layout import Rows, take
-from ..records.layouts import LOWER, POISSON, START, UPPER
+from ..problem.objectives.catalogue import objective_of
+from ..problem.objectives.squares import Squares
+from ..records.layouts import LOWER, START, UPPER
 from ..records.settings import Settings
+from ..solve.fits import BatchFit
 from ..solve.shared.projection import Profile, minimise_common
 from .repeats import MOST_POINTS, MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
 
 MOST_SLOW_ROWS = 400  # of a model that is fitted a row at a time, each at some milliseconds
-
-
-def counts_at(mean: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The Poisson counts at the quantiles of that normal noise, so that mirrored noise gives opposite counts."""
-    from scipy.special import ndtr, pdtr
-
-    share, mean = ndtr(noise), np.maximum(mean, 0)
-    counts = np.maximum(np.round(mean + np.sqrt(mean) * noise + (noise**2 - 1) / 6), 0)  # by Cornish and Fisher
-    for _ in range(4):  # that guess is seldom more than one off
-        counts += 1.0 * (pdtr(counts, mean) < share) - ((counts > 0) & (pdtr(counts - 1, mean) >= share))
-    return np.asarray(counts)
 
 
 class SimulatedRows:
@@ -51,25 +42,26 @@ class SimulatedRows:
         return np.array([source.row(Settings(), true, FITTED) for source, true in zip(sources, params, strict=True)])
 
     def _simulated(self, random: np.random.Generator) -> BatchProblem:
-        problem, truth = copy.copy(self.problem), self._values(self.problem)
+        problem, truth = self.problem, self._values(self.problem)
 
         def as_rows(values: np.ndarray) -> Rows:
             return Rows(values.reshape(len(truth), *problem.layout.inner), (len(truth),), problem.layout.inner)
 
-        def noisy(values: np.ndarray, errors: Any) -> np.ndarray:
+        def noisy(objective: Squares, values: np.ndarray, errors: Any) -> np.ndarray:
             size = self.scale if errors is None else self.scale * take(errors, self.rows)
-            return np.asarray(values + size * mirrored(random, truth.shape))
+            return objective.simulate(values, mirrored(random, truth.shape), size)
 
-        counted = problem.options.settings.loss == POISSON
-        observed = counts_at(truth, mirrored(random, truth.shape)) if counted else noisy(truth, problem.sigma)
+        observed = noisy(objective_of(problem.options.settings), truth, problem.sigma)
         missing = ~np.isfinite(observed + problem.y.take(self.rows))
         if problem.sigma_x:
             pairs = zip(problem.predictors, problem.sigma_x, strict=True)
-            problem.predictors = [as_rows(noisy(take(x, self.rows), errors)) for x, errors in pairs]
+            problem = problem.replace(
+                predictors=[as_rows(noisy(Squares(), take(x, self.rows), errors)) for x, errors in pairs]
+            )
             missing |= ~np.isfinite(self._values(problem))
-        problem.y = as_rows(observed)
-        problem.masks = [*problem.masks, as_rows(missing)] if missing.any() else problem.masks
-        return problem
+        return problem.replace(
+            y=as_rows(observed), masks=[*problem.masks, as_rows(missing)] if missing.any() else problem.masks
+        )
 
     def repeat(self, seed: int) -> SimulatedRows | None:
         problem, row_bounds, common = self._simulated(np.random.default_rng(seed)), self.row_bounds.copy(), self.common
@@ -90,25 +82,32 @@ class SimulatedRows:
 class SharedBias:
     """Call it for the `Bias` of a global fit's common parameters. That is measured once."""
 
-    def __init__(self, profile: Profile, outcomes: np.ndarray) -> None:
-        self.problem, self.common, self.used = copy.copy(profile.problem), profile.common, profile.used
-        self.outcomes = outcomes
+    def __init__(self, fit: BatchFit) -> None:
+        self.fit = fit
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ if self.problem.copied else {}  # a large batch's pickle has no rows that could ask
+        return self.__dict__ if self.fit.problem.copied else {}  # a large batch's pickle has no rows that could ask
 
     def __call__(self) -> Bias | None:
         return self.bias
 
     @cached_property
     def bias(self) -> Bias | None:
-        problem, used, points = copy.copy(self.problem), np.flatnonzero(self.used), self.problem.layout.points
+        problem, outcomes, _, _, whole = self.fit
+        assert whole is not None
+        used, points = np.flatnonzero(whole.used), problem.layout.points
         settings = problem.options.settings._replace(max_iterations=Settings().max_iterations)
-        problem.options = problem.options._replace(settings=settings, progress=False)
+        problem = problem.replace(options=problem.options._replace(settings=settings, progress=False))
         row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
-        row_bounds[:, START] = self.outcomes["params"]
-        absolute = problem.options.has_absolute_errors(problem.sigma is not None)
-        scale = 1.0 if absolute else math.sqrt(self.outcomes["variance"][used[0]])
+        row_bounds[:, START] = outcomes["params"]
+        scale = 1.0 if problem.absolute_sigma else math.sqrt(outcomes["variance"][used[0]])
         most = MOST_POINTS if problem.together else min(MOST_SLOW_ROWS * points, MOST_POINTS)
         rows = used[copies_of(len(used), points, most)]
-        return measure_bias(SimulatedRows(problem, rows, row_bounds, self.common, scale))
+        return measure_bias(SimulatedRows(problem, rows, row_bounds, whole.common, scale))
+
+
+def with_bias(fit: BatchFit) -> BatchFit:
+    """A global fit whose rows can ask for its bias. Linear least squares has none."""
+    if fit.whole is None or (fit.problem.linear and objective_of(fit.problem.options.settings).quadratic):
+        return fit
+    return fit._replace(whole=fit.whole._replace(measure_bias=SharedBias(fit)))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.subsample import sample_indices
 from ..evaluate.plain import call_model
+from ..evaluate.source import sample_indices
 from ..graph.trace import unnoticed
 from ..problem.measurements import Data, as_argument, rows_of
 

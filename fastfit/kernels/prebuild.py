@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backends.local import MOST_UNROLLED
 from ..compiler import machine
 from ..compiler.cache import prebuild
+from ..records.limits import MOST_UNROLLED
 from .entries import UNITS, Part, compile_part, key_of
 
 USUAL_COUNTS = range(1, 17)  # of parameters. The reduction for any other takes some milliseconds to compile

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.subsample import sample_indices
+from ..evaluate.source import sample_indices
 from ..graph.stand_ins import Followed, with_traceable_scalars
 from ..records.layouts import LOWER, START, UPPER
 from .gaps import Gapped, is_built_in, probes_from, values_or_none

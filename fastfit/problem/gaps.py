@@ -14,12 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.binding import Binding, bind, trace_model, with_covariance
-from ..backends.local import CompiledSource
-from ..backends.tabulated import TabulatedSource
-from ..evaluate.plain import PythonEvaluator, call_model, spread_over
+from ..evaluate.plain import call_model, spread_over
+from ..evaluate.tracing import trace_model
 from ..graph.refusals import Untraceable
-from ..records.layouts import INPUTS
+from ..records.settings import Settings
 from .arrays import as_real, is_pandas, with_nan
 from .data import read_predictors
 from .measurements import Data, as_argument, missing_points, rows_of
@@ -235,58 +233,6 @@ def blank_x(data: Data, absent: np.ndarray) -> None:
         data.original = None if data.original is None else data.original * blank
 
 
-class _Transposed:
-    def __init__(self, func: Callable[..., Any]) -> None:
-        self.func = func
-
-    def __call__(self, x: Any, *params: Any) -> np.ndarray:
-        return np.reshape(self.func(x, *params), (-1, len(params))).T
-
-
-class _GappedJacobian:
-    def __init__(self, model: Gapped, jac: Callable[..., Any]) -> None:
-        self.rows = model.around(_Transposed(jac))
-
-    def __call__(self, x: Any, *params: Any) -> np.ndarray:
-        return np.reshape(self.rows(x, *params), (len(params), -1)).T
-
-
-def bind_interpreted(model: Any, data: Data, count: int, jac: Any, reason: str) -> Binding:
-    """As plain Python, with no attempt to trace."""
-    jac = _GappedJacobian(model, jac) if type(model) is Gapped and jac is not None else jac
-    evaluator = PythonEvaluator(model, data.concrete(), data.shape, jac)
-    return Binding(TabulatedSource(evaluator, count, [data.y, data.sigma, data.mask], data.covariance), None, reason)
-
-
-def _shown_data(model: Gapped, data: Data, index: np.ndarray) -> Data:
-    shape = data.shape if len(index) == data.y.size else index.shape
-    x = model.layout.take(data.x, index)
-    shown = Data(x, np.zeros(len(index)), shape, data.copied)
-    shown.original = None if data.original is None else model.layout.take(data.original, index)
-    return shown
-
-
-def bind_around_gaps(model: Any, data: Data, start: Any, jac: Any = None) -> Binding:
-    """`bind`. A `Gapped` model is traced on the points that it is shown, and its columns are put back in place."""
-    if type(model) is not Gapped:
-        return bind(model, data, start, jac)
-    if not (absent := model.absent(data.concrete())).any():
-        return bind(model.func, data, start, jac)
-    if absent.size != data.y.size or absent.all() or model.way is Way.MASKED:
-        return bind_interpreted(model, data, len(start), jac, "x has gaps, and it computes with all of x at once")
-    data.mask = absent if data.mask is None else data.mask | absent
-    index = model.index(absent)
-    binding = bind(model.func, _shown_data(model, data, index), start, jac)
-    source, traced = binding.source, binding.traced
-    if traced is None or not isinstance(source, CompiledSource):
-        return bind_interpreted(model, data, len(start), jac, binding.reason)
-    inputs = source.columns[INPUTS:]
-    for place, column in enumerate(inputs):
-        whole = len(index) == len(absent)
-        if column is not None and not (whole and traced.symbolic and traced.predictors[place] is None):
-            inputs[place] = np.full(len(absent), np.nan)
-            inputs[place][~absent] = column[~absent] if whole else column
-    source = source.with_columns([data.y, data.sigma, data.mask, *inputs], data.y.size)
-    inputs = [unused if column is None else column for column, unused in zip(inputs, traced.inputs, strict=True)]
-    traced = traced._replace(inputs=inputs, shape=data.shape)
-    return binding._replace(source=with_covariance(source, traced, data).source, traced=traced)
+def keeping_out_gaps(model: Any, data: Data, start: Any, settings: Settings) -> Any:
+    """The model, which is not to see the points whose x is masked, or NaN and omitted."""
+    return around_gaps(model, data, start) if settings.omit_nan or data.mask is not None else model

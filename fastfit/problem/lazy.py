@@ -29,15 +29,3 @@ def as_lazy(value: Any, name: str) -> Any:
     if value.dtype.kind not in "biuf":
         as_real(np.empty(0, value.dtype), name)  # which refuses dates, text and complex numbers
     return value if value.dtype.kind in "biuf" and value.dtype.itemsize <= 8 else value.astype(float)
-
-
-def in_chunks(array: Any, chunks: Any, resident: bool = True) -> Any:
-    """Any array as a Dask array of the given chunks. One from memory goes to the workers once, if ``resident``."""
-    import dask.array as da
-
-    if is_lazy(array):
-        return array.rechunk(chunks)
-    from .resident import Resident
-
-    array = da.from_array(array, chunks, name=False)
-    return Resident.of(array) if resident else array

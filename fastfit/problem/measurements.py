@@ -1,4 +1,4 @@
-"""The data of one fit, as the engine holds them."""
+"""The data of one fit, as the backends take them."""
 
 from __future__ import annotations
 
@@ -30,6 +30,13 @@ class Data:
     def concrete(self) -> Any:
         """x as SciPy would pass it to the model."""
         return self.original if self.original is not None or self.x is None else as_argument(self.x)
+
+    def errors(self) -> np.ndarray | None:
+        """The given standard error of each point."""
+        return self.sigma if self.covariance is None else np.sqrt(abs(self.covariance.diagonal()))
+
+    def omit(self, points: np.ndarray) -> None:
+        self.mask = points if self.mask is None else self.mask | points
 
 
 def rows_of(x: Any) -> tuple[Any, ...]:
@@ -69,11 +76,12 @@ def over_points(flags: np.ndarray, data: Data) -> np.ndarray | None:
 
 
 def missing_points(data: Data) -> np.ndarray | None:
-    """The points at which x is not finite, where x has an axis that runs along y."""
-    if type(data.x) is np.ndarray and np.count_nonzero(np.isfinite(data.x)) == data.x.size:
+    """The points at which x or its error is not finite, where x has an axis that runs along y."""
+    rows = (*rows_of(data.x), *(data.sigma_x or ()))
+    if len(rows) == 1 and np.count_nonzero(np.isfinite(rows[0])) == rows[0].size:
         return None
     missing = np.zeros(data.y.size, bool)
-    for row in rows_of(data.x):
+    for row in rows:
         if (bad := over_points(~np.isfinite(row), data)) is not None:
             missing |= bad
     return missing if missing.any() else None

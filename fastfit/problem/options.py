@@ -6,20 +6,12 @@ import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from ..evaluate.program import Program
+from ..evaluate.source import Source
 from ..records import layouts as records
 from ..records.settings import Settings
+from .objectives.catalogue import LOSSES, objective_of
 
-# Each loss with its tuning constant for 95% efficiency on normal errors, if it bends.
-LOSSES: dict[str, tuple[int, float | None]] = {
-    "squared": (records.SQUARED, None),
-    "huber": (records.HUBER, 1.345),
-    "tukey": (records.TUKEY, 4.685),
-    "cauchy": (records.CAUCHY, 2.385),
-    "arctan": (records.ARCTAN, 2.571),
-    "soft_l1": (records.SOFT_L1, 1.287),
-    "absolute": (records.ABSOLUTE, None),
-    "poisson": (records.POISSON, None),
-}
 METHODS = {
     "auto": records.LEVENBERG_MARQUARDT,
     "lm": records.LEVENBERG_MARQUARDT,
@@ -71,7 +63,16 @@ class Options(NamedTuple):
 
     def has_absolute_errors(self, sigma_given: bool) -> bool:
         """Whether the covariance is the inverse curvature itself, not scaled by the scatter of the residuals."""
-        return self.loss == "poisson" or (self.loss == "squared" and sigma_given and self.absolute_sigma)
+        objective = objective_of(self.settings)
+        return objective.sets_errors or (sigma_given and self.absolute_sigma and not objective.robust)
+
+    def treats_as_linear(self, model: Program | Source, free: int) -> bool:
+        """Whether the model is linear in these parameters, and no method was asked for."""
+        return self.method == "auto" and model.is_linear(free)
+
+    def needs_start(self, linear: bool) -> bool:
+        """Zero will do for a linear model, unless its values must be positive."""
+        return not linear or objective_of(self.settings).sets_errors
 
 
 USUAL = Options()
@@ -100,7 +101,7 @@ def one_of(value: Any, name: str, allowed: Any) -> Any:
 
 
 def _loss(given: dict[str, Any]) -> dict[str, Any]:
-    loss, tuning = LOSSES[one_of(given["loss"], "loss", LOSSES)]
+    loss, tuning, _ = LOSSES[one_of(given["loss"], "loss", LOSSES)]
     fields = {"loss": loss, "tuning": tuning or 1.0}
     for name in ("scale", "tuning"):
         if given[name] is not None:

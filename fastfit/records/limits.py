@@ -3,3 +3,4 @@
 # Of the largest |y| in use, and of the largest |y/sigma|. The solver sums squares, and resolves 1e-32 of them.
 SMALLEST_MAGNITUDE, LARGEST_MAGNITUDE = 1e-130, 1e130
 ROUNDING_SHOWS = 2e-12  # the estimated relative error of a linear fit from which it is refined
+MOST_UNROLLED = 8  # parameters, for which a batch has kernels of its own

@@ -1,15 +1,10 @@
-"""What to minimise and how, in Python's terms and in the kernels'."""
+"""What to minimise and how."""
 
 from __future__ import annotations
 
-import ctypes
-from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from ..kernels.entries import address, entry_address
-from .layouts import LEVENBERG_MARQUARDT, SQUARED, SettingsRecord
+from .layouts import LEVENBERG_MARQUARDT, POISSON, SQUARED
 
 EPSILON = 2.0**-53
 
@@ -33,22 +28,7 @@ class Settings(NamedTuple):
     with_errors: bool = True
     huber_first: bool = True
 
-
-class Prepared:
-    """`SettingsRecord` in memory, with what they point to. Keep it for as long as a kernel may read them."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._penalized = np.array(settings.penalized, float)
-        self.record = SettingsRecord(**settings._replace(penalized=0)._asdict())  # type: ignore[arg-type]
-        self.address = ctypes.addressof(self.record)
-        if settings.penalized:
-            self.record.penalized = address(self._penalized)
-        if settings.loss != SQUARED:
-            self.record.advance_hook = entry_address("advance_robustly")
-            self.record.reweigh_hook = entry_address("reweigh")
-            self.record.median_hook = entry_address("answer_question")
-        if settings.method != LEVENBERG_MARQUARDT:
-            self.record.descend_hook = entry_address("descend")
-
-
-prepare = lru_cache(maxsize=256)(Prepared)
+    @property
+    def robust(self) -> bool:
+        """Whether the loss bends, and so has a scale and gives each point a weight."""
+        return self.loss not in (SQUARED, POISSON)

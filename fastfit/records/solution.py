@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .layouts import Outcome, Sums
+from .layouts import LOWER, Outcome, Sums
 
 FLOAT = np.dtype(np.float64)
 HEAD = ctypes.sizeof(Outcome) // 8
@@ -42,9 +42,10 @@ def outcome_dtype(count: int, with_errors: bool = True) -> np.dtype:
 
 @cache
 def outcome_type(count: int) -> Any:
-    """`Outcome` with the room that follows it."""
+    """`Outcome` with the room that follows it. It can be indexed by a field's name, as an array of outcomes is."""
     room = ctypes.c_double * (outcome_words(count) - HEAD)
-    return type("Outcome", (Outcome,), {"_fields_": [("room", room)], "count": count})
+    members = {"_fields_": [("room", room)], "count": count, "__getitem__": object.__getattribute__}
+    return type("Outcome", (Outcome,), members)
 
 
 class Solution:
@@ -71,6 +72,10 @@ class Solution:
     def words(self) -> np.ndarray:
         return np.ndarray(HEAD + self.count * (2 + self.count), FLOAT, self.outcome)
 
+    def as_row(self) -> np.ndarray:
+        """A batch's outcomes, of this one alone."""
+        return self.words.view(outcome_dtype(self.count))
+
     @property
     def params(self) -> np.ndarray:
         return np.ndarray(self.count, FLOAT, self.outcome, 8 * HEAD)
@@ -87,3 +92,21 @@ class Solution:
 
 def _restore(count: int, stored: bytes) -> Solution:
     return Solution(outcome_type(count).from_buffer_copy(stored))
+
+
+def held_at(params: np.ndarray) -> np.ndarray:
+    """Bounds that fix every parameter, or every row of them, for a single pass."""
+    return np.repeat(params[..., None, :], 3, axis=-2)
+
+
+def started_at(params: Any, bounds: np.ndarray) -> np.ndarray:
+    """The same bounds, with another start."""
+    return np.array([params, *bounds[LOWER:]])
+
+
+def scaled(inverse: np.ndarray, variance: Any) -> np.ndarray:
+    """``inverse * variance``, where a fixed parameter keeps its zeros and an undetermined one its infinity."""
+    if isinstance(variance, float) and 0 < variance < np.inf:
+        return inverse * variance
+    with np.errstate(invalid="ignore"):
+        return np.where((inverse == 0) | np.isinf(inverse), inverse, inverse * variance)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..inference.estimate import Estimate
 from ..inference.levels import read_level
 from ..problem.options import one_of
 from .canvas import CURVE, GREY, INK, OUTLIER, new_figure
 from .marks import MOST_BARS, draw_beyond, draw_points
 from .scene import Scene
 from .summary import chi2_words, parameter_rows
-
-if TYPE_CHECKING:
-    from ..inference.contours import Contour
-    from ..results.result import Result
 
 MOST_LISTED = 8  # parameters
 MOST_PIXELS = 1000  # along one side of an image
@@ -59,7 +56,7 @@ def _draw_residuals(axes: Any, scene: Scene, x: np.ndarray, reach: float) -> Non
 
 def _draw_histogram(axes: Any, scene: Scene, reach: float, orientation: str = "horizontal") -> None:
     """Of the points that the fit rests on: all but RANSAC's outliers."""
-    values = scene.residuals[scene.used & ~scene.outliers if scene.result._consensus else scene.used]
+    values = scene.residuals[scene.used & ~scene.outliers if scene.estimate.fit.consensus else scene.used]
     bins = int(np.clip(2 * reach * len(values) ** (1 / 3) / max(2.5, reach / 2), 7, 61)) | 1
     counts, edges = np.histogram(values, bins, (-reach, reach))
     density = counts / (max(len(values), 1) * (edges[1] - edges[0]))
@@ -75,19 +72,19 @@ def _draw_histogram(axes: Any, scene: Scene, reach: float, orientation: str = "h
         axes.set(ylim=(-reach, reach), xlabel="density")
 
 
-def _caption(result: Result) -> str:
-    rows = parameter_rows(result)
+def _caption(estimate: Estimate) -> str:
+    rows = parameter_rows(estimate)
     lines = [f"{name} = {value}{remark and f' ({remark})'}" for name, value, remark in rows[:MOST_LISTED]]
     lines += [f"and {len(rows) - MOST_LISTED} more"] * (len(rows) > MOST_LISTED)
-    if not result.success:
+    if not estimate.success:
         return "\n".join(["NOT CONVERGED", *lines])
-    plain = not (result._unweighted or result._is_robust)
-    return "\n".join([*lines, f"χ²/dof = {chi2_words(result)}"] if plain else lines)
+    plain = not (estimate.unweighted or estimate.objective.robust)
+    return "\n".join([*lines, f"χ²/dof = {chi2_words(estimate)}"] if plain else lines)
 
 
-def _write_caption(axes: Any, result: Result) -> None:
+def _write_caption(axes: Any, estimate: Estimate) -> None:
     axes.set_axis_off()
-    axes.text(0, 1, _caption(result), size="small", va="top", linespacing=1.6, parse_math=False)
+    axes.text(0, 1, _caption(estimate), size="small", va="top", linespacing=1.6, parse_math=False)
 
 
 def _legend(axes: Any, source: Any, **place: Any) -> None:
@@ -96,10 +93,10 @@ def _legend(axes: Any, source: Any, **place: Any) -> None:
     axes.legend([entries[label] for label in order], order, frameon=False, fontsize="small", **place)
 
 
-def _own_panels(result: Result, shared: bool) -> list[Any]:
+def _own_panels(estimate: Estimate, shared: bool) -> list[Any]:
     """Axes for the data, the residuals, the histogram and the caption."""
     # The right column is as wide as its text, so that the layout need not squeeze the panels for it.
-    side = float(np.clip(0.07 * max(map(len, _caption(result).splitlines())), 1.55, 4))
+    side = float(np.clip(0.07 * max(map(len, _caption(estimate).splitlines())), 1.55, 4))
     figure = new_figure(5.6 + side, 4.7)
     cells = figure.add_gridspec(2, 2, width_ratios=(4.8, side), height_ratios=(2.5, 1))
     main = figure.add_subplot(cells[0, 0])
@@ -119,22 +116,28 @@ def _given_panels(ax: Any, most: int) -> list[Any]:
     return panels
 
 
+def _label(axes: Any, side: str, given: Any, usual: str) -> None:
+    """The caller's own axes may have a label already."""
+    axis = getattr(axes, f"{side}axis")
+    axis.set_label_text(given or axis.get_label_text() or usual)
+
+
 def _plot_curve(scene: Scene, against: str, ax: Any, level: float | None, xlabel: Any, ylabel: Any) -> Any:
     by_x = against == "x" and scene.x is not None
     shared = by_x or scene.x is None
-    main, *others = _own_panels(scene.result, shared) if ax is None else _given_panels(ax, 3)
+    main, *others = _own_panels(scene.estimate, shared) if ax is None else _given_panels(ax, 3)
     reach, along = scene.reach(), xlabel or ("fitted value" if scene.x is None else "x")
     _draw_data(main, scene, level)
-    main.set_ylabel(ylabel or main.get_ylabel() or "y")
+    _label(main, "y", ylabel, "y")
     if not (others and shared):
-        main.set_xlabel(xlabel or main.get_xlabel() or along)
+        _label(main, "x", xlabel, along)
     if others:
         _draw_residuals(others[0], scene, scene.x if by_x and scene.x is not None else scene.fitted, reach)
         others[0].set_xlabel(along if shared else "fitted value")
     if len(others) > 1:
         _draw_histogram(others[1], scene, reach)
     if ax is None:
-        _write_caption(others[2], scene.result)
+        _write_caption(others[2], scene.estimate)
         _legend(others[2], main, loc="lower left", borderaxespad=0, borderpad=0)
     return main.figure
 
@@ -158,7 +161,7 @@ def _plot_images(scene: Scene, ax: Any, xlabel: Any, ylabel: Any) -> Any:
         figure = new_figure(9.6, 4.6)
         cells = figure.add_gridspec(2, 3, height_ratios=(1.7, 1))
         panels = [figure.add_subplot(cells[place]) for place in ((0, 0), (0, 1), (0, 2), (1, 2))]
-        _write_caption(figure.add_subplot(cells[1, :2]), scene.result)
+        _write_caption(figure.add_subplot(cells[1, :2]), scene.estimate)
     else:
         panels = _given_panels(ax, 4)
     reach, observed = scene.reach(), np.where(scene.used, scene.y, np.nan)
@@ -187,24 +190,24 @@ def _plot_images(scene: Scene, ax: Any, xlabel: Any, ylabel: Any) -> Any:
     return panels[0].figure
 
 
-def plot_result(result: Result, against: str, ax: Any, level: float | None, xlabel: Any, ylabel: Any) -> Any:
+def plot_result(estimate: Estimate, against: str, ax: Any, level: float | None, xlabel: Any, ylabel: Any) -> Any:
     one_of(against, "against", ("x", "fitted"))
     level = None if level is None else read_level(level)
     with np.errstate(all="ignore"):
-        scene = Scene(result)
+        scene = Scene(estimate)
         if scene.grid is not None and against == "x":
             return _plot_images(scene, ax, xlabel, ylabel)
         return _plot_curve(scene, against, ax, level, xlabel, ylabel)
 
 
-def plot_contour(contour: Contour, ax: Any) -> Any:
+def plot_contour(points: np.ndarray, names: tuple[str, str], level: float, best: np.ndarray, ax: Any) -> Any:
     axes = new_figure(4.4, 3.7).add_subplot() if ax is None else _given_panels(ax, 1)[0]
-    edge = np.concatenate([contour, contour[:1]]).T
+    edge = np.concatenate([points, points[:1]]).T
     style = ("-", "--", ":", "-.")[sum(line.get_gid() == "contour" for line in axes.lines) % 4]
     axes.fill(*edge, color=CURVE, alpha=0.15, linewidth=0)
-    axes.plot(*edge, style, color=CURVE, linewidth=1.4, label=_percent(contour.level), gid="contour")
-    axes.plot(*contour.best, "+", color=INK, markersize=8, label="best fit")
-    axes.set_xlabel(contour.names[0], parse_math=False)
-    axes.set_ylabel(contour.names[1], parse_math=False)
+    axes.plot(*edge, style, color=CURVE, linewidth=1.4, label=_percent(level), gid="contour")
+    axes.plot(*best, "+", color=INK, markersize=8, label="best fit")
+    axes.set_xlabel(names[0], parse_math=False)
+    axes.set_ylabel(names[1], parse_math=False)
     _legend(axes, axes)
     return axes.figure

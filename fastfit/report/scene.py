@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.subsample import sample_indices
-from ..evaluate.source import CHUNK
-from ..inference.global_row import pooled_dof
-from ..problem.measurements import rows_of
-
-if TYPE_CHECKING:
-    from ..results.result import Result
+from ..evaluate.source import CHUNK, sample_indices
+from ..inference.estimate import Estimate
+from ..inference.propagation import band
+from ..problem.measurements import Data, rows_of
+from ..solve.verdict import is_sound, lacks_errors
 
 CURVE_POINTS = 600
 LOW_WEIGHT = 0.8  # below which a point is marked; Cauchy's and Tukey's losses leave no point a weight of 1
@@ -46,37 +45,49 @@ def _as_grid(first: np.ndarray, second: np.ndarray) -> Grid | None:
     return None
 
 
+def _layout_of(data: Data) -> tuple[np.ndarray | None, Grid | None]:
+    """The one predictor, or the image that the points form, if there is either."""
+    rows = rows_of(data.x)
+    shape = tuple(size for size in data.shape if size > 1)
+    aligned = [np.asarray(row).reshape(-1) for row in rows if row.size == data.y.size]
+    x = aligned[0] if len(aligned) == len(rows) == 1 else None
+    grid = _as_grid(*aligned) if len(aligned) == len(rows) == 2 else None
+    if grid is None and len(shape) == 2 and len(aligned) != 1:
+        grid = Grid(shape, np.arange(shape[1]), np.arange(shape[0]))
+    return x, grid
+
+
+def _has_band(estimate: Estimate) -> bool:
+    return is_sound(estimate.fit.outcome) and not (
+        estimate.lasso or lacks_errors(estimate.pooled_dof, estimate.absolute_sigma)
+    )
+
+
 class Scene:
     """Flat arrays, with NaN residuals at omitted points. ``x`` is None unless there is one predictor."""
 
-    def __init__(self, result: Result) -> None:
-        points, data = result._points, result._problem.data
-        self.result, self.data = result, data
+    def __init__(self, estimate: Estimate) -> None:
+        points, data = estimate.points, estimate.problem.data
+        self.estimate, self.data = estimate, data
         self.y, self.fitted = np.asarray(data.y), points.fitted().reshape(-1)
-        self.scale = result.scale if 0 < result.scale < math.inf and not result._is_exact else 1.0
+        self.scale = estimate.scale if 0 < estimate.scale < math.inf and not estimate.is_exact else 1.0
         self.residuals = points.normalized(self.scale).reshape(-1)
         self.used = ~np.isnan(self.residuals)
         self.outliers = self.doubted = np.zeros(len(self.y), bool)
-        if result.success and (result._is_robust or result._consensus):
+        if estimate.success and (estimate.objective.robust or estimate.fit.consensus):
             self.outliers = self.used & ~points.inliers().reshape(-1)
-        if result.success and result._is_robust:
+        if estimate.success and estimate.objective.robust:
             self.doubted = (points.weights().reshape(-1) < LOW_WEIGHT) & ~self.outliers
-        rows = rows_of(data.x)
-        shape = tuple(size for size in data.shape if size > 1)
-        aligned = [np.asarray(row).reshape(-1) for row in rows if row.size == len(self.y)]
-        self.x = aligned[0] if len(aligned) == len(rows) == 1 else None
-        self.grid = _as_grid(*aligned) if len(aligned) == len(rows) == 2 else None
-        if self.grid is None and len(shape) == 2 and len(aligned) != 1:
-            self.grid = Grid(shape, np.arange(shape[1]), np.arange(shape[0]))
+        self.x, self.grid = _layout_of(data)
 
     def errors(self) -> tuple[Any, Any]:
         """The lengths of the error bars in y and in x, or None: the errors by which residuals are normalised."""
-        result, sigma_x = self.result, self.data.sigma_x
-        if result.loss == "poisson":
-            return np.sqrt(np.maximum(self.y, 0)), None
-        if result._unweighted:
+        estimate, sigma_x = self.estimate, self.data.sigma_x
+        if estimate.objective.sets_errors:
+            return np.sqrt(estimate.objective.variance(self.y)), None
+        if estimate.unweighted:
             return None, None
-        return self.scale * result._points.errors(), self.scale * sigma_x[0] if sigma_x else None
+        return self.scale * estimate.points.errors(), self.scale * sigma_x[0] if sigma_x else None
 
     def reach(self) -> float:
         """The range of residuals to show: wide for a bad fit, but not stretched by a few wild points."""
@@ -90,25 +101,25 @@ class Scene:
     def line(self, level: float | None) -> Line:
         """The curve, between the points too if the model means the same there."""
         assert self.x is not None
-        result, index = self.result, np.flatnonzero(self.used)
+        estimate, index = self.estimate, np.flatnonzero(self.used)
         if len(index) > 2 * CURVE_POINTS:
             ends = index[[self.x[index].argmin(), self.x[index].argmax()]]
             index = np.append(index[sample_indices(len(index), 2 * CURVE_POINTS)], ends)
         index = index[np.argsort(self.x[index], kind="stable")]
         x, y = self.x[index].astype(float), self.fitted[index]
-        banded = level is not None and result.success and not (result.lasso or result.undetermined)
-        banded &= result.absolute_sigma or pooled_dof(result) > 0
+        banded = level is not None and _has_band(estimate)
         if not len(x):
             return Line(x, y, None)
         # The geometric spacing keeps the curve smooth if the axis is made logarithmic.
         spacings = (np.linspace, np.geomspace) if x[0] > 0 else (np.linspace,)
         fine = np.unique(np.concatenate([x, *(spacing(x[0], x[-1], CURVE_POINTS) for spacing in spacings)]))
+        confidence: Any = partial(band, estimate.stable or estimate, level=level or 0.0, kind="confidence", sigma=None)
         given = (fine,) if type(self.data.x) is tuple else fine
         with suppress(Exception):  # a model may hold for the data's own x alone, as a convolution does
-            values = result.predict(given).reshape(fine.shape)
+            values = estimate.predict(given).reshape(fine.shape)
             if np.allclose(values[np.searchsorted(fine, x)], y, 0, 1e-4 * np.ptp(y) + 1e-9 * abs(y).max()):
-                return Line(fine, values, result.band(given, level) if level and banded else None)
-        if not (level and banded and self.data.copied):
+                return Line(fine, values, confidence(given) if banded else None)
+        if not (banded and self.data.copied):
             return Line(x, y, None)
-        lower, upper = result.band(None, level)
+        lower, upper = confidence(None)
         return Line(x, y, (lower.reshape(-1)[index], upper.reshape(-1)[index]))

@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..inference.bias import MATTERS, bias_of
+from ..inference.estimate import Estimate
 from .concerns import Scatter, concerns, is_quick_to_read, listing, scatter_of
 from .console import printable
 from .rounding import near_one, with_error
-
-if TYPE_CHECKING:
-    from ..results.result import Result
 
 STRONG = 0.9  # the size from which a correlation is listed
 MOST_PAIRS = 5
@@ -29,53 +27,51 @@ class Summary(NamedTuple):
     concerns: list[str]
 
 
-def parameter_rows(result: Result) -> list[tuple[str, str, str]]:
-    remarks = dict.fromkeys(result.at_bound, "at a bound") | dict.fromkeys(result.undetermined, "undetermined")
-    remarks |= dict.fromkeys(result.fixed, "fixed")
+def parameter_rows(estimate: Estimate) -> list[tuple[str, str, str]]:
+    remarks = dict.fromkeys(estimate.at_bound, "at a bound") | dict.fromkeys(estimate.undetermined, "undetermined")
+    remarks |= dict.fromkeys(estimate.fixed, "fixed")
     return [
         (name, with_error(value, error), remarks.get(name, ""))
-        for name, value, error in zip(result.names, result.params.tolist(), result.stderr.tolist(), strict=True)
+        for name, value, error in zip(estimate.names, estimate.params.tolist(), estimate.stderr.tolist(), strict=True)
     ]
 
 
-def _convention(result: Result) -> str:
-    if result.lasso:
+def _convention(estimate: Estimate) -> str:
+    if estimate.lasso:
         return "none: a lasso has no standard errors"
-    if result.loss == "poisson":
-        words = "from Poisson statistics, not rescaled"
-    elif result.absolute_sigma:
-        words = "from sigma, taken as the true errors (absolute_sigma=True)"
-    elif result._is_robust:
-        words = f"robust, from the scatter of the residuals (scale {result.scale:.3g})"
-    elif result._unweighted:
+    if estimate.absolute_sigma:
+        words = estimate.objective.errors_from
+    elif estimate.objective.robust:
+        words = f"robust, from the scatter of the residuals (scale {estimate.scale:.3g})"
+    elif estimate.unweighted:
         words = "from the scatter of the residuals, as no sigma was given"
     else:
         words = "from sigma, scaled by √(χ²/dof) (absolute_sigma=False)"
-    words += "; conditional on the inliers" if result._consensus else ""
-    return words + ("; the ridge's bias is not included" if result.ridge else "")
+    words += "; conditional on the inliers" if estimate.fit.consensus else ""
+    return words + ("; the ridge's bias is not included" if estimate.ridge else "")
 
 
-def chi2_words(result: Result) -> str:
-    chi2 = f"{result.chi2:.0f}" if 1000 <= result.chi2 < 1e12 else f"{result.chi2:.4g}"
-    return f"{chi2} / {round(result.dof, 1)}"
+def chi2_words(estimate: Estimate) -> str:
+    chi2 = f"{estimate.chi2:.0f}" if 1000 <= estimate.chi2 < 1e12 else f"{estimate.chi2:.4g}"
+    return f"{chi2} / {round(estimate.dof, 1)}"
 
 
-def _goodness(result: Result) -> list[tuple[str, str]]:
-    if result._unweighted:
-        facts = [("RMSE", f"{result.rmse:.3g}, with {round(result.dof, 1)} degrees of freedom")]
+def _goodness(estimate: Estimate) -> list[tuple[str, str]]:
+    if estimate.unweighted:
+        facts = [("RMSE", f"{estimate.rmse:.3g}, with {round(estimate.dof, 1)} degrees of freedom")]
     else:
-        ratio = f" = {result.reduced_chi2:.3g}" if result.dof > 0 else ""
-        chance = "" if math.isnan(result.p_value) else f", p = {result.p_value:.2g}"
-        facts = [("χ²/dof", chi2_words(result) + ratio + chance)]
+        ratio = f" = {estimate.reduced_chi2:.3g}" if estimate.dof > 0 else ""
+        chance = "" if math.isnan(estimate.p_value) else f", p = {estimate.p_value:.2g}"
+        facts = [("χ²/dof", chi2_words(estimate) + ratio + chance)]
     try:
-        r2 = result.r2
+        r2 = estimate.r2
     except ValueError:  # under a covariance matrix it needs the data, which may be gone
         return facts
     return facts if math.isnan(r2) else [*facts, ("R²", near_one(r2))]
 
 
-def _correlations(result: Result) -> str:
-    corr, names = result.corr, result.names
+def _correlations(estimate: Estimate) -> str:
+    corr, names = estimate.corr, estimate.names
     rows, columns = np.nonzero(np.triu(abs(corr) >= STRONG, 1))
     order = np.argsort(-abs(corr[rows, columns]), kind="stable")[:MOST_PAIRS]
     pairs = [
@@ -84,47 +80,47 @@ def _correlations(result: Result) -> str:
     return listing(pairs) + (f" and {len(rows) - len(pairs)} more pairs" if len(rows) > len(pairs) else "")
 
 
-def _biases(result: Result) -> str:
+def _biases(estimate: Estimate) -> str:
     try:
-        bias = bias_of(result, is_quick_to_read(result))
+        bias = bias_of(estimate, is_quick_to_read(estimate))
     except Exception:  # the data have changed, or a plain Python model fails; printing must outlive that
         return ""
-    rows = zip(result.names, bias.size.tolist(), result.stderr.tolist(), strict=True) if bias else ()
+    rows = zip(estimate.names, bias.size.tolist(), estimate.stderr.tolist(), strict=True) if bias else ()
     return listing(
         [f"{name} {size:+.2g} ({abs(size) / error:.1f}σ)" for name, size, error in rows if abs(size) > MATTERS * error]
     )
 
 
-def _facts(result: Result, scatter: Scatter) -> list[tuple[str, str]]:
-    message, steps = result.message, result.iterations
-    if result.success and result.method != "direct":
-        brief = f"converged ({result.method}, {steps} iteration{'s' * (steps != 1)})"
-        message = message.replace(result.status.message, brief)
+def _facts(estimate: Estimate, scatter: Scatter) -> list[tuple[str, str]]:
+    message, steps = estimate.message, estimate.iterations
+    if estimate.success and estimate.method != "direct":
+        brief = f"converged ({estimate.method}, {steps} iteration{'s' * (steps != 1)})"
+        message = message.replace(estimate.status.message, brief)
     outcome = ("Outcome", message)
-    if not result.success:
+    if not estimate.success:
         return [outcome]
-    facts = [("Errors", _convention(result)), *_goodness(result)]
-    if biases := _biases(result):
+    facts = [("Errors", _convention(estimate)), *_goodness(estimate)]
+    if biases := _biases(estimate):
         facts.insert(1, ("Bias", f"{biases}. interval() and band() allow for it; the values above do not"))
-    if scatter.points and not scatter.sparse:
+    if scatter.points and not scatter.doubt:
         facts.append(("Within 1σ", f"{scatter.within:.0%} of the points (68% expected)"))
-    if pairs := _correlations(result):
+    if pairs := _correlations(estimate):
         facts.append(("Correlated", pairs))
-    penalties = [f"{name} = {value:.4g}" for name in ("ridge", "lasso") if (value := getattr(result, name))]
+    penalties = [f"{name} = {value:.4g}" for name in ("ridge", "lasso") if (value := getattr(estimate, name))]
     if penalties:
         facts.append(("Penalty", listing(penalties)))
-    if result._consensus:
-        facts.append(("RANSAC", f"threshold {result.threshold:.3g}, {result.trials} trials"))
+    if estimate.fit.consensus:
+        facts.append(("RANSAC", f"threshold {estimate.threshold:.3g}, {estimate.trials} trials"))
     return [*facts, outcome]
 
 
-def summarise(result: Result) -> Summary:
-    loss = "" if result.loss == "squared" else f", {result.loss} loss"
-    points = f"{result.n_points:,} {'inliers' if result._consensus else 'points'}"
-    heading = f"{'Fit' if result.success else 'FAILED fit'} of {result.model_name} to {points}{loss}"
+def summarise(estimate: Estimate) -> Summary:
+    loss = "" if estimate.loss == "squared" else f", {estimate.loss} loss"
+    points = f"{estimate.n_points:,} {'inliers' if estimate.fit.consensus else 'points'}"
+    heading = f"{'Fit' if estimate.success else 'FAILED fit'} of {estimate.model_name} to {points}{loss}"
     with np.errstate(all="ignore"):
-        scatter = scatter_of(result)
-        return Summary(heading, parameter_rows(result), _facts(result, scatter), list(concerns(result, scatter)))
+        scatter = scatter_of(estimate)
+        return Summary(heading, parameter_rows(estimate), _facts(estimate, scatter), list(concerns(estimate, scatter)))
 
 
 def _parameter_lines(summary: Summary) -> list[str]:
@@ -138,8 +134,8 @@ def _parameter_lines(summary: Summary) -> list[str]:
     ]
 
 
-def result_text(result: Result) -> str:
-    summary = summarise(result)
+def result_text(estimate: Estimate) -> str:
+    summary = summarise(estimate)
     lines = [printable(summary.heading), "", *_parameter_lines(summary), ""]
     for label, words in (*summary.facts, *(("Warning", words) for words in summary.concerns)):
         indent = f"  {printable(label):<11} "
@@ -156,8 +152,8 @@ def _table(rows: list[tuple[str, ...]]) -> str:
     return f"<table>{''.join(lines)}</table>"
 
 
-def result_html(result: Result) -> str:
-    summary = summarise(result)
+def result_html(estimate: Estimate) -> str:
+    summary = summarise(estimate)
     # A translucent ground reads well in both light and dark themes.
     warning = '<div style="background:rgba(230,159,0,0.2);padding:0.3em 0.6em;margin-top:0.3em">{}</div>'
     warnings = "".join(warning.format(escape(words)) for words in summary.concerns)

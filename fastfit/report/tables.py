@@ -1,16 +1,13 @@
-"""Results as dictionaries and data frames."""
+"""Results as dictionaries, data frames and datasets."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..inference.estimate import Estimate
 from ..records.status import Status
-
-if TYPE_CHECKING:
-    from ..results.batch_result import BatchResult
-    from ..results.result import Result
 
 _SCALARS = (
     *("success", "message", "method", "loss", "iterations", "compiled", "absolute_sigma", "n_points"),
@@ -18,42 +15,73 @@ _SCALARS = (
     *("scale", "ridge", "lasso", "threshold", "trials"),
 )
 _FLAGS = ("fixed", "at_bound", "undetermined")
+_PER_ROW = ("chi2", "dof", "reduced_chi2", "r2", "iterations", "success")
 
 
-def result_dict(result: Result) -> dict[str, Any]:
+def result_dict(estimate: Estimate) -> dict[str, Any]:
     return {
-        "model": result.model_name,
-        "names": list(result.names),
-        "params": dict(zip(result.names, result.params.tolist(), strict=True)),
-        "stderr": dict(zip(result.names, result.stderr.tolist(), strict=True)),
-        "cov": result.cov.tolist(),
-        "status": result.status.name,
-        **{name: np.asarray(getattr(result, name)).item() for name in _SCALARS},
-        **{name: list(getattr(result, name)) for name in _FLAGS},
+        "model": estimate.model_name,
+        "names": list(estimate.names),
+        "params": dict(zip(estimate.names, estimate.params.tolist(), strict=True)),
+        "stderr": dict(zip(estimate.names, estimate.stderr.tolist(), strict=True)),
+        "cov": estimate.cov.tolist(),
+        "status": estimate.status.name,
+        **{name: np.asarray(getattr(estimate, name)).item() for name in _SCALARS},
+        **{name: list(getattr(estimate, name)) for name in _FLAGS},
     }
 
 
-def result_frame(result: Result) -> Any:
+def result_frame(estimate: Estimate) -> Any:
     import pandas as pd
 
-    index = pd.Index(result.names, name="parameter")
-    flags = {flag: index.isin(getattr(result, flag)) for flag in _FLAGS}
-    return pd.DataFrame({"value": result.params, "stderr": result.stderr, **flags}, index)
+    index = pd.Index(estimate.names, name="parameter")
+    flags = {flag: index.isin(getattr(estimate, flag)) for flag in _FLAGS}
+    return pd.DataFrame({"value": estimate.params, "stderr": estimate.stderr, **flags}, index)
 
 
-def batch_frame(batch: BatchResult) -> Any:
+def batch_frame(batch: Any, index: Any) -> Any:
     """Parameters keep their names. Any other column whose name is taken gains an underscore."""
     import pandas as pd
 
     columns = {name: batch[name].reshape(-1) for name in batch.names}
     others = [(f"{name}_stderr", batch.stderr[..., place]) for place, name in enumerate(batch.names)]
-    others += [(name, getattr(batch, name)) for name in ("chi2", "dof", "reduced_chi2", "r2", "iterations", "success")]
+    others += [(name, getattr(batch, name)) for name in _PER_ROW]
     status = pd.Categorical.from_codes(batch.status.reshape(-1), [status.name for status in Status])
     for name, values in (*others, ("status", status)):
         while name in columns:
             name += "_"
         columns[name] = values.reshape(-1)
-    index = batch._problem.labels
     if index is None and len(batch.shape) > 1:
         index = pd.MultiIndex.from_product([range(size) for size in batch.shape])
     return pd.DataFrame(columns, index)
+
+
+def batch_dataset(batch: Any, labels: Any, coordinates: Any) -> Any:
+    """A name that is taken already, by a coordinate or by a parameter, gains an underscore."""
+    try:
+        import xarray
+    except ImportError as error:
+        raise ImportError("to_xarray() needs xarray; install it with: pip install xarray") from error
+
+    dims, coords = coordinates or (tuple(f"dim_{axis}" for axis in range(len(batch.shape))), None)
+    if labels is not None:
+        dims = (labels.name or dims[0],)
+        coords = {dims[0]: labels.to_flat_index()}
+    taken = {*dims, *(coords or ())}
+
+    def fresh(name: str) -> str:
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return name
+
+    params, stderr = batch.params, batch.stderr
+    variables: dict[str, Any] = {fresh(name): (dims, params[..., k]) for k, name in enumerate(batch.names)}
+    variables |= {fresh(f"{name}_stderr"): (dims, stderr[..., k]) for k, name in enumerate(batch.names)}
+    variables |= {
+        fresh(name): (dims, getattr(batch, name)) for name in (*_PER_ROW[:4], "status", "success", "iterations")
+    }
+    first, second = fresh("parameter"), fresh("other_parameter")
+    variables[fresh("cov")] = ((*dims, first, second), batch.cov)
+    variables |= {fresh(name): ((*dims, first), getattr(batch, name)) for name in ("undetermined", "at_bound")}
+    return xarray.Dataset(variables, coords).assign_coords({first: list(batch.names), second: list(batch.names)})

@@ -1,14 +1,15 @@
 """The way of a small, ordinary fit, for which checking and binding would cost ten times the solve.
 
-It packs the numbers, calls the same solver, and poses the problem only if the result is asked about it.
-Whatever is unusual in the arguments or in the outcome, it leaves to the general way, by returning None.
+It is a cache in front of the policy, and decides nothing itself. It packs the numbers, calls the same solver, and
+reads the problem only if the result is asked about it. What is unusual in the arguments, and any outcome that the
+verdict does not let stand, it leaves to the general way by returning None.
 """
 
 from __future__ import annotations
 
 import math
 from ctypes import addressof
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from struct import Struct
 from struct import error as NotNumbers
 from sys import getrefcount
@@ -16,10 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.binding import SIMPLE, Binding, distrust, identity, source_of, trace_model
+from ..backends.binding import source_of
 from ..backends.local import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_once
 from ..backends.subsample import SAMPLES_PAY, allow_samples
 from ..evaluate.program import program_for
+from ..evaluate.tracing import SIMPLE, distrust, identity, trace_model
 from ..graph.leftovers import collect_young, replace_leftovers
 from ..graph.nodes import Recipe
 from ..graph.trace import Trace, run
@@ -27,18 +29,19 @@ from ..graph.tracer import Tape
 from ..kernels.entries import entry
 from ..models.formulas import Linear
 from ..problem.data import read_data
+from ..problem.definition import Binding, Problem, problem_of
 from ..problem.measurements import COPIED_BYTES
+from ..problem.objectives.catalogue import objective_of
 from ..problem.options import USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..problem.pipeline import ROUNDING_SHOWS, Problem
-from ..records.layouts import POISSON, UNDETERMINED
 from ..records.solution import FLOAT, Solution, outcome_type
-from ..results.result import Result
-from .verdict import explains_little
+from .fits import Fit
+from .verdict import stands
 
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
-FIRST = Struct("d").unpack_from
+ONE = Struct("d").pack
+MOST_COLUMNS = 64  # of `models.linear`; beyond them the solve costs more than the general way
 
 
 def _packed(values: Any, points: int) -> bytes | None:
@@ -54,25 +57,45 @@ def _packed(values: Any, points: int) -> bytes | None:
     return values.astype(float).tobytes() if usual else None
 
 
+class PackedFit(Fit):
+    """It knows its solution and names, and keeps the packed arguments from which its problem can be read."""
+
+    def __init__(self, solution: Solution, names: tuple[str, ...], absolute_sigma: bool, packed: Any) -> None:
+        self.solution, self.names, self.absolute_sigma, self._packed = solution, names, absolute_sigma, packed
+
+    @cached_property
+    def problem(self) -> Problem:  # type: ignore[override]
+        route, model, x, y, sigma, numbers = self._packed
+        inputs = tuple(np.frombuffer(x).reshape(route.width or 1, -1))
+        data = read_data(inputs if route.width else inputs[0], np.frombuffer(y), sigma and np.frombuffer(sigma))
+        values, count = np.frombuffer(numbers), len(self.names)
+        bounds, constants = values[: 3 * count].reshape(3, -1), values[3 * count :].tolist()
+        places: list[Any] = list(range(len(inputs)))
+        traced = Trace(route.recipe, constants, list(inputs), places, data.shape, True, route.width > 0, False, True)
+        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
+        return problem_of(
+            model, data, Parameters(self.names, ([], [], []), (), route.free), bounds, route.options, binding
+        )
+
+
 class Route:
     """A graph and the options, ready for any numbers. x is one predictor, or a matrix of ``width`` columns."""
 
     def __init__(self, recipe: Recipe, constants: int, options: Options, free: int, width: int = 0) -> None:
-        program, count = program_for(recipe), recipe.parameters
-        self.recipe, self.options, self.free, self.verified = recipe, options, free, program.verified
-        self.linear = options.method == "auto" and program.is_linear(free)
-        quick = LONGEST_CALL // (program.effort * options.settings.max_iterations) - 50
+        program, count, settings, inputs = program_for(recipe), recipe.parameters, options.settings, width or 1
+        self.recipe, self.options, self.free, self.width, self.verified = recipe, options, free, width, program.verified
+        self.linear = options.treats_as_linear(program, free)
+        self.needs_start = options.needs_start(self.linear)
+        brief = LONGEST_CALL // (program.effort * settings.max_iterations) - 50
         self.most_points = min(
-            MANY_POINTS, most_at_once(program, width or 1, options.settings), quick, COPIED_BYTES // (8 * width + 8)
+            MANY_POINTS, most_at_once(program, inputs, settings), brief, COPIED_BYTES // (8 * width + 8)
         )
-        self.takes_sigma = options.settings.loss != POISSON
-        self.needs_start = not (self.linear and self.takes_sigma)
+        self.takes_sigma = not objective_of(settings).sets_errors
         self.absolute = (options.has_absolute_errors(False), options.has_absolute_errors(True))
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
         self.unbounded = [-math.inf] * count + [math.inf] * count
-        self.width, inputs = width, width or 1
         columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
-        self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(options.settings, None, self.linear)
+        self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(settings, linear=self.linear)
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
 
     def packed(self, start: Any, rest: Any) -> bytes | None:
@@ -84,51 +107,27 @@ class Route:
         except (NotNumbers, TypeError, ValueError, OverflowError):
             return None
 
-    def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Result | None:
-        """``numbers`` are the packed box and constants."""
+    def _packed_sigma(self, sigma: Any, points: int) -> bytes | None:
+        if not self.takes_sigma:
+            return None
+        return ONE(sigma) * points if type(sigma) is float else _packed(sigma, points)
+
+    def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Fit | None:
+        """``numbers`` are the packed start, bounds and constants."""
         points = len(y) if type(y) is list or (type(y) is ARRAY and y.ndim == 1) else 0
         if not 0 < points <= self.most_points:
             return None
-        x = x.tobytes("F") if self.width and len(x) == points else None if self.width else _packed(x, points)
-        if not x or not (y := _packed(y, points)):
+        x = len(x) == points and x.tobytes("F") if self.width else _packed(x, points)
+        if not (x and (y := _packed(y, points)) and (sigma is None or (sigma := self._packed_sigma(sigma, points)))):
             return None
-        if sigma is not None:
-            sigma = _packed([sigma], 1) * points if type(sigma) is float else _packed(sigma, points)  # type: ignore[operator]
-            if not (sigma and self.takes_sigma):
-                return None
         if points >= SAMPLES_PAY:
             allow_samples(self.job)
         outcome = self.outcome()
-        if self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome)):
+        self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome))
+        if not stands(outcome, self.linear):
             return None
-        if outcome.flags & UNDETERMINED or outcome.dof <= 0 or outcome.rounding > ROUNDING_SHOWS:
-            return None
-        if not self.linear and explains_little(outcome):
-            return None
-        if not 1e-120 < outcome.spread < 1e120 or (sigma and not 1e-60 < FIRST(sigma)[0] < 1e60):
-            return None  # for the general way to judge the magnitude of y
-        result = object.__new__(Result)
-        fields = result.__dict__
-        fields["_solution"], fields["names"] = Solution(outcome), names
-        fields["absolute_sigma"] = self.absolute[sigma is not None]
-        fields["_unposed"] = (self.read_problem, model, names, x, y, sigma, numbers)
-        return result
-
-    def read_problem(self, model: Any, names: Any, x: bytes, y: bytes, sigma: bytes | None, numbers: bytes) -> Problem:
-        inputs = tuple(np.frombuffer(x).reshape(self.width or 1, -1))
-        data = read_data(
-            inputs if self.width else inputs[0], np.frombuffer(y), None if sigma is None else np.frombuffer(sigma)
-        )
-        values = np.frombuffer(numbers)
-        bounds, constants = values[: 3 * len(names)].reshape(3, -1).copy(), values[3 * len(names) :]
-        start, lower, upper = bounds.tolist()
-        places: list[Any] = list(range(len(inputs)))
-        traced = Trace(
-            self.recipe, constants.tolist(), list(inputs), places, data.shape, True, self.width > 0, False, True
-        )
-        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
-        return Problem(
-            model, data, Parameters(names, (start, lower, upper), (), self.free), bounds, self.options, binding
+        return PackedFit(
+            Solution(outcome), names, self.absolute[sigma is not None], (self, model, x, y, sigma, numbers)
         )
 
 
@@ -137,69 +136,85 @@ def _route(count: int, steps: Any, output: int, constants: int, options: Options
     return Route(Recipe(count, steps, output), constants, options or USUAL, free)
 
 
-@lru_cache(maxsize=64)
-def _regression_route(intercept: bool, width: int) -> tuple[Route, Any, tuple[str, ...], bytes | None]:
-    model = Linear(intercept).fastfit_adapt(np.empty((1, width)))[0]
-    names = parameter_names(model, None)
-    recipe = trace_model(model, tuple(np.empty((width, 1))), len(names), None).recipe
-    route = Route(recipe, 0, USUAL, (1 << len(names)) - 1, width)
-    return route, model, names, route.packed([0.0] * len(names), route.unbounded)
-
-
-def _regress(model: Linear, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result | None:
-    """`models.linear` captures nothing, so it need not be traced again."""
-    plain = type(x) is ARRAY and x.dtype is FLOAT and x.ndim == 2 and 0 < x.shape[1] <= 64
-    if not plain or p0 is not None or len(keywords) > ("sigma" in keywords):
-        return None
-    route, adapted, names, numbers = _regression_route(model.has_intercept, x.shape[1])
-    return route.fit(adapted, names, x, y, keywords.get("sigma"), numbers) if numbers else None
-
-
-def fit(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Result | None:
-    if type(model) is Linear:
-        return _regress(model, x, y, p0, keywords)
-    who = identity(model)
-    if who not in SIMPLE or type(x) not in (ARRAY, list) or type(y) not in (ARRAY, list):
-        return None
-    if (y.size if type(y) is ARRAY else len(y)) > MANY_POINTS:
-        return None
-    sigma = options = limits = None
-    missing: tuple[int, ...] = ()
-    if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
-        p0 = p0.tolist()
-    if keywords:
-        keywords = keywords.copy()
-        sigma = keywords.pop("sigma", None)
-    if keywords or type(p0) not in (tuple, list):
-        parameters = read_parameters(model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
-        names, (p0, lower, upper), missing, free = parameters
-        limits = lower + upper
-        if ARRAY in map(type, limits):  # older NumPy lets an array of one number pass for it
-            return None
-        if keywords:
-            options = None if "sigma_x" in keywords else read_options(keywords, model, names)
-            if options is None or options.validated or options.progress or options.jac:
-                return None
-    elif p0 and type(p0[0]) not in (tuple, list):
-        names, free = parameter_names(model, len(p0)), (1 << len(p0)) - 1
-    else:
-        return None
-
-    tape = Tape(len(names))
+def _traced_route(
+    model: Any, x: Any, start: Any, options: Options | None, free: int
+) -> tuple[Route, list[float]] | None:
+    """With the numbers that the model captures now. None unless it is plain arithmetic that is known to be right."""
+    who, tape = identity(model), Tape(len(start))
     alone = getrefcount(tape)  # every stand-in refers to it
-    output = run(model, tape, tape.input(x, 0, x.shape if type(x) is ARRAY else (len(x),)), len(names))[0]
+    output = run(model, tape, tape.input(x, 0, x.shape if type(x) is ARRAY else (len(x),)), len(start))[0]
     if getrefcount(tape) > alone:
         collect_young()
         if getrefcount(tape) > alone:
-            replace_leftovers(tape, p0)
+            replace_leftovers(tape, start)
             tape.doubtful = True
     if tape.refusal or tape.doubtful:
         distrust(who)
+    elif not (tape.saw_size or tape.flattened):
+        route = _route(len(start), tuple(tape.steps), output, len(tape.constants), options, free)
+        return (route, tape.constants) if who in route.verified else None
+    return None
+
+
+@lru_cache(maxsize=64)
+def _regression(intercept: bool, width: int) -> Any:
+    return Linear(intercept).fastfit_adapt(np.empty((1, width)))[0]
+
+
+@lru_cache(maxsize=256)
+def _regression_route(model: Any, options: Options | None, free: int) -> tuple[Route, list[float]]:
+    """`models.linear` captures nothing, so it need not be traced again."""
+    recipe = trace_model(model, tuple(np.empty((model.width, 1))), model.width + model.has_intercept, None).recipe
+    return Route(recipe, 0, options or USUAL, free, model.width), []
+
+
+def _fit_with_options(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], regression: bool) -> Fit | None:
+    sigma, bounds, fixed = keywords.pop("sigma", None), keywords.pop("bounds", None), keywords.pop("fixed", None)
+    names, (start, lower, upper), missing, free = read_parameters(model, p0, bounds, fixed)
+    if "sigma_x" in keywords or ARRAY in map(type, lower + upper):  # older NumPy lets such an array pass for a number
         return None
-    if tape.saw_size or tape.flattened:
+    options = read_options(keywords, model, names) if keywords else None
+    if options and (options.validated or options.progress or options.jac):
         return None
-    route = _route(len(names), tuple(tape.steps), output, len(tape.constants), options, free)
-    if who not in route.verified or (missing and route.needs_start):
+    found = _regression_route(model, options, free) if regression else _traced_route(model, x, start, options, free)
+    if not found or (missing and found[0].needs_start):
         return None
-    numbers = route.packed(p0, (limits or route.unbounded) + tape.constants)
+    for index in missing:
+        start[index] = min(max(lower[index], 0.0), upper[index])
+    numbers = found[0].packed(start, lower + upper + found[1])
+    return found[0].fit(model, names, x, y, sigma, numbers) if numbers else None
+
+
+def _fit_from_start(model: Any, x: Any, y: Any, p0: Any, sigma: Any) -> Fit | None:
+    """The commonest call, which has nothing to read but the names."""
+    names = parameter_names(model, len(p0))
+    if not (found := _traced_route(model, x, p0, None, (1 << len(names)) - 1)):
+        return None
+    route, constants = found
+    numbers = route.packed(p0, route.unbounded + constants)
     return route.fit(model, names, x, y, sigma, numbers) if numbers else None
+
+
+def _is_small(x: Any, y: Any) -> bool:
+    return (
+        type(x) in (ARRAY, list)
+        and (y.size if type(y) is ARRAY else len(y) if type(y) is list else math.inf) <= MANY_POINTS
+    )
+
+
+def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
+    if (
+        type(model) is Linear
+        and type(x) is ARRAY
+        and x.dtype is FLOAT
+        and x.ndim == 2
+        and 0 < x.shape[1] <= MOST_COLUMNS
+    ):
+        return _fit_with_options(_regression(model.has_intercept, x.shape[1]), x, y, p0, keywords.copy(), True)
+    if identity(model) not in SIMPLE or not _is_small(x, y):
+        return None
+    if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
+        p0 = p0.tolist()
+    if len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
+        return _fit_from_start(model, x, y, p0, keywords.get("sigma"))
+    return _fit_with_options(model, x, y, p0, keywords.copy(), False)

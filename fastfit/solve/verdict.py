@@ -1,14 +1,61 @@
-"""When a fit that has converged may yet have missed the data. Every fit asks, so this must cost nothing."""
+"""Did it converge? Is it determined? Is it worth more work? What is there to say?
+
+Each test takes one outcome or a structured array of them. Every fit asks, so one outcome must cost nothing.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
+
+from ..problem.diagnosis import check_magnitude, check_values, explain_start
+from ..records.layouts import MASK, UNDETERMINED
+from ..records.limits import LARGEST_MAGNITUDE, ROUNDING_SHOWS, SMALLEST_MAGNITUDE
+from ..records.status import (
+    CONVERGED,
+    INVALID_DATA,
+    MAX_ITERATIONS,
+    NOT_FINITE,
+    SKIPPED,
+    STALLED,
+    TOO_FEW_POINTS,
+    Status,
+)
+from .fits import BatchFit, Fit
 
 SIGNIFICANT = 30  # variances, by which a curve must beat a constant; the best of many spikes in noise gains less
 
 
-def is_significant(outcome: Any) -> bool:
-    return bool((outcome.spread - outcome.squares) * outcome.dof > SIGNIFICANT * outcome.squares)
+BEGAN = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
+RUNAWAY = 1e4  # times its start, from which a parameter that is still moving is said to run away
+
+
+def is_undetermined(outcome: Any) -> Any:
+    return outcome["flags"] & UNDETERMINED != 0
+
+
+def is_sound(outcome: Any) -> Any:
+    """Whether it converged, and the data determine every free parameter."""
+    return (outcome["status"] == CONVERGED) & (outcome["flags"] & UNDETERMINED == 0)
+
+
+def costs_of(outcomes: np.ndarray) -> np.ndarray:
+    """Infinite for fits that have none."""
+    return np.where((outcomes["status"] <= STALLED) & (outcomes["cost"] >= 0), outcomes["cost"], np.inf)
+
+
+def needs_more_digits(outcome: Any, rounding: float = ROUNDING_SHOWS) -> Any:
+    """Of a linear model: whether rounding shows in it, or may be why it is not sound."""
+    status = outcome["status"]
+    return (
+        (outcome["rounding"] > rounding) | is_undetermined(outcome) | (status == STALLED) | (status == MAX_ITERATIONS)
+    )
+
+
+def is_significant(outcome: Any) -> Any:
+    return (outcome["spread"] - outcome["squares"]) * outcome["dof"] > SIGNIFICANT * outcome["squares"]
 
 
 def explains_little(outcome: Any) -> bool:
@@ -19,3 +66,84 @@ def explains_little(outcome: Any) -> bool:
     if outcome.scale > 0 and not outcome.variance * outcome.dof > 0.1 * outcome.spread:
         return False
     return outcome.squares > 0.9 * outcome.spread or not is_significant(outcome)
+
+
+def stands(outcome: Any, linear: bool) -> bool:
+    """Whether a local fit is the answer, so that the policy would do nothing more and warn of nothing."""
+    if not is_sound(outcome) or outcome.dof <= 0:
+        return False
+    return outcome.rounding <= ROUNDING_SHOWS if linear else not explains_little(outcome)
+
+
+def describe_status(fit: Fit) -> str:
+    """How it ended; after a failure, with the value that was tested and its threshold."""
+    outcome, settings, words = fit.outcome, fit.problem.settings, Status(fit.outcome.status).message
+    if outcome.status not in (MAX_ITERATIONS, STALLED):
+        return words
+    facts = [f"{outcome.iterations} steps of max_iter={settings.max_iterations}"]
+    if outcome.distance < math.inf:
+        facts.append(
+            f"the minimum seems {outcome.distance:.2g} standard errors away, and tol is {settings.tolerance:g}"
+        )
+    if outcome.status == MAX_ITERATIONS and not fit.problem.options.limited:
+        start = abs(fit.problem.start)
+        if grown := fit.named((abs(fit.solution.params) > RUNAWAY * start) & (start > 0)):
+            facts.append(f"{', '.join(grown)} kept growing, so the data may not determine them")
+    return f"{words} ({'; '.join(facts)})"
+
+
+def check_input(fit: Fit) -> None:
+    """Raise `ValueError` if the status says that the input was at fault."""
+    problem, outcome = fit.problem, fit.outcome
+    if outcome.status == INVALID_DATA:
+        if problem.source.is_local:  # the workers have named any bad point already
+            check_values(problem.data, problem.settings)
+            check_magnitude(problem.data, problem.source.columns[MASK])
+        raise ValueError(
+            f"y or y/sigma is not between {SMALLEST_MAGNITUDE:g} and {LARGEST_MAGNITUDE:g}; rescale it to other units"
+        )
+    if outcome.status == TOO_FEW_POINTS:
+        free = problem.free.sum()
+        raise ValueError(
+            f"{outcome.used} points cannot determine {free} parameters; add points, or fix some parameters"
+        )
+    if outcome.status == NOT_FINITE:
+        explain_start(problem.source, problem.settings, problem.names, fit.solution.params)
+
+
+def lacks_errors(dof: Any, absolute: bool) -> Any:
+    """Whether there is no scatter left from which to estimate them."""
+    return (dof <= 0) & (not absolute)
+
+
+def doubt_about(fit: Fit) -> str:
+    """The warning that a converged fit deserves, if any."""
+    if is_undetermined(fit.outcome):
+        names = ", ".join(fit.named(fit.solution.flag & UNDETERMINED))
+        return f"the data do not determine {names}: each has no effect, or another parameter can make up for it"
+    if lacks_errors(fit.outcome.dof, fit.absolute_sigma):
+        return "there are no degrees of freedom: the curve passes through the points, and the errors are undefined"
+    return ""
+
+
+def doubt_about_rows(fit: BatchFit) -> str:
+    """How many rows failed, and why, and how many have undetermined parameters or errors. Empty if none."""
+    counts, undetermined, saturated = np.zeros(len(Status), int), 0, 0
+    for first in range(0, len(fit.outcomes), 1 << 12):  # short enough to stay in the cache for the other fields
+        part = fit.outcomes[first : first + (1 << 12)]
+        saturating = lacks_errors(fit.whole.dof if fit.whole else part["dof"], fit.problem.absolute_sigma)
+        if np.count_nonzero(part["status"]) or np.count_nonzero(part["flags"]) or np.count_nonzero(saturating):
+            counts += np.bincount(part["status"], minlength=len(Status))
+            undetermined += int(np.count_nonzero((part["status"] == CONVERGED) & is_undetermined(part)))
+            saturated += int(np.count_nonzero(is_sound(part) & saturating))
+    if not np.count_nonzero(counts):
+        return ""
+    tried = len(fit.outcomes) - counts[SKIPPED]
+    counts[[CONVERGED, SKIPPED]] = 0
+    causes = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
+    parts = [f"{counts.sum()} of {tried} fits failed ({causes}); see .status"] if causes else []
+    if undetermined:
+        parts.append(f"{undetermined} of {tried} fits have undetermined parameters; see .undetermined")
+    if saturated:
+        parts.append(f"{saturated} of {tried} fits have no degrees of freedom, so their errors are undefined")
+    return ". ".join(parts)

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastfit as ff
-from fastfit.backends import dask_median as median
+from fastfit.backends import medians
 
 decay, START = ff.models.decay, (2.0, 1.0, 0.0)
 RNG = np.random.default_rng(0)
@@ -159,16 +159,14 @@ def test_ransac_is_refused_and_curve_fit_loads_the_data():
     assert_allclose(params[0], Y.mean())
 
 
-@pytest.mark.parametrize("fetched", [0, 50, 10**6])
-@pytest.mark.parametrize("values", [abs(Y), abs(Y[1:]), np.round(abs(Y)), np.repeat([0.0, 5.0], 100)])
-def test_the_median_is_exact(values, fetched, monkeypatch):
-    monkeypatch.setattr(median, "FETCHED", fetched)
-
-    def mapped(function, shape):
-        return lazy(np.concatenate([function(part) for part in np.array_split(values, 3)]), -1)
-
-    assert median.median(mapped) == np.median(values)
-    assert median.median(mapped, 7) == np.median(np.sort(values)[7:])
+@pytest.mark.parametrize("kept", [2000, 10**6])
+@pytest.mark.parametrize("values", [Y, Y[1:], np.round(Y, 3)])
+def test_the_median_is_exact(values, kept, monkeypatch):
+    monkeypatch.setattr(medians, "KEPT", kept)
+    monkeypatch.setattr("fastfit.backends.dask_source.SAMPLED_VALUES", 0)
+    monkeypatch.setattr("fastfit.backends.dask_source.SMALLEST_SAMPLE", 100)
+    result = ff.fit(ff.models.polynomial(0), None, lazy(values), fixed={"c0": 0.0}, loss="huber")
+    assert result.scale == pytest.approx(np.median(abs(values)) / 0.6744897501960817, rel=1e-12)
 
 
 def misdeclared(values, middle):

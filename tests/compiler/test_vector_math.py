@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import scipy.special
 
-from fastfit.backends.binding import source_of, trace_model
+from fastfit.backends.binding import source_of
 from fastfit.evaluate.source import FITTED
+from fastfit.evaluate.tracing import trace_model
 from fastfit.records.settings import Settings
 
 SPECIAL = np.array([0.0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 5e-324, 1e-310, 1e308, -1e308, np.inf, -np.inf, np.nan])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fastfit as ff
-from fastfit.backends.binding import trace_model
+from fastfit.evaluate.tracing import trace_model
 from fastfit.graph.leftovers import value_by_numpy
 from fastfit.graph.refusals import Untraceable
 from tests.routes import plain

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import fastfit as ff
-from fastfit.backends.binding import source_of, trace_model
+from fastfit.backends.binding import source_of
 from fastfit.evaluate.source import FITTED
+from fastfit.evaluate.tracing import trace_model
 from fastfit.graph.tracer import UFUNCS
 from fastfit.records.settings import Settings
 

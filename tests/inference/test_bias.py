@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastfit as ff
-from fastfit.inference.simulated_rows import counts_at
+from fastfit.problem.objectives.poisson import Poisson
 
 LEVELS = np.array([-2.0, -1, 0, 1, 2])
 PARABOLA, TRUE = ff.models.polynomial(2), np.array([0.0, 0, 1])
@@ -122,7 +122,7 @@ def test_a_background_shared_by_many_rows_of_counts():
 
 def test_simulated_counts_are_poisson_quantiles():
     mean, noise = np.meshgrid([0.01, 0.3, 2, 17, 5000], np.linspace(-4, 4, 41))
-    assert_array_equal(counts_at(mean, noise), stats.poisson.ppf(stats.norm.cdf(noise), mean))
+    assert_array_equal(Poisson().simulate(mean, noise, None), stats.poisson.ppf(stats.norm.cdf(noise), mean))
 
 
 def test_rows_whose_rates_run_away_do_not_hide_the_bias_of_a_shared_background():

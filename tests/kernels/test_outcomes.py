@@ -5,7 +5,7 @@ import pytest
 
 import fastfit as ff
 from fastfit import Status
-from fastfit.problem.pipeline import read_problem
+from fastfit.api.calls import read_call
 from fastfit.records.settings import Settings
 from tests.routes import START, X, Y, decay
 
@@ -37,7 +37,7 @@ def test_the_largest_y_decides_whether_data_are_usable(largest, sigma, usable, p
 
 def test_the_magnitude_is_that_of_all_pieces_and_of_the_points_in_use():
     x = np.linspace(1, 2, 400_000)
-    problem = read_problem(proportional, x, 2 * x, [1], {})
+    problem = read_call(proportional, x, 2 * x, [1], {})
     spiked = np.where(np.arange(len(x)) == 300_000, 1e131, 2 * x)
     for mask, status in ((None, Status.INVALID_DATA), (spiked > 4, Status.CONVERGED)):
         assert problem.source.with_data(spiked, mask).solve(Settings(), problem.bounds).outcome.status == status
@@ -49,7 +49,7 @@ def test_ransac_takes_a_point_of_any_size_for_an_outlier():
 
 
 def test_the_distance_left_is_in_standard_errors():
-    problem = read_problem(decay, X, Y, START, {})
+    problem = read_call(decay, X, Y, START, {})
     best = problem.source.solve(Settings(), problem.bounds)
     assert best.outcome.distance <= Settings().tolerance
     bounds = problem.bounds.copy()

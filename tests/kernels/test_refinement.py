@@ -6,8 +6,8 @@ import mpmath
 import numpy as np
 import pytest
 
+from fastfit.api.calls import read_call
 from fastfit.kernels.entries import address, entry
-from fastfit.problem.pipeline import read_problem
 from fastfit.records.layouts import Queue
 from fastfit.records.limits import ROUNDING_SHOWS
 from fastfit.records.settings import Settings
@@ -30,7 +30,7 @@ def exact():
 
 
 def solved(refined, **settings):
-    source, solution = read_problem(parabola, X, Y, None, {}).source, Solution.blank(3)
+    source, solution = read_call(parabola, X, Y, None, {}).source, Solution.blank(3)
     job = source.job(Settings(**settings))
     job.linear, job.bounds, job.outcomes = 1, address(BOUNDS), addressof(solution.outcome)
     kernel = source.program.kernel("extended")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 import fastfit as ff
-from fastfit.backends import medians as quantiles
+from fastfit.backends import medians
 from fastfit.records.settings import Settings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -43,11 +45,12 @@ def test_scale_is_the_exact_median_with_ties(values):
 
 
 def bounded_median(values, sample, skipped=0):
-    def sift(low, high):
-        for part in np.array_split(values, 7):
-            yield len(part), np.sum(part < low), part[(low <= part) & (part <= high)]
+    def sift(array, bracket):
+        for part in np.array_split(array, 7):
+            within = part[(bracket.low <= part) & (part <= bracket.high)]
+            yield bracket.sifted(len(part), np.sum(part < bracket.low), within)
 
-    return quantiles.median(sift, len(values), sample.copy(), skipped)
+    return medians.median(partial(sift, values), partial(sift, sample), len(values), skipped)
 
 
 @pytest.mark.parametrize("points", [200_001, 1_200_000])
@@ -63,20 +66,20 @@ def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
     values = np.random.default_rng(seed).integers(0, distinct, size).astype(float)
     values = np.sort(values) if ordered else values
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quantiles, "KEPT", 500)
+        patch.setattr(medians, "KEPT", 500)
         assert bounded_median(values, values[: seed % 500]) == np.median(values)
         assert bounded_median(values, values[: seed % 500], size // 3) == np.median(np.sort(values)[size // 3 :])
 
 
 def test_a_source_refuses_a_column_of_another_length():
-    source = ff.fit(ff.models.line, np.arange(9.0), np.arange(9.0) ** 2)._problem.source
+    source = ff.fit(ff.models.line, np.arange(9.0), np.arange(9.0) ** 2)._inner.problem.source
     with pytest.raises(ValueError, match="does not list the 9 points"):
         source.with_data(np.ones(5)).table(Settings(), np.ones(2))
 
 
 @pytest.mark.parametrize("period", [2, 6, 12, 24])
 def test_median_in_bounded_memory_ends_on_periodic_values(monkeypatch, period):
-    monkeypatch.setattr(quantiles, "KEPT", 500)
+    monkeypatch.setattr(medians, "KEPT", 500)
     values = np.arange(12_000) % period + np.linspace(0, 0.1, 12_000)
     assert bounded_median(values, values[::period]) == np.median(values)
 

@@ -105,7 +105,7 @@ def _models_have_been_seen():
 @pytest.mark.parametrize("changes", TAKEN)
 def test_usual_calls_take_it(changes):
     positional, options = call_with(changes)
-    assert shortcut.fit(*positional, options) is not None
+    assert shortcut.fit_quickly(*positional, options) is not None
     assert len(outcome(ff.fit, changes)[0]) and len(outcome(by_fitter, changes)[0])
 
 
@@ -113,7 +113,6 @@ def test_usual_calls_take_it(changes):
 @pytest.mark.parametrize("changes", TAKEN + ODD)
 def test_same_results_errors_and_warnings(verb, changes, monkeypatch):
     numbers, words = outcome(verb, changes)
-    monkeypatch.setattr(shortcut, "fit", lambda *args: None)
     monkeypatch.setattr(shortcut.Route, "fit", lambda *args: None)
     general_numbers, general_words = outcome(verb, changes)
     assert words == general_words
@@ -136,15 +135,20 @@ def test_same_code_with_another_graph_is_traced_anew():
         assert_allclose(ff.fit(model_of(function), X, 2 * function(X) + 3, (1, 1)).params, (2, 3))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"seed": 0}, {"loss": "huber"}, {"ridge": 0.1}, {"bounds": (-0.05, 9)}], ids=str
+)
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(("points", "columns"), [(20, 2), (5, 1), (300, 9)])
-def test_a_regression_is_the_same_by_either_way(intercept, points, columns):
-    rng = np.random.default_rng(0)
+def test_a_regression_is_the_same_by_either_way(intercept, points, columns, options, monkeypatch):
+    rng, model = np.random.default_rng(0), ff.models.linear(intercept)
     design, y, sigma = rng.normal(size=(points, 2 * columns))[:, ::2], rng.normal(size=points), 1 + rng.random(points)
-    quick, general = (ff.fit(ff.models.linear(intercept), design, y, sigma=sigma, **more) for more in ({}, {"seed": 0}))
-    assert "_unposed" in vars(quick) and "_unposed" not in vars(general)
-    assert quick.to_dict() == general.to_dict()
+    assert shortcut.fit_quickly(model, design, y, None, options | {"sigma": sigma})
+    quick = ff.fit(model, design, y, sigma=sigma, **options)
+    with pytest.raises(ValueError, match="shape"):
+        ff.fit(model, design, y[1:])
+    monkeypatch.setattr(shortcut.Route, "fit", lambda *args: None)
+    general = ff.fit(model, design, y, sigma=sigma, **options)
+    np.testing.assert_equal(quick.to_dict(), general.to_dict())
     np.testing.assert_array_equal(quick.residuals, general.residuals)
     np.testing.assert_array_equal(quick.predict(design[:3]), general.predict(design[:3]))
-    with pytest.raises(ValueError, match="shape"):
-        ff.fit(ff.models.linear(intercept), design, y[1:])

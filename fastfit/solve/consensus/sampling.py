@@ -13,11 +13,10 @@ import numpy as np
 
 from ...backends.local import CompiledSource
 from ...backends.queues import drain
-from ...backends.subsample import sample_indices
-from ...evaluate.source import RESIDUAL, WEIGHT, Source
+from ...evaluate.source import RESIDUAL, WEIGHT, Source, prepare, sample_indices
 from ...kernels.entries import address, entry_address
+from ...problem.definition import Problem
 from ...problem.diagnosis import check_values
-from ...problem.pipeline import Problem
 from ...records.layouts import (
     FOUND,
     INLIERS,
@@ -32,7 +31,7 @@ from ...records.layouts import (
     Queue,
     Trials,
 )
-from ...records.settings import Settings, prepare
+from ...records.settings import Settings
 from ...records.solution import Solution
 from ...records.status import CONVERGED
 from ..search.domain import OUT_OF_DOMAIN
@@ -191,7 +190,7 @@ class Sampler:
 
     def _run_compiled(self, source: CompiledSource, current: Round, threaded: bool) -> None:
         problem, (number, piece, starts, bound, threshold, rank, reports) = self.problem, current
-        job = source.job(ONE_STEP if problem.linear else MINIMAL, None, problem.linear, address(problem.bounds))
+        job = source.job(ONE_STEP if problem.linear else MINIMAL, linear=problem.linear, bounds=address(problem.bounds))
         refining = prepare(REFINING)
         values = source.program.kernel("values") if source.variant == "full" else job.model
         kernels = (addressof(job), refining.address, values, entry_address("solve_rows"))

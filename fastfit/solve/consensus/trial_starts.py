@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...problem.pipeline import Problem
+from ...problem.definition import Problem
 from ...records.layouts import START
 from ..search.blind import blind_candidates, blind_naturally
 from ..search.rounds import Search, screen
 from ..search.sample import Sample
-from ..search.starts import SAMPLE_SIZES, compiled_source, robust_start
+from ..search.starts import SAMPLE_SIZES, robust_start
 
 CANDIDATES = 128
 
@@ -20,7 +20,7 @@ def _sought(problem: Problem) -> tuple[int, ...]:
 
 def _candidates(problem: Problem) -> np.ndarray:
     """Random values of the nonlinear parameters, with the linear ones to match."""
-    whole, bounds, missing = compiled_source(problem), problem.bounds, _sought(problem)
+    whole, bounds, missing = problem.source.in_memory(), problem.bounds, _sought(problem)
     if whole is None:
         return blind_candidates(problem, missing, CANDIDATES)
     sample = Sample(whole, SAMPLE_SIZES[0])
@@ -44,7 +44,7 @@ def varied_starts(problem: Problem) -> np.ndarray:
 
 def naturally(problem: Problem, params: np.ndarray, threshold: float) -> np.ndarray:
     """Of the equivalent fits that random starts lead to, the one with the signs and phases that a search gives."""
-    whole = compiled_source(problem)
+    whole = problem.source.in_memory()
     with np.errstate(all="ignore"):
         if whole is None:
             return blind_naturally(problem, params)

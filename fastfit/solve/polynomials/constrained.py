@@ -14,9 +14,10 @@ import numpy as np
 
 from ...evaluate.source import Source
 from ...kernels.entries import address
-from ...records.layouts import AT_BOUND, LOWER, POISSON, QR, SQUARED, START, UNDETERMINED, UPPER, Request, Sums
+from ...problem.objectives.catalogue import objective_of
+from ...records.layouts import AT_BOUND, LOWER, QR, SQUARED, START, UNDETERMINED, UPPER, Request, Sums
 from ...records.settings import Settings
-from ...records.solution import Solution, outcome_dtype, sums_words, systems_of
+from ...records.solution import Solution, held_at, sums_words, systems_of
 from ...records.status import CONVERGED, STALLED, TOO_FEW_POINTS
 from .active_set import Constraints, Face, Quadratic, quadratic_of
 from .chebyshev import Chebyshev
@@ -65,7 +66,7 @@ class ConstrainedFit:
         return self._squares
 
     def _held_at(self, settings: Settings, series: np.ndarray) -> Solution:
-        return self.source.solve(settings._replace(ridge=0.0, lasso=0.0), np.array([series] * 3))
+        return self.source.solve(settings._replace(ridge=0.0, lasso=0.0), held_at(series))
 
     def _minimum(self, settings: Settings, constraints: Constraints) -> tuple[Face | None, Solution]:
         squares, to_series = self.squares(settings), self.basis.to_series
@@ -75,7 +76,7 @@ class ConstrainedFit:
             solution = self._held_at(settings, (to_series @ start).astype(float))
             solution.outcome.cost += constraints.penalty(start)
             return face, solution
-        if settings.loss == POISSON and self._held_at(settings, (to_series @ start).astype(float)).outcome.status:
+        if not settings.robust and self._held_at(settings, (to_series @ start).astype(float)).outcome.status:
             start = constraints.start  # least squares gave a negative mean
         solutions = []
 
@@ -83,7 +84,7 @@ class ConstrainedFit:
             source = FaceSource(self.source, to_series, constraints, face, squares)
             point, solution = source.minimum(settings)
             solutions.append(solution)
-            self._widening = 0 if settings.loss == POISSON else source.widening(solution)
+            self._widening = source.widening(solution) if settings.robust else 0
             return point, self._cost_near(settings, *source.weighed)[0]
 
         return constraints.minimise(start, solve_face), solutions[-1]
@@ -91,8 +92,8 @@ class ConstrainedFit:
     def _write_errors(self, settings: Settings, constraints: Constraints, face: Face, fit: Solutions) -> None:
         """As the solver has them: A⁻¹JᵀJA⁻¹ with A = JᵀJ + ridge, and the effective degrees of freedom."""
         outcome, cost, to_series = fit.series.outcome, self.squares(settings), self.basis.to_series
-        if settings.loss == POISSON:
-            cost = self._cost_near(settings, Request(QR, POISSON, weigh=1), fit.series.params)[0]
+        if objective_of(settings).sets_errors:
+            cost = self._cost_near(settings, Request(QR, settings.loss, weigh=1), fit.series.params)[0]
         free = constraints.lower < constraints.upper
         moving = free & (face.free | (constraints.lasso == 0))
         inverse = 0 * identity(self.count)
@@ -150,10 +151,8 @@ class ConstrainedFit:
         return fit
 
     def solve_rows(self, settings: Settings, row_bounds: np.ndarray) -> np.ndarray:
-        """The outcome from each box, in the model's own coefficients."""
-        return np.concatenate(
-            [self.solve(settings, bounds).powers.words.view(outcome_dtype(self.count)) for bounds in row_bounds]
-        )
+        """The outcome from each start, in the model's own coefficients."""
+        return np.concatenate([self.solve(settings, bounds).powers.as_row() for bounds in row_bounds])
 
     def corner(self, settings: Settings, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """For the penalised coefficients, once the others have made up for them.

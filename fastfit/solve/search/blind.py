@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.tabulated import TabulatedSource
 from ...evaluate.source import RESIDUAL, WEIGHT
-from ...problem.pipeline import Problem
-from ...records.layouts import HUBER, LOWER, OBSERVED, SIGMA, START, UNDETERMINED, UPPER
+from ...problem.definition import Problem
+from ...records.layouts import HUBER, LOWER, OBSERVED, SIGMA, START, UPPER
 from ...records.settings import Settings
-from ...records.status import CONVERGED
+from ...records.solution import started_at
+from ..verdict import is_sound
 from .domain import OUT_OF_DOMAIN
 from .sample import smoothness
 
@@ -24,8 +24,7 @@ ROBUST = Settings(loss=HUBER, tuning=1.345)
 
 class _Model:
     def __init__(self, problem: Problem, robust: bool) -> None:
-        source = problem.source
-        assert isinstance(source, TabulatedSource)
+        source: Any = problem.source
         self.evaluator, self.bounds, self.robust = source.evaluator, problem.bounds, robust
         y, sigma = np.asarray(source.columns[OBSERVED], float), source.columns[SIGMA]
         self.used = np.isfinite(y) if problem.data.mask is None else np.isfinite(y) & ~problem.data.mask
@@ -131,15 +130,11 @@ def blind_starts(problem: Problem, missing: tuple[int, ...], robust: bool) -> li
 
     def polish(start: np.ndarray) -> bool:
         with suppress(*OUT_OF_DOMAIN):
-            solution = source.solve(settings, np.array([start, *problem.bounds[LOWER:]]))
+            solution = source.solve(settings, started_at(start, problem.bounds))
             outcome = solution.outcome
             if outcome.cost < math.inf:
                 found.append((outcome.scale if robust else outcome.cost, solution.params))
-            if (
-                outcome.status == CONVERGED
-                and not outcome.flags & UNDETERMINED
-                and (robust or outcome.chi2 < 0.5 * outcome.spread)
-            ):
+            if is_sound(outcome) and (robust or outcome.chi2 < 0.5 * outcome.spread):
                 table = source.table(settings, solution.params)
                 residuals = (
                     np.clip(table[RESIDUAL], -3 * outcome.scale, 3 * outcome.scale) if robust else table[RESIDUAL]

@@ -9,11 +9,11 @@ import numpy as np
 
 from ...backends.local import CompiledSource
 from ...evaluate.source import RESIDUAL, free_mask
-from ...records.layouts import CAUCHY, LOWER, SOFT_L1, START, UNDETERMINED, UPPER
+from ...records.layouts import CAUCHY, LOWER, SOFT_L1, START, UPPER
 from ...records.settings import Settings
 from ...records.solution import Solution
 from ...records.status import CONVERGED
-from ..verdict import is_significant
+from ..verdict import costs_of, is_significant, is_sound
 from .candidates import Drawer
 from .roles import Structure, bits, structure_of
 from .sample import Sample, smoothness
@@ -24,10 +24,6 @@ FINISHING = Settings(tolerance=1e-4, max_iterations=400)
 POLISHED, FINISHED = 24, 4
 WORK = 4_000_000_000  # on one sample, in the rough nanoseconds of `Program.effort`
 FULL_ROUNDS = 20_000  # the passes that the work must allow for rounds of full size
-
-
-def costs_of(outcomes: np.ndarray) -> np.ndarray:
-    return np.where(outcomes["cost"] >= 0, outcomes["cost"], np.inf)
 
 
 def pitch_of(structure: Structure, params: np.ndarray) -> Any:
@@ -166,8 +162,7 @@ class Search:
     def _rank(self, solution: Solution, blur: float) -> float:
         """A fit that has not settled, or that leaves parameters idle, must be better by a hundredth of a variance."""
         outcome = solution.outcome
-        flawed = outcome.status != CONVERGED or outcome.flags & UNDETERMINED
-        return outcome.cost + blur * (self._oddness(solution.params) + 1e3 * bool(flawed))
+        return outcome.cost + blur * (self._oddness(solution.params) + 1e3 * (not is_sound(outcome)))
 
     def next_round(self, number: int) -> bool:
         """Half of the candidates are new. The others keep part of the best fit so far."""
@@ -225,7 +220,7 @@ class Search:
         errors = best.outcome.variance * best.inverse.diagonal()
         for other in self.found[1:]:
             worse = (other.outcome.cost - best.outcome.cost) / (best.outcome.variance or math.nan)
-            sound = other.outcome.status == CONVERGED and not other.outcome.flags & UNDETERMINED
+            sound = is_sound(other.outcome)
             if sound and 1e-3 < worse < 4 and ((other.params - best.params) ** 2 > 25 * errors).any():
                 return other, worse
         return None

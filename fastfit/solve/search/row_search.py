@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ...problem.batch.batch_problem import BatchProblem
-from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, POISSON, SIGMA, SQUARED, START, UNDETERMINED, UPPER
+from ...backends.batch_problem import BatchProblem
+from ...problem.objectives.catalogue import objective_of
+from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, SQUARED, START, UPPER
 from ...records.status import CONVERGED, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS
-from ..rows import solve_alone
-from ..verdict import SIGNIFICANT
+from ..single_row import solve_alone
+from ..verdict import costs_of, is_significant, is_sound
 from .candidates import Drawer
 from .roles import bits, structure_of
-from .rounds import SCREENING, costs_of, naturally, pitch_of, screen
+from .rounds import SCREENING, naturally, pitch_of, screen
 from .sample import Sample, smoothness
 
 PILOTS = 12
@@ -27,11 +28,11 @@ class RowSearch:
     def __init__(self, problem: BatchProblem, wanted: np.ndarray) -> None:
         """``wanted`` are the rows to fit."""
         self.problem, self.settings, self.count = problem, problem.options.settings, len(problem.names)
-        self.robust = self.settings.loss not in (SQUARED, POISSON)
+        self.robust = self.settings.robust
         self.missing = list(problem.parameters.missing)
         self.structure = structure_of(problem.source(wanted[:1]).program, problem.parameters.free)
         self.screening = SCREENING._replace(
-            loss=POISSON if self.settings.loss == POISSON else SQUARED, omit_nan=self.settings.omit_nan
+            loss=SQUARED if self.robust else self.settings.loss, omit_nan=self.settings.omit_nan
         )
         # Places that no period of an image can match.
         places = wanted[(len(wanted) * (np.arange(4 * PILOTS) * 0.6180339887 % 1)).astype(int)]
@@ -39,7 +40,7 @@ class RowSearch:
         self.pilot = int(wanted[0])
         for row in places.tolist():
             outcome = solve_alone(self.problem, row)
-            if outcome["status"][0] == CONVERGED and not outcome["flags"][0] & UNDETERMINED:
+            if is_sound(outcome)[0]:
                 found, self.pilot = [*found, outcome], row
             if len(found) == PILOTS:
                 break
@@ -91,8 +92,7 @@ class RowSearch:
         columns = source.columns
         values = source.values_of_rows(outcomes["params"])
         residuals = columns[OBSERVED] - values
-        if columns[SIGMA] is not None or self.settings.loss == POISSON:
-            residuals /= np.sqrt(values) if columns[SIGMA] is None else columns[SIGMA]
+        residuals /= np.sqrt(objective_of(self.settings).variance(values)) if columns[SIGMA] is None else columns[SIGMA]
         if columns[MASK] is not None:
             residuals *= ~columns[MASK]
         if self.robust:
@@ -102,10 +102,9 @@ class RowSearch:
             residuals = np.take_along_axis(residuals, np.atleast_2d(np.argsort(x[0])), 1)
         pattern, variance = abs(smoothness(residuals)), outcomes["variance"]
         clear = outcomes["params"] ** 2 > 25 * variance[:, None] * outcomes["inverse"].diagonal(0, 1, 2)
-        sound = (outcomes["status"] == CONVERGED) & (outcomes["flags"] & UNDETERMINED == 0)
+        sound = is_sound(outcomes)
         sound &= clear[:, bits(self.structure.amplitudes, self.count)].all(axis=1) & (pattern < 3.5)
-        explained = outcomes["spread"] - outcomes["squares"]
-        sound &= self.robust | (explained * outcomes["dof"] > SIGNIFICANT * outcomes["squares"])
+        sound &= self.robust | is_significant(outcomes)
         # Few points cannot show a pattern, but a misfit then stands out from the other rows' noise.
         sound &= (source.points > 60) | (variance < 4 * self.variance)
         sound |= outcomes["squares"] <= 1e-22 * outcomes["spread"]
@@ -118,7 +117,7 @@ class RowSearch:
         estimated = self.robust and not self.settings.scale
         before, after = (each["scale"] ** 2 * each["used"] if estimated else costs_of(each) for each in (old, new))
         gain = (before - after) / (after / new["used"] + 1e-300)
-        flawed = (old["status"] != CONVERGED) | (old["flags"] & UNDETERMINED != 0) | self.aliased(old)
+        flawed = ~is_sound(old) | self.aliased(old)
         better = (new["status"] == CONVERGED) & ~(gain <= np.where(flawed, -0.01, 1e-4))
         outcomes[places[better]] = new[better]
         return bool((better & (~(gain < 12) | self.aliased(old))).any())

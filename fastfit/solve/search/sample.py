@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.local import CompiledSource
-from ...backends.subsample import sample_indices
+from ...evaluate.source import sample_indices
 from ...graph.nodes import Node, ancestors
 from ...records.layouts import INPUTS, MASK, OBSERVED, SIGMA
 

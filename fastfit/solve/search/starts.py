@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import copy
 import math
 
 import numpy as np
 
 from ...backends.local import CompiledSource
-from ...backends.tabulated import KernelEvaluator, TabulatedSource
-from ...evaluate.source import FITTED, RESIDUAL, free_mask
-from ...problem.pipeline import Problem
-from ...records.layouts import HUBER, INPUTS, LOWER, MASK, OBSERVED, POISSON, SIGMA, SQUARED, START, UNDETERMINED, UPPER
+from ...evaluate.source import WEIGHT, free_mask
+from ...problem.definition import Problem, frozen
+from ...records.layouts import HUBER, LOWER, OBSERVED, SIGMA, SQUARED, START, UPPER
 from ...records.settings import Settings
+from ...records.solution import Solution, started_at
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
-from ...results.result import Result
+from ..fits import Fit
 from ..linear import solve_plainly
-from ..verdict import SIGNIFICANT, is_significant
+from ..verdict import SIGNIFICANT, is_significant, is_sound
 from .blind import blind_starts
 from .roles import structure_of
 from .rounds import WORK, Search
@@ -25,28 +24,11 @@ from .sample import Sample, smoothness
 SAMPLE_SIZES = (192, 1024, 8192)
 
 
-def compiled_source(problem: Problem) -> CompiledSource | None:
-    """The compiled model with a weight for each point, if there is one."""
-    source = problem.source
-    if isinstance(source, TabulatedSource) and isinstance(source.evaluator, KernelEvaluator):
-        inner = source.evaluator.source
-        head = [source.columns[OBSERVED], np.sqrt(source.covariance.diagonal()), source.columns[MASK]]
-        return inner.with_columns(head + inner.columns[INPUTS:], inner.points)
-    return source.in_memory()
-
-
-def as_least_squares(sample: Sample, lift: float) -> None:
-    """Counts as weighted data, raised by ``lift``."""
-    columns = sample.source.columns
-    sample.y = columns[OBSERVED] = np.maximum(sample.y, 0) + lift
-    columns[SIGMA] = np.sqrt(sample.y + 1 - lift)
-
-
 def _holds_elsewhere(whole: CompiledSource, search: Search) -> bool:
     """Whether a wave shows in other points too. A sample with runs of neighbours has faint aliases."""
     if not search.structure.frequencies:
         return True
-    bounds = np.array([search.found[0].params, *search.bounds[LOWER:]])
+    bounds = started_at(search.found[0].params, search.bounds)
     return is_significant(Sample(whole, 4001).source.solve(Settings(max_iterations=0), bounds).outcome)
 
 
@@ -61,8 +43,9 @@ def explore(
         sample = Sample(whole, size, with_extremes=level > 0, full_band=level > 1)
         if sample.points < max(int(problem.free.sum()), 2):
             continue
-        if problem.settings.loss == POISSON:
-            as_least_squares(sample, lift)
+        columns = sample.source.columns
+        sample.y, columns[SIGMA] = problem.objective.for_search(sample.y, columns[SIGMA], lift)
+        columns[OBSERVED] = sample.y
         earlier, search = search, Search(sample, problem.bounds, missing, robust, problem.options.seed)
         if earlier is not None and earlier.found:
             search.improve(np.array([solution.params for solution in earlier.found]))
@@ -97,7 +80,7 @@ def _starts(
     problem: Problem, robust: bool, missing: tuple[int, ...], lift: float = 0.0
 ) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Starts, the best first, and anything to say about them."""
-    whole = compiled_source(problem)
+    whole = problem.source.in_memory()
     with np.errstate(all="ignore"):
         if whole is None:
             return blind_starts(problem, missing, robust), ()
@@ -107,77 +90,64 @@ def _starts(
         return [search.naturally(params) for params in _contenders(problem, search)], _notes(problem, search, robust)
 
 
-def _prefer_positive(problem: Problem) -> None:
+def preferring_positive(problem: Problem) -> Problem:
     """The middle of two bounds stands in for a missing start, but its sign is no guess of the caller's."""
+    bounds = problem.bounds.copy()
     for index in problem.missing:
-        if problem.bounds[START, index] < 0 < problem.bounds[UPPER, index]:
-            problem.bounds[START, index] = 0.5 * problem.bounds[UPPER, index]
+        if bounds[START, index] < 0 < bounds[UPPER, index]:
+            bounds[START, index] = 0.5 * bounds[UPPER, index]
+    return problem._replace(bounds=frozen(bounds))
 
 
 def robust_start(problem: Problem) -> np.ndarray:
     """A start despite outliers: for the parameters that have none, or else for all."""
-    _prefer_positive(problem)
     return (_starts(problem, True, problem.missing or tuple(range(len(problem.names))))[0] or [problem.bounds[START]])[
         0
     ]
 
 
-def _is_sound(result: Result) -> bool:
-    outcome = result._solution.outcome
-    return outcome.status == CONVERGED and not outcome.flags & UNDETERMINED
-
-
-def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> Result | None:
-    starts, notes = _starts(problem, problem.settings.loss not in (SQUARED, POISSON), missing, lift)
-    given, attempt, results = problem.bounds, copy.copy(problem), []
-    if isinstance(source := problem.source, CompiledSource) and not (
-        problem.options.limited or problem.settings.method
-    ):
-        affordable = max(WORK // (source.points * source.program.effort), 200)
-        attempt.settings = problem.settings._replace(max_iterations=min(problem.settings.max_iterations, affordable))
+def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> Fit | None:
+    starts, notes = _starts(problem, problem.objective.robust, missing, lift)
+    attempt, source = problem, problem.source
+    if source.pointwise and source.is_local and not (problem.options.limited or problem.settings.method):
+        affordable = max(int(WORK // (source.points * source.effort)), 200)
+        attempt = problem.with_settings(max_iterations=min(problem.settings.max_iterations, affordable))
     if lift:
-        starts += [np.clip(abs(start), *given[1:]) for start in starts[:1] if (start < 0).any()]
-    for start in starts:
-        attempt.bounds = np.array([start, *given[1:]])
-        results.append(solve_plainly(attempt, near=True))
-    if problem.settings.loss == POISSON and not lift and not any(map(_is_sound, results)):
-        return _best_fit(problem, missing, 0.5)  # half a count more keeps the means of the start positive
+        starts += [np.clip(abs(start), *problem.bounds[LOWER:]) for start in starts[:1] if (start < 0).any()]
+    solutions = [solve_plainly(attempt.started_at(start), near=True).solution for start in starts]
+    if problem.objective.sets_errors and not lift and not any(is_sound(each.outcome) for each in solutions):
+        return _best_fit(problem, missing, 0.5)
 
-    def rank(result: Result) -> tuple[bool, float]:
-        outcome = result._solution.outcome
+    def rank(solution: Solution) -> tuple[bool, float]:
+        outcome = solution.outcome
         # An estimated scale differs from fit to fit, and with it the meaning of the cost.
-        return (
-            outcome.status != CONVERGED,
-            outcome.scale if outcome.scale > 0 and not problem.settings.scale else outcome.cost,
-        )
+        estimated = outcome.scale > 0 and not problem.settings.scale
+        return outcome.status != CONVERGED, outcome.scale if estimated else outcome.cost
 
-    return Result(problem, min(results, key=rank)._solution, notes) if results else None
+    return Fit(problem, min(solutions, key=rank), notes) if solutions else None
 
 
-def fit_by_search(problem: Problem) -> Result:
-    _prefer_positive(problem)
-    result = _best_fit(problem, problem.missing)
-    if result is None or result._solution.outcome.status == NOT_FINITE:
+def fit_by_search(problem: Problem) -> Fit:
+    problem = preferring_positive(problem)
+    fit = _best_fit(problem, problem.missing)
+    if fit is None or fit.outcome.status == NOT_FINITE:
         return solve_plainly(problem)  # whose status names what is wrong with the data or the model
-    return Result(problem, result._solution, ("the start was found by a search", *result._notes))
+    return Fit(problem, fit.solution, ("the start was found by a search", *fit.notes))
 
 
-def _leaves_only_noise(problem: Problem, result: Result) -> bool:
+def _leaves_only_noise(problem: Problem, fit: Fit) -> bool:
     """Whether a sample of the residuals shows no pattern and no peak, so that a search has nothing to find."""
-    whole = compiled_source(problem)
+    whole = problem.source.in_memory()
     if whole is None:
-        residuals = result.normalized_residuals.ravel()
-    elif structure_of(whole.program, free_mask(problem.bounds)).frequencies and not is_significant(
-        result._solution.outcome
-    ):
+        table = problem.source.table(problem.settings, fit.solution.params)
+        table = table[:, table[WEIGHT] != 0]
+    elif structure_of(whole.program, free_mask(problem.bounds)).frequencies and not is_significant(fit.outcome):
         return False  # a fast wave looks like noise
     else:
         sample = Sample(whole, SAMPLE_SIZES[1], with_extremes=True)
-        table = sample.source.table(Settings(), result.params)
-        residuals = table[RESIDUAL]
-        if problem.settings.loss == POISSON:  # Anscombe's transform takes the skew out of counts
-            residuals = np.sqrt(sample.y + 0.375) - np.sqrt(table[FITTED] + 0.375)
-    if result._solution.outcome.scale > 0:  # a robust loss has been told that peaks are outliers
+        table = sample.source.table(Settings(), fit.solution.params)
+    residuals = problem.objective.symmetric_residuals(table)
+    if fit.outcome.scale > 0:  # a robust loss has been told that peaks are outliers
         limit = 4 * np.nanmedian(abs(residuals))
         residuals = np.clip(residuals, -limit, limit)
     # The largest of many normal errors is a little below sqrt(2 ln n) standard deviations, each 1.5 medians.
@@ -185,42 +155,42 @@ def _leaves_only_noise(problem: Problem, result: Result) -> bool:
     return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < peak * np.nanmedian(sizes)
 
 
-def _is_curable(problem: Problem, first: Result) -> bool:
-    options, status = problem.options, first._solution.outcome.status
+def _is_curable(problem: Problem, first: Fit) -> bool:
+    options, status = problem.options, first.outcome.status
     if options.method not in ("auto", "lm"):
         return False
-    if _is_sound(first):  # it explains little, as a penalty may well intend
+    if is_sound(first.outcome):  # it explains little, as a penalty may well intend
         return not (problem.settings.ridge or problem.settings.lasso or _leaves_only_noise(problem, first))
     if status == MAX_ITERATIONS:
         return not options.limited
     return status in (CONVERGED, STALLED) or (status == NOT_FINITE and not problem.start_given)
 
 
-def _is_preferable(problem: Problem, found: Result, first: Result) -> bool:
-    new, old = found._solution.outcome, first._solution.outcome
+def _is_preferable(problem: Problem, found: Fit, first: Fit) -> bool:
+    new, old = found.outcome, first.outcome
     estimated = old.scale > 0 and not problem.settings.scale
     before, after = (old.scale**2, new.scale**2) if estimated else (old.cost, new.cost)
-    if estimated and after >= before and not _is_sound(first):
+    if estimated and after >= before and not is_sound(first.outcome):
         # Where most points tie, a curve that misses the peak has the smaller scale.
         at_new = problem.settings._replace(scale=new.scale)
-        before, after = (problem.source.sums(at_new, each._solution.params, loss=HUBER)[0] for each in (first, found))
+        before, after = (problem.source.sums(at_new, each.solution.params, loss=HUBER)[0] for each in (first, found))
     if new.status != CONVERGED or not before < math.inf:
         return bool(new.status == CONVERGED)
-    if _is_sound(first):  # the caller's minimum stands, unless the other is beyond doubt
+    if is_sound(first.outcome):  # the caller's minimum stands, unless the other is beyond doubt
         return bool((before - after) * new.dof > SIGNIFICANT * after)
     variance = before / max(old.used, 1)
-    if _is_sound(found) or old.status != CONVERGED:
+    if is_sound(found.outcome) or old.status != CONVERGED:
         return bool(after <= before + 1e-3 * variance)
     return bool(after < before - 0.1 * variance)  # a runaway is stopped a little short of its limit
 
 
-def rescue(problem: Problem, first: Result) -> Result:
-    """A better result than the one from the given start, if a search finds one."""
+def rescue(problem: Problem, first: Fit) -> Fit:
+    """A better fit than the one from the given start, if a search finds one."""
     found = _best_fit(problem, tuple(range(len(problem.names)))) if _is_curable(problem, first) else None
     if found is None or not _is_preferable(problem, found, first):
         return first
     cause = "did not converge"
-    if first.success:
-        cause = "explained almost nothing" if _is_sound(first) else "left parameters without effect"
+    if first.outcome.status == CONVERGED:
+        cause = "explained almost nothing" if is_sound(first.outcome) else "left parameters without effect"
     note = f"the fit from p0 {cause}, so the start was found by a search"
-    return Result(problem, found._solution, (note, *found._notes))
+    return Fit(problem, found.solution, (note, *found.notes))

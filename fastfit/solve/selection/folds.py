@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...problem.definition import Problem
 from ...problem.measurements import missing_points
 from ...problem.options import one_of, positive, whole
-from ...problem.pipeline import Problem
 from ...problem.quantities import without_unit
 from ...records.layouts import MASK
 

@@ -2,47 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from ...evaluate.source import CHUNK
 from ...problem.measurements import Data
+from ...problem.objectives.squares import Measure, Squares
 from .folds import Folds
 
 
-class Measure(NamedTuple):
-    """An error is the ``power``-th root of the mean of the points' losses."""
-
-    name: str
-    power: int
-    loss: Callable[[Any, Any, Any], Any]  # of y, the prediction and sigma
-
-
-def _deviance(y: Any, fitted: Any, sigma: Any) -> Any:
-    from scipy.special import kl_div
-
-    return 2 * np.maximum(kl_div(y, fitted), 0)
-
-
-SQUARES = Measure("RMSE", 2, lambda y, fitted, sigma: (y - fitted) ** 2)
-CHI2 = Measure("RMS of (y - f)/sigma", 2, lambda y, fitted, sigma: ((y - fitted) / sigma) ** 2)
-DISTANCE = Measure("mean |y - f|", 1, lambda y, fitted, sigma: abs(y - fitted))
-SCALED_DISTANCE = Measure("mean |y - f|/sigma", 1, lambda y, fitted, sigma: abs(y - fitted) / sigma)
-DEVIANCE = Measure("root mean deviance", 2, _deviance)
-
-
-def sigma_of(data: Data) -> np.ndarray | None:
-    return data.sigma if data.covariance is None else np.sqrt(data.covariance.diagonal())
-
-
-def measure_for(losses: Iterable[str], data: Data) -> Measure:
-    """What fits under these losses can all be judged by. Outliers would swamp a robust fit's squares."""
-    losses, weighted = set(losses), sigma_of(data) is not None
-    if losses - {"squared", "poisson"}:
-        return SCALED_DISTANCE if weighted else DISTANCE
-    return DEVIANCE if losses == {"poisson"} else CHI2 if weighted else SQUARES
+def measure_for(objectives: Iterable[Squares], data: Data) -> Measure:
+    """What fits under these objectives can all be judged by: the measure that they share, a robust one, or squares."""
+    objectives, weighted = list(objectives), data.errors() is not None
+    measures = {each.measure(weighted) for each in [each for each in objectives if each.robust] or objectives}
+    return measures.pop() if len(measures) == 1 else Squares().measure(weighted)
 
 
 class Scatter(NamedTuple):
@@ -51,7 +26,7 @@ class Scatter(NamedTuple):
 
 
 def scatter_of(data: Data, folds: Folds) -> Scatter:
-    sigma, omitted, groups = sigma_of(data), folds.omitted, folds.number + 1
+    sigma, omitted, groups = data.errors(), folds.omitted, folds.number + 1
     # Moments about a typical value do not cancel, whatever the offset of y.
     some = data.y if omitted is None else data.y[~omitted]
     some = np.sort(some[:: len(some) // 64 + 1])

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ...problem.pipeline import Problem
-from ...records.errors import FitError
-from ...records.layouts import GRADIENT, LOWER, POISSON, START, UPPER, Sums
-from ...records.status import CONVERGED, Status
+from ...problem.definition import Problem
+from ...records.layouts import GRADIENT, LOWER, UPPER, Sums
+from ...records.status import CONVERGED, INVALID_DATA, STALLED
+from ..fits import Fit
 from ..linear import as_series, constrained_fit, has_better_basis, solve_plainly
 from ..search.starts import fit_by_search
 from .folds import check_in_memory, shuffled_folds
@@ -25,13 +24,11 @@ LARGEST_SCALE = 1e100  # of high powers of a huge x, so that the strengths are f
 TOKEN = 1e-200  # a strength that changes nothing, but lets there be more parameters than points
 
 
-def _settle_start(problem: Problem) -> None:
+def _settled(problem: Problem) -> Problem:
     """Start from the fit without the penalties in question, so that all folds and strengths share its valley."""
-    plain = copy.copy(problem)
-    plain.settings = problem.settings._replace(ridge=problem.settings.ridge or TOKEN)
-    result = fit_by_search(plain) if plain.missing else solve_plainly(plain)
-    if result.success:
-        problem.bounds, problem.missing = np.array([result.params, *problem.bounds[LOWER:]]), ()
+    plain = problem.with_settings(ridge=problem.settings.ridge or TOKEN)
+    fit = fit_by_search(plain) if plain.missing else solve_plainly(plain)
+    return problem.started_at(fit.solution.params) if fit.outcome.status == CONVERGED else problem
 
 
 class Scales(NamedTuple):
@@ -82,7 +79,7 @@ def _ranges(problem: Problem, scales: Scales, mean: float) -> dict[str, tuple[fl
     share = np.clip(noise * smallest / faint, 1e-10, 0.1)  # the noise, beside the signal
     ranges = {"ridge": (1e3 * largest**2, 1e-2 * share * smallest**2), "lasso": (1.2 * pull, 0.03 * share * faint)}
     # The deviance is about χ² with the count as the variance; and a linearisation is only a guide.
-    unit = max(mean, 1e-3) if problem.settings.loss == POISSON else 1.0
+    unit = max(problem.objective.variance(mean), 1e-3)
     margin = 1.0 if problem.linear and not problem.settings.loss else 10.0
     return {name: (strong * margin / unit, weak / margin / unit) for name, (strong, weak) in ranges.items()}
 
@@ -94,7 +91,7 @@ class _Trials:
         refits.prepare_for_many()
         problem = refits.problem
         self.problem, self.refits, self.starts = problem, refits, refits.center
-        self.measure = measure_for([problem.options.loss], problem.data)
+        self.measure = measure_for([problem.objective], problem.data)
         self.losses: dict[tuple[float, float], float] = {}
         self.solutions: dict[tuple[float, float], np.ndarray] = {}
 
@@ -127,46 +124,48 @@ class _Trials:
             best = min((best, min(best * factor, strong), best / factor), key=loss)
 
 
-def _adopt_best(problem: Problem, trials: _Trials) -> None:
+def _with_best(problem: Problem, trials: _Trials) -> Problem | Fit:
     """Take the best strengths. Where some folds failed, take the best at which all the data can be fitted too."""
     troubled = len(trials.solutions) < len(trials.losses)
     for ridge, lasso in sorted(trials.solutions, key=trials.losses.__getitem__):
-        problem.settings = problem.settings._replace(ridge=ridge, lasso=lasso)
-        if problem.linear:
-            problem.bounds = np.array([trials.solutions[ridge, lasso][0], *problem.bounds[LOWER:]])
-        if not troubled or solve_plainly(problem).success:
-            return
-    result = solve_plainly(problem)
-    if result.status != Status.INVALID_DATA:  # which the fit itself will explain
-        name = problem.options.validated[0]
-        raise FitError(f"{name}='cv' found no strength at which every fit converged; give a number", result)
+        problem = problem.with_settings(ridge=ridge, lasso=lasso)
+        problem = problem.started_at(trials.solutions[ridge, lasso][0]) if problem.linear else problem
+        if not troubled or solve_plainly(problem).outcome.status == CONVERGED:
+            return problem
+    fit = solve_plainly(problem)
+    if fit.outcome.status != INVALID_DATA:
+        fit.outcome.status = STALLED
+    fit.notes = (f"{problem.options.validated[0]}='cv' found no strength at which every fit converged; give a number",)
+    return fit
 
 
-def choose_penalties(problem: Problem) -> None:
-    """Put the strengths with the lowest cross-validated error in place of each ``"cv"``."""
+def _try_strengths(problem: Problem) -> Problem | Fit:
+    names, words = problem.options.validated, problem.source.sums(problem.settings, problem.start, GRADIENT)
+    sums = Sums.from_buffer(words.data)
+    if sums.invalid or not sums.used or not np.isfinite(words).all():
+        return problem  # the fit itself will say what is wrong
+    refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.start)
+    if (scales := _scales(refits)) is None:
+        return problem
+    trials, ranges = _Trials(refits), _ranges(problem, scales, sums.mean)
+    for name in names:
+        trials.sweep(name, *ranges[name], {"ridge": problem.settings.ridge, "lasso": problem.settings.lasso})
+    if len(names) > 1:
+        for name in sorted(names, key=trials.best().__getitem__):  # first the one that the best so far lacks
+            trials.sweep(name, *ranges[name], trials.best())
+    return _with_best(problem, trials)
+
+
+def choose_penalties(problem: Problem) -> Problem | Fit:
+    """With the strengths of the lowest cross-validated error in place of each ``"cv"``; or else a failed fit."""
     check_in_memory(problem)
     names = problem.options.validated
     if not (problem.free & np.array(problem.settings.penalized)).any():
         raise ValueError(f"{names[0]}='cv' has no free parameter to act on; name some in penalize")
-    problem.settings = problem.settings._replace(**dict.fromkeys(names, 0.0))  # type: ignore[arg-type]
+    problem = problem.with_settings(**dict.fromkeys(names, 0.0))
     if problem.missing or not problem.linear:
-        _settle_start(problem)
-    if has_better_basis(problem) and (twin := as_series(problem)):
-        choose_penalties(twin)
-        problem.settings = twin.settings
-        return
-    words = problem.source.sums(problem.settings, problem.bounds[START], GRADIENT)
-    sums = Sums.from_buffer(words.data)
-    if sums.invalid or not sums.used or not np.isfinite(words).all():
-        return  # the fit itself will say what is wrong
-    refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.bounds[START])
-    if (scales := _scales(refits)) is None:
-        return
-    trials, ranges = _Trials(refits), _ranges(problem, scales, sums.mean)
-    alone = {"ridge": problem.settings.ridge, "lasso": problem.settings.lasso}
-    for name in names:
-        trials.sweep(name, *ranges[name], alone)
-    if len(names) > 1:
-        for name in sorted(names, key=trials.best().__getitem__):  # first the one that the best so far lacks
-            trials.sweep(name, *ranges[name], trials.best())
-    _adopt_best(problem, trials)
+        problem = _settled(problem)
+    if not (has_better_basis(problem) and (twin := as_series(problem))):
+        return _try_strengths(problem)
+    chosen = choose_penalties(twin)
+    return chosen if isinstance(chosen, Fit) else problem._replace(options=chosen.options)

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backends.binding import trace_model
 from ...backends.local import LONGEST_WAVE, MANY_POINTS, CompiledSource
 from ...backends.queues import drain
 from ...evaluate.program import Program, program_for
+from ...evaluate.tracing import trace_model
 from ...kernels.entries import address, reader_address
 from ...records.layouts import Queue
 from ...records.settings import Settings

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...backends.local import MANY_POINTS, CompiledSource
-from ...evaluate.source import FITTED, Source
-from ...problem.pipeline import Problem
+from ...problem.definition import Problem
+from ...problem.objectives.squares import CHI2, SQUARES, Measure
 from ...records.layouts import SIGMA, SQUARED, START
 from ...records.settings import Settings
-from ...records.solution import outcome_dtype
 from ..linear import bounds_of_powers, constrained_fit
 from .folds import Folds
-from .measures import CHI2, SQUARES, Measure, sigma_of
 from .reduction import Batch, reduce_folds, triangle_of
 
 BATCH_POINTS = 1 << 18  # folds times points that are handled at once
@@ -48,13 +46,9 @@ class Refits:
         """Do whatever makes repeated solves quicker."""
 
     def _solved(self, settings: Settings, row_bounds: np.ndarray) -> Iterator[np.ndarray]:
-        source, linear = self.problem.source, self.problem.linear
-        if isinstance(source, CompiledSource) and source.points <= MANY_POINTS:
-            for part, masks in self._masks(BATCH_POINTS // source.points):
-                yield source.with_data(mask=masks).solve_rows(settings, row_bounds[part], linear)
-        else:  # one at a time, so that threads share each pass
-            for part, masks in self._masks(1):
-                yield Source.solve_rows(source.with_data(mask=masks[0]), settings, row_bounds[part], linear)
+        source = self.problem.source
+        for part, masks in self._masks(BATCH_POINTS // source.points if source.points <= MANY_POINTS else 1):
+            yield source.solve_each(settings, row_bounds[part], self.problem.linear, mask=masks)
 
     def solve(self, settings: Settings, starts: np.ndarray) -> Iterator[np.ndarray]:
         """The outcomes of consecutive folds, from one start or a start for each."""
@@ -65,14 +59,10 @@ class Refits:
     def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
         """For each fold's parameters, the sums of the losses of its training points and of its test points."""
         model, data, omitted = self.problem.source.unweighted(), self.problem.data, self.folds.omitted
-        sums, sigma = np.empty((2, len(params))), sigma_of(data)
+        sums, sigma = np.empty((2, len(params))), data.errors()
         with np.errstate(all="ignore"):
             for part, masks in self._masks(BATCH_POINTS // model.points + 1):
-                if isinstance(model, CompiledSource):
-                    fitted = model.values_of_rows(params[part])
-                else:
-                    fitted = np.array([model.table(Settings(), row)[FITTED] for row in params[part]])
-                losses = measure.loss(data.y, fitted, sigma)
+                losses = measure.loss(data.y, model.values_of_rows(params[part]), sigma)
                 sums[:, part] = _split_sums(losses if omitted is None else np.where(omitted, 0, losses), masks)
         return np.where(np.isnan(sums), np.inf, sums)
 
@@ -138,13 +128,13 @@ class SeriesRefits(Refits):
             series, powers = fit.solve(settings, bounds)
             if settings.loss == SQUARED:  # other losses need a start whose curve survives rounding
                 bounds[START] = powers.params
-            yield series.words.view(outcome_dtype(series.count))
+            yield series.as_row()
 
 
 def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
     if (bounds := bounds_of_powers(problem)) is not None:
         return SeriesRefits(problem, folds, center, bounds)
-    if problem.linear and problem.settings.loss == SQUARED and isinstance(problem.source, CompiledSource):
-        return ReducedRefits(problem, folds, center, problem.source)
+    if problem.linear and problem.objective.quadratic and problem.source.pointwise:
+        return ReducedRefits(problem, folds, center, problem.source.in_memory())
     return Refits(problem, folds, center)

@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from ...inference.global_row import Whole
-from ...inference.simulated_rows import SharedBias
-from ...problem.batch.batch_problem import BatchProblem
+from ...backends.batch_problem import BatchProblem
 from ...problem.options import one_of
 from ...problem.parameters import has_usable_start
-from ...records.layouts import AT_BOUND, LOWER, POISSON, SQUARED, START, UNDETERMINED, UPPER
+from ...records.layouts import AT_BOUND, LOWER, SQUARED, START, UNDETERMINED, UPPER
 from ...records.solution import Solution
 from ...records.status import CONVERGED, INVALID_DATA
-from ..rows import solve_batch
+from ..fits import BatchFit, Whole
+from ..rows import solve_batch, solve_rows
+from ..verdict import is_sound
 from .elimination import INFLATION, upper_triangle
 from .projection import Profile, minimise_common
 from .shared_counts import profile_reach
 
 
 def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Every row's box, and the box of the common parameters."""
+    """Every row's start and bounds, and those of the common parameters."""
     row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
     if problem.parameters.missing:
-        apart = solve_batch(problem)
-        found = (apart["status"] == CONVERGED) & (apart["flags"] & UNDETERMINED == 0)
+        apart = solve_batch(problem).outcomes
+        found = is_sound(apart)
         if found.any():
             row_bounds[:, START] = np.clip(
                 np.where(found[:, None], apart["params"], np.median(apart["params"][found], axis=0)),
@@ -45,15 +45,14 @@ def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.nda
     return row_bounds, np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
 
 
-def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
+def solve_shared(problem: BatchProblem, names: Any) -> BatchFit:
     settings = problem.options.settings
     names = [names] if isinstance(names, str) else list(names)
     common = sorted({problem.names.index(one_of(name, "each name in shared", problem.names)) for name in names})
     if not common or not problem.layout.rows:
-        return solve_batch(problem)
-    if settings.loss not in (SQUARED, POISSON) or settings.ridge or settings.lasso or settings.method:
+        return solve_rows(problem)
+    if settings.robust or settings.ridge or settings.lasso or settings.method:
         raise ValueError("shared combines with loss='squared' or 'poisson' and method='lm', without ridge or lasso")
-    problem.shared = tuple(problem.names[index] for index in common)
     row_bounds, bounds = _start(problem, common)
     used = problem.wanted()
     invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])
@@ -61,11 +60,9 @@ def solve_shared(problem: BatchProblem, names: Any) -> np.ndarray:
     profile = Profile(problem, common, row_bounds, used)
     outcomes = profile.set_out(bounds)
     outcomes["status"][invalid] = INVALID_DATA
-    if (
-        solution := minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
-    ) is not None:
-        _combine(profile, outcomes, solution, bounds)
-    return outcomes
+    solution = minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
+    whole = None if solution is None else _combine(profile, outcomes, solution, bounds)
+    return BatchFit(problem, outcomes, {}, tuple(problem.names[index] for index in common), whole)
 
 
 def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> np.ndarray:
@@ -98,12 +95,12 @@ def _covariance_of_counts(
     return own + response @ common @ response.swapaxes(1, 2) + sum(move[:, None] * move[:, :, None] for move in moves)
 
 
-def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, bounds: np.ndarray) -> None:
+def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, bounds: np.ndarray) -> Whole | None:
     """Give each row its part of the covariance of the whole fit."""
     problem, used, common, outcome = profile.problem, profile.used, profile.common, solution.outcome
     if outcome.status != CONVERGED:
         outcomes["status"][used] = outcome.status
-        return
+        return None
     root = _common_root(profile, outcomes, solution)
     _, inverse, response, effects = profile.eliminate(outcomes, False)
     lost = solution.flag & UNDETERMINED != 0
@@ -128,5 +125,4 @@ def _combine(profile: Profile, outcomes: np.ndarray, solution: Solution, bounds:
     outcomes["flags"][used] = np.bitwise_or.reduce(flags, axis=1)
     if squared:
         outcomes["variance"][used] = outcomes["chi2"][used].sum() / outcome.dof if outcome.dof > 0 else math.inf
-    unbiased = problem.linear and squared
-    problem.whole = Whole(common, outcome.dof, root, None if unbiased else SharedBias(profile, outcomes))
+    return Whole(common, outcome.dof, root, used)

@@ -12,16 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from ...backends.batch_problem import BatchProblem
 from ...evaluate.source import CHUNK, DerivedSource
 from ...kernels.entries import address
-from ...problem.batch.batch_problem import SLAB_VALUES, BatchProblem
-from ...records.layouts import AT_BOUND, GRAM, LOWER, POISSON, QR, START, UPPER, Request, Sums
+from ...problem.batch.batch_data import SLAB_VALUES
+from ...problem.objectives.catalogue import objective_of
+from ...records.layouts import AT_BOUND, GRAM, LOWER, QR, START, UPPER, Request, Sums
 from ...records.settings import Settings
-from ...records.solution import Solution, outcome_dtype, sums_words, symmetric, systems_of
+from ...records.solution import Solution, held_at, outcome_dtype, sums_words, symmetric, systems_of
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, SKIPPED, STALLED
-from ..rows import pinned, unfitted
+from ..single_row import unfitted
+from ..verdict import BEGAN
 from .elimination import Elimination, eliminate
-from .restarts import FITTED, restart
+from .restarts import restart
 
 ATTEMPTS = 12  # each with the rows that found a lower valley in the one before, and without those that failed
 NUDGE = 1e-9  # of the common parameters' start, which takes it off any round number
@@ -52,7 +55,7 @@ class Profile(DerivedSource):
             for row in (rows.start + np.flatnonzero(self.used[rows])).tolist():
                 source = problem.row(row, valid=True).source
                 if systems is None:
-                    outcomes[row : row + 1] = source.solve(settings, row_bounds[row]).words.view(outcomes.dtype)
+                    outcomes[row : row + 1] = source.solve(settings, row_bounds[row]).as_row()
                 else:
                     request = Request(GRAM, settings.loss, weigh=1)
                     source.reduce(settings, request, row_bounds[row, START].copy(), address(systems[row]), math.inf)
@@ -103,7 +106,7 @@ class Profile(DerivedSource):
             unmoved = self.refit(start)
             if np.count_nonzero(unmoved["status"] == NOT_FINITE) < outside:  # the start lies on the domain's edge
                 outcomes, bounds[START] = unmoved, start
-        self.used &= np.isin(outcomes["status"], FITTED)
+        self.used &= np.isin(outcomes["status"], BEGAN)
         return outcomes
 
     def remember(self, outcomes: np.ndarray) -> None:
@@ -137,7 +140,7 @@ class Profile(DerivedSource):
         """Solve out each row's own parameters; if ``holding``, only those that are free to move."""
         count, used, params = self.row_bounds.shape[2], np.flatnonzero(self.used), outcomes["params"]
         words = np.zeros((len(outcomes), sums_words(count)))
-        self._solve_rows(self.problem.options.settings._replace(max_iterations=0), pinned(params), words)
+        self._solve_rows(self.problem.options.settings._replace(max_iterations=0), held_at(params), words)
         systems, own = (
             symmetric(systems_of(words, count)[used]),
             self.row_bounds[used, LOWER] < self.row_bounds[used, UPPER],
@@ -145,7 +148,9 @@ class Profile(DerivedSource):
         if holding:
             rows = outcomes[used]
             held = rows["flag"] & AT_BOUND != 0
-            if self.problem.options.settings.loss == POISSON:  # a mean at zero is kept there by its endless weight
+            if objective_of(
+                self.problem.options.settings
+            ).sets_errors:  # a mean at zero is kept there by its endless weight
                 held &= (rows["params"][:, None] == self.row_bounds[used, LOWER:]).any(axis=1)
             own &= ~held & ~self._is_pressed(systems, rows)
         own[:, self.common] = False
@@ -164,7 +169,7 @@ class Profile(DerivedSource):
         outcomes, head, system = self.refit(params), Sums.from_address(sums), systems_of(words, self.count)
         rows = outcomes[self.used]
         head.used = rows["dof"].sum()
-        head.cost = rows["cost"].sum() if np.isin(rows["status"], FITTED).all() else math.inf
+        head.cost = rows["cost"].sum() if np.isin(rows["status"], BEGAN).all() else math.inf
         if not head.cost < 1.001 * worth + 1e-300:
             return
         if head.cost < self.lowest:

@@ -10,20 +10,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...records.layouts import UNDETERMINED
-from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
+from ...records.status import CONVERGED, NOT_FINITE
+from ..verdict import BEGAN, costs_of, is_sound
 
-FITTED = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
 PEERS = 8  # sound rows whose fits a doubtful row tries as starts
 FIRST_GROUP = 64  # of the worst rows. Each next group is twice as large, for as long as any row gains
 MISFIT = 2.0  # times the typical cost of a degree of freedom, from which a row is doubtful
 GAIN = 1e-4  # in variances: less is the same minimum again, or its mirror image
 
 Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the outcomes of some rows, from a start for each
-
-
-def costs_of(outcomes: np.ndarray) -> np.ndarray:
-    return np.where(np.isin(outcomes["status"], FITTED), outcomes["cost"], np.inf)
 
 
 def _is_better(new: np.ndarray, old: np.ndarray, variance: float) -> np.ndarray:
@@ -41,11 +36,11 @@ def restart(solve: Solve, outcomes: np.ndarray, given: np.ndarray, wanted: np.nd
     variances = costs_of(outcomes) / np.maximum(outcomes["dof"], 1)
     finite = variances[variances < np.inf]
     typical = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
-    flawed = (outcomes["status"] != CONVERGED) | (outcomes["flags"] & UNDETERMINED != 0)
+    flawed = ~is_sound(outcomes)
     doubtful = flawed | (variances > MISFIT * typical)
     sound = np.flatnonzero(~doubtful)
     peers = outcomes["params"][sound[:: len(sound) // PEERS + 1]]
-    order = np.flatnonzero(wanted & np.isin(outcomes["status"], (*FITTED, NOT_FINITE)))
+    order = np.flatnonzero(wanted & np.isin(outcomes["status"], (*BEGAN, NOT_FINITE)))
     order = order[np.lexsort((-variances[order], ~flawed[order]))]
 
     def attempt(rows: np.ndarray, starts: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """The errors of a global fit to counts, where a mean near zero makes Fisher's information claim too much.
 
-The rows' own fits allow for that (`kernels.empty_bins`). For a common parameter, the profile is followed.
+The rows' own fits allow for that (`kernels.solver.empty_bins`). For a common parameter, the profile is followed.
 """
 
 from __future__ import annotations

@@ -1,30 +1,25 @@
-"""A batch's arguments, checked and bound together."""
+"""A batch's arguments, checked, and any of its rows."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ...backends.binding import Binding
-from ...backends.local import CompiledSource
-from ...inference.global_row import Whole
-from ...records.layouts import INPUTS, LOWER, START, UPPER
+from ...records.layouts import LOWER, START, UPPER
 from ..arrays import as_real, describe_places, with_nan
 from ..data import read_data
-from ..diagnosis import check_values, rules_for, screen
-from ..gaps import Gapped, Way, around_gaps, around_unseen_gaps, bind_interpreted
+from ..diagnosis import check_values, rules_for
 from ..lazy import as_lazy, is_lazy
 from ..measurements import COPIED_BYTES, Data
 from ..options import read_options
-from ..parameters import Parameters, has_usable_start
-from ..pipeline import Problem, adapt, bind_checked, check_combination, keeping_out_gaps, read_start
+from ..parameters import Parameters
+from ..pipeline import adapt, read_start
 from ..quantities import unwrap
 from ..units import NO_UNITS, take_units
-from .row_layout import Layout, Rows, row_with_gaps, take
+from .row_layout import Layout, Rows, take
 
 SLAB_ROWS = 1 << 18
 SLAB_VALUES = 1 << 21  # of a slab that has to be copied
@@ -36,18 +31,11 @@ def _is_stacked(x: Any) -> bool:
     return type(x) is tuple and any(np.ndim(row) > 0 for row in x)
 
 
-class BatchProblem:
+class BatchData:
     """Each of ``sigma``, ``masks``, ``predictors`` and ``sigma_x`` is flat if shared, else `Rows`, as ``y`` is.
 
-    ``template`` is the model bound to one row. If that is compiled, and its graph holds for the other
-    rows too, it is ``together`` and `source` binds it to many at once. If ``lazy``, `Rows` may hold Dask arrays.
+    If ``lazy``, `Rows` may hold Dask arrays.
     """
-
-    labels: Any = None  # of the rows, if Y was a DataFrame
-    coordinates: Any = None  # and if it was a DataArray
-    shared: tuple[str, ...] = ()  # the parameters that are common to the rows
-    whole: Whole | None = None  # of a global fit that has converged
-    series: dict[int, Any] | None = None  # once solved: by row, a better basis and coefficients where powers cancel
 
     def __init__(self, model: Any, x: Any, y: Any, p0: Any, axis: Any, where: Any, keywords: dict[str, Any]) -> None:
         self.model, x = adapt(model, x)
@@ -66,19 +54,23 @@ class BatchProblem:
         self.sigma_x = None if sigma_x is None else self._read_sigma_x(sigma_x)
         self.skip = None if where is None else self._read_where(where)
         self._read_row_bounds(parameters)
-        self._bind()
 
-    def __copy__(self) -> BatchProblem:
-        other = object.__new__(BatchProblem)  # in a fifth of the default's time
-        other.__dict__.update(self.__dict__)
+    def replace(self, **changes: Any) -> Self:
+        """It never changes: a step that needs another makes one."""
+        other = object.__new__(type(self))  # `copy.copy`, in a fifth of the time
+        other.__dict__.update(self.__dict__, **changes)
         return other
+
+    @property
+    def absolute_sigma(self) -> bool:
+        return self.options.has_absolute_errors(self.sigma is not None)
 
     # Reading the arguments
 
     def _real(self, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
         if not is_lazy(value):
             return as_real(value, name)
-        from ..declared import checked
+        from ..dask_arrays import checked
 
         value = checked(as_lazy(value, name), name)
         return (value, None) if self.lazy else as_real(value, name)
@@ -121,6 +113,19 @@ class BatchProblem:
             raise ValueError("sigma_x needs x as arrays, and one entry for each predictor; use 0 for an exact one")
         return [self._read_errors(0.0 if entry is None else entry, "sigma_x") for entry in entries]
 
+    def _read_predictors(self, x: Any) -> list[tuple[Any, np.ndarray | None]]:
+        """The values and the mask of each."""
+        self.stacked = _is_stacked(x)
+        if self.stacked:
+            return [self._real(row, "x") for row in x]
+        whole, mask = self._real(x, "x")
+        self.stacked = whole.shape[1:] == self.layout.inner and whole.ndim > 2 and not self.layout.accepts(whole)
+        if not self.stacked:
+            return [(whole, mask)]
+        return [
+            (row, None if mask is None else mask[index]) for index, row in enumerate(whole)
+        ]  # a grid, as from np.indices
+
     def _read_x(self, x: Any) -> None:
         layout, self.original = self.layout, None
         if x is None:
@@ -130,12 +135,7 @@ class BatchProblem:
         if isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, tuple | list | range)):
             self.original, self.stacked, self.predictors = x, False, []
             return
-        self.stacked = _is_stacked(x)
-        arrays = [self._real(row, "x") for row in (x if self.stacked else (x,))]
-        whole, mask = arrays[0]
-        if not self.stacked and whole.shape[1:] == layout.inner and whole.ndim > 2 and not layout.accepts(whole):
-            self.stacked = True  # a grid, as from np.indices
-            arrays = [(row, None if mask is None else mask[index]) for index, row in enumerate(whole)]
+        arrays = self._read_predictors(x)
         self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
         if self.options.settings.omit_nan:
             self.masks += [np.isnan(row) for row in self.predictors if type(row) is not Rows and np.isnan(row).any()]
@@ -160,71 +160,9 @@ class BatchProblem:
                     row[index], own = self.layout.per_row(value.copy(), f"{side} for {self.names[index]}"), True
         self.shared_bounds = None if own else parameters.bounds()
 
-    def _usable_bounds(self) -> np.ndarray:
-        """A box at whose start the model may be called."""
-        if self.shared_bounds is not None:
-            return self.shared_bounds.copy()
-        for rows in self.slabs():
-            row_bounds = self.row_bounds(rows)
-            if (usable := has_usable_start(row_bounds)).any():
-                return row_bounds[usable.argmax()].copy()
-        return np.array([self.parameters.placeholders()] * 3)
-
-    def _bind(self) -> None:
-        self.template: Problem | None = None
-        self.together = self.linear = False
-        if not self.layout.rows:
-            return
-        template = self._bind_template(0)
-        traced, own_x = template.traced, any(type(row) is Rows for row in self.predictors)
-        symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
-        if traced is None or not traced.portable:
-            if own_x and (row := row_with_gaps(self.predictors, self.slabs())) is not None:
-                template = self._bind_template(row)
-            self.model = template.model
-            if any(map(self._may_have_lazy_gaps, self.predictors)):
-                self.model = around_unseen_gaps(self.model, template.data, template.bounds[START])
-            if own_x and type(self.model) is Gapped:  # a graph that counted one row's points does not suit another
-                symbolic = symbolic and self.model.way is Way.REPLACED
-        source = template.source
-        # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
-        self.together = isinstance(source, CompiledSource) and (symbolic or (not own_x and self._masks_all_gaps()))
-        if self.sigma_x and isinstance(source, CompiledSource):  # NaN in them is missing data
-            source.checked = source.checked[: -len(self.sigma_x)] + [True] * len(self.sigma_x)
-
-    def _may_have_lazy_gaps(self, row: Any) -> bool:
-        lazy = type(row) is Rows and is_lazy(row.given)
-        return lazy and (self.options.settings.omit_nan or np.ma.isMaskedArray(row.given._meta))
-
-    def _masks_all_gaps(self) -> bool:
-        """Whether every point at which the shared x is not finite is left out of all the rows."""
-        masks = [mask for mask in self.masks if type(mask) is not Rows]
-        return all(np.logical_or.reduce([np.isfinite(row), *masks]).all() for row in self.predictors)
-
-    def _bind_template(self, row: int) -> Problem:
-        """Trace on one row's x, and check what the rows share. Any row may be bad, so none is judged here."""
-        ones, probe = np.ones(self.layout.points), copy.copy(self)
-        probe.y, probe.skip, probe.masks = ones, None, [mask for mask in self.masks if type(mask) is not Rows]
-        probe.sigma = ones if type(self.sigma) is Rows else self.sigma
-        probe.sigma_x = self.sigma_x and [ones] * len(self.sigma_x)
-        data, bounds = probe.data(row), self._usable_bounds()
-        check_combination(data, self.options)
-        own_x = any(type(row) is Rows for row in self.predictors)
-        if not (self.masks or self.lazy or self.options.settings.omit_nan):
-            judged = copy.copy(data)
-            judged.x = None if own_x else data.x
-            check_values(judged, self.options.settings)
-        data.sigma = None if data.sigma is None else ones
-        may_have_gaps = own_x or self.masks or self.lazy or self.options.settings.omit_nan
-        model = around_gaps(self.model, data, bounds[START]) if may_have_gaps else self.model
-        binding = bind_checked(model, data, bounds[START], self.options, screened=False)
-        self.template = Problem(model, data, self.parameters, bounds, self.options, binding)
-        self.linear = self.template.linear
-        return self.template
-
     # Parts of the batch
 
-    def _replaced(self, change: Callable[[Rows], Any]) -> BatchProblem:
+    def _replaced(self, change: Callable[[Rows], Any]) -> Self:
         """A copy with each of its `Rows` changed, in the order of `varying`."""
 
         def visit(item: Any) -> Any:
@@ -232,24 +170,22 @@ class BatchProblem:
                 [visit(each) for each in item] if type(item) is list else change(item) if type(item) is Rows else item
             )
 
-        other = copy.copy(self)
-        for name in ("y", "sigma", "masks", "predictors", "sigma_x", "skip", "entries"):
-            setattr(other, name, visit(getattr(self, name)))
-        other.parameters = self.parameters._replace(rows=([], [], []))
-        return other
+        changes = {
+            name: visit(getattr(self, name))
+            for name in ("y", "sigma", "masks", "predictors", "sigma_x", "skip", "entries")
+        }
+        return self.replace(parameters=self.parameters._replace(rows=([], [], [])), **changes)
 
     def varying(self) -> list[Rows]:
         """All that differs between the rows, y first."""
         per_point = (self.y, self.sigma, *self.masks, *self.predictors, *(self.sigma_x or ()))
         return [item for item in (*per_point, self.skip, *chain(*self.entries)) if type(item) is Rows]
 
-    def without_rows(self) -> BatchProblem:
+    def without_rows(self) -> Self:
         """A copy that holds nothing for each row, for `filled` to complete."""
-        other = self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
-        other.labels = other.coordinates = None
-        return other
+        return self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
 
-    def filled(self, blocks: Sequence[Any], leading: tuple[int, ...]) -> BatchProblem:
+    def filled(self, blocks: Sequence[Any], leading: tuple[int, ...]) -> Self:
         """A batch in memory, from a block of each of the `varying` arrays. Blocks may be masked."""
         remaining, masks, inner = iter(blocks), [], self.layout.inner
 
@@ -263,11 +199,10 @@ class BatchProblem:
             return Rows(np.asarray(block), leading, inner)
 
         other = self._replaced(fill)
-        other.masks, other.lazy, other.series = other.masks + masks, False, None
-        other.layout = Layout(leading + inner, tuple(range(-len(inner), 0)))
-        return other
+        layout = Layout(leading + inner, tuple(range(-len(inner), 0)))
+        return other.replace(masks=other.masks + masks, lazy=False, layout=layout)
 
-    def _fetched(self, rows: slice) -> BatchProblem:
+    def fetched(self, rows: slice) -> Self:
         import dask
 
         varying, number = self.varying(), rows.stop - rows.start
@@ -307,36 +242,18 @@ class BatchProblem:
             return self.skip.take(rows)[:, 0] == 0
         return np.full(rows.stop - rows.start, not self.skip)
 
-    def _head(self, rows: Selection) -> list[Any]:
+    def observations(self, rows: Selection) -> list[Any]:
         mask = None
         for each in self.masks:
             mask = take(each, rows) if mask is None else mask | take(each, rows)
         return [take(self.y, rows), take(self.sigma, rows), mask]
 
-    def source(self, rows: Any) -> CompiledSource:
-        """The compiled model on some rows. Only if ``together``."""
-        if self.lazy:
-            return self._fetched(rows).source(slice(0, rows.stop - rows.start))
-        assert self.template is not None and self.template.traced is not None
-        single, traced = self.template.source, self.template.traced
-        assert isinstance(single, CompiledSource)
-        columns = self._head(rows) + single.columns[INPUTS:]
-        for index, place in enumerate(traced.predictors, INPUTS):
-            if place is not None and columns[index] is not None and type(self.predictors[place]) is Rows:
-                columns[index] = self.predictors[place].take(rows)
-        for index, errors in enumerate(self.sigma_x or (), len(columns) - len(self.sigma_x or ())):
-            errors = take(errors, rows)
-            columns[index] = np.where(errors < 0, np.inf, errors) if errors.ndim > 1 else errors  # inf is invalid
-        source = single.with_columns(columns, single.points)
-        source.threads = self.options.threads
-        return source
-
     def data(self, index: int) -> Data:
         """One row, as `fit` would hold it."""
         rows = slice(index, index + 1)
         if self.lazy and any(is_lazy(each.given) for each in self.varying()):
-            return self._fetched(rows).data(0)
-        y, sigma, mask = (None if column is None else column.reshape(-1) for column in self._head(rows))
+            return self.fetched(rows).data(0)
+        y, sigma, mask = (None if column is None else column.reshape(-1) for column in self.observations(rows))
         assert y is not None
         predictors = tuple(take(row, rows).reshape(self.x_shape) for row in self.predictors)
         x = predictors if self.stacked else predictors[0] if predictors else self.original
@@ -369,49 +286,7 @@ class BatchProblem:
                 valid[row - rows.start] = self.is_valid(row)
         return valid
 
-    def _bind_row(self, model: Any, data: Data, start: np.ndarray, valid: bool) -> Binding:
-        """A row that is not ``together``. A model that could not be traced is not tried again."""
-        template, options = self.template, self.options
-        assert template is not None
-        if template.traced is not None:
-            return bind_checked(model, data, start, options, valid)
-        if valid and options.settings.omit_nan:
-            screen(data, options.settings)
-        return bind_interpreted(model, data, len(self.names), options.jac, template.reason)
-
-    def row(self, index: int, valid: bool = False) -> Problem:
-        """One row as a problem of its own. ``valid`` says that its data are known to be."""
-        rows = slice(index, index + 1)
-        if self.lazy:
-            return self._fetched(rows).row(0)
-        data, bounds = (
-            self.data(index),
-            (self.row_bounds(rows)[0] if self.shared_bounds is None else self.shared_bounds).copy(),
-        )
-        assert self.template is not None
-        model = self.model
-        if self.together:
-            source = self.source(rows)
-            source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
-            binding = Binding(source, self.template.traced, "")
-        else:
-            start, valid = (
-                bounds[START] if has_usable_start(bounds) else self.template.bounds[START],
-                valid or self.is_valid(index),
-            )
-            keeps_gaps_out = type(model) is Gapped  # as the template showed that it must
-            model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.options.settings)
-            binding = self._bind_row(model, data, start, valid)
-        data.copied &= self.copied
-        return Problem(model, data, self.parameters, bounds, self.options, binding, self.template.free_values)
-
     @property
     def refers_to_x(self) -> bool:
         """Whether x was too large to copy, so that the caller may have changed it."""
         return any(8 * (row.given if type(row) is Rows else row).size > COPIED_BYTES for row in self.predictors)
-
-    def without_data(self) -> BatchProblem:
-        """What a pickle keeps of a large batch."""
-        bare = self.without_rows()
-        bare.y, bare.labels, bare.coordinates = None, self.labels, self.coordinates
-        return bare

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import pickle
-from typing import Any, NoReturn
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NoReturn, TypeVar
 
-import numpy as np
-
-
-def frozen(array: np.ndarray) -> np.ndarray:
-    array = np.asarray(array)
-    array.setflags(write=False)
-    return array
+Shown = TypeVar("Shown")
 
 
-class Record:
-    @property
-    def names(self) -> tuple[str, ...]:
-        raise NotImplementedError
+class Wrapper:
+    """It wraps what a lower layer found, which is ``_inner``."""
+
+    names: tuple[Any, ...]
+    _inner: Any
+
+    def __init__(self, inner: Any) -> None:
+        object.__setattr__(self, "_inner", inner)
 
     def _kept(self) -> dict[str, Any]:
         """The attributes that a pickle holds."""
-        raise NotImplementedError
+        return {"_inner": self._inner}
 
     def _index(self, name: str) -> int:
         if not isinstance(name, str):  # unpacking comes here too, and `popt, pcov = result` must not pass
@@ -45,3 +45,15 @@ class Record:
 
     def __setstate__(self, state: bytes) -> None:
         self.__dict__.update(pickle.loads(state))
+
+
+def showing(inner: type) -> Callable[[type[Shown]], type[Shown]]:
+    """Make each public name that a class annotates a view of that member of its ``_inner``, with its docstring."""
+
+    def add_members(record: type[Shown]) -> type[Shown]:
+        for name in record.__annotations__:
+            if not name.startswith("_"):
+                setattr(record, name, property(attrgetter(f"_inner.{name}"), doc=getattr(inner, name).__doc__))
+        return record
+
+    return add_members

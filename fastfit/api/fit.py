@@ -1,0 +1,75 @@
+"""`fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..inference.estimate import Estimate
+from ..results.result import Result
+from ..solve.policy import solve
+from ..solve.shortcut import fit_quickly
+from .calls import deliver, read_call
+
+
+def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: Any) -> Result:
+    """Fit ``model(x, *params)`` to y.
+
+    Parameters
+    ----------
+    model : callable
+        A NumPy function, as written for SciPy, or one of `fastfit.models`.
+    x : array_like, tuple of array_like, or None
+        Several predictors are a tuple or a ``(k, n)`` array. None is the sample index.
+    y : array_like
+        Any shape that the model returns. Masked points are left out.
+    p0 : sequence or dict, optional
+        The start. What is missing is searched for.
+    sigma : float or array_like, optional
+        Standard errors of y: one value, one for each point, or a covariance matrix.
+    absolute_sigma : bool, default True
+        Whether ``sigma`` is the true error. Otherwise the covariance is scaled by reduced χ².
+    sigma_x : float or array_like, optional
+        Standard errors of x, for orthogonal distance regression.
+    bounds : (lower, upper) or dict, optional
+        As in SciPy, or such as ``{"b": (0, None)}``. Equal bounds fix a parameter.
+    fixed : dict, optional
+        Such as ``{"c": 0.0}``.
+    loss : {"squared", "huber", "tukey", "cauchy", "arctan", "soft_l1", "absolute", "poisson"}
+    scale, tuning : float, optional
+        A robust loss bends at ``tuning * scale``. The scale is estimated unless given.
+    ridge, lasso : float or "cv", optional
+        Add ``ridge*Σp² + lasso*Σ|p|``. ``"cv"`` chooses by cross-validation, shuffled by ``seed``.
+    penalize : list of str, optional
+        The parameters to penalise: by default all but a built-in model's intercept.
+    method : {"auto", "lm", "gauss-newton", "gradient-descent", "adam", "rmsprop"}
+    learning_rate : float, optional
+        For the last three methods, in parameters scaled by their effect.
+    jac : callable, optional
+        ``jac(x, *params)`` of shape ``(n, p)``, for a model that cannot be compiled.
+    nan_policy : {"raise", "omit"}
+    tol : float, default 1e-7
+        Stop when the distance left is this many standard errors. With finite differences the
+        default is 1e-7 for each degree of freedom, up to 1e-5.
+    max_iter, threads : int, optional
+    progress : bool, optional
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    FitError
+        If the fit does not converge.
+
+    Examples
+    --------
+    >>> import numpy as np, fastfit as ff
+    >>> result = ff.fit(lambda x, a, b: a * np.exp(-b * x), [0, 1, 2, 3], [4.0, 2.1, 0.9, 0.5], (3, 1))
+    >>> result.params.round(2)
+    array([4.02, 0.7 ])
+    """
+    if quick := fit_quickly(model, x, y, p0, options):
+        return Result(Estimate(quick))
+    return deliver(solve(read_call(model, x, y, p0, options)))

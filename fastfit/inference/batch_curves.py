@@ -1,0 +1,192 @@
+"""The curves of a batch's rows, and any one row as a fit of its own."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..backends.fidelity import call_last, gives_values, needs_function
+from ..evaluate.source import FITTED
+from ..problem.arrays import as_real
+from ..problem.batch.row_layout import Rows
+from ..records.layouts import INPUTS, START
+from ..records.settings import Settings
+from ..records.solution import Solution, held_at
+from ..records.status import CONVERGED
+from ..solve.fits import BatchFit, Fit
+from ..solve.linear import has_better_basis
+from ..solve.policy import solve
+from ..solve.single_row import CANCELLING
+from .curve import MODEL_CHANGED, Curve, check_free_values
+from .estimate import Estimate
+from .points import DATA_CHANGED, DataChanged, Points
+from .witness import Witness, witness_of
+
+NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
+
+
+class BatchCurves:
+    """The outcomes of ``fit`` are in the shape of the rows. Rows are numbered along all of its axes."""
+
+    def __init__(self, fit: BatchFit, witness: Witness | None = None) -> None:
+        self.fit, self.problem, self.outcomes, self.witness = fit, fit.problem, fit.outcomes, witness
+        self.shape = fit.outcomes.shape
+
+    @cached_property
+    def success(self) -> np.ndarray:
+        return np.ravel(self.outcomes["status"] == CONVERGED)
+
+    @cached_property
+    def params(self) -> np.ndarray:
+        return np.where(self.success[:, None], self.outcomes["params"].reshape(-1, len(self.problem.names)), np.nan)
+
+    def settle(self) -> Witness | None:
+        """Note what the function is now, if curves will need it, and leave it at the last row's solution."""
+        problem, template, witness = self.problem, self.problem.template, None
+        if template is None or not needs_function(template.traced):
+            return None
+        if rows := self._some_rows():
+            if not problem.copied and self._curve.traced is None:
+                witness = witness_of(problem.model, template.data, self.params[rows])
+            if not problem.lazy:
+                call_last(problem.model, template.traced, problem.data(rows[-1]), self.params[rows[-1]])
+        if template.free_values is not None:
+            template.free_values.settle()
+        return witness
+
+    def row(self, index: int, outcome: Any = None) -> Estimate:
+        if self.problem.y is None:
+            raise ValueError(f"{NOT_PICKLED}; use .params")
+        outcome = self.outcomes.flat[index] if outcome is None else outcome
+        fit = Fit(self.problem.row(index), Solution.of_row(outcome), shared=bool(self.fit.shared), whole=self.fit.whole)
+        if fit.shared:
+            fit.notes = (f"one row of a global fit that shares {', '.join(self.fit.shared)}",)
+        elif self._cancelling(outcome):
+            Points(fit).check()
+            fit = solve(fit.problem)
+        return Estimate(fit, self.witness)
+
+    def _check_model(self, row: Estimate) -> None:
+        self._curve.check(row.problem, row.solution)
+
+    def _some_rows(self) -> list[int]:
+        """The first, the middle and the last of those that were fitted. One alone may be blind to a change."""
+        rows = np.flatnonzero(self.success)
+        return sorted({*rows[[0, len(rows) // 2, -1]].tolist()}) if len(rows) else []
+
+    def predict(self, x: Any) -> np.ndarray:
+        params = self.params
+        x = self.problem.units.new_x(x)
+        own = None if x is None else self.own_points(x)
+        if x is None:
+            curves = self._at_data(params)
+        else:
+            self._check_function()
+            curves = self.at_shared_x(x, params) if own is None else self._own_curves(own, params)
+        for row in np.flatnonzero(self._cancelling(self.outcomes)).tolist():
+            points, series = x if own is None else self._row_of(own, row), self.fit.series
+            if series is None:  # it was solved elsewhere
+                curves[row] = self.row(row).predict(points)
+            elif row in series:
+                basis, coefficients = series[row]
+                points = self.problem.data(row).x if points is None else points
+                curves[row] = np.reshape(basis(as_real(points, "x")[0].astype(float), *coefficients), curves.shape[1:])
+        curves[~self.success] = np.nan
+        return curves.reshape(self.shape + curves.shape[1:])
+
+    def _cancelling(self, outcomes: Any) -> Any:
+        """Which rows are polynomials whose plain powers cancel, so that only a fit of its own gives a true curve."""
+        problem = self.problem
+        refitted = problem.template is not None and has_better_basis(problem.template) and not self.fit.shared
+        return refitted & (outcomes["status"] == CONVERGED) & (outcomes["inflation"] > CANCELLING)
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return Curve(self.problem.model, self.problem.template and self.problem.template.traced, witness=self.witness)
+
+    def _check_function(self) -> None:
+        """Raise if curves come from the function, and that is no longer the one that was fitted."""
+        problem, template = self.problem, self.problem.template
+        if template is None or self._curve.traced is not None:
+            return
+        check_free_values(template)
+        if problem.y is not None and not problem.lazy:
+            for row in self._some_rows():
+                self._check_model(self.row(row))
+        elif self.witness is not None or template.traced is None:
+            self._curve.check_witness()
+        else:  # a chunk of a lazy batch, whose graph keeps what the function was
+            for params in self.params[self._some_rows()]:
+                if gives_values(problem.model, template.traced, template.data, params, False) is False:
+                    raise ValueError(MODEL_CHANGED)
+
+    def _check_data(self, source: Any, rows: slice, params: np.ndarray) -> None:
+        """Raise unless a pass over these rows gives the checksums that their fits took."""
+        settings = Settings(omit_nan=self.problem.options.settings.omit_nan, max_iterations=0, with_errors=False)
+        taken = self.outcomes["fingerprint"].reshape(-1)
+        changed = source.solve_rows(settings, held_at(params))["fingerprint"] != taken[rows]
+        if (changed & self.success[rows]).any():
+            raise DataChanged(DATA_CHANGED)
+
+    def _at_data(self, params: np.ndarray) -> np.ndarray:
+        problem = self.problem
+        if problem.y is None:
+            raise ValueError(f"{NOT_PICKLED}; give x")
+        curves = np.empty((len(params), problem.layout.points))
+        if problem.together:
+            for rows in problem.slabs(copied=problem.layout.points):
+                source = problem.source(rows)
+                if problem.refers_to_x:
+                    self._check_data(source, rows, params[rows])
+                curves[rows] = source.values_of_rows(params[rows])
+        else:
+            checked = self._some_rows()
+            for row in np.flatnonzero(self.success).tolist():
+                result = self.row(row)
+                if problem.refers_to_x:
+                    result.points.check()
+                if problem.refers_to_x or row in checked:
+                    self._check_model(result)
+                curves[row] = result.problem.source.unweighted().table(Settings(), params[row])[FITTED]
+        return curves.reshape(-1, *problem.layout.inner)
+
+    def at_shared_x(self, x: Any, params: np.ndarray) -> np.ndarray:
+        """At an x that the rows share."""
+        if self._curve.traced is not None:
+            source, shape = self._curve.compiled(x)
+            return source.values_of_rows(params).reshape(len(params), *shape)
+        template = self.problem.template
+        with np.errstate(all="ignore"):
+            start = np.ones(len(self.problem.names)) if template is None else template.bounds[START]
+            curves = np.empty((len(params), *self._curve.values(x, start).shape))
+        for row in np.flatnonzero(np.isfinite(params).all(axis=1)):
+            curves[row] = self._curve.values(x, params[row])
+        return curves
+
+    def own_points(self, x: Any) -> list[Rows] | None:
+        """The predictors, if each row has its own."""
+        problem, depth = self.problem, len(self.shape)
+        if problem.stacked != (type(x) is tuple) or not problem.predictors or not depth or not self.outcomes.size:
+            return None
+        arrays = [np.asarray(row) for row in (x if problem.stacked else (x,))]
+        if max(array.ndim for array in arrays) != depth + len(problem.layout.inner):
+            return None
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        if any(size not in (1, rows) for size, rows in zip(shape, self.shape, strict=False)):
+            raise ValueError(f"x has shape {shape}, whose first axes are not those of the rows, {self.shape}")
+        return [Rows(as_real(array, "x")[0], self.shape, shape[depth:]) for array in arrays]
+
+    def _row_of(self, own: list[Rows], row: int) -> Any:
+        rows = tuple(each.take(slice(row, row + 1)).reshape(each.inner) for each in own)
+        return rows if self.problem.stacked else rows[0]
+
+    def _own_curves(self, own: list[Rows], params: np.ndarray) -> np.ndarray:
+        if self._curve.traced is None:
+            return np.concatenate(
+                [self.at_shared_x(self._row_of(own, row), each[None]) for row, each in enumerate(params)]
+            )
+        source, shape = self._curve.compiled(self._row_of(own, 0))
+        source.columns[INPUTS:] = [each.take(slice(0, len(params))) for each in own]
+        return source.values_of_rows(params).reshape(len(params), *shape)

@@ -1,0 +1,375 @@
+"""All that follows from a fit without fitting again. Each part is computed when it is first asked for."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..backends.fidelity import call_last, needs_function
+from ..problem.definition import Problem, frozen
+from ..problem.gaps import around_new_gaps
+from ..problem.objectives.squares import Squares
+from ..problem.units import NO_UNITS, Units
+from ..records.layouts import AT_BOUND, UNDETERMINED
+from ..records.solution import Solution, scaled
+from ..records.status import Status
+from ..solve.fits import Fit
+from ..solve.verdict import describe_status
+from .curve import Curve
+from .points import Points
+from .repeats import Bias
+from .witness import Witness, witness_of
+
+# What needs the data, but is small enough to travel without them.
+KEPT = ("rss", "r2", "aic", "bic", "curve", "absolute_sigma", "unweighted", "model_name", "to_powers")
+
+
+class Estimate:
+    """A `Result` shows its public members, and the rest of this folder builds on it."""
+
+    bias: Bias | None = None
+    knows_bias = False  # whether `bias_of` has measured it
+
+    def __init__(self, fit: Fit, witness: Witness | None = None) -> None:
+        self.fit, self.solution, self.witness = fit, fit.solution, witness
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.fit.problem
+
+    @property
+    def objective(self) -> Squares:
+        return self.problem.objective
+
+    @cached_property
+    def stable(self) -> Estimate | None:
+        """The same fit in a basis in which its curve can be computed accurately, if it needs one."""
+        return Estimate(self.fit.stable) if self.fit.stable else None
+
+    def settle(self) -> None:
+        """Note what the function is now, if curves will need it, and leave it at the solution."""
+        problem = self.problem
+        if self.success and needs_function(problem.traced):
+            if not problem.data.copied and self.curve.traced is None:
+                self.curve.witness = witness_of(problem.model, problem.data, self.params)
+            if problem.source.is_local:
+                call_last(problem.model, problem.traced, problem.data, self.params)
+            if problem.free_values is not None:
+                problem.free_values.settle()
+
+    def portable(self) -> Estimate:
+        """A copy for another process: without the function, but for its curve, and without data above 1 MB."""
+        problem, consensus = self.problem, self.fit.consensus
+        traced, jac = problem.traced and problem.traced._replace(inputs=[]), problem.options.jac and True
+        bare = problem._replace(model=None, traced=traced, options=problem.options._replace(jac=jac))
+        if problem.data is not None and not problem.data.copied:
+            bare = bare._replace(source=None, data=None)  # type: ignore[arg-type]
+            consensus = consensus and consensus._replace(inliers=None)
+        whole = self.fit.whole and self.fit.whole._replace(used=np.empty(0), measure_bias=None)
+        other = Estimate(
+            Fit(bare, self.solution, self.fit.notes, consensus=consensus, shared=self.fit.shared, whole=whole)
+        )
+        other.bias, other.knows_bias, other.stable = self.bias, self.knows_bias, self.stable and self.stable.portable()
+        # The data may have changed, or gone with their cluster, which need not lose the parameters.
+        lost = ValueError if problem.source is None or problem.source.is_local else Exception
+        for name in KEPT:
+            with suppress(lost):
+                setattr(other, name, getattr(self, name))
+        return other
+
+    # Parameters
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return self.fit.names
+
+    @cached_property
+    def params(self) -> np.ndarray:
+        """The fitted values, in the order of the model's signature."""
+        return frozen(self.solution.params)
+
+    @cached_property
+    def absolute_sigma(self) -> bool:
+        """Whether the errors come from ``sigma`` or the Poisson law, not from the scatter of the residuals."""
+        return self.fit.absolute_sigma
+
+    @property
+    def variance(self) -> float:
+        return 1.0 if self.absolute_sigma else self.solution.outcome.variance
+
+    @cached_property
+    def cov(self) -> np.ndarray:
+        """The covariance of the parameters: zero for a fixed one, infinite for an undetermined one."""
+        return frozen(scaled(self.solution.inverse, self.variance))
+
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        return frozen(np.sqrt(np.maximum(self.cov.diagonal(), 0)))
+
+    @cached_property
+    def corr(self) -> np.ndarray:
+        """The correlations. A fixed parameter has none with any other."""
+        inverse = self.solution.inverse
+        sizes = np.sqrt(np.maximum(inverse.diagonal(), 0))
+        with np.errstate(all="ignore"):
+            corr = np.where(inverse == 0, 0.0, np.clip(inverse / sizes / sizes[:, None], -1, 1))
+        np.fill_diagonal(corr, 1.0)
+        return frozen(corr)
+
+    # Goodness of fit
+
+    @property
+    def n_points(self) -> int:
+        """The number of points that were fitted."""
+        return self.solution.outcome.used
+
+    @property
+    def chi2(self) -> float:
+        """Σ((y - f)/sigma)²; Pearson's for counts."""
+        return self.solution.outcome.chi2
+
+    @property
+    def dof(self) -> float:
+        """Points less free parameters: a whole number, except for the effective count of a ridge."""
+        dof = self.solution.outcome.dof
+        return dof if self.problem.settings.ridge else int(dof)
+
+    @property
+    def pooled_dof(self) -> float:
+        """The degrees of freedom from which the errors are estimated: in a global fit, those of all the rows."""
+        return self.fit.whole.dof if self.fit.whole else self.dof
+
+    @property
+    def reduced_chi2(self) -> float:
+        return float(per_degree(self.chi2, self.dof))
+
+    @property
+    def p_value(self) -> float:
+        """The chance of a χ² this large. NaN unless the errors are absolute and the fit is a plain one."""
+        if not self.absolute_sigma or self.ridge or self.lasso or self.fit.consensus or self.dof <= 0:
+            return math.nan
+        from scipy.special import chdtrc
+
+        return float(chdtrc(self.dof, self.chi2))
+
+    @cached_property
+    def unweighted(self) -> bool:
+        data = self.problem.data
+        return data.sigma is None and data.covariance is None and not self.objective.sets_errors
+
+    @cached_property
+    def rss(self) -> float:
+        """Σ(y - f)², in the units of y."""
+        return self.chi2 if self.unweighted else self.points.totals.squares
+
+    @property
+    def mse(self) -> float:
+        return self.rss / self.n_points if self.n_points else math.nan
+
+    @property
+    def rmse(self) -> float:
+        return math.sqrt(self.mse)
+
+    @cached_property
+    def r2(self) -> float:
+        """1 - χ²/(the χ² of the best constant)."""
+        data = self.problem.data
+        spread = self.solution.outcome.spread if data and data.covariance is None else self.points.spread()
+        return float(explained_share(self.solution.outcome.squares, spread))
+
+    @property
+    def adj_r2(self) -> float:
+        return 1 - float(per_degree((1 - self.r2) * (self.n_points - 1), self.dof))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding errors."""
+        return _is_exact(self.solution)
+
+    @property
+    def deviance(self) -> float:
+        """-2 ln L at the fit, with all its constants."""
+        rest = self.objective.deviance(self.solution.outcome, self.absolute_sigma) if self.n_points else math.nan
+        return rest if self.unweighted or math.isnan(rest) else rest + self.points.totals.normalisation
+
+    @cached_property
+    def aic(self) -> float:
+        return self.deviance + 2 * (self.n_points - self.dof)
+
+    @cached_property
+    def bic(self) -> float:
+        return self.deviance + math.log(self.n_points or 1) * (self.n_points - self.dof)
+
+    # Per point
+
+    @cached_property
+    def points(self) -> Points:
+        return self.stable.points if self.stable else Points(self.fit)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """y - f, in the shape of y, with NaN at omitted points."""
+        return frozen(self.points.residuals())
+
+    @cached_property
+    def normalized_residuals(self) -> np.ndarray:
+        """(y - f)/sigma; without ``sigma``, the residuals over their estimated `scale`."""
+        return frozen(self.points.normalized(self.scale if self.unweighted else 1.0))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each point's weight under a robust loss, from 0 to 1."""
+        return frozen(self.points.weights())
+
+    @cached_property
+    def inliers(self) -> np.ndarray:
+        """RANSAC's consensus; the points within 3 scales of a robust fit; otherwise all that were fitted."""
+        return frozen(self.points.inliers())
+
+    @property
+    def scale(self) -> float:
+        """The noise of a point in units of ``sigma`` (of y, without one), as given or estimated for a robust loss."""
+        if self.fit.shared:  # from all the rows
+            return math.sqrt(self.variance) if self.variance < math.inf else math.nan
+        if not self.objective.robust:
+            return 1.0 if self.absolute_sigma else math.sqrt(self.reduced_chi2)
+        return self.solution.outcome.scale
+
+    # Outcome
+
+    @property
+    def status(self) -> Status:
+        return Status(self.solution.outcome.status)
+
+    @property
+    def success(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    @property
+    def message(self) -> str:
+        """How the fit ended, how it was found, and why the model was not compiled if it was not."""
+        problem = self.problem
+        parts = [
+            "solved directly" if self.success and self.method == "direct" else describe_status(self.fit),
+            *self.fit.notes,
+        ]
+        if problem.reason:
+            parts.append(f"the model ran as plain Python because {problem.reason}")
+        elif problem.options.jac:
+            parts.append("jac was not needed: the model was compiled with exact derivatives")
+        return "; ".join(parts)
+
+    @property
+    def iterations(self) -> int:
+        return 0 if self.method == "direct" else self.solution.outcome.iterations
+
+    @property
+    def method(self) -> str:
+        method = self.problem.options.method
+        return "direct" if self.problem.linear and self.objective.quadratic else "lm" if method == "auto" else method
+
+    @property
+    def loss(self) -> str:
+        return self.problem.options.loss
+
+    @property
+    def compiled(self) -> bool:
+        return not self.problem.reason
+
+    @cached_property
+    def model_name(self) -> str:
+        model = self.problem.model
+        return str(getattr(getattr(model, "func", model), "__name__", type(model).__name__))
+
+    @property
+    def ridge(self) -> float:
+        return self.problem.settings.ridge
+
+    @property
+    def lasso(self) -> float:
+        return self.problem.settings.lasso
+
+    @property
+    def threshold(self) -> float | None:
+        """RANSAC's largest residual for an inlier."""
+        return self.fit.consensus and self.fit.consensus.threshold
+
+    @property
+    def trials(self) -> int | None:
+        """The number of samples that RANSAC drew."""
+        return self.fit.consensus and self.fit.consensus.trials
+
+    # Trust
+
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        return self.fit.named(self.solution.flag & UNDETERMINED)
+
+    @property
+    def at_bound(self) -> tuple[str, ...]:
+        return self.fit.named(self.solution.flag & AT_BOUND)
+
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return self.fit.named(~self.problem.free)
+
+    # Curves
+
+    @cached_property
+    def curve(self) -> Curve:
+        return Curve(self.problem.model, self.problem.traced, self.problem.options.jac, self.witness)
+
+    @cached_property
+    def to_powers(self) -> Any:
+        """Of a stable twin: the matrix from its parameters to the polynomial's."""
+        convert = getattr(self.problem.model, "to_powers", None)
+        return convert and convert(len(self.names))
+
+    @property
+    def units(self) -> Units:
+        return self.problem.units or NO_UNITS
+
+    def _curve_at(self, x: Any) -> Curve:
+        """The checked curve, which like the fit keeps the points whose x is NaN from the model."""
+        curve = self.curve
+        curve.check(self.problem, self.solution)
+        if curve.traced is not None or (model := around_new_gaps(curve.model, x, self.params)) is curve.model:
+            return curve
+        return Curve(model, None)
+
+    def predict(self, x: Any = None) -> np.ndarray:
+        if self.stable:
+            return self.stable.predict(x)
+        if x is None:
+            return self.points.fitted()
+        x = self.units.new_x(x)
+        return self._curve_at(x).values(x, self.params)[()]
+
+    def jacobian(self, x: Any = None) -> np.ndarray:
+        if x is None:
+            return Points(self.fit).jacobian()
+        x = self.units.new_x(x)
+        return self._curve_at(x).jacobian(x, self.params)
+
+
+def per_degree(chi2: Any, dof: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return np.where(dof > 0, np.divide(chi2, dof), np.nan)
+
+
+def explained_share(chi2: Any, spread: Any) -> Any:
+    """R², which is undefined for constant data."""
+    with np.errstate(all="ignore"):
+        return np.where(spread > 0, 1 - np.divide(chi2, spread), np.nan)
+
+
+def _is_exact(solution: Solution) -> bool:
+    """Whether χ² is lost beside the spread of the data, or beside one parameter's share of the model."""
+    outcome, pairs = solution.outcome, zip(solution.params.tolist(), solution.inverse.diagonal().tolist(), strict=True)
+    return outcome.chi2 <= 1e-26 * outcome.spread or any(
+        outcome.chi2 * unit < 1e-29 * p * p for p, unit in pairs if unit > 0
+    )

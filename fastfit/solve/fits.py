@@ -1,0 +1,69 @@
+"""What solving gives: for one problem, and for the rows of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.batch_problem import BatchProblem
+from ..problem.definition import Problem
+from ..records.solution import Solution
+
+
+class Consensus(NamedTuple):
+    """What RANSAC found."""
+
+    inliers: Any
+    threshold: float
+    trials: int
+    doubts: tuple[str, ...]
+
+
+class Whole(NamedTuple):
+    """What a row needs to know of a global fit that has converged."""
+
+    common: list[int]  # the parameters that the rows share
+    dof: float
+    root: np.ndarray  # F with F Fᵀ the unscaled covariance of those of them that have a finite error
+    used: np.ndarray  # the rows that took part
+    measure_bias: Callable[[], Any] | None = None  # gives their `Bias`, if they can have one
+
+
+@dataclass(eq=False)
+class Fit:
+    problem: Problem
+    solution: Solution
+    notes: tuple[str, ...] = ()  # on how it was found
+    stable: Fit | None = None  # the same fit in a basis in which its curve can be computed accurately
+    powers: Solution | None = None  # of such a fit, if its constrained coefficients cannot be recovered in floats
+    consensus: Consensus | None = None
+    shared: bool = False  # whether it is one row of a global fit, which cannot be refitted alone
+    whole: Whole | None = None
+
+    @property
+    def outcome(self) -> Any:
+        return self.solution.outcome
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return self.problem.names
+
+    @cached_property
+    def absolute_sigma(self) -> bool:
+        data = self.problem.data
+        return self.problem.options.has_absolute_errors(data.sigma is not None or data.covariance is not None)
+
+    def named(self, chosen: Any) -> tuple[str, ...]:
+        return tuple(name for name, flag in zip(self.names, chosen, strict=True) if flag)
+
+
+class BatchFit(NamedTuple):
+    problem: BatchProblem
+    outcomes: np.ndarray  # a structured array
+    series: dict[int, Any] | None = None  # by row, a better basis and coefficients where powers cancel, if known
+    shared: tuple[str, ...] = ()  # the parameters that are common to the rows
+    whole: Whole | None = None
