@@ -19,7 +19,6 @@ from typing import Any
 from llvmlite.binding import ffi
 from platformdirs import user_cache_path
 
-from ..backends.threads import pool
 from . import machine
 from .loader import Library
 
@@ -111,6 +110,17 @@ def prebuild(folder: Path, key: object, code: bytes) -> None:
     (folder / name).write_bytes(_seal(name, code) + code)
 
 
+def _uninterrupted(work: Callable[[], bytes]) -> bytes:
+    """Ctrl-C reaches only the main thread. Inside the compiler it would leave LLVM's objects half owned."""
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+
+        future = ThreadPoolExecutor(1, "fastfit").submit(work)
+    except RuntimeError:  # the main thread has ended
+        return work()
+    return future.result()
+
+
 def load(key: object, compile_code: Callable[[], bytes]) -> Library:
     """The library that ``repr(key)`` identifies, compiled now unless it came with the package or is in the cache."""
     name = _name(key, machine.IDENTITY)
@@ -125,7 +135,6 @@ def load(key: object, compile_code: Callable[[], bytes]) -> Library:
             return code
 
     code = _read(lambda: files("fastfit") / PREBUILT, _name(key, machine.INSTRUCTION_SET)) or _read(_folder, name)
-    # Ctrl-C reaches only the main thread. Inside the compiler it would leave LLVM's objects half owned.
-    code = code or pool().submit(fetch).result()
+    code = code or _uninterrupted(fetch)
     with _lock:
         return Library(code)

@@ -7,18 +7,12 @@ Each operation's rounding error is found exactly and carried beside its value (O
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ..graph.nodes import Node, ancestors
 from ..records.layouts import INPUTS, OBSERVED, SIGMA
-from .lanes import load
+from .lanes import load, lost_in_sum
 from .machine import LANES
 from .model_kernel import BlockRoutine
-
-
-def _lost_in_sum(a: Any, b: Any, total: Any) -> Any:
-    share = total - a
-    return (a - (total - share)) + (b - share)
 
 
 def _error(node: Node, errors: dict[Node, Node]) -> Node:
@@ -27,9 +21,9 @@ def _error(node: Node, errors: dict[Node, Node]) -> Node:
     a, b, *_ = (*node.operands, *node.operands, zero, zero)
     first, second = errors.get(a, zero), errors.get(b, zero)
     if operation == "add":
-        return _lost_in_sum(a, b, node) + (first + second)
+        return lost_in_sum(a, b, node) + (first + second)
     if operation == "subtract":
-        return _lost_in_sum(a, -b, node) + (first - second)
+        return lost_in_sum(a, -b, node) + (first - second)
     if operation in ("multiply", "square"):
         return a.then("fused_multiply_add", b, -node) + (a * second + first * b)
     if operation == "divide":
@@ -60,5 +54,5 @@ def extended_kernel(value: Node, slopes: Sequence[Node]) -> bytes:
             before = load(routine.builder, high)
             total = before + parts[index]
             total.store(high)
-            (load(routine.builder, low) + (_lost_in_sum(before, parts[index], total) + parts[index + 1])).store(low)
+            (load(routine.builder, low) + (lost_in_sum(before, parts[index], total) + parts[index + 1])).store(low)
     return routine.finish()

@@ -16,9 +16,10 @@ from numba.core.imputils import lower_constant
 from numba.extending import NativeValue, intrinsic, models, overload_method, register_model, unbox
 
 from ..graph.trace import is_delicate
-from ..problem.parameters import MAX_PARAMETERS
+from ..records.capacity import MAX_PARAMETERS
 from .lanes import BYTE, DOUBLE, INTEGER
 
+SPAN = 3  # words that describe an array: its address, size and stride
 # Part of the type's name, which makes a user's cache miss when the code below has changed.
 _VERSION = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
 _frozen: list[Any] = []  # Fitters whose address is written into machine code
@@ -108,10 +109,8 @@ def _describe(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
         return absent
     if isinstance(kind, types.Optional):
         optional = context.make_helper(builder, kind, value)
-        present, words = (
-            cgutils.as_bool_bit(builder, optional.valid),
-            _describe(context, builder, kind.type, optional.data),
-        )
+        present = cgutils.as_bool_bit(builder, optional.valid)
+        words = _describe(context, builder, kind.type, optional.data)
         return [builder.select(present, word, other) for word, other in zip(words, absent, strict=True)]
     if isinstance(kind, types.Number):
         slot = cgutils.alloca_once(builder, DOUBLE)
@@ -120,38 +119,38 @@ def _describe(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
     return _span(builder, *_fields(context, builder, kind, value))
 
 
+def _store_span(builder: Any, spans: Any, index: Any, words: list[Any]) -> None:
+    for field, word in enumerate(words):
+        builder.store(word, builder.gep(spans, [builder.add(builder.mul(index, INTEGER(SPAN)), INTEGER(field))]))
+
+
+def _store_predictors(builder: Any, spans: Any, first: int, fields: Any, axis: int) -> Any:
+    """List those of a matrix, along that axis, from span ``first`` on. Returns their number, or 0 if too many."""
+    data, shape, strides = fields
+    count, step = shape.pop(axis), strides.pop(axis)
+    count = builder.select(builder.icmp_signed("<=", count, INTEGER(MAX_PARAMETERS)), count, INTEGER(0))
+    with cgutils.for_range(builder, count) as loop:
+        row = _span(builder, builder.add(data, builder.mul(loop.index, step)), shape, strides)
+        _store_span(builder, spans, builder.add(loop.index, INTEGER(first)), row)
+    return count
+
+
 @intrinsic
 def _solve(typing: Any, fitter: Any, x: Any, y: Any, sigma: Any, params: Any, cov: Any, stats: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         plan = cgutils.create_struct_proxy(fitter)(context, builder, args[0]).plan
-        words = [
-            word
-            for pair in zip(signature.args[2:], args[2:], strict=True)
-            for word in _describe(context, builder, *pair)
-        ]
         matrix = isinstance(x, types.Array) and x.ndim > 1 and fitter.orientation
-        if not matrix:
-            rows = (
-                zip(x, cgutils.unpack_tuple(builder, args[1]), strict=True)
-                if isinstance(x, types.BaseTuple)
-                else [(x, args[1])]
-            )
-            words += [word for pair in rows for word in _describe(context, builder, *pair)]
-        predictors = INTEGER(len(words) // 3 - 5)
-        spans = cgutils.alloca_once(builder, INTEGER, len(words) + (3 * MAX_PARAMETERS if matrix else 0))
-        for index, word in enumerate(words):
-            builder.store(word, builder.gep(spans, [INTEGER(index)]))
+        rows = [] if matrix else [(x, args[1])]
+        if isinstance(x, types.BaseTuple):
+            rows = list(zip(x, cgutils.unpack_tuple(builder, args[1]), strict=True))
+        arrays = [*zip(signature.args[2:], args[2:], strict=True), *rows]
+        spans = cgutils.alloca_once(builder, INTEGER, SPAN * (len(arrays) + (MAX_PARAMETERS if matrix else 0)))
+        for index, (kind, value) in enumerate(arrays):
+            _store_span(builder, spans, INTEGER(index), _describe(context, builder, kind, value))
+        predictors = INTEGER(len(rows))
         if matrix:
-            data, shape, strides = _fields(context, builder, x, args[1])
-            predictors, step = shape.pop(1 - fitter.orientation), strides.pop(1 - fitter.orientation)
-            few = builder.icmp_signed("<=", predictors, INTEGER(MAX_PARAMETERS))
-            predictors = builder.select(few, predictors, INTEGER(0))
-            with cgutils.for_range(builder, predictors) as loop:
-                row = _span(builder, builder.add(data, builder.mul(loop.index, step)), shape, strides)
-                for index, word in enumerate(row, len(words)):
-                    builder.store(
-                        word, builder.gep(spans, [builder.add(builder.mul(loop.index, INTEGER(3)), INTEGER(index))])
-                    )
+            fields = _fields(context, builder, x, args[1])
+            predictors = _store_predictors(builder, spans, len(arrays), fields, 1 - fitter.orientation)
         function = ir.FunctionType(INTEGER, [INTEGER] * 3).as_pointer()
         target = builder.inttoptr(builder.load(builder.inttoptr(plan, INTEGER.as_pointer())), function)
         return builder.call(target, [plan, builder.ptrtoint(spans, INTEGER), predictors])

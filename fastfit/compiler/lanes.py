@@ -107,8 +107,7 @@ class Lanes:
         product = self * factor
         lost = ((a * b - product) + a * (factor - b) + (self - a) * b) + (self - a) * (factor - b)
         total = product + addend
-        share = total - product
-        lost += (product - (total - share)) + (addend - share)
+        lost += lost_in_sum(product, addend, total)
         return (abs(lost) < math.inf).select(total + lost, total)
 
     def each(self, name: str, *others: Lanes) -> Lanes:
@@ -134,6 +133,12 @@ class Lanes:
 
     def store(self, pointer: Any) -> None:
         self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
+
+
+def lost_in_sum(a: Any, b: Any, total: Any) -> Any:
+    """The rounding error of ``total = a + b``, exactly (Knuth's two-sum)."""
+    share = total - a
+    return (a - (total - share)) + (b - share)
 
 
 def totals(values: list[Lanes]) -> Lanes:
@@ -206,6 +211,15 @@ class Variable:
 
     def set(self, lanes: Lanes) -> None:
         self._builder.store(lanes.value, self._slot)
+
+
+def corrected(rare: Lanes, usual: Sequence[Lanes], correct: Callable[[], Sequence[Lanes]]) -> list[Lanes]:
+    """The usual values, but ``correct()`` in the rare lanes. That code runs only if there are any."""
+    results = [Variable(value) for value in usual]
+    with rare.builder.if_then(rare.any(), likely=False):
+        for result, value, other in zip(results, usual, correct(), strict=True):
+            result.set(rare.select(other, value))
+    return [result.get() for result in results]
 
 
 class Routine:

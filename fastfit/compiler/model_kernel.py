@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.nodes import Node, ancestors
+from ..graph.nodes import THRESHOLDS, Node, ancestors
 from ..graph.operations import OPERATIONS
-from ..graph.thresholds import THRESHOLDS
 from ..records.layouts import INPUTS, OBSERVED, Block
 from . import special_math, vector_math
 from .lanes import INTEGER, Lanes, Routine, load, prefetch
@@ -40,10 +39,12 @@ class BlockRoutine(Routine):
             column: self.integer(self._sources, column)
             for column in (OBSERVED, *(INPUTS + node.value for node in self._nodes if node.operation == "input"))
         }
+        self._single = self._hoist(constants, LANES if across else 1)
+        self.use_width(LANES)
 
-        # What is the same at every point is computed once, before the loop, on one lane.
+    def _hoist(self, constants: Any, width: int) -> dict[Node, Lanes]:
+        """Compute what is the same at every point once, before the loop, on that many lanes."""
         single: dict[Node, Lanes] = {}
-        width = LANES if across else 1
         for node in self._nodes:
             if node.operation == "number":
                 single[node] = self.number(node.value, width)
@@ -56,8 +57,7 @@ class BlockRoutine(Routine):
         for node in self._nodes:
             if node.varies and node.operation == "divide" and node.operands[1] in single:
                 self._inverse(single[node.operands[1]])
-        self._single = single
-        self.use_width(LANES)
+        return single
 
     def use_width(self, width: int) -> None:
         """Work on that many points at a time from here on."""
@@ -101,9 +101,8 @@ class BlockRoutine(Routine):
         return operands[0].each(compute, *operands[1:])
 
     def column(self, column: int, point: Any) -> Lanes:
-        if column not in self._addresses:
-            return load(self.builder, self.pointer(self.integer(self._sources, column), point), self._width)
-        return load(self.builder, self.pointer(self._addresses[column], point), self._width)
+        address = self._addresses[column] if column in self._addresses else self.integer(self._sources, column)
+        return load(self.builder, self.pointer(address, point), self._width)
 
     def prefetch(self, point: Any) -> None:
         """Let the same points of the next block travel from memory while these are worked on."""

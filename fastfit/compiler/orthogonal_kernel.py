@@ -76,30 +76,30 @@ class _Points:
         """The shifts to a locally nearest place, and the square of its distance: infinite unless ``wanted``."""
         zero = self.zero
         best, direction = [Variable(shift) for shift in start], [Variable(zero) for _ in start]
-        cost, pace, going = Variable(zero + math.inf), Variable(zero + 1), Variable(wanted.select(1, 0))
+        cost, length, going = Variable(zero + math.inf), Variable(zero + 1), Variable(wanted.select(1, 0))
         # A shift smaller than the rounding of x changes nothing.
         pairs = zip(self.places.values(), self.errors, strict=True)
-        grains = [(error > 0).select(4e-16 * x / error, 0) for x, error in pairs]
-        least = _dot(grains, grains) + 1e-18
+        resolutions = [(error > 0).select(4e-16 * x / error, 0) for x, error in pairs]
+        least = _dot(resolutions, resolutions) + 1e-18
         with self.routine.loop(INTEGER(MOST_SLIDES)):
             old, active = [each.get() for each in direction], going.get().differs(0)
-            foot = self.foot([step.fma(pace.get(), base.get()) for step, base in zip(old, best, strict=True)])
+            foot = self.foot([step.fma(length.get(), base.get()) for step, base in zip(old, best, strict=True)])
             pull = foot.offset / (_dot(foot.tilts, foot.tilts) + 1)
             new = [tilt * pull - shift for tilt, shift in zip(foot.tilts, foot.shifts, strict=True)]
             # Gauss-Newton steps, with their length corrected by the secant rule, and cut back if they fail.
             better = active & (foot.square <= cost.get() * (1 + 1e-10) + 1e-20)
-            secant = pace.get() * _dot(old, old) / (_dot(old, old) - _dot(old, new))
+            secant = length.get() * _dot(old, old) / (_dot(old, old) - _dot(old, new))
             secant = (secant > 0).select(secant, 1)
-            most = (pace.get() < 0.1).select(pace.get(), 10)  # a slide toward the end of a curve must stay cautious
+            most = (length.get() < 0.1).select(length.get(), 10)  # a slide toward the end of a curve must stay cautious
             secant = (secant < most).select(secant, most)
-            pace.set(better.select(secant, active.select(0.25 * pace.get(), pace.get())))
+            length.set(better.select(secant, active.select(0.25 * length.get(), length.get())))
             _update(better, [cost, *best, *direction], [foot.square, *foot.shifts, *new])
-            steps = [each.get() * pace.get() for each in direction]
+            steps = [each.get() * length.get() for each in direction]
             going.set((_dot(steps, steps) > least).select(going.get(), 0))
             self.leave_unless(going.get().differs(0), self.routine.after)
         return [each.get() for each in best], cost.get()
 
-    def is_doubtful(self, shifts: list[Lanes], reach: Lanes) -> Lanes:
+    def may_be_nearer(self, shifts: list[Lanes], reach: Lanes) -> Lanes:
         """Whether a nearer place may exist: this one is far, or the curve bends within the same distance."""
         tilts, plain = self.foot(shifts).tilts, reach <= 3
         for side in (reach, -reach):
@@ -112,13 +112,13 @@ class _Points:
         routine, zero, axes = self.routine, self.zero, len(self.errors)
         shifts, square = self.slide([zero] * axes, self.weight.differs(0))
         reach = (square < REACH * REACH).select(square.intrinsic("sqrt"), REACH)
-        doubtful, best, lowest = self.is_doubtful(shifts, reach), [Variable(each) for each in shifts], Variable(square)
-        turn = Variable(zero)
+        ambiguous = self.may_be_nearer(shifts, reach)
+        best, lowest, turn = [Variable(each) for each in shifts], Variable(square), Variable(zero)
         with routine.loop(INTEGER(2 * RESTARTS * axes)):
-            self.leave_unless(doubtful, routine.after)
+            self.leave_unless(ambiguous, routine.after)
             axis = ((turn.get() + 0.5) / (2 * RESTARTS)).intrinsic("floor")
             shift = ((turn.get() + 0.5) / RESTARTS - 2 * axis - 1) * reach
-            shifts, square = self.slide([axis.equals(k).select(shift, 0) for k in range(axes)], doubtful)
+            shifts, square = self.slide([axis.equals(k).select(shift, 0) for k in range(axes)], ambiguous)
             _update(square < lowest.get() * (1 - 1e-9), [lowest, *best], [square, *shifts])
             turn.set(turn.get() + 1)
         return [each.get() for each in best]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from . import coefficients
-from .lanes import Lanes, Variable
+from .lanes import Lanes, corrected
 from .vector_math import clamp, cos, exact_product, exp, log, polynomial, rint, sin
 
 Pair = tuple[Lanes, Lanes]  # a complex number
@@ -69,41 +70,26 @@ def _upper_faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
     return [(real < 0).select(0, real), u[1].fma(edge, value[1]), slope[1] * -2, slope[0] * 2]
 
 
-def faddeeva(x: Lanes, y: Lanes) -> list[Lanes]:
-    """The real and imaginary parts of w(z) = exp(-z²) erfc(-iz), and then of w'(z). The error is relative to |w|."""
-    known = x.derived
-    if (key := ("faddeeva", y)) not in known:
-        below = y < 0
-        parts = _upper_faddeeva(below.select(-x, x), abs(y))
-        results = [Variable(part) for part in parts]
-        with x.builder.if_then((y <= 0).any(), likely=False):  # w(z) = 2 exp(-z²) - w(-z)
-            size = exp((y - x) * (y + x))
-            x = size.equals(0).select(0, x)  # no angle matters, and it may be infinite
-            angle = x * y * -2
-            bell = (size * cos(angle) * 2, size * sin(angle) * 2)
-            rise = _times((x * -2, y * -2), bell)
-            mirrored = (bell[0] - parts[0], bell[1] - parts[1], rise[0] + parts[2], rise[1] + parts[3])
-            parts[0] = y.equals(0).select(size, parts[0])
-            for result, part, other in zip(results, parts, mirrored, strict=True):
-                result.set(below.select(other, part))
-        known[key] = [result.get() for result in results]
-    return list(known[key])
+def _reflected_faddeeva(x: Lanes, y: Lanes, upper: list[Lanes]) -> list[Lanes]:
+    """For y ≤ 0, by w(z) = 2 exp(-z²) - w(-z). On the real axis, the real part is exp(-x²) to every digit."""
+    size = exp((y - x) * (y + x))
+    x = size.equals(0).select(0, x)  # no angle matters, and it may be infinite
+    angle = x * y * -2
+    bell = (size * cos(angle) * 2, size * sin(angle) * 2)
+    rise = _times((x * -2, y * -2), bell)
+    below = (bell[0] - upper[0], bell[1] - upper[1], rise[0] + upper[2], rise[1] + upper[3])
+    return [(y < 0).select(value, on_axis) for value, on_axis in zip(below, (size, *upper[1:]), strict=True)]
 
 
-def wofz_real(x: Lanes, y: Lanes) -> Lanes:
-    return faddeeva(x, y)[0]
+def _faddeeva(part: int, x: Lanes, y: Lanes) -> Lanes:
+    """The real or imaginary part of w(z) = exp(-z²) erfc(-iz), or else of w'(z). The error is relative to |w|."""
+    if (key := ("faddeeva", y)) not in x.derived:
+        upper = _upper_faddeeva((y < 0).select(-x, x), abs(y))
+        x.derived[key] = corrected(y <= 0, upper, lambda: _reflected_faddeeva(x, y, upper))
+    return x.derived[key][part]
 
 
-def wofz_imag(x: Lanes, y: Lanes) -> Lanes:
-    return faddeeva(x, y)[1]
-
-
-def wofz_slope_real(x: Lanes, y: Lanes) -> Lanes:
-    return faddeeva(x, y)[2]
-
-
-def wofz_slope_imag(x: Lanes, y: Lanes) -> Lanes:
-    return faddeeva(x, y)[3]
+wofz_real, wofz_imag, wofz_slope_real, wofz_slope_imag = (partial(_faddeeva, part) for part in range(4))
 
 
 def bessel_j0(x: Lanes) -> Lanes:

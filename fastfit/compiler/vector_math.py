@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 from . import coefficients
-from .lanes import Lanes, Variable
+from .lanes import Lanes, corrected
 
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 ROUNDER = 1.5 * 2.0**52
@@ -151,26 +151,22 @@ def power(x: Lanes, y: Lanes) -> Lanes:
     scale = (exponent << 52).floats()
     result = excess.fma(scale, scale)
     precise = (abs(product) < 700) & (abs(y * tail) < 0.1) & (size < math.inf)
-    settled, logarithm = Variable(result), Variable(high)
-    with x.builder.if_then((~(precise & (x >= SMALLEST_NORMAL))).any(), likely=False):
+
+    def special_cases() -> list[Lanes]:
         # Bases that are zero or negative come in runs, as before an onset. The rest are rare, and go to the C library.
         undefined = floor(y).differs(y) & (x < 0) & (x > -math.inf)
         extreme = (x.bits().equals(0) | x.equals(math.inf)) & (abs(y) > 0)
-        odd = floor(y * 0.5).differs(y * 0.5)
-        result = extreme.select(
-            ((y > 0) ^ (x > 0)).select(0, math.inf), odd.select(result.intrinsic("copysign", x), result)
-        )
-        settled.set(undefined.select(math.nan, result))
-        logarithm.set(_log_limits(x, high))
+        signed = floor(y * 0.5).differs(y * 0.5).select(result.intrinsic("copysign", x), result)
+        value = undefined.select(math.nan, extreme.select(((y > 0) ^ (x > 0)).select(0, math.inf), signed))
         rare = ~(undefined | extreme | (precise & (size >= SMALLEST_NORMAL)))
-        with x.builder.if_then(rare.any(), likely=False):
-            settled.set(rare.select(x.each("pow", y), settled.get()))
-            logarithm.set(rare.select(x.each("log"), logarithm.get()))
-    x.derived.setdefault("log", logarithm.get())
-    return settled.get()
+        return corrected(rare, [value, _log_limits(x, high)], lambda: [x.each("pow", y), x.each("log")])
+
+    value, logarithm = corrected(~(precise & (x >= SMALLEST_NORMAL)), [result, high], special_cases)
+    x.derived.setdefault("log", logarithm)
+    return value
 
 
-def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
+def _sin_cos(x: Lanes) -> list[Lanes]:
     if "sin_cos" in x.derived:
         return x.derived["sin_cos"]
     shifted = x.fma(2 / math.pi, ROUNDER)
@@ -184,16 +180,12 @@ def _sin_cos(x: Lanes) -> tuple[Lanes, Lanes]:
     cosine = z.fma(z.fma(polynomial(z, coefficients.COS), -0.5), -(rough * low)) + 1
     quadrant = shifted.bits()
     swap = (quadrant << 63) < 0
-    results = [
-        Variable((swap.select(cosine, sine).bits() ^ ((quadrant << 62) & SIGN)).floats()),
-        Variable((swap.select(sine, cosine).bits() ^ (((quadrant + 1) << 62) & SIGN)).floats()),
+    usual = [
+        (swap.select(cosine, sine).bits() ^ ((quadrant << 62) & SIGN)).floats(),
+        (swap.select(sine, cosine).bits() ^ (((quadrant + 1) << 62) & SIGN)).floats(),
     ]
     # Three pieces of π/2 cannot reduce a huge argument; the C library carries a thousand bits.
-    huge = abs(x) > 2.0**40
-    with x.builder.if_then(huge.any(), likely=False):
-        for result, name in zip(results, ("sin", "cos"), strict=True):
-            result.set(huge.select(x.each(name), result.get()))
-    x.derived["sin_cos"] = (results[0].get(), results[1].get())
+    x.derived["sin_cos"] = corrected(abs(x) > 2.0**40, usual, lambda: [x.each("sin"), x.each("cos")])
     return x.derived["sin_cos"]
 
 

@@ -32,6 +32,16 @@ def new_table(count: int, points: int) -> np.ndarray:
     return np.zeros((count + 1, -(-points // LANES) * LANES))[:, :points]
 
 
+def _judge_step(effect: float, bow: float, blur: float) -> tuple[float, float]:
+    """The relative error of a parabola's slope, and the factor on its step that would minimise that.
+
+    The arguments are the sizes, over that step, of its linear term, its quadratic term and the rounding.
+    """
+    error = min(blur / effect + bow / effect * bow / effect / 6, 1.0) if effect else 1.0
+    lost, bow = effect + bow <= 10 * blur, max(bow, blur)
+    return error, 1e6 if lost else max((3 * blur / bow * effect / bow) ** (1 / 3), 1e-4)
+
+
 class Differences:
     """The steps of one fit, into one `new_table`. ``precision`` is the relative error of the values.
 
@@ -110,15 +120,14 @@ class Differences:
                 slope, bend, step = found
                 effect, bow = (math.sqrt(squares(row[used])) for row in (slope * step, bend * step * step))
                 blur = rounding + self.precision * effect
-                error = min(blur / effect + bow / effect * bow / effect / 6, 1.0) if effect else 1.0
+                error, growth = _judge_step(effect, bow, blur)
                 if best < 1e-3 and step > self.reach[j] and squares((slope - table[j])[used]) ** 0.5 > 30 * best * size:
                     break  # an odd function looks straight at any step
                 if error < best:
                     best, size, table[j] = error, effect / step, slope if error < USELESS else 0.0
                     if error < USELESS:
                         self.reach[j], self.steps[j] = step, step * math.sqrt(blur / max(bow, blur**0.5 * effect**0.5))
-                lost, bow = effect + bow <= 10 * blur, max(bow, blur)
-                ideal = step * (1e6 if lost else max((3 * blur / bow * effect / bow) ** (1 / 3), 1e-4))
+                ideal = step * growth
             ideal = max(min(ideal, most), least)
             if step / 8 < ideal < 8 * step or best < 1e3 * self.precision:
                 break

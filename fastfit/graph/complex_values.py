@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .methods import NUMBERS, TRACERS
-from .tracer import MAX_WHOLE_EXPONENT, Field, Tape
+from .traced_values import MAX_WHOLE_EXPONENT, NUMBERS, TRACED, Field, Recorder
 
-# The real and the imaginary part: tracers, arrays or numbers. Parts that are zero are computed with like any
+# The real and the imaginary part: traced values, arrays or numbers. Parts that are zero are computed with like any
 # others, in NumPy's order of operations, because the sign of a zero chooses the side of a branch cut.
 Pair = tuple[Any, Any]
 
@@ -80,7 +79,7 @@ def _tanh(z: Pair) -> Pair:
 
 
 def _faddeeva(z: Pair) -> Pair:
-    tape = next(part.tape for part in z if type(part) in TRACERS)
+    tape = next(part.tape for part in z if type(part) in TRACED)
     return tape.apply("wofz_real", *z), tape.apply("wofz_imag", *z)
 
 
@@ -115,30 +114,30 @@ RULES: dict[str, Callable[..., Any]] = {
 def _pair(value: Any) -> Pair:
     if type(value) is ComplexValue:
         return value.parts
-    if type(value) in TRACERS or type(value) in NUMBERS:
+    if type(value) in TRACED or type(value) in NUMBERS:
         return value, 0.0
     value = value if type(value) is complex else np.asanyarray(value)[()]
     return value.real, value.imag if np.iscomplexobj(value) else 0.0
 
 
-def apply(tape: Tape, operation: str, *values: Any) -> Any:
+def apply(tape: Recorder, operation: str, *values: Any) -> Any:
     """An operation of which an operand is complex."""
     if operation not in RULES:
         tape.refuse(f"it calls {operation} on a complex value")
     pairs = [_pair(value) for value in values]
-    extent = next((part.extent for pair in pairs for part in pair if type(part) in TRACERS and part.extent), ())
+    extent = next((part.extent for pair in pairs for part in pair if type(part) in TRACED and part.extent), ())
     with np.errstate(all="ignore"):
         result = RULES[operation](*pairs)
 
     def own(part: Any) -> Any:
-        """A new tracer, since the model may change an operand in place."""
+        """A new traced value, since the model may change an operand in place."""
         part = tape.lift(part)
         return tape.view(part.index, part.extent or extent)
 
     if type(result) is not tuple:
         return own(result)
-    parts = [part.astype(float) if type(part) in (*TRACERS, np.ndarray) else part for part in result]
-    if not any(type(part) in TRACERS and (part.extent or not extent) for part in parts):
+    parts = [part.astype(float) if type(part) in (*TRACED, np.ndarray) else part for part in result]
+    if not any(type(part) in TRACED and (part.extent or not extent) for part in parts):
         parts[0] = own(parts[0])
     return ComplexValue(tape, (parts[0], parts[1]))
 
@@ -155,7 +154,7 @@ def _in_place(operation: str) -> Callable[..., Any]:
         if not self.extent:
             return result
         self.parts = tuple(
-            old.become(self.tape.lift(new)) if type(old) is Field and old.extent == result.extent else new
+            old.overwrite(self.tape.lift(new)) if type(old) is Field and old.extent == result.extent else new
             for old, new in zip(self.parts, result.parts, strict=True)
         )
         return self
@@ -164,12 +163,12 @@ def _in_place(operation: str) -> Callable[..., Any]:
 
 
 class ComplexValue:
-    """A complex value in the model. At least one of its parts is a tracer."""
+    """A complex value in the model. At least one of its parts is a traced value."""
 
     __array_priority__ = __pandas_priority__ = 5000
     dtype = np.dtype(complex)
 
-    def __init__(self, tape: Tape, parts: Pair) -> None:
+    def __init__(self, tape: Recorder, parts: Pair) -> None:
         self.tape = tape
         self.parts: Any = parts
 

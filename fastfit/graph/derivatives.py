@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .nodes import Node, ancestors
+from .nodes import Graph, Node, ancestors
 from .operations import OPERATIONS
 
 # Through these alone, a derivative is finite wherever the value is.
-TAME = ("add", "subtract", "multiply", "negative", "square")
+ALWAYS_FINITE = ("add", "subtract", "multiply", "negative", "square")
 
 
 class Path(NamedTuple):
@@ -17,7 +17,7 @@ class Path(NamedTuple):
 
     common: Node  # the factors that are the same at every point
     varying: Node
-    tame: bool
+    finite: bool
 
     def product(self) -> Node:
         """The path's share of the derivative.
@@ -28,39 +28,39 @@ class Path(NamedTuple):
         each path before any sum keeps the other paths of the same parameter.
         """
         value = self.common * self.varying
-        return value if self.tame else value.then("finite_part")
+        return value if self.finite else value.then("finite_part")
+
+    def through(self, operation: str, partial: Any) -> Path:
+        """Extended by one partial derivative of an operation."""
+        common, varying, finite = self
+        for factor in partial if isinstance(partial, tuple) else (partial,):
+            if isinstance(factor, Node) and factor.varies:
+                varying = varying * factor
+            else:
+                common = common * factor
+        return Path(common, varying, finite and operation in ALWAYS_FINITE)
+
+
+def _total(paths: list[Path], graph: Graph) -> Node:
+    terms = [path.product() for path in paths] or [graph.leaf("number", 0.0)]
+    return sum(terms[1:], terms[0])
 
 
 def gradient(output: Node, leaves: Sequence[Node]) -> list[Node]:
     """The derivative of ``output`` by each leaf."""
-    graph = output.graph
+    graph, nodes = output.graph, ancestors([output])
     one = graph.leaf("number", 1.0)
-    nodes = ancestors([output])
-    active = set(leaves)
+    arriving: dict[Node, list[Path]] = {leaf: [] for leaf in leaves}  # for each node that depends on the leaves
     for node in nodes:
-        if not active.isdisjoint(node.operands):
-            active.add(node)
-
-    def total(paths: list[Path]) -> Node:
-        terms = [path.product() for path in paths] or [graph.leaf("number", 0.0)]
-        return sum(terms[1:], terms[0])
-
-    arriving: dict[Node, list[Path]] = {node: [] for node in (*nodes, *leaves)}
-    arriving[output].append(Path(one, one, True))
+        if not arriving.keys().isdisjoint(node.operands):
+            arriving[node] = []
+    arriving.get(output, []).append(Path(one, one, True))
     for node in reversed(nodes):
-        paths = arriving[node]
-        rule = OPERATIONS[node.operation].partials if node.operands else None
-        if not paths or rule is None or node not in active:
+        paths = arriving.get(node)
+        if not (paths and node.operands and (rule := OPERATIONS[node.operation].partials)):
             continue
-        path = paths[0] if len(paths) == 1 else Path(one, total(paths), all(each.tame for each in paths))
+        path = paths[0] if len(paths) == 1 else Path(one, _total(paths, graph), all(each.finite for each in paths))
         for operand, partial in zip(node.operands, rule(node, *node.operands), strict=True):
-            if partial is None or operand not in active:
-                continue
-            common, varying, tame = path
-            for factor in partial if isinstance(partial, tuple) else (partial,):
-                if isinstance(factor, Node) and factor.varies:
-                    varying = varying * factor
-                else:
-                    common = common * factor
-            arriving[operand].append(Path(common, varying, tame and node.operation in TAME))
-    return [total(arriving[leaf]) for leaf in leaves]
+            if partial is not None and operand in arriving:
+                arriving[operand].append(path.through(node.operation, partial))
+    return [_total(arriving[leaf], graph) for leaf in leaves]

@@ -10,48 +10,26 @@ from typing import Any
 import numpy as np
 
 from . import complex_values
-from .dtypes import BOOL, REAL, dtype_of
+from .dtypes import REAL, dtype_of
 from .joins import join
-from .methods import NUMBERS, TRACERS
-from .operations import OPERATIONS
-from .tracer import COMPLEX, FUNCTIONS, PRIMITIVES, UFUNCS, UNARY, Tape, Tracer, complete_methods
+from .operations import PRIMITIVES
+from .traced_values import NUMBERS, TRACED, Recorder, Traced
 
-TESTS = ("less", "less_equal", "equal", "not_equal", "logical_and", "logical_or")
-
-
-def _primitive(name: str) -> Callable[..., Tracer]:
-    def rule(tape: Tape, *operands: Any) -> Tracer:
-        if len(operands) == 1:
-            return tape.record((name, operands[0].index), operands[0].extent)
-        return tape.apply(name, *operands)
-
-    return rule
+POWERS = ("power", "float_power")
 
 
-def _formula(function: Callable[..., Any]) -> Callable[..., Tracer]:
-    return lambda tape, *operands: function(*map(tape.lift, operands))
-
-
-def _power(tape: Tape, base: Any, exponent: Any) -> Tracer:
-    if type(base) in TRACERS:
+def power(tape: Recorder, base: Any, exponent: Any) -> Traced:
+    """Unlike a formula, it sees which operand is a plain number."""
+    if type(base) in TRACED:
         return base**exponent
     is_number = type(base) in NUMBERS or isinstance(base, np.integer | np.floating)
-    if type(exponent) in TRACERS and is_number and 0 < base < math.inf and base != 1:
+    if type(exponent) in TRACED and is_number and 0 < base < math.inf and base != 1:
         return tape.apply("quick_power", tape.apply("exp", exponent * math.log(base)), base, exponent)
     return tape.apply("power", base, exponent)
 
 
-def _logarithm(base: int) -> Callable[[Tracer], Tracer]:
+def _logarithm(base: int) -> Callable[[Traced], Traced]:
     return lambda a: a.tape.apply(f"quick_log{base}", np.log(a) / math.log(base), a)
-
-
-def _test(name: str) -> Callable[..., Tracer]:
-    def rule(tape: Tape, *operands: Any) -> Tracer:
-        result = tape.apply(name, *operands)
-        tape.dtypes[result.index] = BOOL
-        return result
-
-    return rule
 
 
 def _floor_divide(a: Any, b: Any) -> Any:
@@ -83,6 +61,7 @@ def _voigt(x: Any, sigma: Any, gamma: Any) -> Any:
     return x.tape.apply("wofz_real", x / width, gamma / width) / (math.sqrt(math.pi) * width)
 
 
+# Ufuncs that are no primitive, by name. Their operands are all traced.
 FORMULAS: dict[str, Callable[..., Any]] = {
     "positive": lambda a: a.copy(),
     "conjugate": lambda a: a.copy(),
@@ -122,23 +101,17 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "lgamma": lambda a: a.tape.apply("gammaln", a),
     "xlogy": lambda a, b: np.where((a == 0) & (b == b), 0.0, a * np.log(b)),
 }
-UFUNCS.update({name: _primitive(name) for name in OPERATIONS})
-UFUNCS.update({name: _formula(function) for name, function in FORMULAS.items()})
-UFUNCS.update({name: _test(name) for name in TESTS}, power=_power, float_power=_power)
-PRIMITIVES.update(OPERATIONS.keys() - FORMULAS.keys() - {"power", "float_power"})
-UNARY.update({getattr(np, name): name for name in PRIMITIVES if getattr(getattr(np, name, None), "nin", 0) == 1})
-COMPLEX.update(dict.fromkeys(complex_values.COMPLEX_TYPES, complex_values.apply))
-complete_methods()
+UFUNCS = PRIMITIVES | {*FORMULAS, *POWERS}  # all that can be traced
 
 
-def _clip(tape: Tape, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(tape: Recorder, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     for operation, limit in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         if limit is not None:
             a = tape.call(operation, a, limit)
     return a.copy()
 
 
-def _full_like(tape: Tape, a: Tracer, fill_value: Any, dtype: Any = None) -> Any:
+def _full_like(tape: Recorder, a: Traced, fill_value: Any, dtype: Any = None) -> Any:
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if dtype == np.complex128:
         return _full_like(tape, a, 0.0, REAL) + complex(fill_value)
@@ -148,18 +121,18 @@ def _full_like(tape: Tape, a: Tracer, fill_value: Any, dtype: Any = None) -> Any
     return tape.view(filled.index, a.extent) if a.extent else filled
 
 
-def _at_least_1d(tape: Tape, a: Tracer) -> Tracer:
+def _at_least_1d(tape: Recorder, a: Traced) -> Traced:
     tape.doubtful |= not a.extent  # a number stands for an array of one, which could be changed in place
     return a
 
 
-def _select(tape: Tape, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _select(tape: Recorder, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = tape.choose(condition, choice, default)
     return default
 
 
-def _piecewise(tape: Tape, x: Any, condlist: Any, funclist: Any, *args: Any, **keywords: Any) -> Any:
+def _piecewise(tape: Recorder, x: Any, condlist: Any, funclist: Any, *args: Any, **keywords: Any) -> Any:
     conditions = list(condlist) if type(condlist) in (list, tuple) else [condlist]
     if dtype_of(x) != REAL:
         tape.refuse("it calls piecewise on whole numbers")
@@ -169,13 +142,14 @@ def _piecewise(tape: Tape, x: Any, condlist: Any, funclist: Any, *args: Any, **k
     return _select(tape, conditions[::-1], pieces[::-1], default).astype(REAL, False)  # the last true condition wins
 
 
-def _polyval(tape: Tape, p: Any, x: Any) -> Any:
+def _polyval(tape: Recorder, p: Any, x: Any) -> Any:
     x = tape.lift(x)
     return reduce(lambda total, coefficient: total * x + coefficient, p, _full_like(tape, x, 0.0))
 
 
-FUNCTIONS.update(
-    where=Tape.choose,
+# NumPy's other functions, by name. Each takes the tape, and then the arguments as the model passed them.
+FUNCTIONS: dict[str, Callable[..., Any]] = dict(
+    where=lambda tape, condition, x, y: tape.choose(condition, x, y),
     concatenate=join,
     hstack=join,
     append=lambda tape, arr, values: join(tape, (arr, values)),

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from .tracer import Tape, Tracer
+from .traced_values import Recorder, Traced
 
 MOST_PIECES = 16  # the work and the memory grow with the square of their number
 
 
-def _length(tape: Tape, piece: Tracer) -> int:
+def _length(tape: Recorder, piece: Traced) -> int:
     if len(piece.extent) > 1 or tape.grid:
         tape.refuse("it joins arrays of several dimensions, or selections of the points")
     return int(piece.extent[0]) if piece.extent else 1
 
 
-def _repeat(tape: Tape, pieces: list[Tracer], lengths: list[int], length: int) -> dict[int, int]:
+def _repeat(tape: Recorder, pieces: list[Traced], lengths: list[int], length: int) -> dict[int, int]:
     """Record the pieces of one length again, over all the points. Returns the new index of each old one."""
-    count, extent, moved = tape.next - len(tape.steps), (sum(lengths),), dict[int, int]()
+    count, extent, moved = tape.parameters, (sum(lengths),), dict[int, int]()
     for index in sorted(tape.sources(*(piece.index for piece in pieces if piece.extent == (length,)))):
         operation, *operands = tape.steps[index - count] if index >= count else ("",)
         if operation == "input":
@@ -34,7 +34,7 @@ def _repeat(tape: Tape, pieces: list[Tracer], lengths: list[int], length: int) -
     return moved
 
 
-def join(tape: Tape, arrays: Any, axis: Any = 0) -> Tracer:
+def join(tape: Recorder, arrays: Any, axis: Any = 0) -> Traced:
     if axis not in (0, -1, None) or type(arrays) not in (tuple, list) or len(arrays) > MOST_PIECES:
         tape.refuse(f"it joins more than {MOST_PIECES} arrays, or joins them along another axis")
     if any(predictor is not None for _, predictor in tape.inputs):
@@ -43,10 +43,8 @@ def join(tape: Tape, arrays: Any, axis: Any = 0) -> Tracer:
     if any(piece.index in tape.dtypes for piece in pieces):
         tape.refuse("it joins masks or whole numbers")
     lengths = [_length(tape, piece) for piece in pieces]
-    extent, moved = (
-        (sum(lengths),),
-        {length: _repeat(tape, pieces, lengths, length) for length in dict.fromkeys(lengths)},
-    )
+    extent = (sum(lengths),)
+    moved = {length: _repeat(tape, pieces, lengths, length) for length in dict.fromkeys(lengths)}
     whole, *others = (
         tape.view(moved[length].get(piece.index, piece.index), extent)
         for piece, length in zip(pieces, lengths, strict=True)
@@ -54,4 +52,4 @@ def join(tape: Tape, arrays: Any, axis: Any = 0) -> Tracer:
     numbers = tape.input(np.arange(len(pieces), dtype=float).repeat(lengths), None, extent)
     for number, piece in enumerate(others, 1):
         whole = tape.apply("where", numbers == number, piece, whole)
-    return whole  # type: ignore[no-any-return]
+    return whole

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from .complex_values import ComplexValue
-from .methods import TRACERS
 from .nodes import Graph, Node, Recipe, ancestors
 from .operations import numpy_function
-from .stack import Stack
+from .traced_values import TRACED, Stack
 from .tracer import Tape
 
 BUNDLES = (tuple, ComplexValue, Stack)  # which are replaced whole
@@ -31,17 +30,17 @@ def value_by_numpy(recipe: Recipe, params: Any, constants: list[float], inputs: 
     return values[output]
 
 
-def _evaluate(tape: Tape, tracer: Any, params: Any) -> Any:
+def _evaluate(tape: Tape, traced: Any, params: Any) -> Any:
     """What the model would have computed in its place."""
-    recipe, inputs = Recipe(len(params), tuple(tape.steps), tracer.index), [array for array, _ in tape.inputs]
-    value, extent = np.array(value_by_numpy(recipe, params, tape.constants, inputs), tracer.dtype), tracer.extent
+    recipe, inputs = Recipe(len(params), tuple(tape.steps), traced.index), [array for array, _ in tape.inputs]
+    value, extent = np.array(value_by_numpy(recipe, params, tape.constants, inputs), traced.dtype), traced.extent
     if not extent or extent[0] == "selected":
         return value[()]
     return value.reshape(extent) if value.size == np.prod(extent) else np.broadcast_to(value, extent).copy()
 
 
 def _numbers(tape: Tape, value: Any, params: Any) -> Any:
-    if type(value) in TRACERS:
+    if type(value) in TRACED:
         return _evaluate(tape, value, params) if value.tape is tape else value
     if type(value) is ComplexValue:
         real, imaginary = _numbers(tape, value.parts, params)
@@ -86,13 +85,13 @@ def collect_young() -> None:
 def replace_leftovers(tape: Tape, params: Any) -> None:
     """Leave the model as a real call with these parameters would. This reads the whole heap, in some milliseconds."""
     _replace_all(tape, params, [])
-    if any(type(each) in TRACERS for each in gc.get_referrers(tape)):
+    if any(type(each) in TRACED for each in gc.get_referrers(tape)):
         _replace_all(tape, params, _arrays_of_objects())
 
 
 def _replace_all(tape: Tape, params: Any, holders: list[Any]) -> None:
     found: list[Any] = []
-    latest = [each for each in gc.get_referrers(tape) if type(each) in (*TRACERS, *BUNDLES[1:])]
+    latest = [each for each in gc.get_referrers(tape) if type(each) in (*TRACED, *BUNDLES[1:])]
     while latest:
         found += latest
         known, referrers = set(map(id, found)), gc.get_referrers(*latest)

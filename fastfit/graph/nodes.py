@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .thresholds import STOOD_FOR, under_thresholds
-
 LEAVES = ("parameter", "constant", "input", "number")
+
+# Under a threshold, the last bit of a value decides the result.
+ROUNDINGS = frozenset({"floor", "rint", "remainder"})
+THRESHOLDS = frozenset({*ROUNDINGS, "less", "less_equal", "equal", "not_equal"})
+
+# A quick formula is recorded with the function that it stands for: the step's operands are the formula's
+# result, and then the function's. Under a threshold the graph takes the function, which is exact where NumPy is.
+EXACT_FORMS = {"quick_log10": "log10", "quick_log2": "log2", "quick_power": "float_power"}
 
 
 class Recipe(NamedTuple):
@@ -21,6 +27,21 @@ class Recipe(NamedTuple):
     parameters: int
     steps: tuple[tuple[Any, ...], ...]
     output: int
+
+
+def sources(steps: Sequence[tuple[Any, ...]], count: int, indices: Iterable[int]) -> set[int]:
+    """These values of a recipe with ``count`` parameters, and all that they are computed from."""
+    found = set(indices)
+    for index in range(max(found, default=0), count - 1, -1):
+        if index in found and steps[index - count][0] not in LEAVES:
+            found.update(steps[index - count][1:])
+    return found
+
+
+def _under_thresholds(recipe: Recipe) -> set[int]:
+    """The values that reach a threshold. The test for NaN, ``a != a``, is none."""
+    tested = (operands for name, *operands in recipe.steps if name in THRESHOLDS and operands[:1] != operands[1:])
+    return sources(recipe.steps, recipe.parameters, (index for operands in tested for index in operands))
 
 
 def _binary(operation: str, reflected: bool = False) -> Callable[[Node, Any], Node]:
@@ -63,7 +84,7 @@ class Graph:
     def __init__(self, recipe: Recipe) -> None:
         self.nodes: dict[tuple[Any, ...], Node] = {}
         self.parameters = [self.leaf("parameter", index) for index in range(recipe.parameters)]
-        built, decisive = list(self.parameters), under_thresholds(recipe.steps, recipe.parameters)
+        built, decisive = list(self.parameters), _under_thresholds(recipe)
 
         def operand(index: int) -> Node:
             return built[index] if index >= 0 else self.leaf("constant", ~index)
@@ -77,8 +98,8 @@ class Graph:
             # The C library's power is slow, and a value that moves with a parameter is not at a threshold for long.
             if operation.endswith("power") and any(node.varies for node in operands):
                 exact = exact and not any(node.parameters for node in operands)
-            if operation in STOOD_FOR:
-                built.append(self.apply(STOOD_FOR[operation], *operands[1:]) if exact else operands[0])
+            if operation in EXACT_FORMS:
+                built.append(self.apply(EXACT_FORMS[operation], *operands[1:]) if exact else operands[0])
             else:
                 built.append(self.apply("float_power" if exact and operation == "power" else operation, *operands))
         self.output = operand(recipe.output)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .nodes import Node
+from .nodes import EXACT_FORMS, Node
 
 TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
+EVEN, ODD = 1, -1
 
 
 class Operation(NamedTuple):
@@ -23,6 +24,8 @@ class Operation(NamedTuple):
     partials: Callable[..., tuple[Any, ...]] | None
     # What a function adds to the work on a point, in units of about two multiplications with their derivatives.
     effort: int = 0
+    # EVEN or ODD, if it is so in each operand. It shows which signs of parameters cannot be told apart.
+    parity: int = 0
 
 
 def _power(result: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
@@ -53,12 +56,12 @@ OPERATIONS: dict[str, Operation] = {
     "multiply": Operation(lambda a, b: a * b, lambda f, a, b: (b, a)),
     # A tuple is a product kept in factors, so that those common to all points are multiplied once.
     "divide": Operation(lambda a, b: a / b, lambda f, a, b: (1 / b, (-1, 1 / b, f))),
-    "negative": Operation(lambda a: -a, lambda f, a: (-1,)),
-    "square": Operation(lambda a: a * a, lambda f, a: ((2, a),)),
+    "negative": Operation(lambda a: -a, lambda f, a: (-1,), parity=ODD),
+    "square": Operation(lambda a: a * a, lambda f, a: ((2, a),), parity=EVEN),
     "power": Operation("power", _power, 6),
     "sqrt": Operation("sqrt", lambda f, a: ((0.5, 1 / f),)),
-    "cbrt": Operation("cbrt", lambda f, a: ((1 / 3, 1 / (f * f)),), 40),
-    "hypot": Operation("hypot", lambda f, a, b: (a / f, b / f)),
+    "cbrt": Operation("cbrt", lambda f, a: ((1 / 3, 1 / (f * f)),), 40, ODD),
+    "hypot": Operation("hypot", lambda f, a, b: (a / f, b / f), parity=EVEN),
     "exp": Operation("exp", lambda f, a: (f,), 2),
     "expm1": Operation("expm1", lambda f, a: (a.then("exp"),), 2),
     "log": Operation("log", lambda f, a: (1 / a,), 3),
@@ -67,21 +70,21 @@ OPERATIONS: dict[str, Operation] = {
     "log10": Operation("log10", lambda f, a: ((1 / math.log(10), 1 / a),), 5),
     "float_power": Operation("pow", _power, 40),
     "log1p": Operation("log1p", lambda f, a: (1 / (1 + a),), 4),
-    "sin": Operation("sin", lambda f, a: (a.then("cos"),), 4),
-    "cos": Operation("cos", lambda f, a: ((-1, a.then("sin")),), 4),
-    "tanh": Operation("tanh", lambda f, a: ((1 - f) * (1 + f),), 3),
-    "arcsin": Operation("asin", lambda f, a: (1 / ((1 - a) * (1 + a)).then("sqrt"),), 5),
+    "sin": Operation("sin", lambda f, a: (a.then("cos"),), 4, ODD),
+    "cos": Operation("cos", lambda f, a: ((-1, a.then("sin")),), 4, EVEN),
+    "tanh": Operation("tanh", lambda f, a: ((1 - f) * (1 + f),), 3, ODD),
+    "arcsin": Operation("asin", lambda f, a: (1 / ((1 - a) * (1 + a)).then("sqrt"),), 5, ODD),
     "arccos": Operation("acos", lambda f, a: (-1 / ((1 - a) * (1 + a)).then("sqrt"),), 5),
-    "arctan": Operation("arctan", lambda f, a: (1 / (1 + a * a),), 4),
+    "arctan": Operation("arctan", lambda f, a: (1 / (1 + a * a),), 4, ODD),
     "arctan2": Operation("atan2", lambda f, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), 5),
-    "arcsinh": Operation("asinh", lambda f, a: (1 / (a * a + 1).then("sqrt"),), 6),
+    "arcsinh": Operation("asinh", lambda f, a: (1 / (a * a + 1).then("sqrt"),), 6, ODD),
     "arccosh": Operation("acosh", lambda f, a: (1 / ((a - 1) * (a + 1)).then("sqrt"),), 40),
-    "arctanh": Operation("atanh", lambda f, a: (1 / ((1 - a) * (1 + a)),), 5),
-    "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),), 8),
+    "arctanh": Operation("atanh", lambda f, a: (1 / ((1 - a) * (1 + a)),), 5, ODD),
+    "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),), 8, ODD),
     "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),), 7),
     "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,), 6),
-    "j0": Operation("bessel_j0", lambda f, a: ((-1, a.then("j1")),), 200),
-    "j1": Operation("bessel_j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200),
+    "j0": Operation("bessel_j0", lambda f, a: ((-1, a.then("j1")),), 200, EVEN),
+    "j1": Operation("bessel_j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200, ODD),
     "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),), 150),
     "gammaln": Operation("gammaln", lambda f, a: (a.then("log_gamma_slope"),), 80),
     # The Faddeeva function of a + ib. Its derivatives obey the Cauchy-Riemann equations.
@@ -92,7 +95,7 @@ OPERATIONS: dict[str, Operation] = {
         "wofz_imag", lambda f, a, b: (a.then("wofz_slope_imag", b), a.then("wofz_slope_real", b)), 16
     ),
     # At a kink the derivative is that of one side: zero would strand a parameter that starts there.
-    "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),)),
+    "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),), parity=EVEN),
     "maximum": Operation(
         lambda a, b: ((a > b) | a.differs(a)).select(a, b), lambda f, a, b: _choice(b.then("less_equal", a))
     ),
@@ -105,7 +108,7 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "remainder": Operation(_remainder, lambda f, a, b: (1, ((f - a) / b).then("rint")), 40),
     "floor": Operation("floor", None),
-    "rint": Operation("rint", None),
+    "rint": Operation("rint", None, parity=ODD),
     "less": _truth(lambda a, b: a < b),
     "less_equal": _truth(lambda a, b: a <= b),
     "equal": _truth(lambda a, b: a.equals(b)),
@@ -119,6 +122,8 @@ OPERATIONS: dict[str, Operation] = {
     "finite_part": Operation(lambda a: (abs(a) < math.inf).select(a, 0), None),
     "fused_multiply_add": Operation(lambda a, b, c: a.exact_fma(b, c), None),
 }
+# Those that are recorded as they are called. For the others, `functions` may choose a quicker formula.
+PRIMITIVES = frozenset(OPERATIONS) - {"power", *EXACT_FORMS.values()}
 
 
 def numpy_function(operation: str) -> Any:

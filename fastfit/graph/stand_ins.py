@@ -15,11 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from . import functions  # noqa: F401  (fills the tracer's tables)
 from .code_names import names_in
-from .methods import TRACERS
-from .stack import Stack
-from .tracer import UFUNCS, Field, Scalar
+from .functions import UFUNCS
+from .traced_values import TRACED, Field, Scalar, Stack
 
 
 class Followed(np.ndarray):
@@ -38,7 +36,7 @@ def _scalar_function(original: Callable[..., Any], name: str) -> Callable[..., A
 
 def _conversion(original: Callable[..., Any]) -> Callable[..., Any]:
     def function(value: Any, dtype: Any = None, **keywords: Any) -> Any:
-        traced = type(value) in TRACERS or type(value) is Stack
+        traced = type(value) in TRACED or type(value) is Stack
         if traced and np.dtype(dtype) == np.float64 and keywords.keys() <= {"copy"}:
             copy = keywords.get("copy", original is np.array)
             if dtype is not None and type(value) is not Stack:

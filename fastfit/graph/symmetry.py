@@ -8,43 +8,40 @@ equation modulo 2, and the symmetries are the solutions of all of them.
 from __future__ import annotations
 
 from .nodes import Node
+from .operations import EVEN, ODD, OPERATIONS
 
-EVEN = frozenset({"square", "absolute", "cos", "j0", "hypot"})
-ODD = frozenset({"negative", "sin", "tanh", "arcsin", "arctan", "arcsinh", "arctanh", "erf", "cbrt", "j1", "rint"})
+
+def _character(node: Node, given: list[int]) -> tuple[int, list[int]]:
+    """From those of its operands, the node's character and the equations that it needs."""
+    if not given:
+        return node.parameters, []
+    if node.operation in ("multiply", "divide"):
+        return given[0] ^ given[1], []
+    if node.operation in ("add", "subtract"):
+        return given[0], [given[0] ^ given[1]]
+    parity = OPERATIONS[node.operation].parity
+    return given[0] if parity == ODD else 0, [] if parity in (EVEN, ODD) else given
+
+
+def _null_space(equations: list[int], unknowns: int) -> list[int]:
+    """A basis of the solutions, by Gauss-Jordan elimination modulo 2."""
+    reduced: dict[int, int] = {}  # by their lowest bit
+    for mask in equations:
+        for pivot, row in reduced.items():
+            mask ^= row if mask & pivot else 0
+        if lowest := mask & -mask:
+            reduced = {pivot: row ^ mask if row & lowest else row for pivot, row in reduced.items()} | {lowest: mask}
+    free = [1 << bit for bit in range(unknowns.bit_length()) if unknowns >> bit & 1 and 1 << bit not in reduced]
+    return [bit | sum(pivot for pivot, row in reduced.items() if row & bit) for bit in free]
 
 
 def sign_symmetries(nodes: list[Node]) -> list[int]:
     """A basis of the symmetries of the last node, each as a bit mask of parameters."""
-    characters: dict[Node, int] = {}
-    equations: dict[int, int] = {}  # by their lowest bit, in reduced form
-
-    def require(mask: int) -> None:
-        for pivot, equation in equations.items():
-            mask ^= equation if mask & pivot else 0
-        if mask:
-            for pivot, equation in equations.items():
-                equations[pivot] ^= mask if equation & mask & -mask else 0
-            equations[mask & -mask] = mask
-
+    characters, equations = dict[Node, int](), []
     for node in nodes:
-        operation, given = node.operation, [characters[operand] for operand in node.operands]
-        character = node.parameters if operation == "parameter" else 0
-        if operation in ("multiply", "divide"):
-            character = given[0] ^ given[1]
-        elif operation in ("add", "subtract"):
-            require(given[0] ^ given[1])
-            character = given[0]
-        elif operation in ODD:
-            character = given[0]
-        elif operation not in EVEN:
-            for mask in given:
-                require(mask)
-        characters[node] = character
-    require(characters[nodes[-1]])
-
-    used = nodes[-1].parameters
-    free = [1 << bit for bit in range(used.bit_length()) if used >> bit & 1 and 1 << bit not in equations]
-    return [bit | sum(pivot for pivot, equation in equations.items() if equation & bit) for bit in free]
+        characters[node], needs = _character(node, [characters[operand] for operand in node.operands])
+        equations += needs
+    return _null_space([*equations, characters[nodes[-1]]], nodes[-1].parameters)
 
 
 def magnitudes(nodes: list[Node]) -> int:

@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import functions  # noqa: F401  (fills the tracer's tables)
 from .leftovers import collect_young, replace_leftovers
-from .nodes import Graph, Node, Recipe, ancestors
+from .nodes import EXACT_FORMS, ROUNDINGS, THRESHOLDS, Graph, Node, Recipe, ancestors
 from .operations import OPERATIONS
 from .refusals import MAX_FUNCTIONS, TOO_LONG, Untraceable
 from .silence import Silence
-from .stack import Stack
 from .state import Snapshot
-from .thresholds import ROUNDINGS, STOOD_FOR, THRESHOLDS
-from .tracer import Scalar, Tape
+from .traced_values import Scalar, Stack
+from .tracer import Tape
 
 COSTLY = frozenset(name for name, operation in OPERATIONS.items() if isinstance(operation.compute, str))
-INEXACT = COSTLY - {"sqrt", "cbrt", *ROUNDINGS, *STOOD_FOR.values()}
+INEXACT = COSTLY - {"sqrt", "cbrt", *ROUNDINGS, *EXACT_FORMS.values()}
 DEBUGGERS = ("breakpoint", "set_trace")  # whose prompt must be seen
 
 

@@ -12,20 +12,22 @@ import numpy as np
 from .pairing import check_beside, conflict, differ, indexes_of, mismatch
 from .quantities import BARE, without_unit
 
+Named = list[tuple[str, Any]]  # labelled arrays, each with the name of the argument that it is, or is in
+
 
 def is_pandas(value: Any) -> bool:
     return type(value).__module__.startswith("pandas")
 
 
-def _find_family(kind: type) -> str:
-    """What an array of this type holds beside its values: an "index", "dims", or no labels."""
-    if kind.__module__.startswith("pandas"):
-        return "index" if hasattr(kind, "iloc") else ""
+def _find_package(kind: type) -> str:
+    """The package whose labels an array of this type holds beside its values, if any."""
+    if kind.__module__.startswith("pandas") and hasattr(kind, "iloc"):
+        return "pandas"
     labelled = kind.__module__.startswith("xarray.") and hasattr(kind, "indexes") and hasattr(kind, "variable")
-    return "dims" if labelled else ""
+    return "xarray" if labelled else ""
 
 
-_family: Callable[[type], str] = lru_cache(maxsize=256)(_find_family)
+_labelled_by: Callable[[type], str] = lru_cache(maxsize=256)(_find_package)
 
 
 def _from_pandas(value: Any) -> Any:
@@ -54,28 +56,33 @@ def _as_array(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         raise ValueError(f"{name} has rows of different lengths; give every row the same length") from None
 
 
+def _converted(values: np.ndarray, name: str) -> np.ndarray:
+    """An array of any dtype but the real ones, as floats if it holds real numbers after all."""
+    kind, first = values.dtype.kind, values.flat[0] if values.size else None
+    held = set(map(type, values.flat)) if kind == "O" else {values.dtype.type}
+    if kind in "mM" or hasattr(first, "isoformat") or hasattr(first, "total_seconds"):
+        span = name if kind == "m" else f"({name} - {name}[0])"
+        raise TypeError(f"{name} holds dates or durations; choose a unit, as in {span} / np.timedelta64(1, 's')")
+    if any(issubclass(each, complex | np.complexfloating) for each in held):
+        raise TypeError(f"{name} is complex; fit np.concatenate([{name}.real, {name}.imag]), or abs({name})")
+    if any(issubclass(each, str | bytes) for each in held):
+        raise TypeError(f"{name} holds text; convert it with np.asarray({name}, dtype=float)")
+    try:
+        return values.astype(float)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64; rescale it") from None
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must hold real numbers, not {type(first).__name__}") from None
+
+
 def as_real(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The values, not copied if they are real numbers already, and their mask if any is set. A unit is refused."""
     mask = None
     if type(value) is not np.ndarray or value.dtype.kind == "O":
         value, mask = _as_array(value, name)
-    kind = value.dtype.kind
-    if kind in "biuf":
-        return (value.astype(float) if value.dtype.itemsize > 8 else value), mask
-    first = value.flat[0] if value.size else None
-    if kind in "mM" or hasattr(first, "isoformat") or hasattr(first, "total_seconds"):
-        span = name if kind == "m" else f"({name} - {name}[0])"
-        raise TypeError(f"{name} holds dates or durations; choose a unit, as in {span} / np.timedelta64(1, 's')")
-    if kind == "c" or (kind == "O" and any(isinstance(item, complex | np.complexfloating) for item in value.flat)):
-        raise TypeError(f"{name} is complex; fit np.concatenate([{name}.real, {name}.imag]), or abs({name})")
-    if kind in "SUT" or any(isinstance(item, str | bytes) for item in value.flat):
-        raise TypeError(f"{name} holds text; convert it with np.asarray({name}, dtype=float)")
-    try:
-        return value.astype(float), mask
-    except OverflowError:
-        raise ValueError(f"{name} holds a number too large for float64; rescale it") from None
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must hold real numbers, not {type(first).__name__}") from None
+    if value.dtype.kind not in "biuf":
+        return _converted(value, name), mask
+    return (value.astype(float) if value.dtype.itemsize > 8 else value), mask
 
 
 def with_nan(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -86,14 +93,15 @@ def with_nan(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
 def labelled_in(value: Any) -> list[Any]:
     """The pandas and xarray objects that an argument is, or that it lists."""
     if type(value) is not list and type(value) is not tuple:
-        return [value] if _family(type(value)) in ("index", "dims") else []
+        return [value] if _labelled_by(type(value)) else []
     if type(value) is list and (not value or (type(value[0]) in (float, int) and type(value[-1]) in (float, int))):
         return []
-    kinds = {kind for kind in set(map(type, value)) if _family(kind) in ("index", "dims")}
+    kinds = set(filter(_labelled_by, set(map(type, value))))
     return [item for item in value if type(item) in kinds] if kinds else []
 
 
-def _check_dimensions(arrays: list[tuple[str, Any]], arguments: dict[str, Any]) -> None:
+def _check_dimensions(arrays: Named) -> None:
+    """Those that two of xarray's arrays share must be in one order, and have the same coordinates."""
     for (name, first), (other, second) in combinations(arrays, 2):
         common = [dim for dim in first.dims if dim in second.dims]
         if common != [dim for dim in second.dims if dim in first.dims]:
@@ -107,59 +115,74 @@ def _check_dimensions(arrays: list[tuple[str, Any]], arguments: dict[str, Any]) 
                 f"{name} and {other} have different coordinates; match them with .reindex_like(), or pass .values to "
                 "pair them by position"
             )
-    y: Any = next((array for name, array in arrays if name == "y" and array is arguments[name]), None)
-    for name, array in arrays if y is not None else ():
-        last = slice(-array.ndim, None)  # the axes of y along which NumPy would lay it
-        alone = array is arguments[name] and 0 < array.ndim < y.ndim and set(array.dims) < set(y.dims)
-        if alone and array.dims != y.dims[last] and array.shape == y.shape[last]:
+
+
+def _check_broadcasting(arrays: Named, y: Any) -> None:
+    """An array with only some of y's dimensions must have the last ones, along which NumPy would lay it."""
+    for name, array in arrays:
+        last = slice(-array.ndim, None)
+        fewer = array.ndim and set(array.dims) < set(y.dims)
+        if fewer and array.dims != y.dims[last] and array.shape == y.shape[last]:
             raise ValueError(
                 f"{name} runs along {array.dims} but would be paired with {y.dims[last]} of y; pass "
                 f"{name}.broadcast_like(y), or .values to pair them by position"
             )
 
 
-def _check_against_table(items: list[tuple[str, Any]], y: Any) -> list[tuple[str, Any]]:
+def _check_columns(items: Named, y: Any) -> Named:
     """What is laid along the columns of a table must have their labels. Returns the others, which list its rows."""
+    if y.ndim != 2 or y.shape[1] <= 1:
+        return items
     axes, others = indexes_of(y), []
     for name, item in items:
-        same_family = _family(type(item)) == _family(type(y)) == "dims"
+        both_xarray = _labelled_by(type(item)) == _labelled_by(type(y)) == "xarray"
         laid = item.shape == y.shape[-1:] if item.ndim == 1 else name != "x"
-        if laid and not same_family:
+        if laid and not both_xarray:
             check_beside(name, item, "y", axes, 1)
         if not (laid and item.ndim == 1):
             others.append((name, item))
     return others
 
 
+def _of_package(package: str, items: Named) -> Named:
+    return [(name, item) for name, item in items if _labelled_by(type(item)) == package]
+
+
+def _check_rows(items: Named) -> None:
+    """All must be labelled like the first of pandas' objects."""
+    if not (tables := _of_package("pandas", items)):
+        return
+    first, index = tables[0][0], tables[0][1].index
+    for name, table in tables[1:]:
+        if differ(index, table.index):
+            raise mismatch(first, name)
+    for name, array in _of_package("xarray", items):
+        if array.ndim == 1 and conflict(index, indexes_of(array)[0]):
+            raise mismatch(first, name)
+
+
+def _check_items(items: Named, arguments: dict[str, Any]) -> None:
+    y: Any = arguments.get("y")
+    sigma: Any = arguments.get("sigma")
+    package = _labelled_by(type(y))
+    _check_rows(_check_columns(items, y) if package else items)
+    is_covariance = is_pandas(sigma) and sigma.ndim == 2 and (not package or y.ndim == 1)
+    if is_covariance and conflict(*sigma.axes):
+        raise ValueError("the rows and columns of sigma have different indexes; put them in one order with .loc")
+    if arrays := _of_package("xarray", items):
+        _check_dimensions(arrays)
+    if package == "xarray":
+        _check_broadcasting([(name, array) for name, array in arrays if array is arguments[name]], y)
+
+
 def check_indexes(**arguments: Any) -> None:
     """Refuse pandas or xarray objects whose points are labelled differently: their positions would be paired."""
-    items, arrays = [], []
     if isinstance(x := arguments.get("x"), dict):  # the model may align its items, but is paired with y by position
-        others = {name: value for name, value in arguments.items() if name != "x"}
         for item in labelled_in(tuple(x.values())):
-            check_indexes(x=item, **others)
-    for name, value in arguments.items():
-        for item in () if type(value) in BARE else labelled_in(value):
-            items.append((name, item))
-            if _family(type(item)) == "dims":
-                arrays.append((name, item))
-    if len(items) < 2:
-        return
-    y: Any = arguments["y"] if _family(type(arguments.get("y"))) else None
-    if y is not None and y.ndim == 2 and y.shape[1] > 1:
-        items = _check_against_table(items, y)
-    rows = [(name, item.index) for name, item in items if _family(type(item)) == "index"]
-    for name, index in rows[1:]:
-        if differ(rows[0][1], index):
-            raise mismatch(rows[0][0], name)
-    for name, item in items if rows and arrays else ():
-        if _family(type(item)) == "dims" and item.ndim == 1 and conflict(rows[0][1], indexes_of(item)[0]):
-            raise mismatch(rows[0][0], name)
-    sigma: Any = arguments.get("sigma")
-    if is_pandas(sigma) and sigma.ndim == 2 and (y is None or y.ndim == 1) and conflict(*sigma.axes):  # a covariance
-        raise ValueError("the rows and columns of sigma have different indexes; put them in one order with .loc")
-    if len(arrays) > 1:
-        _check_dimensions(arrays, arguments)
+            check_indexes(**arguments | {"x": item})
+    items = [(name, each) for name, got in arguments.items() if type(got) not in BARE for each in labelled_in(got)]
+    if len(items) > 1:
+        _check_items(items, arguments)
 
 
 def describe_places(name: str, bad: np.ndarray, values: np.ndarray, offset: int = 0) -> str:

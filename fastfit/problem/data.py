@@ -25,6 +25,13 @@ def lists_predictors(x: Any, points: int | None) -> bool:
     return size_of(x[0], "x") == points or (type(x) is tuple and len(x) != points)
 
 
+def _is_array_like(x: Any) -> bool:
+    """A dict, a table or an array of records is not: the model picks its parts by name."""
+    if isinstance(x, dict) or (is_pandas(x) and x.ndim > 1) or getattr(getattr(x, "dtype", None), "names", None):
+        return False
+    return hasattr(x, "__array__") or isinstance(x, list | tuple | range | int | float | complex | str)
+
+
 def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
     """x as one array or a tuple of predictors, NaN under its masks, and those. None if it is some other object."""
     if lists_predictors(x, points):
@@ -32,11 +39,7 @@ def read_predictors(x: Any, points: int | None) -> tuple[Any, list[np.ndarray]]:
             return x, []
         pairs = [as_real(row, f"x[{index}]") for index, row in enumerate(x)]
         return tuple(with_nan(*pair) for pair in pairs), [mask for _, mask in pairs if mask is not None]
-    if isinstance(x, dict) or (is_pandas(x) and x.ndim > 1):
-        return None, []
-    if not (hasattr(x, "__array__") or isinstance(x, list | tuple | range | int | float | complex | str)):
-        return None, []
-    if getattr(getattr(x, "dtype", None), "names", None):
+    if not _is_array_like(x):
         return None, []
     array, mask = as_real(x, "x")
     array = with_nan(array, mask)
@@ -86,7 +89,9 @@ def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: 
     return data
 
 
-def _omit(data: Data, mask: np.ndarray) -> None:
+def _omit(data: Data, mask: np.ndarray | None) -> None:
+    if mask is None:
+        return
     if (points := over_points(mask, data)) is None:
         raise ValueError(f"a mask of shape {mask.shape} does not say which points of y {data.shape} to leave out")
     data.mask = points.copy() if data.mask is None else data.mask | points
@@ -108,7 +113,7 @@ def _read_any(given: Any, y: Any) -> Data:
     data = Data(x, y.reshape(-1), shape, copied)
     if x is None:
         data.original = given.copy() if copied and is_pandas(given) else given
-    for each in masks if mask is None else (mask, *masks):
+    for each in (mask, *masks):
         _omit(data, each)
     return data
 
@@ -135,8 +140,7 @@ def _read_sigma(data: Data, sigma: Any) -> None:
     points = data.y.size
     if values.shape != (points, points) or points == 1:
         data.sigma = _per_point(data, values, "sigma")
-        if mask is not None:
-            _omit(data, mask)
+        _omit(data, mask)
     elif points > MAX_COVARIANCE_POINTS:
         raise ValueError(f"sigma as a covariance matrix is limited to {MAX_COVARIANCE_POINTS} points")
     else:
@@ -171,8 +175,7 @@ def _read_sigma_x(data: Data, sigma_x: Any) -> None:
     for entry in sigma_x:
         values, mask = as_real(0.0 if entry is None else entry, "sigma_x")
         values = _per_point(data, values, "sigma_x")
-        if mask is not None:
-            _omit(data, mask)
+        _omit(data, mask)
         if values.min() < 0:
             raise ValueError(describe_places("sigma_x", values < 0, values) + "; a standard error cannot be negative")
         data.sigma_x.append(values)

@@ -104,6 +104,14 @@ def _refuse_x(units: Units, fault: str = "gives other values on those than on") 
     )
 
 
+def _refuse_y(units: Units, returned: Unit) -> None:
+    mend = f"pass {units.y.conversion('y', returned.name)}" if units.y else f"return {returned.conversion('value', '')}"
+    raise ValueError(
+        f"the model returns {returned} but y is in {units.y or 'no unit'}, and it is fitted on bare numbers; {mend}, "
+        "or pass x and y as bare numbers if a parameter converts them"
+    )
+
+
 def _check_angles(model: Any, data: Data, read: Callable[[Any], Any]) -> None:
     """This finds cos(x - phase), which cannot be tried on quantities since the phase has no unit."""
     units, stacked = data.units, type(data.x) is tuple
@@ -121,12 +129,13 @@ def _are_mixed(units: Units) -> bool:
 
 def _compare(model: Any, data: Data, x: Any, bounds: np.ndarray, as_scipy: bool) -> bool:
     """Raise if the readings differ. False if the model gives nothing to compare on this x."""
-    inner, units = model.func if type(model) is Gapped else model, data.units
+    inner, around = (model.func, model.around) if type(model) is Gapped else (model, lambda reading: reading)
+    units = data.units
     stripped = data.original is None and data.x is not None and any(units.x)
     probe = probes_from(bounds[START])[-1]  # none is zero, which astropy would add to any unit
 
     def read(reading: Any, params: np.ndarray = probe) -> np.ndarray | None:
-        return values_or_none(model.around(reading) if type(model) is Gapped else reading, x, params)
+        return values_or_none(around(reading), x, params)
 
     fitted, mixed = read(_Reading(inner, units, False, False)), stripped and _are_mixed(units)
     given = read(_Reading(inner, units, True, False)) if mixed or (stripped and not as_scipy) else None
@@ -141,12 +150,8 @@ def _compare(model: Any, data: Data, x: Any, bounds: np.ndarray, as_scipy: bool)
     if stripped:
         _check_angles(inner, data, partial(read, params=np.where(bounds[LOWER] < bounds[UPPER], probe, bounds[START])))
     as_meant = _Reading(inner, units, given is not None, True)
-    if values_differ(fitted, read(as_meant)) and (unit := as_meant.unit) is not None:
-        mend = f"pass {units.y.conversion('y', unit.name)}" if units.y else f"return {unit.conversion('value', '')}"
-        raise ValueError(
-            f"the model returns {unit} but y is in {units.y or 'no unit'}, and it is fitted on bare numbers; {mend}, "
-            "or pass x and y as bare numbers if a parameter converts them"
-        )
+    if values_differ(fitted, read(as_meant)) and as_meant.unit is not None:
+        _refuse_y(units, as_meant.unit)
     return True
 
 

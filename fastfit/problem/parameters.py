@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..records.capacity import MAX_PARAMETERS
 from .arrays import as_real, is_pandas, with_nan
 
-MAX_PARAMETERS = 500
 PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
 
@@ -67,7 +67,7 @@ def parameter_names(model: Any, given: int | None) -> tuple[str, ...]:
     return names if given == len(names) else (*names, *(f"{rest}{i}" for i in range(given - len(names))))[:given]
 
 
-def _number(value: Any, name: str, absent: float = math.nan) -> Any:
+def _number(value: Any, name: str, absent: float | None = math.nan) -> Any:
     if type(value) is float:
         return value
     if value is None:
@@ -93,7 +93,7 @@ def _by_name(entries: Any, names: tuple[str, ...], argument: str) -> list[tuple[
     return [(names.index(name), value) for name, value in entries.items()]
 
 
-def _per_parameter(value: Any, names: tuple[str, ...], argument: str, absent: float) -> list[Any]:
+def _per_parameter(value: Any, names: tuple[str, ...], argument: str, absent: float | None) -> list[Any]:
     """One entry for each parameter: a number, or in a batch an array over the rows."""
     if type(value) not in (tuple, list):
         value = _number(_in_order(value, names), argument, absent)
@@ -110,6 +110,8 @@ def _per_parameter(value: Any, names: tuple[str, ...], argument: str, absent: fl
 def _read_bounds(bounds: Any, names: tuple[str, ...]) -> tuple[list[Any], list[Any]]:
     lower: list[Any] = [-math.inf] * len(names)
     upper: list[Any] = [math.inf] * len(names)
+    if bounds is None:
+        return lower, upper
     if isinstance(bounds, Mapping):
         for index, pair in _by_name(bounds, names, "bounds"):
             if not hasattr(pair, "__len__") or len(pair) != 2:
@@ -168,38 +170,44 @@ def _complaint(name: str, value: float, lower: float, upper: float) -> str:
     return f"p0 for {name} ({value:g}) is {side}. Initial guess is outside of provided bounds; move either"
 
 
+def _read_start(model: Any, p0: Any) -> tuple[tuple[str, ...], list[Any]]:
+    """The names of the parameters, and the start of each: None where there is none."""
+    if type(p0) in (tuple, list):
+        p0 = as_real(p0, "p0")[0] if p0 and type(p0[0]) in (tuple, list) else p0
+    elif p0 is not None and not isinstance(p0, Mapping):
+        labelled = is_pandas(p0) and p0.ndim == 1 and all(isinstance(label, str) for label in p0.index)
+        p0 = p0.to_dict() if labelled else np.atleast_1d(_number(_in_order(p0, signature_of(model).names), "p0"))
+    if type(p0) in (tuple, list, np.ndarray):
+        names = parameter_names(model, p0.shape[-1] if type(p0) is np.ndarray else len(p0))
+        return names, _per_parameter(p0, names, "p0", None)
+    names = parameter_names(model, None)
+    start: list[Any] = [None] * len(names)
+    for index, value in _by_name(p0 or {}, names, "p0"):
+        start[index] = _number(value, "p0", None)
+    return names, start
+
+
+def _fix(fixed: Any, names: tuple[str, ...], start: list[Any], lower: list[Any], upper: list[Any]) -> None:
+    """Close the bounds of each fixed parameter on its value."""
+    for index, value in _by_name(fixed, names, "fixed"):
+        value, low, high = _number(value, "fixed"), lower[index], upper[index]
+        if type(value) is float and not (math.isfinite(value) and np.all((low <= value) & (value <= high))):
+            raise ValueError(f"fixed sets {names[index]} to {value}, which is not finite or is outside its bounds")
+        start[index] = lower[index] = upper[index] = value
+
+
 def read_parameters(model: Any, p0: Any, bounds: Any, fixed: Any) -> Parameters:
     plain = p0 is None or (type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0)))
     if plain and bounds is fixed is None:
         count = len(names := parameter_names(model, None if p0 is None else len(p0)))
         rows = [*map(float, p0)] if p0 else [1.0] * count, [-math.inf] * count, [math.inf] * count
         return Parameters(names, rows, () if p0 else tuple(range(count)), (1 << count) - 1)
-    if type(p0) not in (tuple, list) and p0 is not None and not isinstance(p0, Mapping):
-        labelled = is_pandas(p0) and p0.ndim == 1 and all(isinstance(label, str) for label in p0.index)
-        p0 = p0.to_dict() if labelled else np.atleast_1d(_number(_in_order(p0, signature_of(model).names), "p0"))
-    elif type(p0) in (tuple, list) and p0 and type(p0[0]) in (tuple, list):
-        p0 = as_real(p0, "p0")[0]
-    if type(p0) in (tuple, list, np.ndarray):
-        names = parameter_names(model, p0.shape[-1] if type(p0) is np.ndarray else len(p0))
-        start = _per_parameter(p0, names, "p0", None)  # type: ignore[arg-type]
-    else:
-        names = parameter_names(model, None)
-        start = [None] * len(names)
-        for index, value in _by_name(p0 or {}, names, "p0"):
-            start[index] = _number(value, "p0", None)  # type: ignore[arg-type]
-
-    count = len(names)
-    lower, upper = ([-math.inf] * count, [math.inf] * count) if bounds is None else _read_bounds(bounds, names)
-    for index, value in _by_name(fixed, names, "fixed") if fixed is not None else ():
-        value = _number(value, "fixed")
-        if type(value) is float and not (
-            math.isfinite(value) and np.all((lower[index] <= value) & (value <= upper[index]))
-        ):
-            raise ValueError(f"fixed sets {names[index]} to {value}, which is not finite or is outside its bounds")
-        start[index] = lower[index] = upper[index] = value
-
-    free, missing = (1 << count) - 1, []
-    for index in range(count):
+    names, start = _read_start(model, p0)
+    lower, upper = _read_bounds(bounds, names)
+    if fixed is not None:
+        _fix(fixed, names, start, lower, upper)
+    free, missing = (1 << len(names)) - 1, []
+    for index in range(len(names)):
         pinned = lower[index] == upper[index]
         if pinned is True or (pinned is not False and (pinned.all() or lower[index] is upper[index])):
             start[index], free = lower[index], free ^ 1 << index

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.methods import NUMBERS
+from ..graph.traced_values import NUMBERS
 
 BARE = frozenset({np.ndarray, type(None), float, int, np.float64})  # types that hold numbers and nothing else
 # The length over which a conversion's slope is taken: so long that the offset of °C leaves no rounding in it.
@@ -99,9 +99,8 @@ class Unit(ABC):
 
     def conversion(self, name: str, target: str | None = None) -> str:
         """What to write for the numbers of a quantity."""
-        return (
-            f"{name}{'' if self.computes else '.quantity'}.{self.stripper}({self.name if target is None else target!r})"
-        )
+        quantity = name if self.computes else f"{name}.quantity"
+        return f"{quantity}.{self.stripper}({self.name if target is None else target!r})"
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.name == self.name
@@ -222,6 +221,10 @@ def _open_items(items: Any, name: str, errors: bool) -> Opened:
     pairs = [_in_memory(*unwrap(item, name, errors)) for item in items]
     if all(numbers is item and not np.ma.isMaskedArray(item) for item, (numbers, _) in zip(items, pairs, strict=True)):
         return items, None
+    return _stack(pairs, name, errors)
+
+
+def _stack(pairs: list[Opened], name: str, errors: bool) -> Opened:
     first, rows = next((unit for _, unit in pairs if unit is not None), None), []
     for numbers, unit in pairs:
         if first is not None and unit is not None:
@@ -266,19 +269,23 @@ def _keep_mask(value: Any, name: str, errors: bool) -> Opened:
     return value, None
 
 
+_OPENERS: dict[type, Any] = {list: _open_items, tuple: _open_items, np.ndarray: _open_objects, Measured: _open_measured}
+# For other types: the package of one of its bases, an attribute that marks it, and its opener.
+_FOREIGN_OPENERS = (
+    ("astropy", "__array_finalize__", _open_astropy),
+    ("astropy", "uncertainty", _open_astropy),
+    ("pint", "magnitude", _open_pint),
+    ("pandas", "iloc", _open_holder),
+    ("xarray", "variable", _open_holder),
+    ("dask", "map_blocks", _open_chunks),
+    ("numpy", "mask", _keep_mask),
+)
+
+
 def _find_opener(kind: type) -> Callable[[Any, str, bool], Opened] | None:
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    if kind in (list, tuple, Measured):
-        return _open_measured if kind is Measured else _open_items
-    if "astropy" in packages and (issubclass(kind, np.ndarray) or hasattr(kind, "uncertainty")):
-        return _open_astropy
-    if "pint" in packages and hasattr(kind, "magnitude"):
-        return _open_pint
-    if ("pandas" in packages and hasattr(kind, "iloc")) or ("xarray" in packages and hasattr(kind, "variable")):
-        return _open_holder
-    if "dask" in packages and hasattr(kind, "map_blocks"):
-        return _open_chunks
-    return _open_objects if kind is np.ndarray else _keep_mask if issubclass(kind, np.ma.MaskedArray) else None
+    found = (opener for package, mark, opener in _FOREIGN_OPENERS if package in packages and hasattr(kind, mark))
+    return next(found, _OPENERS.get(kind))
 
 
 _opener: Callable[[type], Any] = lru_cache(maxsize=256)(_find_opener)

@@ -95,11 +95,8 @@ def read_p0(p0: Any) -> Any:
         return p0
     if type(p0) not in (tuple, list):
         return _flat(p0)
-    # Each item may have a unit of its own.
-    return p0 if all(type(item) in PLAIN_NUMBERS or unwrap(item, "p0")[1] for item in p0) else _flat_items(p0)
-
-
-def _flat_items(p0: Any) -> list[Any]:
+    if all(type(item) in PLAIN_NUMBERS or unwrap(item, "p0")[1] for item in p0):  # each may have a unit of its own
+        return p0
     starts: list[Any] = []
     for item in p0:
         starts += [item] if item is None or unwrap(item, "p0")[1] else _flat(item).tolist()
@@ -128,9 +125,8 @@ def read_bounds(bounds: Any) -> Any:
 def _as_weighed(values: np.ndarray, is_matrix: bool) -> np.ndarray:
     """Its sign is squared away, an infinite one gives its point no weight, and a matrix is its lower triangle."""
     if is_matrix:
-        return (
-            values if np.array_equal(values, values.T) else np.where(np.tri(len(values), dtype=bool), values, values.T)
-        )
+        symmetric = np.array_equal(values, values.T)
+        return values if symmetric else np.where(np.tri(len(values), dtype=bool), values, values.T)
     if not values.size or (values.min() >= 0 and values.max() < math.inf):
         return values
     values = np.abs(values, dtype=float)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.methods import NUMBERS
+from ..graph.traced_values import NUMBERS
 from .arrays import as_real, is_pandas, with_nan
 from .quantities import BARE, Unit, holds_quantities, unwrap, unwrap_data, without_unit
 

@@ -11,12 +11,12 @@ import fastfit as ff
 from fastfit.backends.binding import source_of
 from fastfit.evaluate.source import FITTED
 from fastfit.evaluate.tracing import trace_model
-from fastfit.graph.tracer import UFUNCS
+from fastfit.graph.functions import UFUNCS
 from fastfit.records.settings import Settings
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, -3.7, 800.0, -800.0, 1e-200, 1e200]
 PAIRS = np.array(list(itertools.product(SPECIAL, repeat=2))).T
-UFUNC_OF = {name: getattr(np, name, None) or getattr(special, name, None) for name in UFUNCS}
+UFUNC_OF = {name: getattr(np, name, None) or getattr(special, name, None) for name in sorted(UFUNCS)}
 REAL_UFUNCS = {name: each for name, each in UFUNC_OF.items() if isinstance(each, np.ufunc) and name != "wofz"}
 FUNCTIONS = {
     # Its widths are of a size that a line can have.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...records.capacity import MAX_PARAMETERS
 from ..arrays import check_indexes, is_pandas, labelled_in
 from ..lazy import is_lazy
 from ..pairing import check_beside, conflict, differ, indexes_of, mismatch
@@ -34,7 +35,7 @@ def is_xarray(value: Any) -> bool:
 
 def _leaves(value: Any) -> Iterator[Any]:
     """What the tuples, short lists and dicts of an argument hold."""
-    if isinstance(value, Mapping) or type(value) is tuple or (type(value) is list and len(value) <= 500):
+    if isinstance(value, Mapping) or type(value) is tuple or (type(value) is list and len(value) <= MAX_PARAMETERS):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(item)
     else:
@@ -99,23 +100,30 @@ def _by_parameter(p0: Any, y: Any) -> Any:
     return dict(zip(p0[extra[0]].values.tolist(), starts, strict=True)) if named else starts
 
 
+def _check_per_point(name: str, item: Any, y: Any, axis: int) -> None:
+    check_beside(name, item, "Y", indexes_of(y), axis)
+    if item.ndim == 1 and axis == 0 and is_pandas(y) and differ(indexes_of(item)[0], y.index):
+        raise mismatch(name, "Y")
+
+
+def _check_per_row(name: str, item: Any, value: Any, y: Any, axis: int) -> None:
+    """The item is the argument's ``value`` or a part of it. A vector that is p0, or a bound, lists the parameters."""
+    by_parameter = item is value if name == "p0" else name == "bounds" and not isinstance(value, Mapping)
+    if by_parameter and item.ndim == 1:
+        return
+    if (differ if is_pandas(y) else conflict)(indexes_of(item)[0], indexes_of(y)[1 - axis]):
+        raise mismatch(name, "Y")
+
+
 def _check_pandas(name: str, value: Any, y: Any, axes: list[int]) -> None:
     """Beside a DataFrame, or a DataArray with two dimensions, labels must be those of the axis that they will meet."""
-    if y.ndim != 2 or len(axes) != 1:
-        return
-    labels = indexes_of(y)
-    for item in _leaves(value):
-        if not (is_pandas(item) or (is_xarray(item) and is_pandas(y))) or not (own := indexes_of(item)):
+    for item in _leaves(value) if y.ndim == 2 and len(axes) == 1 else ():
+        if not (is_pandas(item) or (is_xarray(item) and is_pandas(y))) or not indexes_of(item):
             continue
         if name in PER_POINT:
-            check_beside(name, item, "Y", labels, axes[0])
-            wrong = len(own) == 1 and axes == [0] and is_pandas(y) and differ(own[0], labels[0])
+            _check_per_point(name, item, y, axes[0])
         else:
-            by_name = item.ndim == 1 and name in ("p0", "bounds") and not isinstance(value, Mapping)
-            by_name &= item is value or name == "bounds"
-            wrong = not by_name and (differ if is_pandas(y) else conflict)(own[0], labels[1 - axes[0]])
-        if wrong:
-            raise mismatch(name, "Y")
+            _check_per_row(name, item, value, y, axes[0])
 
 
 def from_xarray(y: Any, arguments: dict[str, Any], dim: Any, axis: Any) -> tuple[Any, Any, Coordinates]:

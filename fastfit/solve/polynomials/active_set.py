@@ -15,7 +15,7 @@ from ...records.layouts import START
 from ...records.settings import Settings
 from .decimals import exactly, solve
 
-FAINT = 1e-28  # of each column's curvature, added to it so that no direction is quite flat
+REGULARIZER = 1e-28  # of each column's curvature, added to it so that no direction is quite flat
 TRIANGLE_DIGITS = 80  # for the normal equations of a triangle of floats, which cancel at most down to that
 MOST_CHANGES = 50  # of the face, for each coefficient. A convex cost needs one or two
 
@@ -31,7 +31,7 @@ def quadratic_of(system: np.ndarray, params: np.ndarray) -> Quadratic:
     """From the system of a `QR` pass at those parameters."""
     triangle = exactly(np.tril(system[:-1, :-1]))
     curvature = triangle @ triangle.T
-    curvature += np.diag(curvature.diagonal() * Decimal(FAINT) + Decimal("1e-999"))
+    curvature += np.diag(curvature.diagonal() * Decimal(REGULARIZER) + Decimal("1e-999"))
     return Quadratic(curvature, exactly(system[-1, :-1]) + curvature @ exactly(params))
 
 
@@ -95,10 +95,8 @@ class Constraints:
             for index in np.flatnonzero(room & ~face.free & (slopes > 0)):
                 if (steepness := slopes[index] ** 2 / cost.curvature[index, index]) > steepest:
                     chosen = np.arange(len(point)) == index
-                    best, steepest = (
-                        Face(face.point, face.free | chosen, np.where(chosen, signs, face.signs)),
-                        steepness,
-                    )
+                    best = Face(face.point, face.free | chosen, np.where(chosen, signs, face.signs))
+                    steepest = steepness
         return best
 
     def minimise(self, start: np.ndarray, solve_face: Callable[[Face], tuple[np.ndarray, Quadratic]]) -> Face | None:
@@ -123,7 +121,7 @@ class Constraints:
 
 
 def exact_minimum(system: np.ndarray, bounds: np.ndarray, settings: Settings) -> np.ndarray:
-    """Of any linear model, from the system of a `QR` pass at the start of the box."""
+    """Of any linear model, from the system of a `QR` pass at the start in ``bounds``."""
     with localcontext(Context(prec=TRIANGLE_DIGITS)):
         face = Constraints(bounds, settings).least_squares(quadratic_of(system, bounds[START]))
     return np.asarray(bounds[START] if face is None else face.point, float)
