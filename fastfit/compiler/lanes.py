@@ -126,10 +126,7 @@ class Lanes:
 
     def total(self) -> Any:
         """The sum of the lanes, in a fixed order."""
-        if self.width == 1:
-            return self.builder.extract_element(self.value, INTEGER(0))
-        half = self.width // 2
-        return (self.shuffle(range(half)) + self.shuffle(range(half, self.width))).total()
+        return self.builder.extract_element(totals([self]).value, INTEGER(0))
 
     def store(self, pointer: Any) -> None:
         self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)

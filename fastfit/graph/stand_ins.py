@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .code_names import names_in
 from .functions import UFUNCS
+from .state import names_in
 from .traced_values import TRACED, Field, Scalar, Stack
 
 
@@ -69,27 +69,21 @@ class _FloatType(type):
         return isinstance(value, cls.original)
 
 
-class _Namespace:
-    """A module whose attributes are looked up through their stand-ins."""
-
-    def __init__(self, module: ModuleType) -> None:
-        self.__module = module
-
-    def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self.__module, name))
-
-
-class _Normal:
-    """``scipy.stats.norm``, which is NaN unless its scale is positive."""
+class _Proxy:
+    """A module or another object, whose attributes are looked up through their stand-ins."""
 
     def __init__(self, original: Any) -> None:
-        self.__original = original
+        self._original = original
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.__original, name)
+        return _stand_in(getattr(self._original, name))
+
+
+class _Normal(_Proxy):
+    """``scipy.stats.norm``, which is NaN unless its scale is positive."""
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self.__original(*args, **keywords)
+        return self._original(*args, **keywords)
 
     def pdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
         scale = np.where(scale > 0, scale, np.nan)
@@ -116,7 +110,7 @@ _MODULES = ("math", "numpy", "scipy", "scipy.stats")
 
 def _stand_in(value: Any) -> Any:
     if type(value) is ModuleType:
-        return _Namespace(value) if value.__name__ in _MODULES else value
+        return _Proxy(value) if value.__name__ in _MODULES else value
     if type(value).__name__ == "norm_gen" and type(value).__module__.startswith("scipy."):
         return _Normal(value)
     return _STAND_INS.get(id(value), value)

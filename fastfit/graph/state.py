@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import dis
 import gc
 import sys
 import threading
 from collections import deque
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from itertools import islice
-from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from itertools import islice, pairwise
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from .code_names import names_in
 
 LIBRARIES = (sys.stdlib_module_names - {"test", "code"}) | {"fastfit", "numpy", "scipy", "numba", "pandas", "xarray"}
 STATELESS = frozenset({float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc})
@@ -24,6 +23,37 @@ MOST_OBJECTS = 200  # that are looked into, the nearest first. Through a library
 LONGEST_TAIL = 1024  # of a list that is saved. A long one is a history, which changes at its end
 MOST_PARTS = 10_000  # of a new entry, among which a stand-in is looked for
 MISSING: Any = object()
+KEYED_CALLS = frozenset({"setattr", "setdefault", "update"})  # which assign under a key that they are passed
+LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_DEREF")
+LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
+AFTER_KEY = ("STORE_SUBSCR", "COPY")  # in `memo["size"] = ...` and `memo["calls"] += ...`
+
+
+class Names(NamedTuple):
+    """Those that a function's code has, in its lambdas and comprehensions too."""
+
+    used: set[str]  # globals and attributes
+    loaded: set[str]  # the globals that it reads
+    stored: set[str]  # those that it assigns, and the variables of closures
+    texts: set[str]  # its literal strings, and the keywords of its calls
+    keys: set[Any]  # the literal keys and indices of the items that it assigns
+
+
+@lru_cache(maxsize=512)
+def names_in(code: CodeType) -> Names:
+    literals = [each for item in code.co_consts for each in (item if type(item) is tuple else (item,))]
+    texts = {each for each in literals if type(each) is str}
+    names = Names(set(code.co_names), set(), set(), texts, set() if KEYED_CALLS.isdisjoint(code.co_names) else {*texts})
+    for step, following in pairwise(dis.get_instructions(code)):  # the last one returns or raises
+        if step.opname in LOADS:
+            names.loaded.add(step.argval)
+        elif step.opname in STORES:
+            names.stored.add(step.argval)
+        elif step.opname in LITERALS and following.opname in AFTER_KEY and type(step.argval) in (str, int):
+            names.keys.add(step.argval)
+    inner = [names_in(item) for item in code.co_consts if type(item) is CodeType]
+    return Names(*(set.union(*sets) for sets in zip(names, *inner, strict=True)))
 
 
 def _is_library(module: Any) -> bool:

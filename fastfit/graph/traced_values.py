@@ -185,14 +185,10 @@ class Traced(metaclass=_ByType):
     def ndim(self) -> int:
         return len(self.shape)
 
-    @property
-    def real(self) -> Traced:
-        return self
-
     def conjugate(self) -> Traced:
         return self
 
-    conj = conjugate
+    conj, real = conjugate, property(conjugate)
 
     def copy(self) -> Traced:
         return self.tape.view(self.index, self.extent)

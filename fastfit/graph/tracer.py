@@ -88,11 +88,14 @@ class Tape:
             if value.tape is not self:
                 self.refuse("it keeps a value from an earlier call")
             return value
+        if type(value) not in NUMBERS:
+            return self._capture(value)
+        self.constants.append(float(value))
+        return self.view(-len(self.constants), ())
+
+    def _capture(self, value: Any) -> Traced:
         if type(value) is Stack or (issubclass(type(value), np.ndarray) and hasattr(value, "mask")):
             self.refuse("it computes with several predictors at once, or with a masked array")
-        if type(value) in NUMBERS:
-            self.constants.append(float(value))
-            return self.view(-len(self.constants), ())
         self.doubtful |= not isinstance(value, np.generic)
         array, self.captures = np.asarray(value), self.captures or Captures()
         if not self.captures.pairs_by_position(value):
@@ -103,8 +106,7 @@ class Tape:
             self.refuse(f"it computes with {array.dtype.name} values")
         if array.size != 1:
             return self.input(self.captures.as_it_is_now(array), None, array.shape)
-        self.constants.append(float(array.item()))
-        return self.view(-len(self.constants), ())
+        return self.lift(float(array.item()))
 
     def apply(self, operation: str, *values: Any) -> Traced:
         for value in values:

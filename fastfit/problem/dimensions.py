@@ -52,34 +52,29 @@ def values_differ(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return not np.allclose(first, second, 0, AGREEMENT * size, equal_nan=True)
 
 
-class _Angles:
-    """A model on bare x with one predictor moved, which notes the arguments of its sines, cosines and tangents."""
+def _angles(model: Any, read: Callable[[Any], Any], place: int | None, step: float) -> list[np.ndarray]:
+    """The arguments of a model's sines, cosines and tangents, on bare x with one predictor moved by a step."""
+    seen = []
 
-    def __init__(self, model: Any, place: int | None, step: float) -> None:
-        self.model, self.place, self.step = model, place, step
-        self.seen: list[np.ndarray] = []
+    class Watched(Followed):
+        def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+            if context and context[0] in TRIGONOMETRY:
+                seen.append(np.array(context[1][0]))
+            return super().__array_wrap__(array, context, return_scalar)
 
-    def __call__(self, x: Any, *params: Any) -> Any:
-        seen = self.seen
-
-        class Watched(Followed):
-            def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-                if context and context[0] in TRIGONOMETRY:
-                    seen.append(np.array(context[1][0]))
-                return super().__array_wrap__(array, context, return_scalar)
-
-        for row in (x,) if self.place is None else (x[self.place],):
-            row += self.step  # it is a copy
+    def watching(x: Any, *params: Any) -> Any:
+        moved = x if place is None else x[place]
+        moved += step  # it is a copy
         watched = tuple(row.view(Watched) for row in x) if type(x) is tuple else x.view(Watched)
-        return unwrap(self.model(watched, *params), "the model's value")[0]
+        return unwrap(model(watched, *params), "the model's value")[0]
+
+    read(watching)
+    return seen
 
 
 def _takes_radians(model: Any, read: Callable[[Any], Any], place: int | None) -> bool:
     """Whether an angle grows by a simple fraction as a predictor grows by 1. After a conversion it would not."""
-    before, after = _Angles(model, place, 0), _Angles(model, place, 1)
-    read(before)
-    read(after)
-    pairs = zip(before.seen, after.seen, strict=False)
+    pairs = zip(_angles(model, read, place, 0), _angles(model, read, place, 1), strict=False)
     slopes = [second - first for first, second in pairs if first.shape == second.shape and first.size]
     multiples = (divisor * slope for slope in slopes for divisor in DIVISORS)
     return any(np.rint(each).all() and np.allclose(each, np.rint(each), 0, AGREEMENT) for each in multiples)
