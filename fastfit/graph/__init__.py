@@ -1,1 +1,5 @@
-"""Tracing a NumPy function into a graph, differentiating it, and reading its structure."""
+"""Tracing a NumPy function into a graph, differentiating it, and reading its structure.
+
+`trace` calls the model on `traced_values`. They report to the tape in `tracer`, which expands each call by the rules in
+`functions` into the primitives in `operations`. The tape's steps are a `Recipe`, from which `nodes` builds the graph.
+"""

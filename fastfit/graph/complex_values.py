@@ -163,7 +163,7 @@ def _in_place(operation: str) -> Callable[..., Any]:
 
 
 class ComplexValue:
-    """A complex value in the model. At least one of its parts is a traced value."""
+    """A complex value in the model. At least one of its parts is traced."""
 
     __array_priority__ = __pandas_priority__ = 5000
     dtype = np.dtype(complex)

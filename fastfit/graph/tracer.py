@@ -63,6 +63,7 @@ class Tape:
         return sources(self.steps, self.parameters, indices)
 
     def record(self, step: tuple[Any, ...], shape: Any) -> Traced:
+        """Add a step of the `Recipe`, and return its value."""
         self.steps.append(step)
         index = self.next
         self.next = index + 1
@@ -73,7 +74,7 @@ class Tape:
         return value
 
     def view(self, index: int, extent: Any) -> Any:
-        """A traced value for a value that is already on the tape."""
+        """A new handle on a value that is already on the tape."""
         value = Field() if extent else Scalar()
         value.tape, value.index, value.extent = self, index, extent
         return value
@@ -83,7 +84,7 @@ class Tape:
         return self.record(("input", len(self.inputs) - 1), shape)
 
     def lift(self, value: Any) -> Traced:
-        """Any operand as a traced value. Numbers and arrays overwrite run-time inputs of the kernel."""
+        """Any operand as a traced value. Numbers and arrays become run-time inputs of the kernel."""
         if type(value) in TRACED:
             if value.tape is not self:
                 self.refuse("it keeps a value from an earlier call")
@@ -109,6 +110,7 @@ class Tape:
         return self.lift(float(array.item()))
 
     def apply(self, operation: str, *values: Any) -> Traced:
+        """Record one of `OPERATIONS` on any operands, which are broadcast together."""
         for value in values:
             if (value.dtype.type if type(value) is np.ndarray else type(value)) in COMPLEX_TYPES:
                 return complex_values.apply(self, operation, *values)

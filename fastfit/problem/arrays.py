@@ -144,21 +144,15 @@ def _check_columns(items: Named, y: Any) -> Named:
     return others
 
 
-def _of_package(package: str, items: Named) -> Named:
-    return [(name, item) for name, item in items if _labelled_by(type(item)) == package]
-
-
 def _check_rows(items: Named) -> None:
     """All must be labelled like the first of pandas' objects."""
-    if not (tables := _of_package("pandas", items)):
-        return
-    first, index = tables[0][0], tables[0][1].index
-    for name, table in tables[1:]:
-        if differ(index, table.index):
-            raise mismatch(first, name)
-    for name, array in _of_package("xarray", items):
-        if array.ndim == 1 and conflict(index, indexes_of(array)[0]):
-            raise mismatch(first, name)
+    tables = [(name, item.index) for name, item in items if _labelled_by(type(item)) == "pandas"]
+    for name, index in tables[1:]:
+        if differ(tables[0][1], index):
+            raise mismatch(tables[0][0], name)
+    for name, item in items if 0 < len(tables) < len(items) else ():
+        if _labelled_by(type(item)) == "xarray" and item.ndim == 1 and conflict(tables[0][1], indexes_of(item)[0]):
+            raise mismatch(tables[0][0], name)
 
 
 def _check_items(items: Named, arguments: dict[str, Any]) -> None:
@@ -166,10 +160,10 @@ def _check_items(items: Named, arguments: dict[str, Any]) -> None:
     sigma: Any = arguments.get("sigma")
     package = _labelled_by(type(y))
     _check_rows(_check_columns(items, y) if package else items)
-    is_covariance = is_pandas(sigma) and sigma.ndim == 2 and (not package or y.ndim == 1)
+    is_covariance = _labelled_by(type(sigma)) == "pandas" and sigma.ndim == 2 and (not package or y.ndim == 1)
     if is_covariance and conflict(*sigma.axes):
         raise ValueError("the rows and columns of sigma have different indexes; put them in one order with .loc")
-    if arrays := _of_package("xarray", items):
+    if arrays := [(name, item) for name, item in items if _labelled_by(type(item)) == "xarray"]:
         _check_dimensions(arrays)
     if package == "xarray":
         _check_broadcasting([(name, array) for name, array in arrays if array is arguments[name]], y)
