@@ -15,6 +15,7 @@ from numba.core import cgutils, errors, types
 from numba.core.imputils import lower_constant
 from numba.extending import NativeValue, intrinsic, models, overload_method, register_model, unbox
 
+from ..graph.nodes import Recipe
 from ..graph.trace import is_delicate
 from ..records.capacity import MAX_PARAMETERS
 from .lanes import BYTE, DOUBLE, INTEGER
@@ -36,16 +37,14 @@ class FitterType(types.Type):
 _TYPES = [FitterType(orientation) for orientation in range(3)]
 
 
-def numba_type_of(fitter: Any) -> FitterType:
-    prepared = fitter._prepared
-    if prepared is None:
-        raise TypeError(f"this Fitter cannot be used in compiled code, because {fitter._reason}")
-    if is_delicate(prepared.traced.recipe):
+def numba_type_of(recipe: Recipe, stacked: bool, transposed: int) -> FitterType:
+    """``stacked`` says that the Fitter's x is several predictors, and ``transposed`` that they are columns."""
+    if is_delicate(recipe):
         raise TypeError(
             "this Fitter cannot be used in compiled code, because the model rounds or compares a function such as log "
             "or sin, where the last bit decides; compute that beforehand, and pass it as a further predictor"
         )
-    return _TYPES[prepared.traced.stacked + prepared.record.transposed]
+    return _TYPES[stacked + transposed]
 
 
 @register_model(FitterType)

@@ -22,6 +22,7 @@ MOST_ITEMS = 32  # of a container, that are looked into. One with more holds dat
 MOST_OBJECTS = 200  # that are looked into, the nearest first. Through a library, one can reach the whole process
 LONGEST_TAIL = 1024  # of a list that is saved. A long one is a history, which changes at its end
 MOST_PARTS = 10_000  # of a new entry, among which a stand-in is looked for
+NUMBER_TYPES = (int, float, complex, np.number, np.bool_)
 MISSING: Any = object()
 KEYED_CALLS = frozenset({"setattr", "setdefault", "update"})  # which assign under a key that they are passed
 LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
@@ -66,7 +67,7 @@ def _is_installed(module: Any) -> bool:
     return _is_library(module) or "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
 
 
-def read_variable(place: Any, name: str) -> Any:
+def _read(place: Any, name: str) -> Any:
     """A place is a namespace, a class, the cell of a closure, or an object with slots."""
     if type(place) is dict:
         return place.get(name, MISSING)
@@ -126,7 +127,7 @@ class Snapshot:
                 self._look_up_attributes()
 
     def _save(self, place: Any, name: str) -> None:
-        value = read_variable(place, name)
+        value = _read(place, name)
         self._variables.append((place, name, value))
         self._pending.append(value)
 
@@ -193,7 +194,7 @@ class Snapshot:
             for name in self.used - done:
                 if namespace is not owner and type(getattr(kind, name, None)) is MemberDescriptorType:
                     self._save(owner, name)
-                elif namespace is not None and (name in self._stored or read_variable(namespace, name) is not MISSING):
+                elif namespace is not None and (name in self._stored or _read(namespace, name) is not MISSING):
                     self._save(namespace, name)
             done |= self.used
             if type(namespace) is dict and kind is not ModuleType and self.used & BY_TEXT:
@@ -214,7 +215,7 @@ class Snapshot:
         code assigns to that name or literal key, as it does to say what a cache is for.
         """
         for place, name, value in self._variables:
-            now = read_variable(place, name)
+            now = _read(place, name)
             if now is not value and (self._alone or name in self._stored or _holds(now, tape)):
                 with suppress(AttributeError, KeyError):  # it is read-only, or another thread has got there first
                     _write(place, name, value)
@@ -258,3 +259,38 @@ def _refill(container: Any, first: int, saved: Any) -> None:
     elif list(map(id, _contents(container))) != list(map(id, _contents(saved))):
         container.clear()
         (container.extend if isinstance(container, deque) else container.update)(saved)
+
+
+def _copy_of(value: Any) -> Any:
+    """A number, or those of a short array, list or tuple. None for anything else."""
+    if type(value) is np.ndarray and value.size <= MOST_ITEMS:
+        value = value.ravel().tolist()
+    items = tuple(value) if type(value) in (list, tuple) and len(value) <= MOST_ITEMS else (value,)
+    for item in items:
+        if not issubclass(type(item), NUMBER_TYPES) or item != item:
+            return None
+    return items or None
+
+
+class FreeValues:
+    """The numbers that a model reads from its surroundings. One may matter only at an x that the data do not reach."""
+
+    def __init__(self, state: Snapshot | None = None) -> None:
+        found = () if state is None else state.only_read()
+        self._values = [(place, name, copy) for place, name, value in found if (copy := _copy_of(value))]
+        self._settled = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FreeValues, ()  # a copy of the model has other surroundings
+
+    def settle(self) -> None:
+        """At the end of the fit. What has changed since its start is the model's own state."""
+        if not self._settled:
+            self._values, self._settled = [each for each in self._values if _is_unchanged(*each)], True
+
+    def have_changed(self) -> bool:
+        return self._settled and not all(_is_unchanged(*each) for each in self._values)
+
+
+def _is_unchanged(place: Any, name: Any, copy: Any) -> bool:
+    return bool(_copy_of(_read(place, name)) == copy)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..records.solution import FLOAT
-from .arrays import as_real, check_indexes, describe_places, is_pandas, with_nan
+from .arrays import as_real, describe_places, is_pandas, with_nan
 from .measurements import COPIED_BYTES, Data, over_points, rows_of
+from .pairing import check_indexes
 from .quantities import BARE, unwrap
 from .units import NO_UNITS, Units, take_units
 

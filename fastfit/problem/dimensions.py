@@ -1,4 +1,4 @@
-"""Whether a model means the same on bare numbers as on the quantities that the caller gave."""
+"""Whether a model means the same on bare numbers as on the quantities or labelled arrays that the caller gave."""
 
 from __future__ import annotations
 
@@ -13,9 +13,12 @@ import numpy as np
 
 from ..evaluate.source import sample_indices
 from ..graph.stand_ins import Followed, with_traceable_scalars
+from ..graph.state import Snapshot
+from ..graph.trace import Trace
 from ..records.layouts import LOWER, START, UPPER
 from .gaps import Gapped, is_built_in, probes_from, values_or_none
 from .measurements import Data, rows_of, with_gaps_filled
+from .pairing import differ, indexes_of, labelled_in, mismatch
 from .quantities import Unit, unwrap
 from .units import Units
 
@@ -45,7 +48,7 @@ class _Reading:
         return numbers
 
 
-def values_differ(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+def _values_differ(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     if first is None or second is None or first.shape != second.shape:
         return False
     size = abs(first[np.isfinite(first)]).max(initial=0)
@@ -138,14 +141,14 @@ def _compare(model: Any, data: Data, x: Any, bounds: np.ndarray, as_scipy: bool)
         if given is not None:
             _refuse_x(units, "fails on those, but not on")
         return False
-    if values_differ(fitted, given):
+    if _values_differ(fitted, given):
         _refuse_x(units)
     if mixed and given is None:
         _refuse_x(units, "may mix up")
     if stripped:
         _check_angles(inner, data, partial(read, params=np.where(bounds[LOWER] < bounds[UPPER], probe, bounds[START])))
     as_meant = _Reading(inner, units, given is not None, True)
-    if values_differ(fitted, read(as_meant)) and as_meant.unit is not None:
+    if _values_differ(fitted, read(as_meant)) and as_meant.unit is not None:
         _refuse_y(units, as_meant.unit)
     return True
 
@@ -176,3 +179,19 @@ def check_dimensions(model: Any, data: Data, bounds: np.ndarray, as_scipy: bool 
         if not (is_built_in(model) or compares_on(_sample_of(data))):
             compares_on(data)
     data.units.checked = True
+
+
+def check_alignment(model: Any, traced: Trace | None, given: Any, bare: Any, start: Any) -> None:
+    """Refuse a model that would align x, as it was ``given``, with a labelled array that it captures.
+
+    ``bare()`` is the x that it gets, which it would pair with that array by position.
+    """
+    if (traced is not None and traced.portable) or not (parts := labelled_in(given)):
+        return
+    ours = [index for part in parts for index in indexes_of(part)]
+    theirs = [index for held in labelled_in(tuple(Snapshot(model).objects)) for index in indexes_of(held)]
+    if any(differ(first, second) for first in ours for second in theirs):
+        params, own = probes_from(start)[-1], given if type(given) is tuple else given.copy()
+        with warnings.catch_warnings(action="ignore"):
+            if _values_differ(values_or_none(model, bare(), params), values_or_none(model, own, params)):
+                raise mismatch("x", "an array that the model captures")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...records.capacity import MAX_PARAMETERS
-from ..arrays import check_indexes, is_pandas, labelled_in
+from ..arrays import is_pandas
 from ..lazy import is_lazy
-from ..pairing import check_beside, conflict, differ, indexes_of, mismatch
+from ..pairing import check_beside, check_indexes, conflict, differ, indexes_of, labelled_in, mismatch
 from .row_layout import Layout
 
 PER_POINT, PER_ROW = ("x", "sigma", "sigma_x"), ("p0", "where", "fixed", "bounds")
