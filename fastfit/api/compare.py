@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..problem.arrays import check_indexes
 from ..problem.definition import Problem
+from ..problem.pairing import check_indexes
 from ..problem.parameters import parameter_names, read_parameters
 from ..problem.pipeline import adapt
 from ..results.comparison import Comparison, Row, fitted_row, validated_row

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from ..backends.batch_problem import BatchProblem
-from ..problem.alignment import check_alignment
 from ..problem.batch.labelled import check_listed_rows, from_xarray, is_xarray, row_labels
+from ..problem.dimensions import check_alignment
 from ..records.errors import FitWarning
 from ..results.batch_result import BatchResult, RowLabels, deliver_batch
 from ..solve.rows import solve_batch, solve_rows

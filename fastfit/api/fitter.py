@@ -131,7 +131,9 @@ class Fitter:
     def _numba_type_(self) -> Any:
         from ..compiler.fitter_type import numba_type_of
 
-        return numba_type_of(self)
+        if (prepared := self._prepared) is None:
+            raise TypeError(f"this Fitter cannot be used in compiled code, because {self._reason}")
+        return numba_type_of(prepared.traced.recipe, prepared.traced.stacked, prepared.record.transposed)
 
     def fit(self, x: Any, y: Any, p0: Any = None, sigma: Any = None) -> Result:
         """The `Result` for these data, from ``p0`` or else from the Fitter's own start."""

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..inference.cross_validation import FoldFailed, validate
 from ..inference.estimate import Estimate
-from ..problem.arrays import check_indexes
 from ..problem.objectives.squares import Measure
+from ..problem.pairing import check_indexes
 from ..records.errors import FitError, FitWarning
 from ..results.result import Result
 from ..results.validation import Validation

@@ -15,18 +15,18 @@ from ..evaluate.source import Source
 from ..evaluate.tracing import trace_model
 from ..graph.refusals import Untraceable
 from ..graph.trace import Trace
-from ..problem.alignment import check_alignment
-from ..problem.arrays import check_indexes, describe_places
+from ..problem.arrays import describe_places
 from ..problem.dask_arrays import checked as as_checked
 from ..problem.data import convert_units, read_data
 from ..problem.definition import Binding
 from ..problem.diagnosis import rules_for, screen
-from ..problem.dimensions import check_dimensions
+from ..problem.dimensions import check_alignment, check_dimensions
 from ..problem.gaps import Gapped, keeping_out_gaps
 from ..problem.lazy import as_lazy, is_lazy
 from ..problem.measurements import Data, rows_of
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
+from ..problem.pairing import check_indexes
 from ..problem.pipeline import adapt
 from ..problem.quantities import unwrap
 from ..problem.units import NO_UNITS

@@ -12,7 +12,7 @@ from ..evaluate.plain import call_model
 from ..evaluate.tracing import trace_model
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.trace import Trace
-from ..graph.tracer import Scalar
+from ..graph.traced_values import Scalar
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import UNDETERMINED
 from ..records.status import CONVERGED, INVALID_ARRAYS, INVALID_DATA, INVALID_START, NOT_FINITE, SKIPPED, TOO_FEW_POINTS

@@ -10,10 +10,10 @@ import numpy as np
 from ..evaluate.plain import PythonEvaluator, ShapeMismatch
 from ..graph.refusals import DIFFERS
 from ..graph.trace import Trace
-from ..problem.alignment import check_alignment
 from ..problem.data import read_data
 from ..problem.definition import Binding, Problem
 from ..problem.diagnosis import check_values, screen, screen_covariance
+from ..problem.dimensions import check_alignment
 from ..problem.gaps import Gapped, Way, keeping_out_gaps
 from ..problem.measurements import Data
 from ..problem.objectives.catalogue import objective_of

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..problem.arrays import as_real, is_pandas
 from ..problem.options import whole
-from ..problem.parameters import MAX_PARAMETERS, Signature
+from ..problem.parameters import Signature
 from ..problem.quantities import Measured, unwrap
+from ..records.capacity import MAX_PARAMETERS
 
 
 def _array(x: Any) -> Any:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..evaluate.source import Source
-from ..graph.free_values import FreeValues
-from ..graph.state import Snapshot
+from ..graph.state import FreeValues, Snapshot
 from ..graph.trace import Trace
 from ..records.layouts import LOWER, START, UPPER
 from ..records.settings import Settings
