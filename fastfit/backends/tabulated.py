@@ -13,9 +13,10 @@ from ..evaluate.plain import Run
 from ..evaluate.program import table_program
 from ..evaluate.source import FITTED, Source, drive, replace_data
 from ..kernels.entries import address, entry
-from ..records.layouts import INPUTS, MASK, OBSERVED, Request, Solver
+from ..records.layouts import INPUTS, MASK, OBSERVED, Request
 from ..records.settings import EPSILON, Settings
 from ..records.solution import Solution
+from ..records.solver_state import Solver
 from ..records.status import STALLED
 from .local import CompiledSource
 

@@ -21,9 +21,11 @@ from numba.core.registry import cpu_target
 from numba.core.typing import Context
 from numba.extending import lower_builtin, type_callable
 
+from ..records.status import OUT_OF_MEMORY
 from . import machine
 from .lanes import INTEGER
 from .numba_types import numba_type
+from .primitives import fail_if, release_on_return
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +39,8 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self.callees: list[_Unoptimised] = []
 
     def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            release_on_return(function)
         self.sources.append(str(module))
 
     def add_linking_library(self, library: Any) -> None:
@@ -102,9 +106,15 @@ def kernel(function: Function) -> Function:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lowered = _lowered(function)
         context.add_linking_libs([lowered.library])
-        return context.call_internal_no_propagate(builder, lowered.fndesc, signature, args)[1]
+        status, value = context.call_internal_no_propagate(builder, lowered.fndesc, signature, args)
+        fail_if(builder, status.is_error)
+        return value
 
     return function
+
+
+def _define_number(module: Any, name: str, number: int) -> None:
+    ir.IRBuilder(ir.Function(module, ir.FunctionType(INTEGER, []), name).append_basic_block()).ret(INTEGER(number))
 
 
 def _export(module: Any, function: Callable[..., Any]) -> None:
@@ -117,8 +127,10 @@ def _export(module: Any, function: Callable[..., Any]) -> None:
         value if kind == types.int64 else builder.inttoptr(value, context.get_value_type(kind))
         for kind, value in zip(kinds, entry.args, strict=True)
     ]
-    value = context.call_internal_no_propagate(builder, lowered.fndesc, lowered.signature, arguments)[1]
-    builder.ret(value if lowered.signature.return_type == types.int64 else INTEGER(0))
+    status, value = context.call_internal_no_propagate(builder, lowered.fndesc, lowered.signature, arguments)
+    value = value if lowered.signature.return_type == types.int64 else INTEGER(0)
+    builder.ret(builder.select(status.is_error, INTEGER(OUT_OF_MEMORY), value))
+    _define_number(module, f"{function.__name__}_arity", len(kinds))
 
 
 def build(entries: list[Callable[..., Any]], count: int) -> bytes:
@@ -127,15 +139,14 @@ def build(entries: list[Callable[..., Any]], count: int) -> bytes:
         exports = ir.Module()
         for function in entries:
             _export(exports, function)
-        known = ir.Function(exports, ir.FunctionType(INTEGER, []), "known_count")
-        ir.IRBuilder(known.append_basic_block()).ret(INTEGER(count))
+        names = {function.name for function in exports.functions if function.blocks}
+        _define_number(exports, "known_count", count)
         program = machine.parse(exports)
         libraries = [_lowered(function).library for function in entries]
         for library in libraries:
             libraries += [callee for callee in dict.fromkeys(library.callees) if callee not in libraries]
             for source in library.sources:
                 program.link_in(machine.parse(source))
-        names = {function.__name__ for function in entries}
         for item in (*program.functions, *program.global_variables):
             if not item.is_declaration and item.name not in names:
                 item.linkage = "internal"

@@ -22,7 +22,7 @@ from numba.extending import (
     type_callable,
 )
 
-from ..records.layouts import Integers, Matrix, Record, Vector
+from ..records.structures import Integers, Matrix, Part, Record, Vector
 from .lanes import BYTE, DOUBLE, INTEGER, call
 from .machine import CHECK_BOUNDS
 
@@ -101,17 +101,18 @@ def _tag(builder: Any, access: Any, region: str) -> Any:
     return access
 
 
-def _field(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -> tuple[Any, Any]:
-    field = numba_type(kind.layout.kinds[name])
-    place = builder.gep(record, [INTEGER(getattr(kind.layout, name).offset)])
-    return builder.bitcast(place, context.get_value_type(field).as_pointer()), field
+def field_pointer(builder: Any, layout: Any, record: Any, name: str, stored: Any) -> Any:
+    return builder.bitcast(builder.gep(record, [INTEGER(getattr(layout, name).offset)]), stored.as_pointer())
 
 
 @lower_getattr_generic(RecordType)
 def _get_field(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -> Any:
     if name not in kind.layout.kinds:
         return builder.ptrtoint(record, INTEGER)
-    value = _tag(builder, builder.load(_field(context, builder, kind, record, name)[0]), f"{kind}.{name}")
+    if issubclass(field := kind.layout.kinds[name], Part):
+        return field_pointer(builder, kind.layout, record, name, BYTE)
+    place = field_pointer(builder, kind.layout, record, name, context.get_value_type(numba_type(field)))
+    value = _tag(builder, builder.load(place), f"{kind}.{name}")
     if name == "count":  # a build for one number of parameters defines this as a constant
         known = call(builder, "known_count", INTEGER, [])
         value = builder.select(builder.icmp_signed("!=", known, INTEGER(0)), known, value)
@@ -121,7 +122,8 @@ def _get_field(context: Any, builder: Any, kind: RecordType, record: Any, name: 
 @lower_setattr_generic(RecordType)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     kind, given = signature.args
-    place, field = _field(context, builder, kind, args[0], name)
+    field = numba_type(kind.layout.kinds[name])
+    place = field_pointer(builder, kind.layout, args[0], name, context.get_value_type(field))
     _tag(builder, builder.store(context.cast(builder, args[1], given, field), place), f"{kind}.{name}")
 
 

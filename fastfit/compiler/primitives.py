@@ -1,42 +1,25 @@
-"""What kernels need from the machine: memory, vector registers, atomics and calls by address."""
+"""What kernels need from the machine: memory, atomics and calls by address.
+
+Memory is released when the kernel that owns it returns. If there is none to be had, that kernel and all its callers
+return at once, and the entry point gives the status ``OUT_OF_MEMORY``.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import operator
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, type_callable
 
-from ..records.layouts import Integers, Matrix, Vector
-from . import lanes, vector_math
+from ..records.status import OUT_OF_MEMORY
+from ..records.structures import Integers, Matrix, Vector
+from . import lanes
 from .lanes import BYTE, DOUBLE, INTEGER
-from .machine import LANES
-from .numba_types import RecordType, item_pointer, numba_type
-
-
-class LanesType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(f"fastfit.Lanes({element})")
-
-
-@register_model(LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, ir.VectorType(kind.element, LANES))
-
-
-FLOATS, TRUTHS = LanesType(DOUBLE), LanesType(ir.IntType(1))
-
-if TYPE_CHECKING:
-    Floats: TypeAlias = Any
-else:
-    Floats = type("Floats", (), {"numba_type": FLOATS})  # the annotation of a vector register
+from .numba_types import RecordType, field_pointer, numba_type
 
 
 def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -76,24 +59,64 @@ def record_at(layout: type) -> Callable[..., Any]:
     return primitive(RecordType(layout))(lambda builder, address: builder.inttoptr(address, BYTE.as_pointer()))
 
 
+def fail_if(builder: Any, condition: Any) -> None:
+    """Return from the kernel as Numba does for an exception."""
+    with builder.if_then(condition, likely=False):
+        builder.ret(builder.function.return_value.type(1))
+
+
+def _own(builder: Any, slot: Any) -> None:
+    """Have `release_on_return` free whatever address the slot holds by then."""
+    vars(builder.function).setdefault("owned", []).append(slot)
+
+
+@primitive(None)
+def release(builder: Any, address: Any) -> None:
+    lanes.call(builder, "free", ir.VoidType(), [builder.inttoptr(address, BYTE.as_pointer())])
+
+
+def release_on_return(function: Any) -> None:
+    for block in function.blocks:
+        for slot in getattr(function, "owned", ()) if isinstance(block.terminator, ir.Ret) else ():
+            builder = ir.IRBuilder()
+            builder.position_before(block.terminator)
+            release(builder, builder.load(slot))
+
+
 def local(layout: Any) -> Callable[..., Any]:
-    """A primitive that gives an uninitialised record, which lasts until the calling kernel returns."""
+    """A primitive that gives a record of zeros. It lasts until the calling kernel returns, as does its ``memory``."""
 
     def emit(builder: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.ArrayType(INTEGER, ctypes.sizeof(layout) // 8))
-        return builder.bitcast(room, BYTE.as_pointer())
+        with builder.goto_entry_block():
+            room = builder.alloca(kind := ir.ArrayType(INTEGER, ctypes.sizeof(layout) // 8))
+            builder.store(kind(None), room)
+            record = builder.bitcast(room, BYTE.as_pointer())
+            if "memory" in layout.kinds:
+                _own(builder, field_pointer(builder, layout, record, "memory", INTEGER))
+        return record
 
     return primitive(RecordType(layout))(emit)
 
 
 @primitive(int)
 def allocate(builder: Any, size: Any) -> Any:
-    return builder.ptrtoint(lanes.call(builder, "malloc", BYTE.as_pointer(), [size]), INTEGER)
+    """That many bytes, for the ``memory`` of a record."""
+    pointer = lanes.call(builder, "malloc", BYTE.as_pointer(), [builder.or_(size, INTEGER(1))])  # 0 may give NULL
+    fail_if(builder, cgutils.is_null(builder, pointer))
+    return builder.ptrtoint(pointer, INTEGER)
+
+
+@primitive(int)
+def scratch(builder: Any, size: Any) -> Any:
+    """That many bytes, until the calling kernel returns. Not for use in a loop."""
+    _own(builder, slot := cgutils.alloca_once(builder, INTEGER))
+    builder.store(address := allocate(builder, size), slot)
+    return address
 
 
 @primitive(None)
-def release(builder: Any, address: Any) -> None:
-    lanes.call(builder, "free", ir.VoidType(), [builder.inttoptr(address, BYTE.as_pointer())])
+def zero_bytes(builder: Any, address: Any, size: Any) -> None:
+    cgutils.memset(builder, builder.inttoptr(address, BYTE.as_pointer()), size, 0)
 
 
 @primitive(None)
@@ -108,6 +131,14 @@ def call(builder: Any, address: Any, *operands: Any) -> Any:
     """Call compiled code by its address. Arguments are integers and records."""
     function = ir.FunctionType(INTEGER, [INTEGER] * len(operands)).as_pointer()
     return builder.call(builder.inttoptr(address, function), [_address(builder, item) for item in operands])
+
+
+@primitive(int)
+def call_kernel(builder: Any, address: Any, *operands: Any) -> Any:
+    """The same for an entry point that returns a status or nothing. Its failure to allocate is the caller's too."""
+    status = call(builder, address, *operands)
+    fail_if(builder, builder.icmp_signed("==", status, INTEGER(OUT_OF_MEMORY)))
+    return status
 
 
 @primitive(int)
@@ -136,70 +167,6 @@ def give_way(builder: Any) -> None:
     lanes.call(builder, "sched_yield" if os.name == "posix" else "SwitchToThread", ir.IntType(32), [])
 
 
-def _as_lanes(builder: Any, value: Any) -> lanes.Lanes:
-    if isinstance(value.type, ir.VectorType):
-        return lanes.Lanes(builder, value)
-    return lanes.spread(builder, value if value.type == DOUBLE else builder.sitofp(value, DOUBLE))
-
-
-def _on_lanes(function: Callable[..., lanes.Lanes]) -> Callable[..., Any]:
-    return lambda builder, *values: function(*(_as_lanes(builder, value) for value in values)).value
-
-
-@primitive(FLOATS)
-def load(builder: Any, vector: Any, index: Any) -> Any:
-    return lanes.load(builder, item_pointer(builder, vector, index, LANES)).value
-
-
-@primitive(None)
-def store(builder: Any, vector: Any, index: Any, value: Any) -> None:
-    _as_lanes(builder, value).store(item_pointer(builder, vector, index, LANES))
-
-
-@primitive(None)
-def store_bytes(builder: Any, address: Any, truths: Any) -> None:
-    kind = ir.VectorType(BYTE, LANES)
-    builder.store(builder.zext(truths, kind), builder.inttoptr(address, kind.as_pointer()), align=1)
-
-
-@primitive(float)
-def total(builder: Any, value: Any) -> Any:
-    return lanes.Lanes(builder, value).total()
-
-
-@primitive(float)
-def greatest(builder: Any, value: Any) -> Any:
-    """The largest of the lanes, of which none is NaN."""
-    rest = lanes.Lanes(builder, value)
-    while half := rest.width // 2:
-        low, high = rest.shuffle(list(range(half))), rest.shuffle(list(range(half, 2 * half)))
-        rest = (high > low).select(high, low)
-    return builder.extract_element(rest.value, INTEGER(0))
-
-
-@primitive(FLOATS)
-def lane_numbers(builder: Any) -> Any:
-    return ir.Constant(lanes.VECTOR, [float(lane) for lane in range(LANES)])
-
-
-@primitive(int)
-def fold_bits(builder: Any, value: Any) -> Any:
-    """The lanes as integers, each times an odd number of its own, summed."""
-    odd = lanes.Lanes(builder, ir.Constant(ir.VectorType(INTEGER, LANES), list(range(1, 2 * LANES, 2))))
-    return (lanes.Lanes(builder, value).bits() * odd).total()
-
-
-add_bits = primitive(FLOATS)(_on_lanes(lambda a, b: (a.bits() + b.bits()).floats()))
-mix_bits = primitive(FLOATS)(_on_lanes(lambda a: (a.bits() ^ (a.bits() >> 32)).floats()))
-spread = primitive(FLOATS)(_on_lanes(lambda value: value))
-where = primitive(FLOATS)(_on_lanes(lanes.Lanes.select))
-fma = primitive(FLOATS)(_on_lanes(lanes.Lanes.fma))
-magnitude = primitive(FLOATS)(_on_lanes(abs))
-root = primitive(FLOATS)(_on_lanes(vector_math.sqrt))
-arctan = primitive(FLOATS)(_on_lanes(vector_math.arctan))
-log_of_one_plus = primitive(FLOATS)(_on_lanes(vector_math.log1p))
-
-
 # Numba's own int, min and max each compile a helper.
 @primitive(int)
 def whole_part(builder: Any, value: Any) -> Any:
@@ -219,18 +186,3 @@ def smaller(builder: Any, a: Any, b: Any) -> Any:
 @primitive(int)
 def fewer(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_signed("<", b, a), b, a)
-
-
-def _register_operator(symbol: Any, function: Callable[..., lanes.Lanes], result: LanesType) -> None:
-    type_callable(symbol)(lambda context: lambda a, b: result if FLOATS in (a, b) else None)
-    for pair in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
-        lower_builtin(symbol, *pair)(lambda context, builder, _, args: _on_lanes(function)(builder, *args))
-
-
-for _name in ("add", "sub", "mul", "truediv"):
-    for _symbol in (_name, "i" + _name):
-        _register_operator(getattr(operator, _symbol), getattr(operator, _name), FLOATS)
-for _name in ("lt", "le", "gt", "ge"):
-    _register_operator(getattr(operator, _name), getattr(operator, _name), TRUTHS)
-_register_operator(operator.eq, lanes.Lanes.equals, TRUTHS)
-_register_operator(operator.ne, lanes.Lanes.differs, TRUTHS)

@@ -27,12 +27,12 @@ from ..records.layouts import (
     Job,
     Request,
     SettingsRecord,
-    Solver,
     Sums,
 )
 from ..records.scaling import MIDDLE, Scaling
 from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution, outcome_dtype, sums_words
+from ..records.solver_state import Solver
 from ..records.status import RUNNING
 from .program import Program
 

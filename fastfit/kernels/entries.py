@@ -12,53 +12,28 @@ import numpy as np
 
 from ..compiler.cache import load
 from ..compiler.loader import Library
+from ..records.status import OUT_OF_MEMORY, Status
 
-# Each unit is one object file. Its entry points are given as module.function, with their arities.
+_SOLVING = ["solve_rows", "solve_row", "solve_pieces", "solve_packed", "refine"]
+# Each unit is one object file, with these entry points.
 UNITS = {
-    "core": {
-        "drivers.drive.solve_rows": 3,
-        "drivers.drive.solve_row": 4,
-        "drivers.drive.solve_pieces": 1,
-        "drivers.drive.solve_packed": 7,
-        "drivers.drive.open_fit": 2,
-        "drivers.drive.proceed": 1,
-        "drivers.drive.serve_afresh": 1,
-        "drivers.drive.close_fit": 2,
-        "drivers.refinement.refine": 2,
-    },
-    "passes": {
-        "reduce.passes.reduce_pieces": 5,
-        "reduce.passes.reduce_rows": 5,
-        "reduce.passes.merge": 5,
-        "drivers.crew.lead": 3,
-        "drivers.crew.assist": 1,
-    },
-    "samples": {
-        "drivers.samples.solve_sampled": 2,
-        "drivers.samples.sample_size": 3,
-        "drivers.samples.fit_samples": 2,
-        "drivers.samples.judge_samples": 3,
-        "drivers.samples.bears_out": 4,
-    },
-    "tabulate": {"reduce.passes.tabulate": 6, "reduce.passes.tabulate_row": 5, "reduce.passes.tabulate_rows": 4},
-    "robust": {
-        "solver.robust.advance_robustly": 1,
-        "reduce.losses.reweigh": 3,
-        "reduce.losses.weigh_residuals": 3,
-        "solver.readings.answer_question": 3,
-        "solver.readings.examine": 4,
-        "solver.readings.inspect_readings": 5,
-    },
-    "sift": {"reduce.ranks.sift_pieces": 7},
-    "in_place": {"drivers.in_place.solve_in_place": 3},
-    "lockstep": {"drivers.lockstep.solve_in_lockstep": 2},
-    "trials": {"drivers.trials.run_trials": 2, "reduce.passes.mark_pieces": 5},
-    "differences": {"reduce.forward_differences.take_differences": 2, "reduce.forward_differences.needs_slopes": 1},
-    "whitening": {"reduce.whitening.substitute_rows": 5},
-    "descent": {"solver.descent.descend": 1},
-    "groups": {"reduce.groups.reduce_groups": 7},
+    "core": [*_SOLVING, "open_fit", "proceed", "serve_afresh", "close_fit"],
+    "passes": ["reduce_pieces", "reduce_rows", "merge", "lead", "assist"],
+    "samples": ["solve_sampled", "sample_size", "fit_samples", "judge_samples", "bears_out"],
+    "tabulate": ["tabulate", "tabulate_row", "tabulate_rows"],
+    "robust": ["advance_robustly", "reweigh", "weigh_residuals", "answer_question", "examine", "inspect_readings"],
+    "sift": ["sift_pieces"],
+    "in_place": ["solve_in_place"],
+    "lockstep": ["solve_in_lockstep"],
+    "trials": ["run_trials", "mark_pieces"],
+    "differences": ["take_differences", "needs_slopes"],
+    "whitening": ["substitute_rows"],
+    "descent": ["descend"],
+    "groups": ["reduce_groups"],
 }
-_ENTRIES = {place.split(".")[-1]: (unit, arity) for unit, places in UNITS.items() for place, arity in places.items()}
+# The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
+_NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "sample_size")
+_UNIT_OF = {name: unit for unit, names in UNITS.items() for name in names}
 _DATA_FIELD = object.__basicsize__  # an array's data pointer follows its header, by NumPy's stable ABI
 _read_pointer = ctypes.c_int64.from_address
 _loaded: list[Library] = []  # for the life of the process
@@ -73,10 +48,16 @@ Part = tuple[Any, ...]  # its kind, and what the function that compiles that kin
 
 
 def _compile_unit(name: str, count: int) -> bytes:
-    from ..compiler.build import build
+    import pkgutil
 
-    places = (entry.rsplit(".", 1) for entry in UNITS[name])
-    return build([getattr(importlib.import_module(f"fastfit.kernels.{m}"), f) for m, f in places], count)
+    from ..compiler.build import build
+    from . import drivers, reduce, solver
+
+    kernels: dict[str, Any] = {}
+    for folder in (drivers, reduce, solver):
+        for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
+            kernels |= vars(importlib.import_module(module.name))
+    return build([kernels[function] for function in UNITS[name]], count)
 
 
 def _compile_gram(count: int, across: bool) -> bytes:
@@ -94,31 +75,36 @@ def _compile_reader(dtype: str) -> bytes:
 _COMPILERS: dict[str, Callable[..., bytes]] = {"unit": _compile_unit, "gram": _compile_gram, "reader": _compile_reader}
 
 
-def key_of(part: Part) -> object:
-    return (part, UNITS[part[1]]) if part[0] == "unit" else part
-
-
 def compile_part(part: Part) -> bytes:
     return _COMPILERS[part[0]](*part[1:])
 
 
 @cache
 def _library(*part: Any) -> Library:
-    _loaded.append(library := load(key_of(part), lambda: compile_part(part)))
+    _loaded.append(library := load(part, lambda: compile_part(part)))
     return library
 
 
 @cache
 def entry_address(name: str, count: int = 0) -> int:
     """The address of a kernel: for any number of parameters, or unrolled for ``count`` of them."""
-    return _library("unit", _ENTRIES[name][0], count).address(name)
+    return _library("unit", _UNIT_OF[name], count).address(name)
+
+
+def _check_memory(status: int, function: Any, arguments: Any) -> int:
+    if status == OUT_OF_MEMORY:
+        raise MemoryError(Status.OUT_OF_MEMORY.message)
+    return status
 
 
 @cache
 def entry(name: str, count: int = 0) -> Any:
     """A kernel as a Python function of integers and addresses, which releases the GIL."""
-    arity = _ENTRIES[name][1]
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * arity)(entry_address(name, count))
+    arity = ctypes.CFUNCTYPE(ctypes.c_int64)(_library("unit", _UNIT_OF[name], count).address(f"{name}_arity"))()
+    function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * arity)(entry_address(name, count))
+    if name not in _NEVER_RAISE:
+        function.errcheck = _check_memory
+    return function
 
 
 @cache

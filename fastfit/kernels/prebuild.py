@@ -12,7 +12,7 @@ import numpy as np
 from ..compiler import machine
 from ..compiler.cache import prebuild
 from ..records.limits import MOST_UNROLLED
-from .entries import UNITS, Part, compile_part, key_of
+from .entries import UNITS, Part, compile_part
 
 USUAL_COUNTS = range(1, 17)  # of parameters. The reduction for any other takes some milliseconds to compile
 USUAL_DTYPES = ("f8", "f4", "i8", "i4", "i2", "u4", "u2", "u1", "?")
@@ -48,7 +48,7 @@ def main(folder: Path, level: str = "") -> int:
     if not level:
         return max(abs(process.wait()) for process in [compile_for(each, folder) for each in levels()])
     for part in parts():
-        prebuild(folder, key_of(part), compile_part(part))
+        prebuild(folder, part, compile_part(part))
     return 0
 
 

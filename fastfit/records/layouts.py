@@ -1,13 +1,8 @@
-"""The structures that Python, the kernels and the generated code share.
-
-Each is declared once, with annotations. Python sees a ``ctypes.Structure``; a kernel sees a
-pointer with typed fields. A field that is a record, or that is called an address, is a pointer.
-"""
+"""The records that Python shares with the kernels for every fit, and the codes in them."""
 
 from __future__ import annotations
 
-import ctypes
-from typing import TYPE_CHECKING, Any, ClassVar
+from .structures import Integers, Matrix, Record, Vector
 
 # Losses, methods, and what a request asks for.
 SQUARED, HUBER, TUKEY, CAUCHY, SOFT_L1, ABSOLUTE, POISSON, TRUNCATED, ARCTAN = range(9)
@@ -18,61 +13,9 @@ OBSERVED, SIGMA, MASK, INPUTS = range(4)
 # The rows of a `bounds` array, which has a column for each parameter. Equal bounds fix it.
 START, LOWER, UPPER = range(3)
 
-# What a piece of RANSAC's trials reports. The parameters that it found come last.
-RAW_SCORE, SCORE, INLIERS, USABLE, FOUND = range(5)
 # The bits of a parameter's flag in an outcome.
 UNDETERMINED, AT_BOUND = 1, 2
 SMALLEST_SAMPLE = 256  # of those that give a large fit its start
-
-
-class _Indexed(ctypes.Structure):
-    if TYPE_CHECKING:  # kernels index these; Python does not
-
-        def __getitem__(self, index: Any) -> Any: ...
-        def __setitem__(self, index: Any, value: Any) -> None: ...
-
-
-class Vector(_Indexed):
-    """Consecutive floats that belong to someone else."""
-
-    _fields_ = (("address", ctypes.c_int64), ("size", ctypes.c_int64))
-
-
-class Integers(Vector):
-    """Consecutive 64-bit integers."""
-
-
-class Matrix(_Indexed):
-    """``height`` rows of ``stride`` floats. ``matrix[i]`` is a vector."""
-
-    _fields_ = (("address", ctypes.c_int64), ("height", ctypes.c_int64), ("stride", ctypes.c_int64))
-
-
-KINDS: dict[str, type] = {"int": int, "float": float, "Vector": Vector, "Integers": Integers, "Matrix": Matrix}
-
-
-class _Layout(type(ctypes.Structure)):  # type: ignore[misc]
-    def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
-        super().__init__(name, bases, namespace)
-        if "_fields_" in namespace:  # it adds room after another record
-            return
-        cls.kinds = {field: KINDS[kind] for field, kind in cls.__annotations__.items()}
-        stored = {float: ctypes.c_double, Vector: Vector, Integers: Integers, Matrix: Matrix}
-        if cls.kinds:
-            cls._fields_ = [(field, stored.get(kind, ctypes.c_int64)) for field, kind in cls.kinds.items()]
-        KINDS[name] = cls
-
-
-if TYPE_CHECKING:
-
-    class _Declared(_Indexed):
-        kinds: ClassVar[dict[str, type]]
-else:
-    _Declared = _Layout("_Declared", (_Indexed,), {})
-
-
-class Record(_Declared):
-    """In a kernel, ``record[k]`` is the k-th of an array of them."""
 
 
 class Column(Record):
@@ -124,6 +67,7 @@ class Crew(Record):
     tickets: int
     finished: int
     call: int  # address of a kernel's address and its seven arguments
+    status: int  # OUT_OF_MEMORY if any thread's call was, or 0
 
 
 class Cursor(Record):
@@ -159,6 +103,7 @@ class Job(Record):
     solver: int  # and of `solve_rows`, for it to call
     extended: int  # address of the model's kernel for the gradient in twice the precision; or 0, not to refine
     is_sample: int  # whether the points were drawn from other data, whose magnitude is not judged by them
+    memory: int  # of a copy that a kernel made
 
 
 class Span(Record):
@@ -206,8 +151,10 @@ class Sums(Record):
     used: float
     invalid: float
     influence: float  # Σψ², Σψ' and Σψ'² of a robust loss
-    slope: float  # while the loss weighs the rows, the sum of their curvatures. For counts, see `score_counts`
+    slope: float  # while the loss weighs the rows, the sum of their curvatures
     slope_square: float
+    raw_squares: float  # for counts: Σ(y - f)², and the excess of information that `score_counts` describes
+    overstated: float
     weight: float  # Σw², and the mean and the sum of squares of y under those weights
     mean: float
     spread: float
@@ -246,6 +193,8 @@ class Block(Record):
     sources: Integers  # the address of each column's values
     weights: Vector  # 1/sigma, or 0 for an omitted point
     rows: Matrix  # weighted Jacobian columns, then weighted residuals, then the model's values
+    residuals: Vector  # those last two rows. A loss puts the factors for its rows in place of the values
+    values: Vector
     nudge: float  # the factor by which the model's kernel imitates rounding: 1, but in an examination
     nudged: Matrix  # its rows under that factor
     buffers: Matrix
@@ -255,129 +204,6 @@ class Block(Record):
     resident: int  # whether the block holds all the data already
     checksum: int
     memory: int
-
-
-class Edge(Record):
-    """An edge of the model's domain that depends on several parameters, seen as a limit on one of them."""
-
-    task: int  # what the passes are for while the edge is being located, or 0
-    culprit: int  # that parameter
-    side: float  # 1 if the domain ends above it, -1 if below
-    followed: int  # whether the fit is on the edge, whose normal is then the first of the kinks'
-    slopes: Vector  # of the limit, by each parameter
-    scale: float  # the size of the terms that make up the limit
-    limit: float  # at the current point
-    bent: int  # whether the limit at the last trial was not where the slopes put it
-    expected: float
-    inside: float  # values of the culprit on either side of the limit, or NaN
-    outside: float
-    stride: float  # by which to look for the side that is not known
-    shift: int  # the number of the move in a survey
-    behind: float  # the limit after the move before
-    kind: int  # of the solver's own request, which waits
-    anchoring: int
-
-
-class Solver(Record):
-    """The state of one fit."""
-
-    job: Job
-    settings: SettingsRecord
-    count: int
-    request: Request
-    edge: Edge
-    current: Sums  # at `params`
-    fresh: Sums  # at `trial`
-    params: Vector
-    trial: Vector
-    bounds: Matrix  # the start and the bounds, as given
-    lower: Vector
-    upper: Vector
-    ridge: Vector
-    lasso: Vector
-    floor: Vector  # the bounds, narrowed to the lasso's orthant
-    ceiling: Vector
-    descent: Vector  # minus half the gradient
-    step: Vector
-    work: Vector
-    squares: Vector  # of the Jacobian's column norms
-    weighted: Vector  # the same at the minimum of a robust loss, under its weights scaled to a mean of 1
-    metric: Vector  # the largest squares so far, by which steps are measured
-    held: Integers
-    flags: Integers  # those of the outcome that only further passes could show
-    first_moment: Vector  # the memory of a first-order method
-    second_moment: Vector
-    waypoint: Vector  # the last minimum on the path to an L1 fit
-    evaluated: Vector  # the last parameters that were seen to be in the model's domain
-    normals: Matrix  # a row for each kink: the jump in the gradient
-    crossings: Matrix  # the same after `forward`, and orthonormal
-    factor: Matrix  # unit lower triangle
-    pivots: Vector  # reciprocals
-    spare: Matrix
-    inverse: Matrix
-    memory: int
-    free: int
-    iterations: int
-    triangular: int  # whether `current` holds L in place of JᵀJ
-    anchoring: int  # whether the next pass is taken as it is, with nothing to compare
-    examined: int  # whether the pass in `current` was
-    fragile: int  # whether it showed a loss of digits, so that every pass must be
-    moved: int
-    rejections: int
-    obstructed: int  # whether a kink or an edge of the model's domain constrains the steps
-    kinks: int
-    probe: int  # the number of the trial in a search for such an edge, or 0
-    culprit: int  # the parameter that crossed it
-    upright: int  # whether such a search has found an edge of one parameter alone
-    suspect: int  # one more than the parameter that is being tested for a runaway, or 0
-    cut: int  # whether a bound shortened the step
-    landing_gain: float  # above which a step stays off the bounds, since one that landed has failed
-    lenient: int  # why nearly dependent parameters are given up, or 0
-    settled: int  # whether the minimum is found, and the next pass is only for its errors
-    used: float
-    spread: float
-    fingerprint: float
-    data_square: float
-    objective: float
-    seen: float  # the objective at the last pass over the data
-    initial: float
-    jump: float  # of the gradient over a failed step, and that step's length, both in standard errors
-    jump_length: float
-    milestone: float  # the objective at the last look for a runaway parameter
-    next_look: int
-    arrival: float  # the objective at the first obstacle
-    variance_cap: float
-    tolerance: float
-    noise: float  # Σ(rounding error of a residual)², weighted as the loss weighs them
-    rounding_square: float  # the same without those weights, roughly
-    radius: float
-    damping: float
-    length: float
-    predicted: float
-    gain: float  # what the undamped step would gain
-    remaining: float  # the squared distance left after that step, in standard errors
-    last_gain: float  # the same one full step earlier, or 0
-    unevaluated: float  # the gain of a last step that no pass has seen
-    weakest: float  # the smallest pivot, relative to its column
-    inflation: float
-    steps: float  # of an adaptive method, with its share of the learning rate and its last objective
-    rate: float
-    previous: float
-    ratio: float  # of the last step's actual gain to the predicted
-    stage: int
-    scale: float
-    scaling: int  # address of the `Scaling`
-    variance: float  # the factor that a robust loss puts on the covariance
-
-
-class Steps(Record):
-    """The finite differences of one fit."""
-
-    state: Matrix  # with the rows of `difference_rows`
-    table: Matrix  # a row of moved values for each parameter, and then the values
-    used: int  # address of a 1.0 for each point that counts
-    precision: float  # the relative error of the values
-    error: float  # and of the worst good slope
 
 
 class Lockstep(Record):
@@ -392,18 +218,11 @@ class Lockstep(Record):
     memory: int
 
 
-class Trials(Record):
-    """One round of RANSAC."""
+class Steps(Record):
+    """The finite differences of one fit."""
 
-    job: Job  # with the settings for a minimal sample
-    refining: SettingsRecord
-    values: int  # address of the model's kernel without derivatives
-    solver: int  # address of `solve_rows`
-    minimal: int  # points in a sample
-    seed: int
-    first: int  # the number of the round's first trial
-    rank: int
-    threshold: float  # 0: score the `rank` smallest residuals
-    bound: float  # the unrefined score that earns a refinement
-    starts: int  # address of a start for each trial
-    reports: int  # address
+    state: Matrix  # with the rows of `difference_rows`
+    table: Matrix  # a row of moved values for each parameter, and then the values
+    used: int  # address of a 1.0 for each point that counts
+    precision: float  # the relative error of the values
+    error: float  # and of the worst good slope

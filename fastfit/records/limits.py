@@ -1,5 +1,7 @@
-"""Where floating point sets limits that Python and the kernels must agree on."""
+"""Limits that Python and the kernels must agree on."""
 
+SQUARABLE = 1e150  # the largest size, and the least scale, whose squares can still be summed
+LEAST_SCALE = 1e-140
 # Of the largest |y| in use, and of the largest |y/sigma|. The solver sums squares, and resolves 1e-32 of them.
 SMALLEST_MAGNITUDE, LARGEST_MAGNITUDE = 1e-130, 1e130
 ROUNDING_SHOWS = 2e-12  # the estimated relative error of a linear fit from which it is refined

@@ -1,8 +1,8 @@
-"""The state of the search for a robust scale. Like `records`, it does not import Numba."""
+"""What the solver asks about the residuals and the readings, to find a robust scale."""
 
 from __future__ import annotations
 
-from .layouts import Record
+from .structures import Record
 
 NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 # What a `MEDIAN` request asks for: the median itself, a glance at a few readings, or an inspection of them all.
@@ -19,11 +19,6 @@ class Scaling(Record):
     question: int
     skipped: int  # how many of the smallest absolute residuals the median leaves out
     median: float
-    final: int  # whether the scale is settled, and only the minimum at it is left to find
-    change: float
-    pace: float
-    low: float  # the scale that is sought lies between these
-    high: float
     coarsest: float  # the most that the readings' step can be: infinity if many tie, NaN before the glance
     step: float  # between the levels that y is rounded to, in its own units; or 0
     weight: float  # the median of 1/sigma
@@ -34,7 +29,3 @@ class Scaling(Record):
     clear: int  # the readings that the curve follows far from the plateaus, if they show more noise; or 0
     clear_median: float
     outweighed: int  # whether the loss took most of the points that determine some parameter for outliers
-    loss: int  # the request's own, while the passes for tied readings use it
-    bend: float
-    flat: float  # roughly the share of the curve that lies along a level
-    locking: float  # the variance of the shift that rounding gives to a flat stretch of the curve

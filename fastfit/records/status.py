@@ -26,6 +26,7 @@ class Status(IntEnum):
     NO_CONSENSUS = 9
     INVALID_ARRAYS = 10
     INDETERMINATE = 11
+    OUT_OF_MEMORY = 12
 
     @property
     def message(self) -> str:
@@ -46,6 +47,7 @@ _MESSAGES = {
     Status.NO_CONSENSUS: "no consensus: no trial found more inliers than chance would; raise the threshold",
     Status.INVALID_ARRAYS: "the arrays do not have the sizes that the model needs",
     Status.INDETERMINATE: "the data do not determine every parameter; `Fitter.fit` names which",
+    Status.OUT_OF_MEMORY: "there is not enough memory for the fit; fit fewer points or parameters at a time",
 }
 
 # The same codes as plain integers, which is what kernels return.
@@ -63,4 +65,5 @@ RUNNING = -1
     NO_CONSENSUS,
     INVALID_ARRAYS,
     INDETERMINATE,
+    OUT_OF_MEMORY,
 ) = map(int, Status)

@@ -31,7 +31,7 @@ def run(code, folder=None, **variables):
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_each_unit_compiles_alone_even_with_numbas_jit_disabled(unit, tmp_path):
-    name = next(iter(UNITS[unit])).split(".")[-1]
+    name = UNITS[unit][0]
     code = f"from fastfit.kernels.entries import entry_address; print(entry_address({name!r}))"
     assert int(run(code, FASTFIT_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)) > 0
 

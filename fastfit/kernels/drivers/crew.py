@@ -7,8 +7,10 @@ left. So it waits only for helpers that have begun. A helper that finds no ticke
 from ...compiler.build import kernel
 from ...compiler.primitives import call, give_way, integers_at, replace, shared
 from ...records.layouts import Crew
+from ...records.status import OUT_OF_MEMORY
 
 PATIENCE = 1500  # looks for a ticket, which take a few tenths of a millisecond in all
+TICKETS, FINISHED = (getattr(Crew, field).offset for field in ("tickets", "finished"))
 
 
 @kernel
@@ -23,27 +25,29 @@ def add(address: int, amount: int, least: int) -> int:
 @kernel
 def work(crew: Crew) -> None:
     words = integers_at(crew.call, 8)
-    call(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7])
+    if call(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7]) == OUT_OF_MEMORY:
+        crew.status = OUT_OF_MEMORY
 
 
 @kernel
 def assist(crew: Crew) -> None:
     idle = 0
     while idle < PATIENCE:
-        if add(crew.address, -1, 0) > 0:
+        if add(crew.address + TICKETS, -1, 0) > 0:
             work(crew)
-            add(crew.address + 8, 1, 0)
+            add(crew.address + FINISHED, 1, 0)
             idle = 0
         idle += 1
         give_way()
 
 
 @kernel
-def lead(crew: Crew, helpers: int, words: int) -> None:
-    crew.call, crew.finished = words, 0
-    add(crew.address, helpers, 0)
+def lead(crew: Crew, helpers: int, words: int) -> int:
+    crew.call, crew.finished, crew.status = words, 0, 0
+    add(crew.address + TICKETS, helpers, 0)
     work(crew)
-    while add(crew.address, -1, 0) > 0:
+    while add(crew.address + TICKETS, -1, 0) > 0:
         helpers -= 1
-    while shared(crew.address + 8) < helpers:
+    while shared(crew.address + FINISHED) < helpers:
         give_way()
+    return crew.status

@@ -3,41 +3,44 @@
 import ctypes
 
 from ...compiler.build import kernel
-from ...compiler.primitives import allocate, call, claim, copy_bytes, fewer, local, record_at, release, vector_at
-from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, Outcome, SettingsRecord, Solver
+from ...compiler.primitives import allocate, call_kernel, claim, copy_bytes, local, record_at, release, vector_at
+from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, SettingsRecord
 from ...records.limits import ROUNDING_SHOWS
-from ...records.status import CONVERGED, RUNNING, SKIPPED
-from ..reduce.blocks import open_block
-from ..reduce.passes import new_block, reduce_points, sums_size
-from ..solver.covariance import conclude
+from ...records.solver_state import Solver
+from ...records.status import CONVERGED, OUT_OF_MEMORY, RUNNING, SKIPPED
+from ..reduce.blocks import new_block, open_block
+from ..reduce.passes import extent, reduce_points, sums_size
+from ..solver.covariance import conclude, outcome_at, outcome_of
 from ..solver.edges import advance_on_edge, keep_to_edge
 from ..solver.levenberg_marquardt import advance
-from ..solver.memory import begin, close_solver, open_solver, resume
+from ..solver.memory import begin, bounds_of, bounds_size, open_solver, resume
 from ..solver.runaways import judge_suspect, try_next_suspect
 from .refinement import is_abandoned, refine_row
 
 JOB_SIZE, COLUMN_SIZE, SETTINGS_SIZE = ctypes.sizeof(Job), ctypes.sizeof(Column), ctypes.sizeof(SettingsRecord)
+BRIEF = 16  # steps, within which a fit does not ask whether it is abandoned
 new_settings = local(SettingsRecord)
-new_solver, new_job, outcome_at, column_at = local(Solver), local(Job), record_at(Outcome), record_at(Column)
+new_solver, new_job, column_at = local(Solver), local(Job), record_at(Column)
 
 
 @kernel
 def start(solver: Solver, row: int) -> int:
     status = begin(solver, row)
     if status == RUNNING and solver.settings.advance_hook:
-        return call(solver.settings.advance_hook, solver)
+        return call_kernel(solver.settings.advance_hook, solver)
     return status
 
 
 @kernel
 def proceed(solver: Solver) -> int:
     """Give a finished pass to whoever asked for it: the solver, or what looks at an edge or at a runaway."""
-    if solver.suspect:
+    if solver.degeneracy.suspect:
         return judge_suspect(solver)
     if solver.edge.task:
         status = advance_on_edge(solver)
     else:
-        status = call(solver.settings.advance_hook, solver) if solver.settings.advance_hook else advance(solver)
+        hook = solver.settings.advance_hook
+        status = call_kernel(hook, solver) if hook else advance(solver)
         status = keep_to_edge(solver, status) if solver.edge.task or solver.edge.followed else status
     if status == CONVERGED and solver.settings.with_errors and not solver.job.linear:
         return try_next_suspect(solver)
@@ -53,7 +56,7 @@ def is_skipped(job: Job, row: int) -> bool:
 def serve(solver: Solver, block: Block, row: int) -> int:
     """Answer the solver's request from the data, and let it proceed."""
     if solver.request.kind == MEDIAN:
-        call(solver.settings.median_hook, solver, block, row)
+        call_kernel(solver.settings.median_hook, solver, block, row)
     else:
         reduce_points(block, solver.job, row, solver.request, 0, solver.job.points, solver.fresh)
     return proceed(solver)
@@ -63,11 +66,8 @@ def serve(solver: Solver, block: Block, row: int) -> int:
 def serve_afresh(solver: Solver) -> int:
     """The same for a caller who rewrites the job's columns between passes."""
     block = new_block()
-    open_block(block, solver.job, solver.job.points)
-    block.params = solver.trial.address
-    status = serve(solver, block, 0)
-    release(block.memory)
-    return status
+    open_block(block, solver.job, solver.trial.address)
+    return serve(solver, block, 0)
 
 
 @kernel
@@ -80,8 +80,8 @@ def open_fit(solver: Solver, job: Job) -> int:
 @kernel
 def close_fit(solver: Solver, status: int) -> None:
     if status != RUNNING:
-        conclude(solver, status, 0, outcome_at(solver.job.outcomes))
-    close_solver(solver)
+        conclude(solver, status, outcome_of(solver.job, 0))
+    release(solver.memory)
 
 
 @kernel
@@ -95,10 +95,10 @@ def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
         resume(solver, progress)
     while status == RUNNING:
         status = serve(solver, block, row)
-        if solver.iterations > 16 and is_abandoned(job):
+        if solver.iterations > BRIEF and is_abandoned(job):
             status = SKIPPED
-    outcome = outcome_at(job.outcomes + row * job.outcome_stride)
-    conclude(solver, status, row, outcome)
+    outcome = outcome_of(job, row)
+    conclude(solver, status, outcome)
     if job.extended and outcome.rounding > ROUNDING_SHOWS:
         refine_row(block, job, row, outcome)
     if job.systems:
@@ -111,14 +111,12 @@ def solve_rows(job: Job, first: int, stop: int) -> int:
     """Fit rows ``first`` to ``stop``. Returns the status of the last."""
     solver, block, status = new_solver(), new_block(), SKIPPED
     open_solver(solver, job)
-    open_block(block, job, job.points)
+    open_block(block, job, solver.trial.address)
     for row in range(first, stop):
-        if job.sampler and call(job.sampler, job, row):
-            status = outcome_at(job.outcomes + row * job.outcome_stride).status
+        if job.sampler and call_kernel(job.sampler, job, row):
+            status = outcome_of(job, row).status
         else:
             status = solve_row(solver, block, row, 0)
-    release(block.memory)
-    close_solver(solver)
     return status
 
 
@@ -127,7 +125,8 @@ def solve_pieces(job: Job) -> None:
     queue = job.queue
     piece = claim(queue)
     while piece < queue.stop:
-        solve_rows(job, piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total))
+        first, stop = extent(queue, piece)
+        solve_rows(job, first, stop)
         piece = claim(queue)
 
 
@@ -138,24 +137,31 @@ def copy_settings(original: SettingsRecord, settings: SettingsRecord) -> None:
 
 @kernel
 def copy_job(original: Job, job: Job, spare: int) -> int:
-    """Copy a job and its columns, which the caller releases. Returns the address of that many spare bytes."""
+    """Copy a job and its columns into a new one. Returns the address of that many spare bytes."""
     size = COLUMN_SIZE * (INPUTS + original.inputs)
     memory = allocate(size + spare)
     copy_bytes(original.address, job.address, JOB_SIZE)
     copy_bytes(original.columns.address, memory, size)
-    job.columns = column_at(memory)
+    job.columns, job.memory = column_at(memory), memory
     return memory + size
 
 
 @kernel
+def copy_row(original: Job, row: int, job: Job, spare: int) -> int:
+    """The same, with a copy of one row's start and bounds."""
+    size = bounds_size(original.count)
+    job.bounds, job.bounds_stride = copy_job(original, job, size + spare), 0
+    copy_bytes(bounds_of(original, row).address, job.bounds, size)
+    return job.bounds + size
+
+
+@kernel
 def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers: int, outcome: int) -> int:
-    """Do a job on other contiguous data. ``numbers`` are the box and then the constants."""
-    job = new_job()
+    """Do a job on other contiguous data. ``numbers`` are the start, the bounds and then the constants."""
+    job, outcome_at(outcome).status = new_job(), OUT_OF_MEMORY  # unless the fit gets as far as its own status
     copy_job(original, job, 0)
-    job.points, job.bounds, job.constants, job.outcomes = points, numbers, numbers + 24 * job.count, outcome
+    job.points, job.bounds, job.constants, job.outcomes = points, numbers, numbers + bounds_size(job.count), outcome
     job.columns[OBSERVED].data, job.columns[SIGMA].data = y, sigma
     for k in range(job.inputs):
         job.columns[INPUTS + k].data = x + 8 * points * k
-    status = solve_rows(job, 0, 1)
-    release(job.columns.address)
-    return status
+    return solve_rows(job, 0, 1)

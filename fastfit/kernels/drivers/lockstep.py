@@ -11,36 +11,34 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import (
-    Floats,
     allocate,
     call,
+    call_kernel,
     claim,
     fewer,
-    fma,
     integers_at,
-    load,
     local,
-    magnitude,
     matrix_at,
-    release,
-    root,
-    spread,
-    store,
     vector_at,
-    where,
     whole_part,
+    zero_bytes,
 )
-from ...records.layouts import INPUTS, OBSERVED, POISSON, Block, Job, Lockstep, Matrix, Solver
-from ..reduce.blocks import load_block, open_block, source
+from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, where
+from ...records.layouts import INPUTS, OBSERVED, POISSON, Block, Job, Lockstep
+from ...records.solver_state import Solver
+from ...records.structures import Matrix
+from ..reduce.blocks import CACHE_LINE, aligned, following, load_block, new_block, open_block, open_block_for, source
 from ..reduce.deviance import score_counts
 from ..reduce.losses import scale_rows
-from ..reduce.passes import new_block
-from ..solver.digits import LEAP
-from ..solver.memory import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, close_solver, open_solver
-from ..solver.step import FIRST_REACH, GRAM_LIMIT, OVERREACH
+from ..reduce.passes import extent
+from ..solver import tuning
+from ..solver.memory import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, bounds_of, open_solver
 from .drive import is_skipped, new_solver
 
-MOST_STEPS = 40
+MOST_STEPS = 40  # after which a fit is not an easy one
+EXACT = 1e-26  # of the squared length of the parameters: a gain that may be only rounding
+# A step is likely to be the last if it leaves that many tolerances, squared, and itself gains under that variance.
+LAST_MARGIN, LAST_GAIN_SHARE = 4.0, 1e-4
 # The rows of `Lockstep.notes`.
 ROW, DOF, OBJECTIVE, GAIN, LENGTH, GOING, NOTES = range(7)
 new_lockstep = local(Lockstep)
@@ -49,22 +47,21 @@ new_lockstep = local(Lockstep)
 @kernel
 def open_lockstep(group: Lockstep, job: Job) -> None:
     count, columns = job.count, INPUTS + job.inputs
-    height = NOTES + PARAMS + 7 * count + (count + 1) * (count + 1)
-    size = LANES * (height + (columns + 1) * job.points)
-    group.memory = allocate(8 * (size + 8))
-    rows = matrix_at((group.memory + 63) & -64, height + 1, LANES)
-    group.notes, group.state = rows, matrix_at(rows[NOTES].address, PARAMS + 2 * count, LANES)
-    group.bounds = matrix_at(rows[NOTES + PARAMS + 2 * count].address, 3 * count, LANES)
-    group.work = matrix_at(rows[NOTES + PARAMS + 5 * count].address, 2 * count, LANES)
-    group.system = matrix_at(rows[NOTES + PARAMS + 7 * count].address, (count + 1) * (count + 1), LANES)
-    group.points = matrix_at(rows[height].address, columns + 1, LANES * job.points)
-    for i in range(0, size, LANES):
-        store(vector_at(rows.address, size), i, 0.0)
+    state, bounds, work, system = PARAMS + 2 * count, 3 * count, 2 * count, (count + 1) * (count + 1)
+    size = 8 * LANES * (NOTES + state + bounds + work + system + (columns + 1) * job.points)
+    group.memory = allocate(size + CACHE_LINE)
+    group.notes = matrix_at(aligned(group.memory), NOTES, LANES)
+    group.state = following(group.notes, state, LANES)
+    group.bounds = following(group.state, bounds, LANES)
+    group.work = following(group.bounds, work, LANES)
+    group.system = following(group.work, system, LANES)
+    group.points = following(group.system, columns + 1, LANES * job.points)
+    zero_bytes(group.notes.address, size)
 
 
 @kernel
 def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> None:
-    """Put a row's points and its box in a lane. What all rows share is there already, unless this is the first."""
+    """Put a row's points and its bounds in a lane. What all rows share is there already, unless this is the first."""
     count, columns = job.count, INPUTS + job.inputs
     block.resident = 0
     load_block(block, job, row, 0, job.points, 0)
@@ -76,7 +73,7 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
         values, target = block.weights if k == columns else source(block, k), group.points[k]
         for i in range(job.points if wanted else 0):
             target[i * LANES + lane] = values[i]
-    bounds, dof = vector_at(job.bounds + row * job.bounds_stride, 3 * count), block.used
+    bounds, dof = vector_at(bounds_of(job, row).address, 3 * count), block.used
     for j in range(3 * count):
         group.bounds[j, lane] = bounds[j]
     for j in range(count):
@@ -88,22 +85,21 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
 
 @kernel
 def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) -> Floats:
-    """Each lane's system at its trial point, which the box's first rows hold. Returns the costs."""
-    count, columns, cost, first = job.count, INPUTS + job.inputs, spread(0.0), 0
+    """Each lane's system at its trial point, which the first rows of the bounds hold. Returns the costs."""
+    count, columns, cost, counts = job.count, INPUTS + job.inputs, spread(0.0), job.settings.loss == POISSON
     for k in range(group.system.height):
         store(group.system[k], 0, 0.0)
-    while first < group.points.stride:
+    for first in range(0, group.points.stride, wide.capacity):
         wide.size = fewer(wide.capacity, group.points.stride - first)
         for k in range(columns):
             wide.sources[k] = group.points[k].address + 8 * first
         wide.weights = vector_at(group.points[columns].address + 8 * first, wide.size)
         call(model, wide)
-        if job.settings.loss == POISSON:
+        if counts:
             cost += score_counts(wide, 0.0)[0]
             scale_rows(wide)
         call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
-        first += wide.size
-    return cost if job.settings.loss == POISSON else load(group.system[count * (count + 2)], 0)
+    return cost if counts else load(group.system[count * (count + 2)], 0)
 
 
 @kernel
@@ -125,7 +121,7 @@ def eliminate(group: Lockstep, job: Job) -> Floats:
         store(work[count + j], 0, get(system, j * side + j))
     for j in range(count):
         pivot, free = get(system, j * side + j), get(group.bounds, count + j) < get(group.bounds, 2 * count + j)
-        inverse = where(free, where(pivot > 100.0 * GRAM_LIMIT * get(work, count + j), 1.0 / pivot, math.nan), 0.0)
+        inverse = where(free, where(pivot > tuning.GRAM_SAFE * get(work, count + j), 1.0 / pivot, math.nan), 0.0)
         store(work[j], 0, get(system, count * side + j) * inverse)
         gain = fma(get(work, j), get(system, count * side + j), gain)
         for i in range(j + 1, count):
@@ -146,7 +142,7 @@ def record_step(group: Lockstep, job: Job, taken: Floats) -> None:
     state = group.state
     put_where(taken, state, ITERATIONS, get(state, ITERATIONS) + 1.0)
     put_where(taken, state, LAST_GAIN, get(group.notes, GAIN))
-    put_where(taken, state, RADIUS, 2.0 * get(group.notes, LENGTH))
+    put_where(taken, state, RADIUS, tuning.GROWTH * get(group.notes, LENGTH))
     for j in range(job.count):
         put_where(taken, state, PARAMS + j, get(group.bounds, j))
 
@@ -166,8 +162,8 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     """Move each lane's trial point, and note which lanes can go on."""
     count, notes, state, bounds = job.count, group.notes, group.state, group.bounds
     fresh = get(notes, GAIN) == 0.0
-    going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= 0.25 * get(notes, GAIN), 1.0, 0.0))
-    going = where(fresh, 1.0, where(reach(group, job) <= OVERREACH * get(notes, LENGTH), going, 0.0))
+    going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= tuning.POOR * get(notes, GAIN), 1.0, 0.0))
+    going = where(fresh, 1.0, where(reach(group, job) <= tuning.OVERREACH * get(notes, LENGTH), going, 0.0))
     record_step(group, job, where(fresh, 0.0, going))
     gain = eliminate(group, job)
     length, size = spread(0.0), spread(0.0)
@@ -178,22 +174,23 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
         put_where(going, state, PARAMS + count + j, metric)
         length, size = fma(metric * step, step, length), fma(metric * value, value, size)
         inside = where(value + step > lower, where(value + step < upper, 1.0, 0.0), 0.0)
-        inside = where(magnitude(step) <= LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
+        inside = where(magnitude(step) <= tuning.LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
         going *= where(lower < upper, where(value > lower, where(value < upper, inside, 0.0), 0.0), 1.0)
         store(bounds[j], 0, value + step)
-    length = root(length)
-    going = where(length <= 1.1 * where(fresh, FIRST_REACH * root(size), get(state, RADIUS)), going, 0.0)
+    length, radius = root(length), where(fresh, tuning.FIRST_REACH * root(size), get(state, RADIUS))
+    going = where(length <= (1.0 + tuning.RADIUS_SLACK) * radius, going, 0.0)
     going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
     # The solver stops no sooner than this: `has_converged` expects at least so much to be left.
     shrinkage, variance = where(fresh, 1.0, gain / get(state, LAST_GAIN)), cost / get(notes, DOF)
     negligible = job.settings.tolerance * job.settings.tolerance * variance
     going = where(gain * where(shrinkage < 1.0, shrinkage, 1.0) > negligible, going, 0.0)
-    going = where(gain > 1e-26 * size, going, 0.0)
+    going = where(gain > EXACT * size, going, 0.0)
     store(notes[OBJECTIVE], 0, cost)
     store(notes[GAIN], 0, gain)
     store(notes[LENGTH], 0, length)
     # A tiny step that is likely to be the last is left for the solver's first pass to check.
-    last = where(gain * shrinkage * shrinkage <= 4.0 * negligible, where(gain < 1e-4 * variance, going, 0.0), 0.0)
+    tiny = where(gain < LAST_GAIN_SHARE * variance, going, 0.0)
+    last = where(gain * shrinkage * shrinkage <= LAST_MARGIN * negligible, tiny, 0.0)
     record_step(group, job, last)
     store(notes[GOING], 0, going - last)
 
@@ -209,16 +206,17 @@ def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, k
             if group.notes[GOING, lane] != 0.0:
                 continue
             if busy & 1 << lane:
-                call(solve_row, solver, block, whole_part(group.notes[ROW, lane]), group.state.address + 8 * lane)
+                finished = whole_part(group.notes[ROW, lane])
+                call_kernel(solve_row, solver, block, finished, group.state.address + 8 * lane)
                 busy ^= 1 << lane
             while not busy & 1 << lane:
                 if row == stop:
                     piece = claim(queue)
                     if piece >= queue.stop:
                         break
-                    row, stop = piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
+                    row, stop = extent(queue, piece)
                 if is_skipped(job, row):
-                    call(solve_row, solver, block, row, 0)
+                    call_kernel(solve_row, solver, block, row, 0)
                 else:
                     take_row(group, block, job, row, lane, not begun & 1 << lane)
                     busy, begun = busy | 1 << lane, begun | 1 << lane
@@ -234,11 +232,6 @@ def solve_in_lockstep(job: Job, kernels: int) -> None:
     group, solver, block, wide = new_lockstep(), new_solver(), new_block(), new_block()
     open_lockstep(group, job)
     open_solver(solver, job)
-    open_block(block, job, job.points)
-    open_block(wide, job, job.points * LANES)
-    wide.params = group.bounds.address
+    open_block(block, job, solver.trial.address)
+    open_block_for(wide, job, group.bounds.address, job.points * LANES)
     solve_together(group, solver, block, wide, kernels)
-    release(wide.memory)
-    release(block.memory)
-    close_solver(solver)
-    release(group.memory)

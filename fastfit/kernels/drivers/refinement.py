@@ -7,13 +7,15 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import allocate, call, fewer, larger, matrix_at, release
-from ...records.layouts import LOWER, SQUARED, UPPER, Block, Job, Outcome, Vector
+from ...compiler.primitives import larger, matrix_at, scratch, zero_bytes
+from ...records.layouts import LOWER, SQUARED, UPPER, Block, Job, Outcome
+from ...records.settings import EPSILON
 from ...records.status import CONVERGED
-from ..reduce.blocks import load_block, open_block
-from ..reduce.passes import less_dot, new_block
+from ...records.structures import Vector
+from ..reduce.blocks import evaluate_block, new_block, open_block
+from ..reduce.passes import less_dot
 from ..solver.covariance import covariance_of, params_of
-from ..solver.memory import EPSILON, copy
+from ..solver.memory import bounds_of, copy
 
 REFINABLE = 1e20  # the variance inflation beyond which the inverse curvature cannot steer a correction
 MOST_CORRECTIONS = 4  # each gains as many digits as the first solution had
@@ -40,14 +42,11 @@ def compensated_sum(parts: Vector) -> float:
 def take_gradient(block: Block, job: Job, row: int, gradient: Vector) -> bool:
     """Write Jᵀr and then rᵀr, whose parts the kernel adds up behind the block's parameters. False if abandoned."""
     parts = matrix_at(block.params + 8 * job.count, job.count + 1, 2 * LANES)
-    for j in range(parts.height):
-        for k in range(parts.stride):
-            parts[j, k] = 0.0
+    zero_bytes(parts.address, 8 * parts.height * parts.stride)
     for first in range(0, job.points, block.capacity):
         if is_abandoned(job):
             return False
-        load_block(block, job, row, first, fewer(block.capacity, job.points - first), 0)
-        call(job.extended, block)
+        evaluate_block(block, job, row, first, job.extended)
     for j in range(parts.height):
         gradient[j] = compensated_sum(parts[j])
     return True
@@ -57,7 +56,7 @@ def take_gradient(block: Block, job: Job, row: int, gradient: Vector) -> bool:
 def find_correction(job: Job, row: int, outcome: Outcome, gradient: Vector, step: Vector) -> float:
     """Write Newton's step. Returns its largest part in standard errors, or infinity if it would cross a bound."""
     count, size = job.count, 0.0
-    inverse, bounds = covariance_of(outcome, count), matrix_at(job.bounds + row * job.bounds_stride, 3, count)
+    inverse, bounds = covariance_of(outcome, count), bounds_of(job, row)
     for j in range(count):
         step[j] = -less_dot(0.0, inverse[j], gradient, 0, count)
         landing = params_of(outcome, count)[j] + step[j]
@@ -74,10 +73,11 @@ def refine_row(block: Block, job: Job, row: int, outcome: Outcome) -> None:
     plain = settings.loss == SQUARED and settings.ridge + settings.lasso == 0.0 and settings.with_errors != 0
     if not plain or outcome.status != CONVERGED or outcome.flags or outcome.inflation > REFINABLE:
         return
-    work = matrix_at(allocate(8 * (3 + 2 * LANES) * (count + 1)), 3, count + 1)
-    params, gradient, step, block.params = params_of(outcome, count), work[0], work[1], work[2].address
+    work = matrix_at(scratch(8 * (3 + 2 * LANES) * (count + 1)), 3, count + 1)
+    gradient, step, point = work[0], work[1], work[2]  # the last has the room for the kernel's sums behind it
+    params, block.params = params_of(outcome, count), point.address
     for _ in range(MOST_CORRECTIONS):
-        copy(params, work[2], count)
+        copy(params, point, count)
         size = find_correction(job, row, outcome, gradient, step) if take_gradient(block, job, row, gradient) else last
         if not size < last:
             break
@@ -89,13 +89,11 @@ def refine_row(block: Block, job: Job, row: int, outcome: Outcome) -> None:
         outcome.variance, outcome.rounding = outcome.chi2 / outcome.dof if outcome.dof > 0.0 else math.inf, EPSILON
         if done:
             break
-    release(work.address)
 
 
 @kernel
 def refine(job: Job, outcome: Outcome) -> None:
     """The same for a fit that Python drove, whatever its ``rounding``. The job needs no bounds."""
     block = new_block()
-    open_block(block, job, job.points)
+    open_block(block, job, 0)
     refine_row(block, job, 0, outcome)
-    release(block.memory)

@@ -8,23 +8,19 @@ and kept only if all the data agree.
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import (
-    allocate,
     call,
+    call_kernel,
     claim,
-    copy_bytes,
     fewer,
     larger,
-    load,
     matrix_at,
-    release,
+    scratch,
     smaller,
-    spread,
-    store,
-    total,
     vector_at,
-    where,
     whole_part,
+    zero_bytes,
 )
+from ...compiler.vector_primitives import load, store, total, where
 from ...records.layouts import (
     ABSOLUTE,
     INPUTS,
@@ -40,20 +36,30 @@ from ...records.layouts import (
     SettingsRecord,
 )
 from ...records.status import CONVERGED, SKIPPED
-from ..reduce.blocks import load_block, open_block
-from ..reduce.passes import new_block
-from ..solver.covariance import covariance_of, outcome_size, params_of
-from .drive import copy_job, copy_settings, is_skipped, new_job, new_settings, outcome_at
+from ..reduce.blocks import evaluate_block, new_block, open_block
+from ..solver.covariance import covariance_of, outcome_at, outcome_of, outcome_size, params_of
+from ..solver.memory import bounds_of
+from .drive import copy_row, copy_settings, is_skipped, new_job, new_settings
 
+# A sample has that share of the points, within these sizes, and at least that many for each parameter.
+THINNING, LARGEST_SAMPLE, PER_PARAMETER = 128, 4096, 32.0
+SAMPLES_IN_WHOLE = 24  # below which fitting two of them costs more than the passes that it saves
+FEWEST_STEPS = 50  # of max_iter: below it the caller is counting steps from the given start
+SAMPLE_TOLERANCE, SAMPLE_STEPS = 0.05, 200  # a sample's own error is far larger, and a slow fit is no good sign
+AGREEMENT = 5.0  # standard errors, which chance exceeds once in a million
+COSTLIER = 1.5  # times the samples' mean cost, from which the whole holds something that they missed
+ROUNDED_VALUE, ROUNDED_COST = 1e-20, 1e-24  # of a squared parameter and of the spread of y, in an exact fit
 LARGEST_SHARE = 0.25  # of one point, in the squares of a parameter's effect on a sample
 
 
 @kernel
 def sample_size(settings: SettingsRecord, count: int, points: int) -> int:
     """The points in each sample, or 0 if samples would not pay."""
-    size = whole_part(larger(larger(1.0 * fewer(points >> 7, 4096), 1.0 * SMALLEST_SAMPLE), 32.0 * count))
-    plain = settings.method == LEVENBERG_MARQUARDT and settings.loss != TRUNCATED and settings.max_iterations >= 50
-    return size if plain and settings.ridge + settings.lasso == 0.0 and points >= 24 * size else 0
+    least = larger(1.0 * SMALLEST_SAMPLE, PER_PARAMETER * count)
+    size = whole_part(larger(1.0 * fewer(points // THINNING, LARGEST_SAMPLE), least))
+    plain = settings.method == LEVENBERG_MARQUARDT and settings.ridge + settings.lasso == 0.0
+    pays = settings.loss != TRUNCATED and settings.max_iterations >= FEWEST_STEPS and points >= SAMPLES_IN_WHOLE * size
+    return size if plain and pays else 0
 
 
 @kernel
@@ -63,14 +69,14 @@ def is_convex(job: Job) -> bool:
 
 @kernel
 def agree(first: Outcome, second: Outcome, count: int, j: int, a: float, b: float) -> bool:
-    """Whether two values of a parameter are within five standard errors of the samples' difference, or rounding."""
+    """Whether two values of a parameter are the same, but for the error of the samples' difference and rounding."""
     variance = covariance_of(first, count)[j, j] * first.variance + covariance_of(second, count)[j, j] * second.variance
-    return (a - b) * (a - b) <= 25.0 * variance + 1e-20 * a * a
+    return (a - b) * (a - b) <= AGREEMENT * AGREEMENT * variance + ROUNDED_VALUE * a * a
 
 
 @kernel
 def judge_samples(job: Job, first: Outcome, second: Outcome) -> int:
-    """Whether the two fits give a start, which is then written to the job's box."""
+    """Whether the two fits give a start, which is then written to the job's bounds."""
     count, alike = job.count, True
     if first.status != CONVERGED or second.status != CONVERGED or (first.flags | second.flags) & UNDETERMINED:
         return 0
@@ -86,7 +92,8 @@ def judge_samples(job: Job, first: Outcome, second: Outcome) -> int:
 def bears_out(job: Job, first: Outcome, second: Outcome, whole: Outcome) -> int:
     """Whether the fit of all the data, from the job's start, is what the samples promised."""
     count, typical = job.count, (first.cost + second.cost) / (first.used + second.used)
-    expected = job.settings.loss != SQUARED or whole.cost <= 1.5 * typical * whole.used + 1e-24 * whole.spread
+    most = COSTLIER * typical * whole.used + ROUNDED_COST * whole.spread
+    expected = job.settings.loss != SQUARED or whole.cost <= most
     for j in range(count):
         expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.bounds, count)[j])
     return is_convex(job) or (expected and whole.status == CONVERGED)
@@ -114,16 +121,13 @@ def draw(job: Job, row: int, number: int, sample: Job, room: int) -> None:
 def sees_the_start(sample: Job) -> bool:
     """Whether each parameter acts on many of the sample's points at the start. A narrow peak falls between them."""
     block, count, seen = new_block(), sample.count, True
-    bounds, notes = matrix_at(sample.bounds, 3, count), matrix_at(allocate(16 * count * LANES), 2 * count, LANES)
-    open_block(block, sample, sample.points)
-    block.params = sample.bounds
+    bounds, notes = bounds_of(sample, 0), matrix_at(scratch(8 * 2 * count * LANES), 2 * count, LANES)
+    zero_bytes(notes.address, 8 * notes.height * LANES)
+    open_block(block, sample, sample.bounds)
     for first in range(0, sample.points, block.capacity):
-        load_block(block, sample, 0, first, fewer(block.capacity, sample.points - first), 0)
-        call(sample.model, block)
+        evaluate_block(block, sample, 0, first, sample.model)
         for j in range(count):
-            squares, top = spread(0.0), spread(0.0)
-            if first:
-                squares, top = load(notes[j], 0), load(notes[count + j], 0)
+            squares, top = load(notes[j], 0), load(notes[count + j], 0)
             for i in range(0, block.size, LANES):
                 square = load(block.rows[j], i) * load(block.rows[j], i)
                 squares, top = squares + square, where(square > top, square, top)
@@ -132,25 +136,22 @@ def sees_the_start(sample: Job) -> bool:
     for j in range(count):
         few = where(load(notes[count + j], 0) < LARGEST_SHARE * total(load(notes[j], 0)), 0.0, 1.0)
         seen &= total(few) == 0.0 or bounds[LOWER, j] == bounds[UPPER, j]
-    release(notes.address)
-    release(block.memory)
     return seen
 
 
 @kernel
 def fit_sample(job: Job, row: int, number: int, size: int, outcome: Outcome) -> None:
     sample, rough = new_job(), new_settings()
-    room = copy_job(job, sample, 8 * size * (INPUTS + job.inputs))
+    room = copy_row(job, row, sample, 8 * size * (INPUTS + job.inputs))
     copy_settings(job.settings, rough)
-    rough.tolerance, rough.max_iterations, rough.with_errors = larger(rough.tolerance, 0.05), 200, 1
+    rough.tolerance, rough.max_iterations = larger(rough.tolerance, SAMPLE_TOLERANCE), SAMPLE_STEPS
+    rough.with_errors = sample.is_sample = 1
     sample.settings, sample.points, sample.outcomes = rough, size, outcome.address
-    sample.bounds, sample.skip, sample.systems, sample.sampler = job.bounds + row * job.bounds_stride, 0, 0, 0
-    sample.is_sample, sample.extended = 1, 0
+    sample.skip = sample.systems = sample.sampler = sample.extended = 0
     draw(job, row, number, sample, room)
     outcome.status = SKIPPED
     if is_convex(job) or sees_the_start(sample):
-        call(job.solver, sample, 0, 1)
-    release(sample.columns.address)
+        call_kernel(job.solver, sample, 0, 1)
 
 
 @kernel
@@ -158,7 +159,7 @@ def fit_samples(job: Job, size: int) -> None:
     """Fit the samples in the job's queue, into its outcomes."""
     number = claim(job.queue)
     while number < job.queue.stop:
-        fit_sample(job, 0, number, size, outcome_at(job.outcomes + number * job.outcome_stride))
+        fit_sample(job, 0, number, size, outcome_of(job, number))
         number = claim(job.queue)
 
 
@@ -169,15 +170,12 @@ def solve_sampled(job: Job, row: int) -> int:
     if size == 0 or is_skipped(job, row):
         return 0
     near, stride = new_job(), outcome_size(count)
-    near.bounds = copy_job(job, near, 24 * count + 2 * stride)
-    near.bounds_stride = near.sampler = 0
-    copy_bytes(job.bounds + row * job.bounds_stride, near.bounds, 24 * count)
-    first, second = outcome_at(near.bounds + 24 * count), outcome_at(near.bounds + 24 * count + stride)
+    room = copy_row(job, row, near, 2 * stride)
+    first, second, near.sampler = outcome_at(room), outcome_at(room + stride), 0
     fit_sample(job, row, 0, size, first)
     fit_sample(job, row, 1, size, second)
     done = judge_samples(near, first, second)
     if done:
-        call(job.solver, near, row, row + 1)
-        done = bears_out(near, first, second, outcome_at(job.outcomes + row * job.outcome_stride))
-    release(near.columns.address)
+        call_kernel(job.solver, near, row, row + 1)
+        done = bears_out(near, first, second, outcome_of(job, row))
     return done

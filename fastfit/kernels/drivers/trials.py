@@ -12,45 +12,25 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import (
-    allocate,
-    call,
-    claim,
-    copy_bytes,
-    fewer,
-    larger,
-    load,
-    matrix_at,
-    release,
-    spread,
-    total,
-    vector_at,
-    where,
-    whole_part,
-)
-from ...records.layouts import (
-    FOUND,
-    INLIERS,
-    INPUTS,
-    RAW_SCORE,
-    SCORE,
-    UNDETERMINED,
-    USABLE,
-    Block,
-    Job,
-    Queue,
-    Trials,
-    Vector,
-)
+from ...compiler.primitives import call, call_kernel, claim, fewer, larger, matrix_at, scratch, vector_at, whole_part
+from ...compiler.vector_primitives import load, spread, total, where
+from ...records.layouts import INPUTS, START, UNDETERMINED, Block, Job, Outcome, Queue, SettingsRecord
+from ...records.limits import LEAST_SCALE
 from ...records.status import CONVERGED, INVALID_DATA
-from ..reduce.blocks import load_block, open_block
-from ..reduce.passes import new_block
+from ...records.structures import Vector
+from ...records.trial_round import FOUND, INLIERS, RAW_SCORE, SCORE, USABLE, Trials
+from ..reduce.blocks import load_block, new_block, open_block
+from ..reduce.passes import extent
 from ..reduce.ranks import collect_sizes, select
-from ..solver.covariance import outcome_size, params_of
-from ..solver.memory import copy
-from .drive import copy_job, copy_settings, new_job, new_settings, outcome_at
+from ..solver.covariance import outcome_of, outcome_size, params_of
+from ..solver.memory import bounds_of, copy
+from .drive import copy_row, copy_settings, new_job, new_settings
 
 GLANCE = 64  # the fewest points scored before a decision to give up
+HOEFFDING = 5.0  # half the logarithm of the odds against giving up a better trial
+WIDER = 2.0  # thresholds: a band that first draws in the inliers that a noisy sample's curve just misses
+MOST_TRIMMINGS = 8  # of one trial. The first few gain nearly all
+INSIDE = 1.0 + 1e-9  # times the largest residual kept, so that rounding does not put it outside
 
 
 @kernel
@@ -66,9 +46,30 @@ def random_fraction(seed: int, trial: int, draw: int) -> float:
 
 
 @kernel
-def list_outliers(trials: Trials, block: Block, params: Vector, places: Vector) -> int:
-    """List the points beyond the threshold of a curve. Returns how many."""
-    block.params, found = params.address, 0
+def aim(trials: Trials, block: Block, params: Vector) -> bool:
+    """Make the block's next residuals those of these parameters. False if a plain model refuses them."""
+    block.params = params.address
+    if not trials.sizes_hook:
+        return True
+    block.resident = 0
+    return call(trials.sizes_hook, params.address) == CONVERGED
+
+
+@kernel
+def fit_from(trials: Trials, job: Job, start: Vector) -> int:
+    """Into the job's outcome, which a plain model leaves as it is set here if it refuses the parameters."""
+    copy(start, bounds_of(job, 0)[START], job.count)
+    if not trials.fit_hook:
+        return call_kernel(trials.solver, job, 0, 1)
+    copy(start, params_of(outcome_of(job, 0), job.count), job.count)
+    outcome_of(job, 0).cost = math.inf
+    return call(trials.fit_hook, job)
+
+
+@kernel
+def list_outliers(trials: Trials, block: Block, places: Vector) -> int:
+    """List the points beyond the threshold of the block's curve. Returns how many."""
+    found = 0
     for i in range(collect_sizes(block, trials.job, 0, trials.values, places)):
         beyond = places[i] > trials.threshold
         places[found] = i
@@ -104,7 +105,7 @@ def truncated_score(trials: Trials, block: Block, bound: float, report: Vector) 
 
     Hoeffding's inequality leaves a better trial less than one chance in 20,000 of being given up.
     """
-    job, residuals, first = trials.job, block.rows[trials.job.count], 0
+    job, residuals, first = trials.job, block.residuals, 0
     costs, inliers, inverse = spread(0.0), spread(0.0), 1.0 / trials.threshold
     while first < job.points:
         size = fewer(fewer(GLANCE + first, block.capacity), job.points - first)
@@ -115,7 +116,7 @@ def truncated_score(trials: Trials, block: Block, bound: float, report: Vector) 
             costs += where(z * z <= 1.0, z * z, 1.0)
             inliers += where(z * z <= 1.0, where(load(block.weights, i) != 0.0, 1.0, 0.0), 0.0)
         first += size
-        if total(costs) > bound * job.points or total(costs) > bound * first + math.sqrt(5.0 * first):
+        if total(costs) > bound * job.points or total(costs) > bound * first + math.sqrt(HOEFFDING * first):
             return math.inf
     report[INLIERS] = total(inliers)
     return total(costs) / job.points
@@ -124,14 +125,15 @@ def truncated_score(trials: Trials, block: Block, bound: float, report: Vector) 
 @kernel
 def score(trials: Trials, block: Block, sizes: Vector, params: Vector, bound: float, report: Vector) -> float:
     """With no threshold, the sum of the ``rank`` smallest squares; the largest of them is left in ``sizes[0]``."""
-    block.params = params.address
+    if not aim(trials, block, params):
+        return math.inf
     if trials.threshold > 0.0:
         sizes[0] = trials.threshold
         return truncated_score(trials, block, bound, report)
     edge, squares = select(sizes, collect_sizes(block, trials.job, 0, trials.values, sizes), trials.rank - 1), 0.0
     for i in range(trials.rank):
         squares += sizes[i] * sizes[i]
-    sizes[0], report[INLIERS] = edge * (1.0 + 1e-9), trials.rank
+    sizes[0], report[INLIERS] = edge * INSIDE, trials.rank
     return squares
 
 
@@ -139,21 +141,20 @@ def score(trials: Trials, block: Block, sizes: Vector, params: Vector, bound: fl
 def refit(trials: Trials, whole: Job, start: Vector, threshold: float, steps: int) -> int:
     """Minimise the truncated square, into the job's outcome."""
     whole.settings.scale, whole.settings.max_iterations = threshold, steps
-    copy(start, vector_at(whole.bounds, whole.count), whole.count)
-    return call(trials.solver, whole, 0, 1)
+    return fit_from(trials, whole, start)
 
 
 @kernel
 def refine_best(trials: Trials, whole: Job, block: Block, sizes: Vector, report: Vector) -> None:
     """Refit on the inliers, for as long as that lowers the score. Invalid data make the usable trials NaN."""
     count, steps, trimming = whole.count, trials.refining.max_iterations, trials.threshold == 0.0
-    best, fitted = vector_at(report.address + 8 * FOUND, count), params_of(outcome_at(whole.outcomes), count)
+    best, fitted = vector_at(report.address + 8 * FOUND, count), params_of(outcome_of(whole, 0), count)
     report[SCORE] = score(trials, block, sizes, best, math.inf, report)
-    for attempt in range(8 if trimming else 2):
+    for attempt in range(MOST_TRIMMINGS if trimming else 2):
         inliers, edge, widened = report[INLIERS], sizes[0], not trimming and attempt == 0
-        if widened:  # a wider band first draws in the inliers that a noisy sample's curve just misses
-            refit(trials, whole, best, 2.0 * edge, 1 if whole.linear else steps)
-        if refit(trials, whole, fitted if widened else best, larger(edge, 1e-140), steps) == INVALID_DATA:
+        if widened:
+            refit(trials, whole, best, WIDER * edge, 1 if whole.linear else steps)
+        if refit(trials, whole, fitted if widened else best, larger(edge, LEAST_SCALE), steps) == INVALID_DATA:
             report[USABLE] = math.nan
         refined = score(trials, block, sizes, fitted, math.inf, report)
         improved = refined < report[SCORE]
@@ -167,46 +168,45 @@ def refine_best(trials: Trials, whole: Job, block: Block, sizes: Vector, report:
 
 
 @kernel
-def open_job(trials: Trials, job: Job, points: int) -> int:
-    """A private copy of the job, with its box and an outcome. Returns room for ``points`` in each column."""
-    count = trials.job.count
-    extra = 24 * count + outcome_size(count)
-    spare = copy_job(trials.job, job, extra + 8 * points * (INPUTS + trials.job.inputs))
-    copy_bytes(trials.job.bounds, spare, 24 * count)
-    job.bounds, job.outcomes = spare, spare + 24 * count
-    return spare + extra
+def open_jobs(trials: Trials, minimal: Job, whole: Job, refining: SettingsRecord) -> None:
+    """Private copies of the job, each with its start and its outcome: for a minimal sample, and for all the points."""
+    job, size, columns = trials.job, outcome_size(trials.job.count), INPUTS + trials.job.inputs
+    minimal.outcomes = copy_row(job, 0, minimal, size + 8 * trials.minimal * columns)
+    minimal.points, minimal.is_sample, minimal.extended = trials.minimal, 1, 0
+    for k in range(columns):
+        minimal.columns[k].data = minimal.outcomes + size + 8 * k * trials.minimal if job.columns[k].data else 0
+    copy_settings(trials.refining, refining)
+    whole.outcomes, whole.settings = copy_row(job, 0, whole, size), refining
+
+
+@kernel
+def is_usable(trials: Trials, status: int, outcome: Outcome, guided: int) -> bool:
+    """Noise can leave no curve that passes through a sample, and one within the threshold serves as well."""
+    if status == CONVERGED:
+        return outcome.flags & UNDETERMINED == 0
+    near = trials.minimal * trials.threshold * trials.threshold
+    return outcome.cost < (math.inf if 0 < 2 * guided < trials.job.points else near)
 
 
 @kernel
 def run_trials(trials: Trials, queue: Queue) -> None:
-    job, minimal, whole, block, settings = trials.job, new_job(), new_job(), new_block(), new_settings()
-    count, room = job.count, open_job(trials, minimal, trials.minimal)
-    minimal.points, minimal.is_sample = trials.minimal, 1
-    for k in range(INPUTS + job.inputs):
-        minimal.columns[k].data = room + 8 * k * trials.minimal if job.columns[k].data else 0
-    open_job(trials, whole, 0)
-    copy_settings(trials.refining, settings)
-    whole.settings = settings
-    open_block(block, job, job.points)
-    sizes, outcome = vector_at(allocate(16 * job.points), job.points), outcome_at(minimal.outcomes)
+    job, count, minimal, whole, block = trials.job, trials.job.count, new_job(), new_job(), new_block()
+    open_jobs(trials, minimal, whole, new_settings())
+    open_block(block, job, 0)
+    sizes, outcome = vector_at(scratch(8 * job.points), job.points), outcome_of(minimal, 0)
     starts, reports = matrix_at(trials.starts, queue.total, count), matrix_at(trials.reports, queue.stop, FOUND + count)
-    outliers, found = vector_at(sizes.address + 8 * job.points, job.points), 0
-    if trials.threshold > 0.0 and not job.linear and queue.total > 1:
-        found = list_outliers(trials, block, starts[1], outliers)
+    outliers, found = vector_at(scratch(8 * job.points), job.points), 0
+    if trials.threshold > 0.0 and not job.linear and queue.total > 1 and aim(trials, block, starts[1]):
+        found = list_outliers(trials, block, outliers)
 
     piece = claim(queue)
     while piece < queue.stop:
-        report = reports[piece]
+        report, (first, stop) = reports[piece], extent(queue, piece)
         report[RAW_SCORE], report[SCORE], report[USABLE] = trials.bound, math.inf, 0.0
-        for trial in range(piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)):
+        for trial in range(first, stop):
             guided = found if trial & 2 else 0
             draw_sample(trials, trials.first + trial, minimal, sizes, outliers, guided)
-            copy(starts[trial], vector_at(minimal.bounds, count), count)
-            if call(trials.solver, minimal, 0, 1) == CONVERGED:
-                report[USABLE] += (outcome.flags & UNDETERMINED) == 0
-            else:  # noise can leave no curve that passes through a sample, and one within the threshold serves as well
-                near = trials.minimal * trials.threshold * trials.threshold
-                report[USABLE] += outcome.cost < (math.inf if 0 < 2 * guided < job.points else near)
+            report[USABLE] += is_usable(trials, fit_from(trials, minimal, starts[trial]), outcome, guided)
             if outcome.cost < math.inf:
                 raw = score(trials, block, sizes, params_of(outcome, count), report[RAW_SCORE], report)
                 if raw < report[RAW_SCORE]:
@@ -215,7 +215,3 @@ def run_trials(trials: Trials, queue: Queue) -> None:
         if report[RAW_SCORE] < trials.bound:
             refine_best(trials, whole, block, sizes, report)
         piece = claim(queue)
-    release(sizes.address)
-    release(block.memory)
-    release(whole.columns.address)
-    release(minimal.columns.address)

@@ -4,29 +4,29 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import (
+from ...compiler.primitives import allocate, call, fewer, integers_at, larger, local, matrix_at, vector_at, whole_part
+from ...compiler.vector_primitives import (
     add_bits,
-    allocate,
-    call,
-    fewer,
     fma,
     fold_bits,
     greatest,
-    integers_at,
     lane_numbers,
-    larger,
     load,
     magnitude,
-    matrix_at,
     mix_bits,
     spread,
     store,
     total,
-    vector_at,
     where,
-    whole_part,
 )
-from ...records.layouts import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums, Vector
+from ...records.layouts import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums
+from ...records.structures import Matrix, Vector
+
+CACHE_LINE = 64  # bytes
+LONGEST_BLOCK, FEW_ROWS = 256, 10  # points, and rows of them, that the first-level cache holds with room to spare
+# A block's scatter has lost digits if it is under the first share of its squares, and the whole's under the second.
+CANCELLED, CANCELLED_IN_ALL = 1e-4, 1e-2
+new_block = local(Block)
 
 
 @kernel
@@ -35,20 +35,36 @@ def padded(count: int) -> int:
 
 
 @kernel
-def open_block(block: Block, job: Job, points: int) -> None:
-    """Allocate a block. The caller releases ``block.memory``."""
+def following(matrix: Matrix, height: int, stride: int) -> Matrix:
+    """A matrix that begins where another ends."""
+    return matrix_at(matrix.address + 8 * matrix.height * matrix.stride, height, stride)
+
+
+@kernel
+def aligned(address: int) -> int:
+    """The next boundary of a cache line, for which an allocation needs `CACHE_LINE` more bytes."""
+    return (address + CACHE_LINE - 1) & -CACHE_LINE
+
+
+@kernel
+def open_block_for(block: Block, job: Job, params: int, points: int) -> None:
     columns, height = INPUTS + job.inputs, job.count + 2
-    block.capacity = padded(fewer(points, 256 if height + job.inputs <= 10 else 128))
-    stride = block.capacity + 8  # rows a power of two apart would compete for the same cache sets
-    block.memory = allocate(8 * (stride * (2 * height + columns + 1) + columns + 8))
-    start = (block.memory + 63) & -64
-    block.weights = vector_at(start, stride)
-    block.rows = matrix_at(start + 8 * stride, height, stride)
-    block.buffers = matrix_at(start + 8 * stride * (height + 1), columns, stride)
-    block.sources = integers_at(start + 8 * stride * (height + columns + 1), columns)
-    block.nudged = matrix_at(block.sources.address + 8 * columns, height, stride)
-    block.constants, block.nudge = job.constants, 1.0
-    block.plain = block.resident = 0
+    block.capacity = padded(fewer(points, LONGEST_BLOCK if height + job.inputs <= FEW_ROWS else LONGEST_BLOCK // 2))
+    stride = block.capacity + CACHE_LINE // 8  # rows a power of two apart would compete for the same cache sets
+    block.memory = allocate(8 * (stride * (2 * height + columns + 1) + columns) + CACHE_LINE)
+    weights = matrix_at(aligned(block.memory), 1, stride)
+    block.weights, block.rows = weights[0], following(weights, height, stride)
+    block.residuals, block.values = block.rows[job.count], block.rows[job.count + 1]
+    block.buffers = following(block.rows, columns, stride)
+    block.nudged = following(block.buffers, height, stride)
+    block.sources = integers_at(following(block.nudged, 1, columns).address, columns)
+    block.params, block.constants, block.nudge = params, job.constants, 1.0
+
+
+@kernel
+def open_block(block: Block, job: Job, params: int) -> None:
+    """Give a new block its memory, and the address of its parameters."""
+    open_block_for(block, job, params, job.points)
 
 
 @kernel
@@ -150,6 +166,15 @@ def load_block(block: Block, job: Job, row: int, first: int, count: int, check: 
 
 
 @kernel
+def evaluate_block(block: Block, job: Job, row: int, first: int, model: int) -> int:
+    """Run a model's kernel on as many points from ``first`` on as the block holds. Returns how many."""
+    size = fewer(block.capacity, job.points - first)
+    load_block(block, job, row, first, size, 0)
+    call(model, block)
+    return size
+
+
+@kernel
 def pool_moments(sums: Sums, weight: float, mean: float, squares: float) -> None:
     """Add a group's moments to the sums (Chan, Golub and LeVeque, 1979)."""
     if weight > 0.0:
@@ -172,7 +197,7 @@ def survey(block: Block, sums: Sums) -> None:
         shift = total(moment) / total(mass)
         scatter = total(squares) - shift * total(moment)
         center += shift
-        if last or scatter > 1e-4 * total(squares) or sums.spread > 1e-2 * total(squares):
+        if last or scatter > CANCELLED * total(squares) or sums.spread > CANCELLED_IN_ALL * total(squares):
             return pool_moments(sums, total(mass), center, larger(scatter, 0.0))
 
 

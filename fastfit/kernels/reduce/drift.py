@@ -7,8 +7,12 @@ arithmetic with one fixed perturbation, and it needs no code beside the kernel t
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import call, copy_bytes, fma, load, magnitude, spread, store, total, where
-from ...records.layouts import Block, Job, Vector
+from ...compiler.primitives import call, copy_bytes
+from ...compiler.vector_primitives import fma, load, magnitude, spread, store, total, where
+from ...records.layouts import Block, Job
+from ...records.limits import SQUARABLE
+from ...records.settings import EPSILON
+from ...records.structures import Vector
 
 NUDGE = 128.0  # in rounding errors: enough to stand out from the real ones
 
@@ -17,7 +21,7 @@ NUDGE = 128.0  # in rounding errors: enough to stand out from the real ones
 def find_drift(block: Block, job: Job) -> None:
     """Fill the block's rows, and ``block.nudged`` with their change under the nudge."""
     rows, nudged = block.rows, block.nudged
-    block.nudge = 1.0 + NUDGE * 2.0**-53
+    block.nudge = 1.0 + NUDGE * EPSILON
     call(job.model, block)
     copy_bytes(rows.address, nudged.address, 8 * rows.height * rows.stride)
     block.nudge = 1.0
@@ -30,8 +34,8 @@ def find_drift(block: Block, job: Job) -> None:
 @kernel
 def drift_square(block: Block, drift: Vector, weighed: bool) -> float:
     """Under the factors of a loss, if ``weighed``. A point that the nudge takes out of the domain does not count."""
-    factors, squares = block.rows[block.rows.height - 1], spread(0.0)
+    factors, squares = block.values, spread(0.0)
     for i in range(0, block.size, LANES):
         change = load(drift, i) * load(factors, i) if weighed else load(drift, i)
-        squares = where(magnitude(change) < 1e150, fma(change, change, squares), squares)
+        squares = where(magnitude(change) < SQUARABLE, fma(change, change, squares), squares)
     return total(squares)

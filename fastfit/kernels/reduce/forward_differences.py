@@ -4,12 +4,19 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import fma, larger, load, local, release, smaller, spread, store, total, vector_at, where
+from ...compiler.primitives import larger, local, smaller, vector_at
+from ...compiler.vector_primitives import fma, load, spread, store, total, where
 from ...records.difference_rows import AHEAD, LEAST, LOST, MOST, REACH, SHARE, STEP, WRONG
-from ...records.layouts import GRADIENT, MEDIAN, Request, Solver, Steps, Vector
-from .blocks import open_block
-from .passes import new_block, reduce_points
+from ...records.layouts import GRADIENT, MEDIAN, Request, Steps
+from ...records.solver_state import Solver
+from ...records.structures import Vector
+from .blocks import new_block, open_block
+from .passes import reduce_points
 
+HOPEFUL = 1.001  # times the objective: a trial that costs more will be rejected, whatever its slopes
+LONGEST = 0.01  # of a parameter: a step that is short beside the curvature of most models
+LATITUDE = 100.0  # the factor by which a step may miss the ideal, at the loss of two digits
+FLAT = 1e-12  # of the values: a variation that is only rounding
 new_request = local(Request)
 
 
@@ -22,12 +29,10 @@ def needs_slopes(solver: Solver) -> int:
     if asked.kind == MEDIAN or solver.anchoring or solver.settings.method:
         return asked.kind != MEDIAN
     block, request = new_block(), new_request()
-    request.kind, request.loss, request.bend, request.survey, request.weigh = GRADIENT, asked.loss, asked.bend, 0, 0
-    request.examine = request.observed = 0
-    open_block(block, job, job.points)
+    request.kind, request.loss, request.bend = GRADIENT, asked.loss, asked.bend
+    open_block(block, job, 0)
     reduce_points(block, job, 0, request, 0, job.points, solver.fresh)
-    release(block.memory)
-    return solver.fresh.cost <= 1.001 * solver.objective
+    return solver.fresh.cost <= HOPEFUL * solver.objective
 
 
 @kernel
@@ -51,9 +56,9 @@ def judge_steps(steps: Steps, params: Vector, level: float, signal: float) -> in
     for j in range(params.size):
         size, step = state[SHARE, j], abs(state[AHEAD, j] - params[j])
         effect = size * step
-        ideal = smaller(math.sqrt(rounding * signal) / size, larger(0.01 * abs(params[j]), state[REACH, j]))
+        ideal = smaller(math.sqrt(rounding * signal) / size, larger(LONGEST * abs(params[j]), state[REACH, j]))
         state[SHARE, j], state[WRONG, j] = size * params[j] if size < math.inf else 0.0, 0.0
-        if LOST * rounding < effect < math.inf and 0.01 * ideal < step < 100.0 * ideal:
+        if LOST * rounding < effect < math.inf and ideal / LATITUDE < step < LATITUDE * ideal:
             state[STEP, j] = ideal
             steps.error = larger(steps.error, rounding / effect + effect / signal)
         elif state[LEAST, j] < state[MOST, j]:
@@ -76,4 +81,4 @@ def take_differences(steps: Steps, params_at: int) -> int:
     while first < size - 1 and used[first] + 0.0 * values[first] != 1.0:
         first += 1
     level, signal = distance(values, 0.0, values, used), distance(values, values[first], values, used)
-    return judge_steps(steps, params, level, signal if signal > 1e-12 * level else level)
+    return judge_steps(steps, params, level, signal if signal > FLAT * level else level)

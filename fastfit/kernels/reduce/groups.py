@@ -1,10 +1,11 @@
 """One pass that reduces each group of points, however they are interleaved, to a triangle of its own."""
 
 from ...compiler.build import kernel
-from ...compiler.primitives import allocate, call, integers_at, matrix_at, release, vector_at, whole_part
-from ...records.layouts import Block, Integers, Job, Matrix, Queue, Vector
-from .blocks import padded
-from .passes import absorb, new_block, new_cursor, open_walk, walk
+from ...compiler.primitives import call, integers_at, matrix_at, scratch, vector_at, whole_part, zero_bytes
+from ...records.layouts import Block, Job, Queue
+from ...records.structures import Integers, Matrix, Vector
+from .blocks import CACHE_LINE, aligned, following, new_block, open_block, padded
+from .passes import absorb, new_cursor, walk
 
 ENOUGH = 192  # points that a group collects before it is worth a round of reflections
 
@@ -49,19 +50,16 @@ def reduce_groups(job: Job, params: int, labels: int, reader: int, groups: int, 
     ``labels`` is the address of a byte for each point, and ``reader`` converts bytes.
     """
     block, cursor, side = new_block(), new_cursor(), job.count + 1
-    open_walk(cursor, block, job, params)
-    stride = ENOUGH + block.capacity + 8
-    memory = allocate(8 * (groups * side * stride + 2 * block.capacity + groups + 8))
-    waiting = matrix_at((memory + 63) & -64, groups * side, stride)
-    converted = waiting.address + 8 * waiting.height * stride
+    open_block(block, job, params)
+    stride = ENOUGH + block.capacity + CACHE_LINE // 8
+    memory = scratch(8 * (groups * side * stride + 2 * block.capacity + groups) + CACHE_LINE)
+    waiting = matrix_at(aligned(memory), groups * side, stride)
+    converted = following(waiting, 1, block.capacity).address
     places = integers_at(converted + 8 * block.capacity, block.capacity)
     filled = integers_at(places.address + 8 * block.capacity, groups)
-    for group in range(groups):
-        filled[group] = 0
+    zero_bytes(filled.address, 8 * groups)
     while walk(cursor, block, job, queue, 0):
         call(reader, labels + cursor.first, 1, cursor.size, converted)
         deal(block, vector_at(converted, cursor.size), waiting, filled, places)
         more = cursor.first + cursor.size < cursor.stop
         settle(job, waiting, filled, results + 8 * side * side * groups * cursor.piece, ENOUGH if more else 1)
-    release(memory)
-    release(block.memory)

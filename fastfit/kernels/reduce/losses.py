@@ -6,7 +6,8 @@ curvature and its residual replaced so that the same sums give the gradient Jᵀ
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import (
+from ...compiler.primitives import vector_at
+from ...compiler.vector_primitives import (
     Floats,
     arctan,
     fma,
@@ -17,7 +18,6 @@ from ...compiler.primitives import (
     spread,
     store,
     total,
-    vector_at,
     where,
 )
 from ...records.layouts import ARCTAN, CAUCHY, HUBER, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
@@ -25,6 +25,7 @@ from ...records.scaling import OFF_LEVEL, PINNED, SCATTER
 from .deviance import weigh_counts
 
 SPIKE = 1e-3  # steps from a level, within which the curve is pinned to it
+NEARBY = 2.5  # steps, within which a reading counts toward the scatter
 WHOLE = 1.5 * 2.0**52  # adding this and taking it away again rounds to a whole number
 
 
@@ -55,8 +56,7 @@ def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
 
 @kernel
 def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
-    factors = block.rows[block.rows.height - 1]
-    residuals, bend, inverse = block.rows[block.rows.height - 2], request.bend, 1.0 / request.bend
+    factors, residuals, bend, inverse = block.values, block.residuals, request.bend, 1.0 / request.bend
     cost, influence, slopes, slope_squares = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
     for i in range(0, block.size, LANES):
         residual = load(residuals, i)
@@ -82,10 +82,9 @@ def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
 @kernel
 def weigh_by_scatter(block: Block, request: Request) -> None:
     """Weigh each row by its residual, up to the bend."""
-    residuals, factors = block.rows[block.rows.height - 2], block.rows[block.rows.height - 1]
     for i in range(0, block.size, LANES):
-        size = magnitude(load(residuals, i))
-        store(factors, i, where(size < request.bend, size, request.bend))
+        size = magnitude(load(block.residuals, i))
+        store(block.values, i, where(size < request.bend, size, request.bend))
 
 
 @kernel
@@ -95,26 +94,24 @@ def weigh_by_level(block: Block, request: Request, sums: Sums) -> None:
     It is a triangle, or a spike for `PINNED`, and its mean is a half.
     ``influence`` sums the scatter beyond the least that readings on levels can have, in squared steps.
     """
-    residuals, factors = block.rows[block.rows.height - 2], block.rows[block.rows.height - 1]
     phase, waves, excess = 0.25 if request.loss == OFF_LEVEL else 0.0, spread(0.0), spread(0.0)
     for i in range(0, block.size, LANES):
         weight = load(block.weights, i)
-        steps = load(residuals, i) / (weight * request.bend) + phase
+        steps = load(block.residuals, i) / (weight * request.bend) + phase
         offset = magnitude(steps - ((steps + WHOLE) - WHOLE))
         shape = where(offset < SPIKE, 1.0, 0.5) - SPIKE if request.loss == PINNED else 1.0 - 2.0 * offset
         wave = where(offset <= 0.5, shape, 0.0)
         waves += wave
-        excess += where(magnitude(steps) < 2.5, steps * steps - offset * (1.0 - offset), 0.0)
-        store(factors, i, root(wave))
+        excess += where(magnitude(steps) < NEARBY, steps * steps - offset * (1.0 - offset), 0.0)
+        store(block.values, i, root(wave))
     sums.slope += total(waves)
     sums.influence += total(excess)
 
 
 @kernel
 def scale_rows(block: Block) -> None:
-    count = block.rows.height - 2
-    for j in range(count):
-        row, factors = block.rows[j], block.rows[count + 1]
+    for j in range(block.rows.height - 2):
+        row, factors = block.rows[j], block.values
         for i in range(0, block.size, LANES):
             store(row, i, load(row, i) * load(factors, i))
 

@@ -6,33 +6,38 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import (
-    allocate,
     call,
     claim,
     copy_bytes,
     fewer,
-    fma,
     larger,
-    load,
     local,
-    magnitude,
     matrix_at,
     record_at,
-    release,
-    spread,
-    store,
-    store_bytes,
-    total,
+    scratch,
     vector_at,
-    where,
     whole_part,
+    zero_bytes,
 )
-from ...records.layouts import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Matrix, Queue, Request, Sums, Vector
-from .blocks import add_checksum, load_block, open_block, padded, pool_moments, survey, take_fingerprint, take_magnitude
+from ...compiler.vector_primitives import fma, load, magnitude, spread, store, store_bytes, total, where
+from ...records.layouts import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Queue, Request, Sums
+from ...records.structures import Matrix, Vector
+from .blocks import (
+    add_checksum,
+    evaluate_block,
+    load_block,
+    new_block,
+    open_block,
+    padded,
+    pool_moments,
+    survey,
+    take_fingerprint,
+    take_magnitude,
+)
 from .drift import drift_square, find_drift
 
 SUMS_SIZE = ctypes.sizeof(Sums)
-new_block, new_cursor, sums_at = local(Block), local(Cursor), record_at(Sums)
+new_cursor, sums_at = local(Cursor), record_at(Sums)
 
 
 @kernel
@@ -43,15 +48,6 @@ def system_of(sums: Sums, count: int) -> Matrix:
 @kernel
 def sums_size(count: int) -> int:
     return SUMS_SIZE + 8 * (count + 1) * (count + 1)
-
-
-@kernel
-def clear(sums: Sums, count: int) -> None:
-    sums.cost = sums.used = sums.invalid = sums.weight = sums.mean = sums.spread = sums.largest = 0.0
-    sums.influence = sums.slope = sums.slope_square = sums.fingerprint = sums.drift = sums.largest_weighted = 0.0
-    system = vector_at(system_of(sums, count).address, (count + 1) * (count + 1))
-    for i in range(system.size):
-        system[i] = 0.0
 
 
 @kernel
@@ -83,12 +79,12 @@ def absorb(triangle: Matrix, columns: Matrix, count: int, size: int) -> None:
         if below == 0.0:
             continue
         norm = -math.copysign(math.sqrt(corner * corner + below), corner)
-        head = corner - norm
+        leading = corner - norm
         triangle[j, j] = norm
         for k in range(j + 1, count):
             other = columns[k]
-            amount = (head * triangle[k, j] + dot(column, other, size)) / norm / head
-            triangle[k, j] += amount * head
+            amount = (leading * triangle[k, j] + dot(column, other, size)) / norm / leading
+            triangle[k, j] += amount * leading
             for i in range(0, size, LANES):
                 store(other, i, fma(load(column, i), amount, load(other, i)))
 
@@ -102,12 +98,12 @@ def add_drift(block: Block, request: Request, sums: Sums) -> None:
 
 
 @kernel
-def reduce_points(block: Block, job: Job, row: int, request: Request, first: int, stop: int, sums: Sums) -> None:
-    """Reduce points ``first`` to ``stop`` at the parameters that ``block.params`` points to."""
+def reduce_points(block: Block, job: Job, row: int, request: Request, start: int, stop: int, sums: Sums) -> None:
+    """Reduce points ``start`` to ``stop`` at the parameters that ``block.params`` points to."""
     count, rows = job.count, block.rows
     system = system_of(sums, count)
-    clear(sums, count)
-    while first < stop:
+    zero_bytes(sums.address, sums_size(count))
+    for first in range(start, stop, block.capacity):
         size = fewer(block.capacity, stop - first)
         sums.invalid += load_block(block, job, row, first, size, request.survey)
         sums.used += block.used
@@ -116,7 +112,6 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, first: int
             take_magnitude(block, sums)
             take_fingerprint(block, first, sums)
         if request.kind == SURVEY:
-            first += size
             continue
         if request.examine:
             find_drift(block, job)
@@ -133,47 +128,47 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, first: int
                 system[count, j] += dot(rows[j], rows[count], block.size)
             if request.kind == QR:
                 absorb(system, rows, count, block.size)
-        first += size
     if request.loss == SQUARED:
         sums.cost = system[count, count]
+
+
+@kernel
+def extent(queue: Queue, piece: int) -> tuple[int, int]:
+    """The first item of a piece, and the one after its last."""
+    return piece * queue.piece, fewer((piece + 1) * queue.piece, queue.total)
 
 
 @kernel
 def reduce_pieces(job: Job, request: Request, params: int, queue: Queue, results: int) -> None:
     """Reduce pieces from the queue until none is left, piece k into the k-th sums at ``results``."""
     block = new_block()
-    open_block(block, job, job.points)
-    block.params = params
+    open_block(block, job, params)
     # Summing in private keeps threads from writing to neighbouring memory.
     size = sums_size(job.count)
-    private = sums_at(allocate(size))
+    private = sums_at(scratch(size))
     piece = claim(queue)
     while piece < queue.stop:
-        first = piece * queue.piece
-        stop = fewer(first + queue.piece, queue.total)
+        first, stop = extent(queue, piece)
         reduce_points(block, job, 0, request, first, stop, private)
         copy_bytes(private.address, results + size * piece, size)
         piece = claim(queue)
-    release(private.address)
-    release(block.memory)
 
 
 @kernel
 def reduce_rows(job: Job, request: Request, params: int, rows: int, results: int) -> None:
     """Reduce each row at its own parameters, into consecutive sums."""
     block = new_block()
-    open_block(block, job, job.points)
+    open_block(block, job, params)
     for row in range(rows):
         block.params, block.resident = params + 8 * job.count * row, 0
         reduce_points(block, job, row, request, 0, job.points, sums_at(results + sums_size(job.count) * row))
-    release(block.memory)
 
 
 @kernel
 def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
     """Add consecutive sums to ``whole``, in order."""
     system, size = system_of(whole, count), padded(count)
-    columns = matrix_at(allocate(8 * count * size), count, size)
+    columns = matrix_at(scratch(8 * count * size), count, size)
     for index in range(number):
         part = sums_at(parts + index * sums_size(count))
         whole.cost += part.cost
@@ -182,6 +177,8 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
         whole.influence += part.influence
         whole.slope += part.slope
         whole.slope_square += part.slope_square
+        whole.raw_squares += part.raw_squares
+        whole.overstated += part.overstated
         whole.drift += part.drift
         whole.largest = larger(whole.largest, part.largest)
         whole.largest_weighted = larger(whole.largest_weighted, part.largest_weighted)
@@ -198,14 +195,6 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
                 for j in range(size):
                     columns[i, j] = addend[i, j] if j <= i else 0.0
             absorb(system, columns, count, size)
-    release(columns.address)
-
-
-@kernel
-def open_walk(cursor: Cursor, block: Block, job: Job, params: int) -> None:
-    open_block(block, job, job.points)
-    block.params = params
-    cursor.first = cursor.size = cursor.stop = 0
 
 
 @kernel
@@ -216,7 +205,7 @@ def walk(cursor: Cursor, block: Block, job: Job, queue: Queue, start: int) -> bo
         cursor.piece = claim(queue)
         if cursor.piece >= queue.stop:
             return False
-        cursor.first, cursor.stop = cursor.piece * queue.piece, fewer((cursor.piece + 1) * queue.piece, queue.total)
+        cursor.first, cursor.stop = extent(queue, cursor.piece)
     cursor.size = fewer(block.capacity, cursor.stop - cursor.first)
     load_block(block, job, 0, start + cursor.first, cursor.size, 0)
     call(job.model, block)
@@ -227,50 +216,43 @@ def walk(cursor: Cursor, block: Block, job: Job, queue: Queue, start: int) -> bo
 def mark_pieces(job: Job, request: Request, params: int, marks: int, queue: Queue) -> None:
     """Set a byte for each point of the queue's pieces: 1 if it is omitted, or its residual passes the bend."""
     block, cursor = new_block(), new_cursor()
-    open_walk(cursor, block, job, params)
+    open_block(block, job, params)
     while walk(cursor, block, job, queue, 0):
         for i in range(0, cursor.size, LANES):
-            inside = magnitude(load(block.rows[job.count], i)) <= request.bend
+            inside = magnitude(load(block.residuals, i)) <= request.bend
             store_bytes(marks + cursor.first + i, where(inside, load(block.weights, i), 0.0) == 0.0)
-    release(block.memory)
 
 
 @kernel
 def tabulate_rows(job: Job, params: int, rows: int, address: int) -> None:
     """Write the model's values for each row, at that row's parameters."""
     block, table = new_block(), matrix_at(address, rows, job.points)
-    open_block(block, job, job.points)
+    open_block(block, job, params)
     for row in range(rows):
-        block.params, block.resident, first = params + 8 * job.count * row, 0, 0
-        while first < job.points:
-            size = fewer(block.capacity, job.points - first)
-            load_block(block, job, row, first, size, 0)
-            call(job.model, block)
-            copy_bytes(block.rows[job.count + 1].address, table[row].address + 8 * first, 8 * size)
-            first += size
-    release(block.memory)
+        block.params, block.resident = params + 8 * job.count * row, 0
+        for first in range(0, job.points, block.capacity):
+            size = evaluate_block(block, job, row, first, job.model)
+            copy_bytes(block.values.address, table[row].address + 8 * first, 8 * size)
 
 
 @kernel
 def tabulate_row(job: Job, params: int, address: int, residuals: int, queue: Queue) -> None:
     """Write the model's values at the queue's points; or the weighted residuals, with NaN at omitted points."""
     block, cursor = new_block(), new_cursor()
-    open_walk(cursor, block, job, params)
-    row = block.rows[job.count + 1 - residuals]
+    open_block(block, job, params)
+    row = block.residuals if residuals else block.values
     while walk(cursor, block, job, queue, 0):
         for i in range(0, block.size * residuals, LANES):
             store(row, i, where(load(block.weights, i) != 0.0, load(row, i), math.nan))
         copy_bytes(row.address, address + 8 * cursor.first, 8 * cursor.size)
-    release(block.memory)
 
 
 @kernel
 def tabulate(job: Job, params: int, start: int, queue: Queue, address: int, height: int) -> None:
     """Write the last ``height`` of a block's rows, and then the weights, for the queue's points after ``start``."""
     block, cursor, table = new_block(), new_cursor(), matrix_at(address, height + 1, queue.total)
-    open_walk(cursor, block, job, params)
+    open_block(block, job, params)
     while walk(cursor, block, job, queue, start):
         for j in range(height + 1):
             values = block.rows[job.count + 2 - height + j] if j < height else block.weights
             copy_bytes(values.address, table[j].address + 8 * cursor.first, 8 * cursor.size)
-    release(block.memory)

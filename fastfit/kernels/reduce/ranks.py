@@ -4,26 +4,16 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import (
-    allocate,
-    call,
-    fewer,
-    integers_at,
-    larger,
-    load,
-    magnitude,
-    release,
-    smaller,
-    spread,
-    store,
-    total,
-    vector_at,
-    where,
-    whole_part,
-)
-from ...records.layouts import Block, Job, Queue, Vector
-from .blocks import load_block
-from .passes import new_block, new_cursor, open_walk, walk
+from ...compiler.primitives import fewer, integers_at, larger, scratch, smaller, vector_at, whole_part
+from ...compiler.vector_primitives import load, magnitude, spread, store, total, where
+from ...records.layouts import Block, Job, Queue
+from ...records.structures import Vector
+from .blocks import evaluate_block, new_block, open_block
+from .passes import new_cursor, walk
+
+HUGE = 1e300  # in place of a residual that is not finite, so that two of them still have a mean
+FEW_POINTS = 20  # below which intervals need four points a parameter to cover, and not three
+USED, BELOW, LISTED, TALLIES = range(4)  # what `sift_pieces` counts
 
 
 @kernel
@@ -58,15 +48,11 @@ def select(values: Vector, size: int, rank: int) -> float:
 @kernel
 def collect_sizes(block: Block, job: Job, row: int, model: int, sizes: Vector) -> int:
     """List the absolute residuals of the points in use, NaN as the largest. Returns how many."""
-    residuals, first, found = block.rows[job.count], 0, 0
-    while first < job.points:
-        size = fewer(block.capacity, job.points - first)
-        load_block(block, job, row, first, size, 0)
-        call(model, block)
-        for i in range(size):
-            sizes[found] = smaller(1e300, abs(residuals[i]))
+    found = 0
+    for first in range(0, job.points, block.capacity):
+        for i in range(evaluate_block(block, job, row, first, model)):
+            sizes[found] = smaller(HUGE, abs(block.residuals[i]))
             found += block.weights[i] != 0.0
-        first += size
     return found
 
 
@@ -88,17 +74,15 @@ def fitted_zeros(points: int, free: int) -> int:
     With enough points a parameter for intervals to cover, the textbook's median is kept. With only one or two
     others, the last zero stays in, so that a single outlier is not the median.
     """
-    if points > (4 if points < 20 else 3) * free:
+    if points > (4 if points < FEW_POINTS else 3) * free:
         return 0
     return free if points >= free + 3 else fewer(free, points) - (free > 0)
 
 
 @kernel
 def find_median(block: Block, job: Job, row: int, skipped: int) -> float:
-    sizes = vector_at(allocate(8 * job.points), job.points)
-    median = middle(sizes, collect_sizes(block, job, row, job.model, sizes), skipped)
-    release(sizes.address)
-    return median
+    sizes = vector_at(scratch(8 * job.points), job.points)
+    return middle(sizes, collect_sizes(block, job, row, job.model, sizes), skipped)
 
 
 @kernel
@@ -108,22 +92,19 @@ def sift_pieces(job: Job, params: int, start: int, queue: Queue, limits: int, ro
     Each piece adds to three counts: its points in use, those below the limits, and those listed.
     """
     block, cursor, sizes = new_block(), new_cursor(), vector_at(room, queue.total)
-    low, high = vector_at(limits, 2)[0], vector_at(limits, 2)[1]
-    open_walk(cursor, block, job, params)
+    open_block(block, job, params)
+    residuals, low, high = block.residuals, vector_at(limits, 2)[0], vector_at(limits, 2)[1]
     while walk(cursor, block, job, queue, start):
-        tally, residuals, below = integers_at(counts + 24 * cursor.piece, 3), block.rows[job.count], spread(0.0)
+        tally, below = integers_at(counts + 8 * TALLIES * cursor.piece, TALLIES), spread(0.0)
         for i in range(0, block.size, LANES):
             size = magnitude(load(residuals, i))
-            size = where(load(block.weights, i) != 0.0, where(size < 1e300, size, 1e300), math.nan)
+            size = where(load(block.weights, i) != 0.0, where(size < HUGE, size, HUGE), math.nan)
             below += where(size < low, 1.0, 0.0)
             store(residuals, i, where(size < low, math.nan, size))
-        first = found = cursor.piece * queue.piece + tally[2]
+        first = found = cursor.piece * queue.piece + tally[LISTED]
         for i in range(cursor.size):
             sizes[found] = residuals[i]
             found += residuals[i] <= high
-        tally[0], tally[1], tally[2] = (
-            tally[0] + whole_part(block.used),
-            tally[1] + whole_part(total(below)),
-            tally[2] + found - first,
-        )
-    release(block.memory)
+        tally[USED] += whole_part(block.used)
+        tally[BELOW] += whole_part(total(below))
+        tally[LISTED] += found - first

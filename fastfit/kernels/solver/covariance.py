@@ -4,26 +4,24 @@ import ctypes
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import integers_at, larger, matrix_at, vector_at, whole_part
-from ...records.layouts import (
-    AT_BOUND,
-    LOWER,
-    POISSON,
-    SQUARED,
-    UNDETERMINED,
-    UPPER,
-    Integers,
-    Matrix,
-    Outcome,
-    Solver,
-    Vector,
-)
+from ...compiler.primitives import integers_at, larger, matrix_at, record_at, vector_at, whole_part
+from ...records.layouts import AT_BOUND, LOWER, POISSON, SQUARED, START, UNDETERMINED, UPPER, Job, Outcome
+from ...records.solver_state import Solver
 from ...records.status import CONVERGED
+from ...records.structures import Integers, Matrix, Vector
+from ..reduce.deviance import report_counts
 from ..reduce.passes import less_dot, system_of
-from .memory import unit_variance
-from .step import BLOCKED, DEPENDENT, GRAM_LIMIT, MOVING, curvature_times, factorize, has_faded, solve
+from . import tuning
+from .memory import drops_weak, fill, is_free, lies_on_bound, restore_weak, unit_variance
+from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, has_faded, share_of, solve
 
-OUTCOME_SIZE = ctypes.sizeof(Outcome)
+TIE_BREAK = 1e-3  # of the vote of a parameter whose start has no sign
+OUTCOME_SIZE, outcome_at = ctypes.sizeof(Outcome), record_at(Outcome)
+
+
+@kernel
+def outcome_of(job: Job, row: int) -> Outcome:
+    return outcome_at(job.outcomes + row * job.outcome_stride)
 
 
 @kernel
@@ -47,51 +45,32 @@ def covariance_of(outcome: Outcome, count: int) -> Matrix:
 
 
 @kernel
-def invert(solver: Solver) -> None:
-    """Invert the curvature of all free parameters, and measure its conditioning."""
-    count, inverse, factor, held = solver.count, solver.inverse, solver.factor, solver.held
-    stale = solver.cut != 0
+def invert(solver: Solver, stale: bool) -> None:
+    """Invert the curvature of all free parameters, and measure its conditioning.
+
+    The last factor serves, unless it is ``stale`` or left out other parameters.
+    """
+    count, inverse, factor, held = solver.count, solver.factor.inverse, solver.factor.triangle, solver.active.held
     for j in range(count):
-        value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
-        unused = lower == upper or (solver.lasso[j] > 0.0 and (value == 0.0 or value == lower or value == upper))
-        stale |= solver.held[j] != (BLOCKED if unused else MOVING)
-        solver.held[j] = BLOCKED if unused else MOVING
+        value, lower, upper = solver.params[j], solver.active.lower[j], solver.active.upper[j]
+        unused = lower == upper or (solver.lasso[j] > 0.0 and (value == 0.0 or lies_on_bound(solver, j, value)))
+        state = BLOCKED if unused else MOVING
+        stale, held[j] = stale | (held[j] != state), state
     if stale:
         factorize(solver, 0.0)
     undone, scaled = solver.spare, solver.work  # the inverse of the unit triangle, transposed
-    for j in range(count):
-        undone[j, j] = 1.0
     for i in range(count):
+        undone[i, i] = 1.0
         for j in range(i):
             undone[j, i] = less_dot(0.0, factor[i], undone[j], j, i) if held[i] == held[j] == MOVING else 0.0
-    solver.inflation = 1.0 if solver.weakest > 0.0 else math.inf
+    solver.factor.inflation = 1.0 if solver.factor.weakest > 0.0 else math.inf
     for i in range(count):
         for k in range(i, count):
-            scaled[k] = -undone[i, k] * solver.pivots[k]
+            scaled[k] = -undone[i, k] * solver.factor.pivots[k]
         for j in range(i + 1):
-            inverse[i, j] = inverse[j, i] = less_dot(
-                0.0, scaled, undone[j], i, count if held[i] == held[j] == MOVING else i
-            )
-        solver.inflation = larger(solver.inflation, inverse[i, i] * (solver.squares[i] + solver.ridge[i]))
-
-
-@kernel
-def is_running_away(solver: Solver) -> bool:
-    """Whether the last step enlarged a parameter that its error already dwarfs."""
-    solver.cut = 1  # the factor is out of date
-    invert(solver)
-    found = False
-    for j in range(solver.count):
-        value = solver.params[j]
-        found |= solver.step[j] * value > 0.0 and solver.inverse[j, j] * unit_variance(solver) > 1e3 * value * value
-    return found
-
-
-@kernel
-def error_dwarfs(solver: Solver, j: int) -> bool:
-    """Whether a parameter's error is a thousand times its value, or rounding alone leaves it three digits."""
-    value, variance = solver.params[j], 1e-6 * unit_variance(solver) + 1e6 * solver.noise
-    return solver.inverse[j, j] * variance > value * value > 0.0
+            both = held[i] == held[j] == MOVING
+            inverse[i, j] = inverse[j, i] = less_dot(0.0, scaled, undone[j], i, count) if both else 0.0
+        solver.factor.inflation = larger(solver.factor.inflation, inverse[i, i] * (solver.squares[i] + solver.ridge[i]))
 
 
 @kernel
@@ -100,62 +79,46 @@ def has_run_away(solver: Solver, j: int) -> bool:
 
     Its error then dwarfs it, and its effect has faded or is all but matched by other parameters'.
     """
-    inverse, square = solver.inverse[j, j], solver.squares[j]
-    dwarfed = inverse * unit_variance(solver) > 1e8 * solver.params[j] * solver.params[j] and not solver.job.linear
-    return dwarfed and solver.ridge[j] == 0.0 and (inverse * square > 1e10 or square < 1e-10 * solver.metric[j])
+    value, inverse, square = solver.params[j], solver.factor.inverse[j, j], solver.squares[j]
+    lost = inverse * square > tuning.LOST_INFLATION or square < tuning.LOST_EFFECT * solver.region.metric[j]
+    dwarfed = inverse * unit_variance(solver) > tuning.RUN_AWAY * value * value
+    return dwarfed and lost and solver.ridge[j] == 0.0 and not solver.job.linear
 
 
 @kernel
 def is_idle(solver: Solver, j: int) -> bool:
     """Whether the data are constant and a parameter's share in them is lost in rounding. A χ² of 0 would hide that."""
-    share, rounding = solver.squares[j] * solver.params[j] * solver.params[j], 100.0 * solver.noise
-    curved = not solver.job.linear and solver.held[j] != BLOCKED
-    return curved and solver.spread <= rounding and 0.0 < share <= rounding
+    share, rounding = share_of(solver, j), tuning.CONSTANT_DATA * solver.precision.noise
+    curved = not solver.job.linear and solver.active.held[j] != BLOCKED
+    return curved and solver.data.spread <= rounding and 0.0 < share <= rounding
 
 
 @kernel
 def mark_undetermined(solver: Solver, outcome: Outcome) -> None:
     """Flag each dependent parameter, and every other that can make up for a change in it."""
-    count, shares = solver.count, solver.step
-    flags = flags_of(outcome, count)
-    least = larger(1e-4 if solver.lenient else 1e-10, 1e3 * solver.settings.slope_error)
+    count, shares, flags = solver.count, solver.step, flags_of(outcome, solver.count)
+    least = tuning.NEARLY_MAKES_UP if drops_weak(solver) else tuning.MAKES_UP
+    least = larger(least, tuning.MAKES_UP_BLUR * solver.settings.slope_error)
     for j in range(count):
         if has_run_away(solver, j) or is_idle(solver, j):
             flags[j] |= UNDETERMINED
-        elif solver.settings.loss == POISSON and solver.data_square == 0.0 and solver.held[j] != BLOCKED:
-            flags[j] |= UNDETERMINED  # with no counts at all, the curvature claims an error of zero
-        elif solver.held[j] == DEPENDENT:
+        elif solver.active.held[j] == DEPENDENT:
             flags[j] |= UNDETERMINED
             for k in range(count):
                 solver.work[k] = 1.0 if k == j else 0.0
             curvature_times(solver, solver.work, shares)
             solve(solver, shares)
-            for k in range(count):
-                if shares[k] * shares[k] * solver.squares[k] > least * solver.squares[j] > 0.0 and not has_faded(
-                    solver, j
-                ):
+            for k in range(0 if has_faded(solver, j) else count):
+                if shares[k] * shares[k] * solver.squares[k] > least * solver.squares[j] > 0.0:
                     flags[k] |= UNDETERMINED
 
 
 @kernel
-def write_covariance(solver: Solver, outcome: Outcome) -> None:
-    """A⁻¹JᵀJA⁻¹ with A = JᵀJ + ridge, and the effective degrees of freedom."""
-    count, inverse = solver.count, solver.inverse
-    flags = flags_of(outcome, count)
-    covariance = covariance_of(outcome, count)
-    if outcome.status == CONVERGED:
-        mark_undetermined(solver, outcome)
-        if solver.lenient:  # what was given up to end the search is still free, and widens the others' errors
-            solver.lenient, solver.cut = 0, 1
-            invert(solver)
-    known = outcome.status == CONVERGED and solver.settings.lasso == 0.0
-    for i in range(count):
-        for j in range(count):
-            covariance[i, j] = inverse[i, j] if known else math.nan
-    if outcome.status != CONVERGED:
-        return
+def allow_for_penalties(solver: Solver, outcome: Outcome) -> None:
+    """From A⁻¹ to A⁻¹JᵀJA⁻¹ with A = JᵀJ + ridge, and to the effective degrees of freedom."""
+    count, inverse, covariance = solver.count, solver.factor.inverse, covariance_of(outcome, solver.count)
     for k in range(count):
-        if solver.lasso[k] > 0.0 and solver.params[k] == 0.0 and solver.lower[k] < solver.upper[k]:
+        if solver.lasso[k] > 0.0 and solver.params[k] == 0.0 and solver.active.lower[k] < solver.active.upper[k]:
             outcome.dof += 1.0
     for i in range(count if solver.settings.ridge > 0.0 else 0):
         outcome.dof += solver.ridge[i] * inverse[i, i]
@@ -163,49 +126,64 @@ def write_covariance(solver: Solver, outcome: Outcome) -> None:
             solver.work[k] = inverse[i, k] * solver.ridge[k]
         for j in range(i + 1):
             covariance[i, j] = covariance[j, i] = less_dot(covariance[i, j], solver.work, inverse[j], 0, count)
+
+
+@kernel
+def write_covariance(solver: Solver, outcome: Outcome) -> None:
+    count, flags, covariance = solver.count, flags_of(outcome, solver.count), covariance_of(outcome, solver.count)
+    if outcome.status != CONVERGED:
+        return fill(vector_at(covariance.address, count * count), math.nan, count * count)
+    mark_undetermined(solver, outcome)
+    if drops_weak(solver):  # what was held to end the search is still free, and widens the others' errors
+        restore_weak(solver)
+        invert(solver, True)
+    for i in range(count):
+        for j in range(count):
+            covariance[i, j] = solver.factor.inverse[i, j] if solver.settings.lasso == 0.0 else math.nan
+    allow_for_penalties(solver, outcome)
     for i in range(count):
         if flags[i] & UNDETERMINED:
             flags[i] &= ~(solver.flags[i] & AT_BOUND)  # a mean that only tends to zero meets no bound
             for j in range(count):
-                covariance[i, j] = covariance[j, i] = math.nan if solver.held[j] != BLOCKED else 0.0
+                covariance[i, j] = covariance[j, i] = math.nan if solver.active.held[j] != BLOCKED else 0.0
             covariance[i, i] = math.inf
-
-
-@kernel
-def rounding_error(solver: Solver) -> float:
-    """By Wedin's bound: the data's own rounding, and the residuals times the condition number."""
-    size, worst = math.sqrt(solver.data_square) + math.sqrt(solver.inflation * solver.objective), 0.0
-    for j in range(solver.count):
-        worst = larger(worst, solver.inverse[j, j] / (solver.params[j] * solver.params[j]))
-    return solver.settings.value_error * size * math.sqrt(worst / solver.used)
 
 
 @kernel
 def is_constrained(solver: Solver) -> bool:
     constrained = solver.settings.ridge + solver.settings.lasso > 0.0
     for j in range(solver.count):
-        constrained |= solver.bounds[LOWER, j] > -math.inf or solver.bounds[UPPER, j] < math.inf
+        constrained |= solver.active.given[LOWER, j] > -math.inf or solver.active.given[UPPER, j] < math.inf
     return constrained
 
 
 @kernel
-def choose_signs(solver: Solver, row: int, outcome: Outcome) -> None:
+def rounding_error(solver: Solver) -> float:
+    """By Wedin's bound: the data's own rounding, and the residuals times the condition number."""
+    if solver.factor.inflation * tuning.GRAM_LIMIT > 1.0 and is_constrained(solver):
+        return math.inf  # it may have decided which bounds hold
+    size, worst = math.sqrt(solver.data.square) + math.sqrt(solver.factor.inflation * solver.objective), 0.0
+    for j in range(solver.count):
+        worst = larger(worst, solver.factor.inverse[j, j] / (solver.params[j] * solver.params[j]))
+    return solver.settings.value_error * size * math.sqrt(worst / solver.data.used)
+
+
+@kernel
+def choose_signs(solver: Solver, outcome: Outcome) -> None:
     """Of solutions that differ only in signs, take the one most like the start.
 
     A parameter's vote is its weight in that choice. A negative vote asks for a positive value.
     """
     count, job = solver.count, solver.job
-    params, start = params_of(outcome, count), vector_at(job.bounds + row * job.bounds_stride, count)
-    symmetries = matrix_at(
-        job.symmetries + 8, whole_part(vector_at(job.symmetries, 1)[0]) if job.symmetries else 0, count
-    )
+    params, start = params_of(outcome, count), solver.active.given[START]
+    symmetries = matrix_at(job.symmetries + 8, whole_part(vector_at(job.symmetries, 1)[0]), count)
     for m in range(symmetries.height):
         votes, balance = symmetries[m], 0.0
         for j in range(count):
             if votes[j] != 0.0:
-                wanted = 1.0 if votes[j] < 0.0 else math.copysign(votes[j], start[j]) if start[j] else 1e-3 * votes[j]
-                balance += wanted * math.copysign(1.0, params[j])
-                balance += 0.0 if solver.lower[j] <= -params[j] <= solver.upper[j] else math.inf
+                like_start = math.copysign(votes[j], start[j]) if start[j] else TIE_BREAK * votes[j]
+                balance += (1.0 if votes[j] < 0.0 else like_start) * math.copysign(1.0, params[j])
+                balance += 0.0 if solver.active.lower[j] <= -params[j] <= solver.active.upper[j] else math.inf
         for j in range(count if balance < 0.0 else 0):
             if votes[j] != 0.0:
                 params[j] = -params[j]
@@ -215,39 +193,46 @@ def choose_signs(solver: Solver, row: int, outcome: Outcome) -> None:
 
 
 @kernel
-def conclude(solver: Solver, status: int, row: int, outcome: Outcome) -> None:
-    count, sums = solver.count, solver.current
-    params = params_of(outcome, count)
-    flags = flags_of(outcome, count)
-    outcome.iterations, outcome.used = solver.iterations, whole_part(solver.used)
-    outcome.dof, outcome.spread = solver.used - solver.free, solver.spread
-    outcome.scale, outcome.inflation = solver.scale, solver.inflation
-    outcome.distance = math.sqrt(solver.remaining)
-    outcome.cost = larger(solver.objective - solver.unevaluated, 0.0)
-    outcome.chi2 = system_of(sums, count)[count, count] if solver.objective < math.inf else math.nan
-    if solver.request.loss == SQUARED and solver.unevaluated != 0.0:
-        change = solver.unevaluated  # of the objective; the penalty's part is taken out again
-        for j in range(count):
-            new, old = solver.params[j], solver.params[j] - solver.step[j]
-            change += solver.ridge[j] * (new - old) * (new + old) + solver.lasso[j] * (abs(new) - abs(old))
-        outcome.chi2 = larger(outcome.chi2 - change, 0.0)
-    outcome.status, outcome.fingerprint = status, solver.fingerprint
+def chi_square(solver: Solver) -> float:
+    """At the parameters, even if no pass has seen the last step to them."""
+    count, gain = solver.count, solver.progress.unevaluated
+    chi2 = system_of(solver.current, count)[count, count] if solver.objective < math.inf else math.nan
+    if solver.request.loss != SQUARED or gain == 0.0:
+        return chi2
+    for j in range(count):  # the penalty's part of that gain is taken out again
+        new, old = solver.params[j], solver.params[j] - solver.step[j]
+        gain += solver.ridge[j] * (new - old) * (new + old) + solver.lasso[j] * (abs(new) - abs(old))
+    return larger(chi2 - gain, 0.0)
+
+
+@kernel
+def is_at_bound(solver: Solver, j: int) -> bool:
+    on_edge = solver.edge.followed != 0 and solver.obstacles.normals[0, j] != 0.0
+    return is_free(solver, j) and (on_edge or lies_on_bound(solver, j, solver.params[j]))
+
+
+@kernel
+def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
+    count, data, loss, flags = solver.count, solver.data, solver.settings.loss, flags_of(outcome, solver.count)
+    outcome.status, outcome.iterations = status, solver.iterations
+    outcome.distance = math.sqrt(solver.progress.remaining)
+    outcome.used, outcome.dof = whole_part(data.used), data.used - solver.free
+    outcome.spread, outcome.fingerprint = data.spread, data.fingerprint
+    outcome.scale, outcome.inflation = solver.robust.scale, solver.factor.inflation
+    outcome.cost = larger(solver.objective - solver.progress.unevaluated, 0.0)
+    outcome.chi2 = outcome.squares = chi_square(solver)
     for j in range(count):
-        value, lower, upper = solver.params[j], solver.lower[j], solver.upper[j]
-        params[j] = value
-        pressed = value == lower or value == upper or (solver.edge.followed != 0 and solver.normals[0, j] != 0.0)
-        flags[j] = solver.flags[j] | (AT_BOUND if pressed and solver.bounds[LOWER, j] < solver.bounds[UPPER, j] else 0)
+        params_of(outcome, count)[j] = solver.params[j]
+        flags[j] = solver.flags[j] | (AT_BOUND if is_at_bound(solver, j) else 0)
     if solver.settings.with_errors:
         write_covariance(solver, outcome)
-    if status == CONVERGED:
-        choose_signs(solver, row, outcome)
-    loss = solver.settings.loss
-    outcome.squares = sums.influence if loss == POISSON else outcome.chi2
-    estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.variance
-    outcome.variance = 1.0 if loss == POISSON else estimate if outcome.dof > 0.0 else math.inf
-    outcome.rounding = rounding_error(solver) if solver.job.linear and solver.inflation > 100.0 else 0.0
-    if solver.job.linear and solver.inflation * GRAM_LIMIT > 1.0 and is_constrained(solver):
-        outcome.rounding = math.inf  # it may have decided which bounds hold
-    outcome.flags = 0
+    if status == CONVERGED and solver.job.symmetries:
+        choose_signs(solver, outcome)
+    estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.errors.variance
+    outcome.variance = estimate if outcome.dof > 0.0 else math.inf
+    if loss == POISSON:
+        report_counts(solver.current, outcome)
+    doubtful = solver.job.linear != 0 and solver.factor.inflation > tuning.WELL_CONDITIONED
+    outcome.rounding, outcome.flags = rounding_error(solver) if doubtful else 0.0, 0
     for j in range(count):
         outcome.flags |= flags[j]

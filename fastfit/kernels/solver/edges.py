@@ -9,30 +9,31 @@ These passes come between the solver's own, and it sees none of them.
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import larger, smaller
-from ...records.layouts import GRADIENT, MEDIAN, Solver
+from ...compiler.primitives import larger
+from ...records.layouts import GRADIENT, MEDIAN
+from ...records.settings import EPSILON
+from ...records.solver_state import Solver
 from ...records.status import CONVERGED, RUNNING
 from ..reduce.passes import system_of
-from .memory import EPSILON, copy
+from . import tuning
+from .memory import copy, fill, within_bounds
 from .obstacles import OBLIQUE, size_of
 from .review import ask_again
 
 # The tasks. The first four locate the limit; the last two take the cost at the margin and on the edge itself.
 ENTERING, SURVEYING, RESTORING, ENDING, ARRIVING, TOUCHING = range(1, 7)
-SURVEY_SHARE = 1e-5  # of a parameter: the move at which a central difference is most accurate
-WIDENING = 16.0  # of the stride, while the limit is not yet between two trials
 
 
 @kernel
 def grain(solver: Solver) -> float:
     """The precision to which a limit is located."""
-    return 4.0 * EPSILON * larger(solver.edge.scale, abs(solver.edge.expected))
+    return tuning.GRAIN * EPSILON * larger(solver.edge.scale, abs(solver.edge.expected))
 
 
 @kernel
 def within_margin(solver: Solver, limit: float) -> float:
     """The culprit's value at the margin, which must be wider for finite differences."""
-    return limit - solver.edge.side * 0.1 * math.sqrt(solver.settings.slope_error) * solver.edge.scale
+    return limit - solver.edge.side * tuning.MARGIN * math.sqrt(solver.settings.slope_error) * solver.edge.scale
 
 
 @kernel
@@ -57,7 +58,7 @@ def locate(solver: Solver, task: int) -> int:
         expected += edge.slopes[j] * (solver.trial[j] - solver.params[j])
     edge.task, edge.expected, edge.inside, edge.outside = task, expected, math.nan, math.nan
     edge.stride = grain(solver)
-    solver.trial[edge.culprit] = smaller(larger(expected, solver.lower[edge.culprit]), solver.upper[edge.culprit])
+    solver.trial[edge.culprit] = within_bounds(solver, edge.culprit, expected)
     return RUNNING
 
 
@@ -73,23 +74,22 @@ def narrow_down(solver: Solver) -> bool:
     following = 0.5 * (edge.inside + edge.outside)
     if following != following:
         following = value + edge.stride * (edge.side if value == edge.inside else -edge.side)
-        following = smaller(larger(following, solver.lower[culprit]), solver.upper[culprit])
-        edge.stride *= WIDENING
-        if edge.stride > 100.0 * WIDENING * edge.scale:
+        following = within_bounds(solver, culprit, following)
+        edge.stride *= tuning.WIDENING
+        if edge.stride > tuning.FARTHEST * tuning.WIDENING * edge.scale:
             return False
     solver.trial[culprit] = following
-    closest = 0.25 * grain(solver)
+    closest = grain(solver) / tuning.GRAIN
     return following != edge.inside and following != edge.outside and not abs(edge.inside - edge.outside) < closest
 
 
 @kernel
 def survey_place(solver: Solver, j: int, direction: float) -> float:
-    place = solver.params[j] + direction * SURVEY_SHARE * size_of(solver, j)
-    return smaller(larger(place, solver.lower[j]), solver.upper[j])
+    return within_bounds(solver, j, solver.params[j] + direction * tuning.SURVEY_SHARE * size_of(solver, j))
 
 
 @kernel
-def survey(solver: Solver, shift: int) -> int:
+def survey_edge(solver: Solver, shift: int) -> int:
     """Locate the limit after the next move: each other parameter down, then up. At the end, go to the margin."""
     edge, count = solver.edge, solver.count
     copy(solver.params, solver.trial, count)
@@ -113,7 +113,7 @@ def take_slope(solver: Solver, limit: float) -> int:
         rise, run = limit - edge.behind, survey_place(solver, j, 1.0) - survey_place(solver, j, -1.0)
         edge.slopes[j] = rise / run if abs(rise) > grain(solver) else 0.0
     edge.behind = limit
-    return survey(solver, edge.shift + 1)
+    return survey_edge(solver, edge.shift + 1)
 
 
 @kernel
@@ -125,12 +125,11 @@ def arrive(solver: Solver) -> int:
     if not solver.fresh.cost < (math.inf if inward or edge.followed else solver.current.cost):
         return ask_again(solver)
     if not edge.followed:
-        edge.followed, solver.kinks, solver.radius = 1, 1, 0.0
-        for j in range(solver.count):
-            solver.metric[j] = 0.0  # it has grown with the derivatives, on the way to the edge
+        edge.followed, solver.obstacles.kinks, solver.region.radius = 1, 1, 0.0
+        fill(solver.region.metric, 0.0, solver.count)  # it has grown with the derivatives, on the way to the edge
     for j in range(solver.count):
-        solver.normals[0, j] = 1.0 if j == culprit else -edge.slopes[j]
-    solver.params[culprit], solver.last_gain = solver.trial[culprit], 0.0
+        solver.obstacles.normals[0, j] = 1.0 if j == culprit else -edge.slopes[j]
+    solver.params[culprit], solver.progress.last_gain = solver.trial[culprit], 0.0
     return ask_again(solver)
 
 
@@ -142,7 +141,7 @@ def touch(solver: Solver) -> int:
     if change < 0.0:
         copy(solver.trial, solver.params, count)
         solver.objective += change
-        solver.current.influence = solver.fresh.influence
+        solver.current.influence, solver.current.raw_squares = solver.fresh.influence, solver.fresh.raw_squares
         system_of(solver.current, count)[count, count] = system_of(solver.fresh, count)[count, count]
     return CONVERGED
 
@@ -170,24 +169,23 @@ def advance_on_edge(solver: Solver) -> int:
         return take_slope(solver, limit)
     if edge.task == ENTERING:
         edge.limit = limit
-        return survey(solver, 0)
+        return survey_edge(solver, 0)
     if edge.task == ENDING:
         # The function itself may round otherwise than its graph, and must be finite here too.
         edge.task, solver.trial[edge.culprit] = TOUCHING, limit - edge.side * grain(solver)
         return RUNNING
-    edge.bent = abs(limit - edge.expected) > 1e-5 * abs(limit - within_margin(solver, limit))
     inside = within_margin(solver, limit)
-    solver.trial[edge.culprit] = smaller(larger(inside, solver.lower[edge.culprit]), solver.upper[edge.culprit])
+    edge.bent = abs(limit - edge.expected) > tuning.BENT * abs(limit - inside)
+    solver.trial[edge.culprit] = within_bounds(solver, edge.culprit, inside)
     return unpause(solver)
 
 
 @kernel
 def enter(solver: Solver) -> None:
-    edge, culprit = solver.edge, solver.culprit
+    edge, culprit = solver.edge, solver.obstacles.culprit
     edge.culprit, edge.limit = culprit, solver.params[culprit]
     edge.scale = size_of(solver, culprit)
-    for j in range(solver.count):
-        edge.slopes[j] = 0.0
+    fill(edge.slopes, 0.0, solver.count)
 
 
 @kernel
@@ -198,7 +196,7 @@ def keep_to_edge(solver: Solver, status: int) -> int:
     if edge.task == OBLIQUE and status != CONVERGED:
         enter(solver)
         task = ENTERING
-    elif not edge.followed or not (status == RUNNING or status == CONVERGED) or solver.probe:
+    elif not edge.followed or not (status == RUNNING or status == CONVERGED) or solver.obstacles.probe:
         edge.task = 0
         return status
     else:
@@ -206,7 +204,7 @@ def keep_to_edge(solver: Solver, status: int) -> int:
         moved = False
         for j in range(solver.count):
             moved |= solver.trial[j] != solver.params[j]
-        if status == RUNNING and solver.moved and edge.bent and solver.request.kind != MEDIAN:
+        if status == RUNNING and solver.region.accepted and edge.bent and solver.request.kind != MEDIAN:
             task, edge.bent = ENTERING, 0
         elif status == RUNNING and not moved:
             return status

@@ -1,69 +1,75 @@
-"""The solver's memory, and the start of a fit."""
+"""The solver's memory, the start of a fit, and small questions about its state."""
 
 import ctypes
 import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import (
-    allocate,
-    integers_at,
-    larger,
-    matrix_at,
-    record_at,
-    release,
-    smaller,
-    vector_at,
-    whole_part,
-)
-from ...records.layouts import GRAM, LOWER, SQUARED, START, UPPER, Edge, Job, Request, Solver, Vector
+from ...compiler.primitives import allocate, integers_at, larger, matrix_at, record_at, smaller, vector_at, whole_part
+from ...records.layouts import GRAM, LOWER, SQUARED, START, UPPER, Job, Request
 from ...records.scaling import Scaling
+from ...records.settings import EPSILON
+from ...records.solver_state import Solver
 from ...records.status import INVALID_START, RUNNING
+from ...records.structures import Integers, Matrix, Part, Record, Vector
 from ..reduce.blocks import padded
 from ..reduce.passes import sums_at, sums_size
+from . import tuning
 
-EPSILON = 2.0**-53
-REQUEST_SIZE, SCALING_SIZE, EDGE_SIZE = map(ctypes.sizeof, (Request, Scaling, Edge))
-VECTORS = 22
-PATIENCE = 32  # steps between two looks for a runaway parameter
+
+def _number_of(kinds: tuple[type, ...], layout: type[Record]) -> int:
+    """Of the fields in a record and its parts."""
+    return sum(_number_of(kinds, kind) if issubclass(kind, Part) else kind in kinds for kind in layout.kinds.values())
+
+
+VECTORS, MATRICES = _number_of((Vector, Integers), Solver), _number_of((Matrix,), Solver)
+REQUEST_SIZE, SCALING_SIZE = ctypes.sizeof(Request), ctypes.sizeof(Scaling)
 # A fit under way. The parameters are followed by their metric.
 ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
-request_at, scaling_at, edge_at = record_at(Request), record_at(Scaling), record_at(Edge)
+request_at, scaling_at = record_at(Request), record_at(Scaling)
+
+
+@kernel
+def next_bytes(solver: Solver, size: int) -> int:
+    solver.unassigned += size
+    return solver.unassigned - size
+
+
+@kernel
+def next_vector(solver: Solver) -> Vector:
+    return vector_at(next_bytes(solver, 8 * padded(solver.count)), padded(solver.count))
+
+
+@kernel
+def next_matrix(solver: Solver) -> Matrix:
+    return matrix_at(next_bytes(solver, 8 * solver.count * padded(solver.count)), solver.count, padded(solver.count))
 
 
 @kernel
 def open_solver(solver: Solver, job: Job) -> None:
-    count, settings = job.count, job.settings
+    count, settings, active, factor = job.count, job.settings, solver.active, solver.factor
     solver.job, solver.settings, solver.count = job, settings, count
-    stride = padded(count)
-    height = VECTORS + 5 * count
-    solver.memory = allocate(8 * height * stride + 2 * sums_size(count) + REQUEST_SIZE + SCALING_SIZE + EDGE_SIZE)
-    rows = matrix_at(solver.memory, height, stride)
-    solver.params, solver.trial, solver.lower, solver.upper = rows[0], rows[1], rows[2], rows[3]
-    solver.ridge, solver.lasso, solver.floor, solver.ceiling = rows[4], rows[5], rows[6], rows[7]
-    solver.descent, solver.step, solver.work, solver.squares = rows[8], rows[9], rows[10], rows[11]
-    solver.metric, solver.pivots, solver.held = rows[12], rows[13], integers_at(rows[14].address, count)
-    solver.first_moment, solver.second_moment, solver.waypoint = rows[15], rows[16], rows[17]
-    solver.evaluated, solver.flags = rows[18], integers_at(rows[19].address, count)
-    solver.factor = matrix_at(rows[VECTORS].address, count, stride)
-    solver.spare = matrix_at(rows[VECTORS + count].address, count, stride)
-    solver.inverse = matrix_at(rows[VECTORS + 2 * count].address, count, stride)
-    solver.normals = matrix_at(rows[VECTORS + 3 * count].address, count, stride)
-    solver.crossings = matrix_at(rows[VECTORS + 4 * count].address, count, stride)
-    solver.current = sums_at(solver.memory + 8 * height * stride)
-    solver.fresh = sums_at(solver.current.address + sums_size(count))
-    solver.request = request_at(solver.fresh.address + sums_size(count))
-    solver.scaling = solver.request.address + REQUEST_SIZE
-    solver.edge = edge_at(solver.scaling + SCALING_SIZE)
-    solver.edge.slopes, solver.weighted = rows[20], rows[21]
+    size = 8 * (VECTORS + MATRICES * count) * padded(count) + 2 * sums_size(count) + REQUEST_SIZE + SCALING_SIZE
+    solver.memory = solver.unassigned = allocate(size)
+    solver.params, solver.trial, solver.step = next_vector(solver), next_vector(solver), next_vector(solver)
+    solver.descent, solver.squares, solver.work = next_vector(solver), next_vector(solver), next_vector(solver)
+    solver.ridge, solver.lasso, solver.region.metric = next_vector(solver), next_vector(solver), next_vector(solver)
+    active.lower, active.upper = next_vector(solver), next_vector(solver)
+    active.floor, active.ceiling = next_vector(solver), next_vector(solver)
+    active.held = integers_at(next_vector(solver).address, count)
+    solver.flags = integers_at(next_vector(solver).address, count)
+    solver.progress.evaluated, solver.path.waypoint = next_vector(solver), next_vector(solver)
+    solver.edge.slopes, solver.errors.weighted = next_vector(solver), next_vector(solver)
+    solver.first_order.mean, solver.first_order.mean_square = next_vector(solver), next_vector(solver)
+    factor.pivots, factor.triangle, factor.inverse = next_vector(solver), next_matrix(solver), next_matrix(solver)
+    solver.current = sums_at(next_bytes(solver, sums_size(count)))
+    solver.fresh = sums_at(next_bytes(solver, sums_size(count)))
+    solver.request = request_at(next_bytes(solver, REQUEST_SIZE))
+    solver.scaling, solver.spare = scaling_at(next_bytes(solver, SCALING_SIZE)), next_matrix(solver)
+    solver.obstacles.normals, solver.obstacles.crossings = next_matrix(solver), next_matrix(solver)
     for j in range(count):
         share = vector_at(settings.penalized, count)[j] if settings.penalized else 1.0
         solver.ridge[j], solver.lasso[j] = share * settings.ridge, share * settings.lasso
-
-
-@kernel
-def close_solver(solver: Solver) -> None:
-    release(solver.memory)
 
 
 @kernel
@@ -73,30 +79,53 @@ def copy(source: Vector, target: Vector, count: int) -> None:
 
 
 @kernel
+def fill(target: Vector, value: float, count: int) -> None:
+    for j in range(count):
+        target[j] = value
+
+
+@kernel
+def bounds_size(count: int) -> int:
+    return 8 * (UPPER + 1) * count
+
+
+@kernel
+def bounds_of(job: Job, row: int) -> Matrix:
+    return matrix_at(job.bounds + row * job.bounds_stride, UPPER + 1, job.count)
+
+
+@kernel
+def forget(solver: Solver) -> None:
+    """Clear what an earlier fit may have left."""
+    region, progress, obstacles, degeneracy = solver.region, solver.progress, solver.obstacles, solver.degeneracy
+    solver.free = solver.iterations = solver.triangular = solver.path.stage = 0
+    solver.precision.examined = solver.precision.fragile = 0
+    solver.data.used, solver.data.spread, solver.data.fingerprint = 0.0, math.nan, math.nan
+    region.radius, region.damping, region.accepted, region.rejections = 0.0, 0.0, 0, 0
+    progress.last_gain, progress.unevaluated, progress.remaining, progress.settled = 0.0, 0.0, math.nan, 0
+    obstacles.obstructed = obstacles.kinks = obstacles.probe = obstacles.culprit = obstacles.axial = 0
+    obstacles.jump, obstacles.jump_length, obstacles.has_barrier, solver.first_order.steps = 0.0, 0.0, 0, 0.0
+    solver.edge.task = solver.edge.followed = solver.edge.bent = 0
+    degeneracy.stuck, degeneracy.running_away, degeneracy.suspect, degeneracy.next_look = 0, 0, 0, tuning.PATIENCE
+    solver.objective = progress.variance_cap = degeneracy.milestone = solver.active.landing_gain = math.inf
+    solver.robust.scale = solver.errors.variance = solver.factor.inflation = math.nan
+
+
+@kernel
 def begin(solver: Solver, row: int) -> int:
     """Take the start and the bounds of one row, and ask for the first pass."""
-    count, request, status = solver.count, solver.request, RUNNING
-    bounds = solver.bounds = matrix_at(solver.job.bounds + row * solver.job.bounds_stride, 3, count)
-    solver.free = 0
-    for j in range(count):
+    request, bounds, status = solver.request, bounds_of(solver.job, row), RUNNING
+    forget(solver)
+    solver.active.given, solver.progress.tolerance, solver.anchoring = bounds, solver.settings.tolerance, 1
+    for j in range(solver.count):
         value, lower, upper = bounds[START, j], bounds[LOWER, j], bounds[UPPER, j]
         solver.params[j] = solver.trial[j] = value
-        solver.lower[j], solver.upper[j], solver.metric[j], solver.flags[j] = lower, upper, 0.0, 0
+        solver.active.lower[j], solver.active.upper[j], solver.region.metric[j], solver.flags[j] = lower, upper, 0.0, 0
         solver.free += lower < upper
         if not (lower <= value <= upper and abs(value) < math.inf):
             status = INVALID_START
     request.kind, request.loss, request.survey, request.weigh = GRAM, SQUARED, 1, 1
-    solver.iterations = solver.triangular = solver.rejections = solver.lenient = 0
-    solver.stage = solver.moved = solver.settled = solver.obstructed = solver.kinks = solver.probe = solver.culprit = 0
-    solver.anchoring = 1
-    request.examine = request.observed = solver.examined = solver.fragile = solver.suspect = 0
-    solver.edge.task = solver.edge.followed = solver.edge.bent = solver.upright = 0
-    solver.used = solver.radius = solver.damping = solver.unevaluated = solver.steps = 0.0
-    solver.last_gain = solver.jump = solver.jump_length = 0.0
-    solver.next_look = PATIENCE
-    solver.objective = solver.variance_cap = solver.milestone = solver.landing_gain = math.inf
-    solver.spread = solver.fingerprint = solver.scale = solver.variance = solver.inflation = solver.remaining = math.nan
-    solver.tolerance = solver.settings.tolerance
+    request.examine = request.observed = 0
     return status
 
 
@@ -105,25 +134,48 @@ def resume(solver: Solver, address: int) -> None:
     """Go on from where a lane of the lockstep has got to."""
     count = solver.count
     state = matrix_at(address, PARAMS + 2 * count, LANES)
-    solver.iterations, solver.radius, solver.last_gain = (
-        whole_part(state[ITERATIONS, 0]),
-        state[RADIUS, 0],
-        state[LAST_GAIN, 0],
-    )
+    solver.iterations = whole_part(state[ITERATIONS, 0])
+    solver.region.radius, solver.progress.last_gain = state[RADIUS, 0], state[LAST_GAIN, 0]
     for j in range(count if solver.iterations else 0):
         solver.params[j] = solver.trial[j] = state[PARAMS + j, 0]
-        solver.metric[j] = state[PARAMS + count + j, 0]
+        solver.region.metric[j] = state[PARAMS + count + j, 0]
 
 
 @kernel
 def unit_variance(solver: Solver) -> float:
     """The rise in the objective that a move of one standard error makes."""
-    return smaller(solver.objective / larger(solver.used - solver.free, 1.0), solver.variance_cap)
+    return smaller(solver.objective / larger(solver.data.used - solver.free, 1.0), solver.progress.variance_cap)
 
 
 @kernel
 def rounding(solver: Solver) -> float:
     """The change in the objective that rounding alone can make."""
-    summing = EPSILON * solver.objective * (8.0 + math.sqrt(solver.used))
-    typical = math.sqrt(smaller(solver.objective / solver.used, solver.variance_cap))
-    return summing + 8.0 * typical * math.sqrt(solver.rounding_square) + solver.noise
+    summing = EPSILON * solver.objective * (tuning.ROUNDINGS + math.sqrt(solver.data.used))
+    typical = math.sqrt(smaller(solver.objective / solver.data.used, solver.progress.variance_cap))
+    return summing + tuning.ROUNDINGS * typical * math.sqrt(solver.precision.plain_noise) + solver.precision.noise
+
+
+@kernel
+def is_free(solver: Solver, j: int) -> bool:
+    return solver.active.given[LOWER, j] < solver.active.given[UPPER, j]
+
+
+@kernel
+def lies_on_bound(solver: Solver, j: int, value: float) -> bool:
+    return value == solver.active.lower[j] or value == solver.active.upper[j]
+
+
+@kernel
+def within_bounds(solver: Solver, j: int, value: float) -> float:
+    return smaller(larger(value, solver.active.lower[j]), solver.active.upper[j])
+
+
+@kernel
+def drops_weak(solver: Solver) -> bool:
+    """Whether parameters that are nearly dependent on others, or have nearly no effect, are held."""
+    return solver.degeneracy.stuck != 0 or solver.degeneracy.running_away != 0
+
+
+@kernel
+def restore_weak(solver: Solver) -> None:
+    solver.degeneracy.stuck = solver.degeneracy.running_away = 0

@@ -7,26 +7,16 @@ share: empty bins, or a saturated detector. Their median then says nothing of th
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import (
-    allocate,
-    call,
-    copy_bytes,
-    fewer,
-    integers_at,
-    larger,
-    matrix_at,
-    release,
-    smaller,
-    vector_at,
-)
-from ...records.layouts import OBSERVED, Block, Job, Matrix, Solver, Vector
+from ...compiler.primitives import copy_bytes, fewer, integers_at, larger, matrix_at, scratch, smaller, vector_at
+from ...records.layouts import OBSERVED, Block, Job
 from ...records.scaling import DISTANCE, FITTED, GLANCE, INSPECTION, REPEATS, ROWS, SPARE, VALUE, WEIGHT, Scaling
-from ..reduce.blocks import load_block, open_block, source
-from ..reduce.passes import new_block
-from ..reduce.ranks import find_median, fitted_zeros, middle, select
-from .memory import scaling_at
+from ...records.solver_state import Solver
+from ...records.structures import Matrix, Vector
+from ..reduce.blocks import evaluate_block, load_block, new_block, open_block, source
+from ..reduce.ranks import HUGE, find_median, fitted_zeros, middle, select
 
 STRETCHES, STRETCH = 8, 32  # of the points at a glance. A plateau of a fifth of them cannot lie between two
+GLANCED = STRETCHES * STRETCH
 MOST_PLATEAUS = 5  # each holds at least this fraction of the readings
 TIED_SHARE = 1.0 / 3.0  # of the readings on all plateaus, below which the median holds up
 NOISIER = 3.0  # times the median residual, which shows that readings that do not tie are a plateau all the same
@@ -37,11 +27,13 @@ FINEST = 1e-6  # of a gap at a glance, whose readings may lie far apart
 HOPELESS = 16  # readings between levels for each one on them
 NEIGHBOURING = 1.5  # steps from the curve, within which a reading is no outlier
 FURTHER = 10.0  # steps beyond those, over which the density of outliers is taken
-
-
-@kernel
-def new_readings(size: int) -> Matrix:
-    return matrix_at(allocate(8 * ROWS * size), ROWS, size)
+BY_CHANCE = 1.5  # standard deviations by which the count of outliers at one step may pass that density
+LEAST_MISS = 0.25  # steps: a nearer reading is on the curve's own level
+MISSES_PER_STRAY = 4  # readings on the next level for each one between, for uneven levels to count
+REACH_IN_MEDIANS = 3.0  # two standard deviations, within which a reading belongs to the curve
+GLIMPSED = 0.25  # of the smallest plateau's share, which may be all that a glance sees of it
+SAME_READING = 1e-14  # the relative difference that a few roundings leave
+COUNTABLE = 1e12  # steps, beyond which floats cannot tell whether a reading is on a level
 
 
 @kernel
@@ -50,7 +42,7 @@ def count_repeats(values: Vector, repeats: Vector, size: int) -> int:
     slots, commonest = 8, 0
     while slots < 2 * size:
         slots *= 2
-    bits = integers_at(allocate(8 * (size + slots)), size)
+    bits = integers_at(scratch(8 * (size + slots)), size)
     places = integers_at(bits.address + 8 * size, slots)
     copy_bytes(values.address, bits.address, 8 * size)
     for slot in range(slots):
@@ -64,14 +56,13 @@ def count_repeats(values: Vector, repeats: Vector, size: int) -> int:
         repeats[first] += 1.0
         if repeats[first] > 1.0 and repeats[first] >= repeats[commonest]:
             commonest = first if repeats[first] > repeats[commonest] or values[i] < values[commonest] else commonest
-    release(bits.address)
     return commonest
 
 
 @kernel
 def is_apart(value: float, other: float) -> bool:
     """Whether two readings differ by more than arithmetic on the same reading could make them."""
-    return abs(value - other) > 1e-14 * abs(value)
+    return abs(value - other) > SAME_READING * abs(value)
 
 
 @kernel
@@ -94,8 +85,8 @@ def common_step(values: Vector, size: int, origin: float) -> float:
 @kernel
 def glance(block: Block, job: Job, row: int, scaling: Scaling) -> None:
     """Bound the step from a few stretches of y, which spares most fits an inspection."""
-    readings, seen, weights = new_readings(STRETCHES * STRETCH), 0, 0.0
-    values, whole = readings[VALUE], job.points <= STRETCHES * STRETCH
+    readings, seen, weights = matrix_at(scratch(8 * ROWS * GLANCED), ROWS, GLANCED), 0, 0.0
+    values, whole = readings[VALUE], job.points <= GLANCED
     length = block.capacity if whole else STRETCH
     for stretch in range(-(-job.points // length) if whole else STRETCHES):
         first = stretch * length if whole else stretch * (job.points - length) // (STRETCHES - 1)
@@ -108,12 +99,11 @@ def glance(block: Block, job: Job, row: int, scaling: Scaling) -> None:
     scaling.coarsest = math.inf
     if whole or seen >= STRETCH:
         commonest = count_repeats(values, readings[REPEATS], seen)
-        if readings[REPEATS, commonest] < larger(0.25 * seen / MOST_PLATEAUS, 3.0):
+        if readings[REPEATS, commonest] < larger(GLIMPSED * seen / MOST_PLATEAUS, 3.0):
             step = common_step(values, seen, values[commonest])
             for k in range(1, 4):  # any one of them may be an outlier, and off the levels
                 step = larger(step, common_step(values, seen, values[k * seen // 4]))
             scaling.coarsest = 2.0 * step * weights / seen  # with room for weights that are not typical
-    release(readings.address)
 
 
 @kernel
@@ -144,7 +134,7 @@ def tally_levels(readings: Matrix, size: int, origin: float, step: float, reach:
     for i in range(size):
         if readings[DISTANCE, i] <= reach:
             steps = abs(readings[VALUE, i] - origin) / step
-            on_level = steps < 1e12 and abs(steps - math.floor(steps + 0.5)) <= LEEWAY
+            on_level = steps < COUNTABLE and abs(steps - math.floor(steps + 0.5)) <= LEEWAY
             level += steps <= LEEWAY
             others += on_level and steps > LEEWAY
             strays += not on_level
@@ -168,7 +158,7 @@ def uneven_step(readings: Matrix, size: int, level: float) -> float:
             above += abs(offset - 1.0) <= UNEVEN
             below += abs(offset + 1.0) <= UNEVEN
             strays += 1
-    return gap if missed >= 2 and missed > 4 * (strays - (above > 0) - (below > 0)) else 0.0
+    return gap if missed >= 2 and missed > MISSES_PER_STRAY * (strays - (above > 0) - (below > 0)) else 0.0
 
 
 @kernel
@@ -196,9 +186,9 @@ def count_misses(readings: Matrix, size: int, scaling: Scaling) -> None:
     step, misses, outliers = scaling.step, 0, 0.0
     for i in range(size):
         steps = readings[DISTANCE, i] / step
-        misses += 0.25 < steps <= NEIGHBOURING
+        misses += LEAST_MISS < steps <= NEIGHBOURING
         outliers += 1.0 / FURTHER if NEIGHBOURING < steps <= NEIGHBOURING + FURTHER else 0.0
-    rounded = misses > 1.0 + outliers + 1.5 * math.sqrt(outliers)
+    rounded = misses > 1.0 + outliers + BY_CHANCE * math.sqrt(outliers)
     scaling.misses, scaling.least_median = misses, 0.5 * step * scaling.weight if rounded else 0.0
 
 
@@ -208,7 +198,7 @@ def measure_rises(readings: Matrix, size: int, free: int, reach: float) -> float
 
     Returns the share of the readings that lie on plateaus.
     """
-    plateaus, found, tied = vector_at(allocate(8 * MOST_PLATEAUS), MOST_PLATEAUS), 0, 0.0
+    plateaus, found, tied = vector_at(scratch(8 * MOST_PLATEAUS), MOST_PLATEAUS), 0, 0.0
     for i in range(size):
         if readings[REPEATS, i] >= larger(size / MOST_PLATEAUS, larger(free + 1.0, 3.0)):
             plateaus[found] = readings[VALUE, i]
@@ -218,7 +208,6 @@ def measure_rises(readings: Matrix, size: int, free: int, reach: float) -> float
         for k in range(found):
             rise = smaller(rise, abs(readings[FITTED, i] - plateaus[k]) if readings[VALUE, i] != plateaus[k] else 0.0)
         readings[SPARE, i] = rise if rise > larger(readings[DISTANCE, i], reach) else 0.0
-    release(plateaus.address)
     return tied / size
 
 
@@ -261,7 +250,7 @@ def inspect_readings(address: int, stride: int, size: int, free: int, scaling: S
         readings[SPARE, i] = readings[WEIGHT, i]
         closest = i if readings[DISTANCE, i] < readings[DISTANCE, closest] else closest
     scaling.weight = middle(readings[SPARE], size, 0)
-    reach = 3.0 * scaling.median / scaling.weight
+    reach = REACH_IN_MEDIANS * scaling.median / scaling.weight
     commonest = count_repeats(readings[VALUE], readings[REPEATS], size)
     origin = readings[VALUE, commonest if readings[REPEATS, commonest] > 2.0 else closest]
     if scaling.floor == 0.0:
@@ -279,42 +268,37 @@ def inspect_readings(address: int, stride: int, size: int, free: int, scaling: S
 
 @kernel
 def inspect_points(block: Block, job: Job, row: int, free: int, scaling: Scaling) -> None:
-    readings, found = new_readings(job.points), 0
+    readings, found = matrix_at(scratch(8 * ROWS * job.points), ROWS, job.points), 0
     for first in range(0, job.points, block.capacity):
-        size = fewer(block.capacity, job.points - first)
-        load_block(block, job, row, first, size, 0)
-        call(job.model, block)
-        for i in range(size):
+        for i in range(evaluate_block(block, job, row, first, job.model)):
             weight = block.weights[i]
             readings[VALUE, found] = source(block, OBSERVED)[i] + 0.0  # which makes -0 equal to 0 in its bits
-            readings[DISTANCE, found] = smaller(1e300, abs(block.rows[job.count, i]) / weight)
-            readings[FITTED, found], readings[WEIGHT, found] = block.rows[job.count + 1, i], weight
+            readings[DISTANCE, found] = smaller(HUGE, abs(block.residuals[i]) / weight)
+            readings[FITTED, found], readings[WEIGHT, found] = block.values[i], weight
             found += weight != 0.0
     if found:
         inspect_readings(readings.address, job.points, found, free, scaling)
-    release(readings.address)
+
+
+@kernel
+def examine_row(block: Block, job: Job, row: int, free: int, scaling: Scaling) -> None:
+    if scaling.question == GLANCE:
+        glance(block, job, row, scaling)
+    elif scaling.question == INSPECTION:
+        inspect_points(block, job, row, free, scaling)
+    else:
+        scaling.median = find_median(block, job, row, scaling.skipped)
 
 
 @kernel
 def examine(job: Job, params: int, free: int, scaling: Scaling) -> None:
-    """A glance or an inspection, for a fit that Python drives."""
+    """Answer the question of a fit that Python drives."""
     block = new_block()
-    open_block(block, job, job.points)
-    block.params = params
-    if scaling.question == GLANCE:
-        glance(block, job, 0, scaling)
-    else:
-        inspect_points(block, job, 0, free, scaling)
-    release(block.memory)
+    open_block(block, job, params)
+    examine_row(block, job, 0, free, scaling)
 
 
 @kernel
 def answer_question(solver: Solver, block: Block, row: int) -> None:
     """Serve a `MEDIAN` request."""
-    scaling = scaling_at(solver.scaling)
-    if scaling.question == GLANCE:
-        glance(block, solver.job, row, scaling)
-    elif scaling.question == INSPECTION:
-        inspect_points(block, solver.job, row, solver.free, scaling)
-    else:
-        scaling.median = find_median(block, solver.job, row, scaling.skipped)
+    examine_row(block, solver.job, row, solver.free, solver.scaling)

@@ -4,28 +4,17 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, smaller
-from ...records.layouts import (
-    GRADIENT,
-    GRADIENT_DESCENT,
-    LEVENBERG_MARQUARDT,
-    POISSON,
-    QR,
-    SQUARED,
-    TRUNCATED,
-    Job,
-    Solver,
-    Sums,
-)
+from ...records.layouts import GRADIENT, GRADIENT_DESCENT, LEVENBERG_MARQUARDT, QR, SQUARED, TRUNCATED, Job, Sums
 from ...records.limits import LARGEST_MAGNITUDE, SMALLEST_MAGNITUDE
+from ...records.solver_state import Solver, TrustRegion
 from ...records.status import INVALID_DATA, NOT_FINITE, RUNNING, TOO_FEW_POINTS
 from ..reduce.passes import system_of
+from . import tuning
 from .digits import column_square, drop_noise, has_lost_digits, measured_noise
 from .landing import refuse_landing
 from .memory import copy, rounding
 from .obstacles import meet_obstacle, review_probe
-from .step import FIRST_REACH, OVERREACH, find_descent, step_length
-
-ACCEPTABLE = 1e-4  # the least share of its predicted gain that a step must make
+from .step import find_descent, step_length
 
 
 @kernel
@@ -49,23 +38,23 @@ def adopt(solver: Solver, objective: float) -> None:
             copy(system_of(solver.current, count)[i], system[i], i + 1)
     else:
         solver.triangular = solver.request.kind == QR
-    solver.examined, solver.fragile = solver.request.examine, 0
-    if solver.examined:
+    solver.precision.examined, solver.precision.fragile = solver.request.examine, 0
+    if solver.precision.examined:
         drop_noise(solver)
     solver.current, solver.fresh = solver.fresh, solver.current
     # A residual is rounded in proportion to y, and to each parameter's share of the model.
-    magnitude = solver.data_square if solver.request.loss == SQUARED else 0.0
+    magnitude = solver.data.square if solver.request.loss == SQUARED else 0.0
     for j in range(count):
-        value = solver.params[j] = solver.evaluated[j] = solver.trial[j]
+        value = solver.params[j] = solver.progress.evaluated[j] = solver.trial[j]
         square = solver.squares[j] = column_square(solver.current, count, solver.triangular != 0, j)
-        solver.metric[j] = larger(solver.metric[j], square + solver.ridge[j])
+        solver.region.metric[j] = larger(solver.region.metric[j], square + solver.ridge[j])
         magnitude += square * value * value
-    solver.noise = larger(magnitude * solver.settings.value_error * solver.settings.value_error, measured_noise(solver))
-    solver.rounding_square = solver.noise
-    if solver.request.loss != SQUARED and solver.request.loss != POISSON:
-        solver.rounding_square *= solver.used / larger(solver.current.slope, 1e-3)
+    precision, error = solver.precision, solver.settings.value_error
+    precision.noise = precision.plain_noise = larger(magnitude * error * error, measured_noise(solver))
+    if solver.robust.scale > 0.0:
+        precision.plain_noise *= solver.data.used / larger(solver.current.slope, tuning.LEAST_WEIGHT)
     solver.objective = objective
-    solver.rejections = 0
+    solver.region.rejections = 0
     find_descent(solver)
 
 
@@ -73,24 +62,30 @@ def adopt(solver: Solver, objective: float) -> None:
 def ask_again(solver: Solver) -> int:
     """Ask for a new pass at the current point."""
     copy(solver.params, solver.trial, solver.count)
-    solver.anchoring, solver.request.examine = 1, solver.fragile
+    solver.anchoring, solver.request.examine = 1, solver.precision.fragile
     return RUNNING
 
 
 @kernel
-def examine_again(solver: Solver) -> int:
-    solver.fragile = 1
+def ask_by_qr(solver: Solver) -> int:
+    solver.request.kind = QR
     return ask_again(solver)
 
 
 @kernel
-def retreat(solver: Solver) -> int:
-    """If the last step, which no pass had seen, has left the model's domain, take it back."""
+def examine_again(solver: Solver) -> int:
+    solver.precision.fragile = 1
+    return ask_again(solver)
+
+
+@kernel
+def retreat(solver: Solver, failure: int) -> int:
+    """If the last step, which no pass had seen, has left the model's domain, take it back. Otherwise fail."""
     unseen = False
     for j in range(solver.count if solver.objective < math.inf else 0):
-        unseen |= solver.params[j] != solver.evaluated[j]
-        solver.params[j] = solver.evaluated[j]
-    return ask_again(solver) if unseen else NOT_FINITE
+        unseen |= solver.params[j] != solver.progress.evaluated[j]
+        solver.params[j] = solver.progress.evaluated[j]
+    return ask_again(solver) if unseen else failure
 
 
 @kernel
@@ -110,10 +105,9 @@ def anchor(solver: Solver) -> int:
     """Take a pass that has nothing to be compared with."""
     fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
     if solver.request.survey:
-        solver.request.survey = 0
-        solver.used, solver.spread, solver.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
-        solver.data_square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
-        solver.initial = objective
+        solver.request.survey, solver.first_order.initial = 0, objective
+        solver.data.used, solver.data.spread, solver.data.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
+        solver.data.square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
         if not has_usable_magnitude(solver.job, fresh):
             return INVALID_DATA
         if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:
@@ -123,8 +117,8 @@ def anchor(solver: Solver) -> int:
     if objective == math.inf:
         return NOT_FINITE
     adopt(solver, objective)
-    if solver.radius == 0.0:
-        solver.radius = larger(FIRST_REACH * step_length(solver, solver.params), math.sqrt(objective))
+    if solver.region.radius == 0.0:
+        solver.region.radius = larger(tuning.FIRST_REACH * step_length(solver, solver.params), math.sqrt(objective))
     solver.anchoring = 0
     return RUNNING
 
@@ -152,20 +146,21 @@ def has_overreached(solver: Solver) -> bool:
         step = solver.trial[j] - solver.params[j]
         solver.work[j] = column_square(solver.fresh, count, triangular, j)
         square += solver.work[j] * step * step
-    if solver.job.linear or not square > OVERREACH * OVERREACH * solver.length * solver.length:
+    longest = tuning.OVERREACH * solver.region.length
+    if solver.job.linear or not square > longest * longest:
         return False
     for j in range(count):
-        solver.metric[j] = larger(solver.metric[j], solver.work[j])
+        solver.region.metric[j] = larger(solver.region.metric[j], solver.work[j])
     return True
 
 
 @kernel
 def actual_gain(solver: Solver, objective: float) -> float:
-    actual, predicted, blur = solver.objective - objective, solver.predicted, rounding(solver)
-    if predicted <= blur and actual >= -10.0 * blur:
+    actual, predicted, blur = solver.objective - objective, solver.region.predicted, rounding(solver)
+    if predicted <= blur and actual >= -tuning.ROUNDING_MARGIN * blur:
         # A gain too small to measure is trusted, or large fits would stall short of the minimum. Under
         # a robust loss one wild point can hide large gains, which the gradients still show.
-        trusted = solver.request.loss == SQUARED or predicted <= 10.0 * solver.noise
+        trusted = solver.request.loss == SQUARED or predicted <= tuning.ROUNDING_MARGIN * solver.precision.noise
         actual = predicted if trusted else gain_by_slopes(solver)
     if actual > 0.0 and solver.settings.method == LEVENBERG_MARQUARDT and has_overreached(solver):
         return 0.0
@@ -173,49 +168,50 @@ def actual_gain(solver: Solver, objective: float) -> float:
 
 
 @kernel
-def resize_region(solver: Solver, actual: float) -> None:
-    ratio, predicted = solver.ratio, solver.predicted
-    if ratio < 0.25:
-        shrink = 0.5 if actual >= 0.0 else larger(0.1, predicted / (2.0 * predicted - actual))
-        solver.radius = shrink * smaller(solver.radius, solver.length if ratio < ACCEPTABLE else 10.0 * solver.length)
-        solver.damping /= shrink
-    elif ratio >= 0.75 or solver.damping == 0.0:
-        solver.radius = 2.0 * solver.length
-        solver.damping *= 0.5
+def resize_region(region: TrustRegion, actual: float) -> None:
+    if region.ratio < tuning.POOR:
+        parabola = region.predicted / (2.0 * region.predicted - actual)  # where the cost along the step is least
+        shrink = tuning.SHRINKAGE if actual >= 0.0 else larger(tuning.MOST_SHRINKAGE, parabola)
+        reach = region.length if region.ratio < tuning.ACCEPTABLE else tuning.SHRUNK_FROM * region.length
+        region.radius = shrink * smaller(region.radius, reach)
+        region.damping /= shrink
+    elif region.ratio >= tuning.GOOD or region.damping == 0.0:
+        region.radius = tuning.GROWTH * region.length
+        region.damping /= tuning.GROWTH
 
 
 @kernel
 def judge_step(solver: Solver, objective: float) -> None:
     actual, method = actual_gain(solver, objective), solver.settings.method
     solver.iterations += 1
-    solver.ratio = actual / solver.predicted if actual != solver.predicted else 1.0
-    if solver.ratio < ACCEPTABLE and refuse_landing(solver):
+    solver.region.ratio = actual / solver.region.predicted if actual != solver.region.predicted else 1.0
+    if solver.region.ratio < tuning.ACCEPTABLE and refuse_landing(solver):
         return
-    resize_region(solver, actual)
+    resize_region(solver.region, actual)
     blind = method > GRADIENT_DESCENT or solver.settings.learning_rate > 0.0  # these take steps uphill too
-    if solver.ratio >= ACCEPTABLE or (blind and objective < math.inf):
-        solver.moved = 1
+    if solver.region.ratio >= tuning.ACCEPTABLE or (blind and objective < math.inf):
+        solver.region.accepted = 1
         adopt(solver, objective)
         return
-    solver.rejections += 1
-    solver.last_gain = 0.0
+    solver.region.rejections += 1
+    solver.progress.last_gain = 0.0
     if method == LEVENBERG_MARQUARDT and meet_obstacle(solver, objective < math.inf):
         adopt(solver, objective)
-        solver.radius = math.sqrt(objective)
+        solver.region.radius = math.sqrt(objective)
 
 
 @kernel
 def review(solver: Solver) -> int:
     """Accept or reject the trial point, and resize the trust region."""
-    solver.moved = 0
+    solver.region.accepted = 0
     if solver.anchoring:
         return anchor(solver)
     objective = trial_objective(solver)
     if solver.request.examine and objective < math.inf and has_lost_digits(solver):
-        if not solver.examined:  # the current point may be no better
+        if not solver.precision.examined:  # the current point may be no better
             return examine_again(solver)
         objective = math.inf
-    if solver.probe:
+    if solver.obstacles.probe:
         review_probe(solver, objective < math.inf)
     else:
         judge_step(solver, objective)

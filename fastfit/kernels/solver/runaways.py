@@ -7,38 +7,70 @@ changes with it. An offset or a phase that is zero within its error has the same
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import larger, smaller
-from ...records.layouts import GRAM, UNDETERMINED, Solver
+from ...compiler.primitives import smaller
+from ...records.layouts import GRAM, UNDETERMINED
+from ...records.solver_state import Solver
 from ...records.status import CONVERGED, RUNNING
 from ..reduce.passes import system_of
-from .covariance import error_dwarfs
-from .memory import copy
+from . import tuning
+from .covariance import invert
+from .memory import copy, unit_variance, within_bounds
 from .step import MOVING
 
-ENLARGEMENT = 1.513  # of the parameter, in the test. A simple fraction could take a place from one point to another
-STEADY = 2.0  # the factor within which the squares of its effect must then stay
-GONE = 1e-4  # of those squares
+
+@kernel
+def is_running_away(solver: Solver) -> bool:
+    """Whether the last step enlarged a parameter that its error already dwarfs."""
+    invert(solver, True)
+    found = False
+    for j in range(solver.count):
+        value, variance = solver.params[j], solver.factor.inverse[j, j] * unit_variance(solver)
+        found |= solver.step[j] * value > 0.0 and variance > tuning.GROWING * value * value
+    return found
+
+
+@kernel
+def look_for_runaway(solver: Solver) -> None:
+    """Hold what is nearly lost, for as long as many steps gain next to nothing while a parameter grows.
+
+    Steps toward a minimum that is merely far away gain a fair share of what the undamped step promises.
+    """
+    degeneracy = solver.degeneracy
+    if solver.iterations < degeneracy.next_look or solver.region.rejections:
+        return
+    if not (solver.settings.method or solver.job.linear or degeneracy.stuck):
+        crawl = smaller(tuning.CRAWL * unit_variance(solver), tuning.CRAWL_SHARE * solver.progress.gain)
+        degeneracy.running_away = degeneracy.milestone - solver.objective < crawl and is_running_away(solver)
+    degeneracy.milestone, degeneracy.next_look = solver.objective, solver.iterations + tuning.PATIENCE
+
+
+@kernel
+def error_dwarfs(solver: Solver, j: int) -> bool:
+    """Whether a parameter's error is a thousand times its value, or rounding alone leaves it three digits."""
+    variance = tuning.DOUBTFUL * unit_variance(solver) + tuning.DOUBTFUL_NOISE * solver.precision.noise
+    return solver.factor.inverse[j, j] * variance > solver.params[j] * solver.params[j] > 0.0
 
 
 @kernel
 def try_next_suspect(solver: Solver) -> int:
     """After a fit has converged: ask for a pass with the next doubtful parameter enlarged, or end."""
-    for j in range(solver.suspect, solver.count):
-        if solver.held[j] == MOVING and solver.ridge[j] == 0.0 and error_dwarfs(solver, j):
+    for j in range(solver.degeneracy.suspect, solver.count):
+        if solver.active.held[j] == MOVING and solver.ridge[j] == 0.0 and error_dwarfs(solver, j):
             copy(solver.params, solver.trial, solver.count)
-            solver.trial[j] = smaller(larger(ENLARGEMENT * solver.params[j], solver.lower[j]), solver.upper[j])
-            solver.request.kind, solver.request.examine, solver.anchoring, solver.suspect = GRAM, 0, 1, j + 1
+            solver.trial[j] = within_bounds(solver, j, tuning.ENLARGEMENT * solver.params[j])
+            solver.request.kind, solver.request.examine, solver.anchoring, solver.degeneracy.suspect = GRAM, 0, 1, j + 1
             return RUNNING
-    solver.suspect = 0
+    solver.degeneracy.suspect = 0
     return CONVERGED
 
 
 @kernel
 def judge_suspect(solver: Solver) -> int:
     """A runaway takes with it any parameter whose effect goes as it grows, as the place of an ever steeper step."""
-    system, suspect = system_of(solver.fresh, solver.count), solver.suspect - 1
-    if solver.fresh.cost < math.inf and not 1.0 / STEADY < system[suspect, suspect] / solver.squares[suspect] < STEADY:
+    system, suspect = system_of(solver.fresh, solver.count), solver.degeneracy.suspect - 1
+    change = system[suspect, suspect] / solver.squares[suspect]
+    if solver.fresh.cost < math.inf and not 1.0 / tuning.STEADY < change < tuning.STEADY:
         for j in range(solver.count):
-            if j == suspect or (solver.held[j] == MOVING and system[j, j] < GONE * solver.squares[j]):
+            if j == suspect or (solver.active.held[j] == MOVING and system[j, j] < tuning.GONE * solver.squares[j]):
                 solver.flags[j] = UNDETERMINED
     return try_next_suspect(solver)

@@ -3,21 +3,23 @@
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import larger, smaller
-from ...records.layouts import GRAM, QR, Solver
-from .review import ask_again
+from ...compiler.primitives import smaller
+from ...records.layouts import GRAM, QR
+from ...records.solver_state import Solver
+from ...records.status import STALLED
+from .memory import within_bounds
+from .review import ask_again, retreat
 
 STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
-NARROWING = 0.3  # of a smoothing or a barrier, from one minimisation to the next
 
 
 @kernel
 def minimise_at(solver: Solver, bend: float, tolerance: float) -> int:
     request = solver.request
-    request.bend, request.kind, solver.tolerance = bend, QR if solver.triangular else GRAM, tolerance
-    solver.variance_cap = smaller(bend, solver.scale) * smaller(bend, solver.scale)
-    solver.last_gain = solver.unevaluated = solver.radius = 0.0
-    solver.ratio, solver.arrival, solver.milestone = 1.0, math.inf, math.inf
+    request.bend, request.kind, solver.progress.tolerance = bend, QR if solver.triangular else GRAM, tolerance
+    solver.progress.variance_cap = smaller(bend, solver.robust.scale) * smaller(bend, solver.robust.scale)
+    solver.progress.last_gain = solver.progress.unevaluated = solver.region.radius = 0.0
+    solver.region.ratio, solver.obstacles.arrival, solver.degeneracy.milestone = 1.0, math.inf, math.inf
     return ask_again(solver)
 
 
@@ -26,7 +28,16 @@ def extrapolate(solver: Solver, factor: float) -> None:
     """Put the trial point further along the line through the last two minima."""
     for j in range(solver.count):
         value = solver.params[j]
-        ahead = value + factor * (value - solver.waypoint[j]) if solver.stage == FOLLOWING else value
-        solver.trial[j] = smaller(larger(ahead, solver.lower[j]), solver.upper[j])
-        solver.waypoint[j], solver.metric[j] = value, 0.0
-    solver.stage = FOLLOWING
+        ahead = value + factor * (value - solver.path.waypoint[j]) if solver.path.stage == FOLLOWING else value
+        solver.trial[j] = within_bounds(solver, j, ahead)
+        solver.path.waypoint[j], solver.region.metric[j] = value, 0.0
+    solver.path.stage = FOLLOWING
+
+
+@kernel
+def back_off(solver: Solver) -> int:
+    """An extrapolation, or a last step that no pass had seen, has left the model's domain."""
+    if solver.path.stage != FOLLOWING:
+        return retreat(solver, STALLED)
+    solver.path.stage = MINIMISING
+    return ask_again(solver)

@@ -9,17 +9,20 @@ step, G⁻¹G' picks out the combinations of parameters that move such stretches
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import allocate, larger, matrix_at, release
-from ...records.layouts import ABSOLUTE, GRAM, Matrix, Solver
+from ...compiler.primitives import larger, matrix_at, scratch
+from ...records.layouts import ABSOLUTE, GRAM
 from ...records.scaling import NORMAL_MEDIAN, OFF_LEVEL, ON_LEVEL, PINNED, SCATTER
+from ...records.solver_state import Solver
 from ...records.status import CONVERGED
+from ...records.structures import Matrix
 from ..reduce.passes import less_dot, system_of
-from .memory import scaling_at
+from .memory import fill
 from .review import ask_again
 
 COARSE = 0.8  # medians of |r|. A finer step does not show in a fit whose loss bends at the scale
 OUTWEIGHED = 0.4  # the weight of the points that determine a parameter, beside that of all
 WINSORISED = 3.0  # scales, at which a residual is capped in the sandwich
+LEAST_POOLED = 0.25  # of the pooled variance, which stays however many points tie
 LEAST_SHIFT = 0.06  # steps: the bias that a loss's bend leaves on levels, however well the noise dithers them
 MEDIAN_STICKING = 1.2  # above 1, since noise can tip a median to the further of two levels
 DITHERED = 0.01  # squared steps of scatter beyond that of two levels, which halve the bias of rounding
@@ -28,14 +31,14 @@ DITHERED = 0.01  # squared steps of scatter beyond that of two levels, which hal
 @kernel
 def is_coarse(solver: Solver, step: float) -> bool:
     """Whether a weighted step shows in the fit. A median sticks to a level however many levels the noise spans."""
-    median = scaling_at(solver.scaling).median
-    return step * math.sqrt(solver.used) > median if solver.settings.loss == ABSOLUTE else step > COARSE * median
+    median = solver.scaling.median
+    return step * math.sqrt(solver.data.used) > median if solver.settings.loss == ABSOLUTE else step > COARSE * median
 
 
 @kernel
 def felt_step(solver: Solver) -> float:
     """The weighted step, if the errors must allow for it; or 0."""
-    scaling = scaling_at(solver.scaling)
+    scaling = solver.scaling
     step = scaling.step * scaling.weight
     return step if scaling.misses and is_coarse(solver, step) else 0.0
 
@@ -43,9 +46,10 @@ def felt_step(solver: Solver) -> float:
 @kernel
 def is_outweighed(solver: Solver) -> bool:
     """Whether the loss took most of the points that determine some parameter for outliers, and no tie says why."""
-    scaling, found = scaling_at(solver.scaling), solver.settings.loss == ABSOLUTE  # whose weights cannot tell
+    scaling, found = solver.scaling, solver.settings.loss == ABSOLUTE  # whose weights cannot tell
     for j in range(solver.count):
-        found |= solver.weighted[j] < OUTWEIGHED * solver.squares[j] and solver.lower[j] < solver.upper[j]
+        free = solver.active.lower[j] < solver.active.upper[j]
+        found |= free and solver.errors.weighted[j] < OUTWEIGHED * solver.squares[j]
     return found and not (scaling.clear or scaling.floor)
 
 
@@ -67,10 +71,10 @@ def multiply(left: Matrix, right: Matrix, product: Matrix, count: int) -> None:
 @kernel
 def add_covariance(solver: Solver, factor: float, wave: bool) -> None:
     """Add that much of G⁻¹G'G⁻¹ to ``solver.spare``; or for a wave, of MG⁻¹Mᵀ with M = 2G⁻¹G' - I."""
-    count, inverse, weighted = solver.count, solver.inverse, system_of(solver.fresh, solver.count)
-    mixing = matrix_at(allocate(24 * count * count), count, count)
-    whole = matrix_at(mixing.address + 8 * count * count, count, count)
-    part = matrix_at(whole.address + 8 * count * count, count, count)
+    count, inverse, weighted = solver.count, solver.factor.inverse, system_of(solver.fresh, solver.count)
+    size = 8 * count * count
+    mixing, whole = matrix_at(scratch(size), count, count), matrix_at(scratch(size), count, count)
+    part = matrix_at(scratch(size), count, count)
     for i in range(count):
         for j in range(count):
             part[i, j] = weighted[i, j] if j <= i else weighted[j, i]
@@ -83,7 +87,6 @@ def add_covariance(solver: Solver, factor: float, wave: bool) -> None:
     for i in range(count):
         for j in range(i + 1):
             solver.spare[i, j] += factor * (whole[i, j] if wave else part[i, j])
-    release(mixing.address)
 
 
 @kernel
@@ -93,72 +96,70 @@ def take_levels(solver: Solver) -> None:
     A loss that bends within a step leaves the curve anywhere within half a step of the truth. So does noise too
     small to reach a third level, unless the curve lies halfway between two.
     """
-    scaling, sums, step = scaling_at(solver.scaling), solver.fresh, felt_step(solver)
-    nearness = sums.slope / solver.used  # 1 on a level and 0 halfway
-    sticking = MEDIAN_STICKING if solver.settings.loss == ABSOLUTE else 1.0 - 2.0 * NORMAL_MEDIAN * solver.scale / step
-    undithered = nearness / (1.0 + larger(sums.influence / solver.used, 0.0) / DITHERED)
+    errors, sums, step, absolute = solver.errors, solver.fresh, felt_step(solver), solver.settings.loss == ABSOLUTE
+    nearness = sums.slope / solver.data.used  # 1 on a level and 0 halfway
+    sticking = MEDIAN_STICKING if absolute else 1.0 - 2.0 * NORMAL_MEDIAN * solver.robust.scale / step
+    undithered = nearness / (1.0 + larger(sums.influence / solver.data.used, 0.0) / DITHERED)
     share = larger(sticking, undithered)
-    scaling.locking = step * step * (share * share / 12.0 + LEAST_SHIFT * LEAST_SHIFT)
-    scaling.flat = larger(2.0 * nearness - 1.0, 0.0)
-    if solver.settings.loss != ABSOLUTE:
-        solver.variance += step * step / 12.0 * larger(scaling.flat, sticking)
+    errors.locking = step * step * (share * share / 12.0 + LEAST_SHIFT * LEAST_SHIFT)
+    errors.flat = larger(2.0 * nearness - 1.0, 0.0)
+    if not absolute:
+        errors.variance += step * step / 12.0 * larger(errors.flat, sticking)
 
 
 @kernel
 def take_scatter(solver: Solver) -> None:
     """The sandwich stands in for the tied points' share of the pooled variance. It has few degrees of freedom."""
-    scaling = scaling_at(solver.scaling)
+    scaling = solver.scaling
     shortage = scaling.clear / larger(1.0 * scaling.clear - solver.free, 0.5 * scaling.clear)
     like_median = solver.settings.loss == ABSOLUTE or scaling.outweighed != 0  # those points lie beyond the bend
     add_covariance(solver, shortage * shortage * (0.5 * math.pi if like_median else 1.0), False)
-    solver.variance *= larger(1.0 - scaling.tied, 0.25)
+    solver.errors.variance *= larger(1.0 - scaling.tied, LEAST_POOLED)
 
 
 @kernel
 def end_widening(solver: Solver) -> int:
-    scaling, request = scaling_at(solver.scaling), solver.request
-    request.loss, request.bend, request.weigh, solver.anchoring = scaling.loss, scaling.bend, 0, 0
-    for i in range(solver.count if solver.variance > 0.0 else 0):
+    errors, request, inverse = solver.errors, solver.request, solver.factor.inverse
+    request.loss, request.bend, request.weigh, solver.anchoring = errors.loss, errors.bend, 0, 0
+    for i in range(solver.count if errors.variance > 0.0 else 0):
         for j in range(i + 1):
-            solver.inverse[i, j] = solver.inverse[j, i] = solver.inverse[i, j] + solver.spare[i, j] / solver.variance
+            inverse[i, j] = inverse[j, i] = inverse[i, j] + solver.spare[i, j] / errors.variance
     return CONVERGED
 
 
 @kernel
 def ask_levels(solver: Solver) -> int:
-    step = scaling_at(solver.scaling).step
-    return ask_weighted(solver, ON_LEVEL, step) if felt_step(solver) else end_widening(solver)
+    return ask_weighted(solver, ON_LEVEL, solver.scaling.step) if felt_step(solver) else end_widening(solver)
 
 
 @kernel
 def widen_errors(solver: Solver) -> int:
     """Follows the inversion. Asks for the first of the passes, if the readings call for any."""
-    scaling = scaling_at(solver.scaling)
+    scaling = solver.scaling
     if not (scaling.clear or felt_step(solver)):
         return CONVERGED
-    scaling.loss, scaling.bend = solver.request.loss, solver.request.bend
+    solver.errors.loss, solver.errors.bend = solver.request.loss, solver.request.bend
     for i in range(solver.count):
-        for j in range(i + 1):
-            solver.spare[i, j] = 0.0
+        fill(solver.spare[i], 0.0, i + 1)
     if scaling.clear == 0:
         return ask_levels(solver)
-    scale = larger(solver.scale, larger(scaling.clear_median, 0.5 * felt_step(solver)) / NORMAL_MEDIAN)
+    scale = larger(solver.robust.scale, larger(scaling.clear_median, 0.5 * felt_step(solver)) / NORMAL_MEDIAN)
     return ask_weighted(solver, SCATTER, WINSORISED * scale)
 
 
 @kernel
 def take_weighted(solver: Solver) -> int:
-    scaling, weighting = scaling_at(solver.scaling), solver.request.loss
+    scaling, weighting = solver.scaling, solver.request.loss
     if weighting == SCATTER:
         take_scatter(solver)
         return ask_levels(solver)
     if weighting == ON_LEVEL:
         take_levels(solver)
-    add_covariance(solver, scaling.locking * solver.used, True)
+    add_covariance(solver, solver.errors.locking * solver.data.used, True)
     if weighting == ON_LEVEL:
         return ask_weighted(solver, OFF_LEVEL, scaling.step)
     if weighting == OFF_LEVEL and solver.settings.loss == ABSOLUTE:
         # Slopes of 1/2 or 1/3 of a step pin a median too, and those waves miss them.
-        scaling.locking *= (1.0 - scaling.flat) * (1.0 - scaling.flat)
+        solver.errors.locking *= (1.0 - solver.errors.flat) * (1.0 - solver.errors.flat)
         return ask_weighted(solver, PINNED, scaling.step)
     return end_widening(solver)

@@ -17,30 +17,21 @@ from ...evaluate.source import RESIDUAL, WEIGHT, Source, prepare, sample_indices
 from ...kernels.entries import address, entry_address
 from ...problem.definition import Problem
 from ...problem.diagnosis import check_values
-from ...records.layouts import (
-    FOUND,
-    INLIERS,
-    LOWER,
-    MASK,
-    RAW_SCORE,
-    SCORE,
-    START,
-    TRUNCATED,
-    UNDETERMINED,
-    USABLE,
-    Queue,
-    Trials,
-)
+from ...records.layouts import LOWER, MASK, TRUNCATED, Queue
 from ...records.settings import Settings
-from ...records.solution import Solution
-from ...records.status import CONVERGED
+from ...records.solution import Solution, started_at
+from ...records.trial_round import FOUND, Trials
 from ..search.domain import OUT_OF_DOMAIN
+from .hooks import Hooks
 from .subsets import Subsets
 
 # Trials, of which the best is refined. A trimmed score has more minima than a truncated one.
 TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
 FEWEST = 64  # usable trials of a curve, however many inliers it has
 BANDS = (10, 3, 1)  # in thresholds
+FLAT_SAMPLES = 4  # clean samples of a curve for each one that tells, since many lie where it is flat
+PER_PARAMETER = 32  # the fewest points to score
+FIT_EFFORT = 1000  # points, whose scoring takes as long as the fit of a minimal sample
 THREADS_PAY = 300_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
 MINIMAL = Settings(tolerance=0.1, max_iterations=25)
@@ -60,17 +51,7 @@ def trials_needed(inliers: float, points: int, size: int, confidence: float) -> 
 def refit(source: Source, problem: Problem, params: np.ndarray, threshold: float, tolerance: float = 0.01) -> Solution:
     """The nearest minimum of the truncated square."""
     settings = REFINING._replace(scale=threshold, tolerance=tolerance, omit_nan=problem.settings.omit_nan)
-    return source.solve(settings, np.array([params, *problem.bounds[LOWER:]]))
-
-
-class Round(NamedTuple):
-    number: int  # of trials
-    piece: int
-    starts: np.ndarray  # a row for each trial
-    bound: float  # the unrefined score that earns a refinement
-    threshold: float
-    rank: int
-    reports: np.ndarray  # a row for each piece
+    return source.solve(settings, started_at(params, problem.bounds))
 
 
 class Best(NamedTuple):
@@ -98,25 +79,33 @@ class Sampler:
             weights = (table[WEIGHT] != 0 for table in source.tables(problem.settings, starts[0]))
             used = np.flatnonzero(np.concatenate(list(weights)))
         self.total = source.points if used is None else len(used)
-        self.points = min(self.total, max(size, 32 * self.minimal))
+        self.points = min(self.total, max(size, PER_PARAMETER * self.minimal))
         self.source: Source = source
-        self.subsets = None
+        self.subsets: Subsets | None = None
+        self._hooks: Hooks | None = None
         if not isinstance(source, CompiledSource):
-            check_values(problem.data, problem.settings)  # a compiled refinement does this in passing
-            # A second probe shows what a start of zero hides.
-            probes = (
-                []
-                if masked
-                else [starts[0], np.clip(starts[0] * 1.01 + 0.03 * (starts[0] == 0), *problem.bounds[LOWER:])]
-            )
-            self.subsets = Subsets(source, np.arange(self.total) if used is None else used, probes, self.minimal)
-            if self.subsets.cut is None:
-                self.points = self.total
-            elif self.points < self.total:
-                self.source = self.subsets.narrow(_shuffled(self.total, self.points))
+            self._take_plain(source, np.arange(self.total) if used is None else used, masked)
         elif self.total:
             index = _shuffled(self.total, self.points)
-            self.source = source.take(index if used is None else used[index])
+            self.source = self._scored = source.take(index if used is None else used[index])
+            self._effort: float = (self.points + FIT_EFFORT) * source.program.effort
+
+    def _take_plain(self, source: Any, used: np.ndarray, masked: bool) -> None:
+        problem, start = self.problem, self.starts[0]
+        check_values(problem.data, problem.settings)  # a compiled refinement does this in passing
+        # A second probe shows what a start of zero hides.
+        probes = [] if masked else [start, np.clip(start * 1.01 + 0.03 * (start == 0), *problem.bounds[LOWER:])]
+        subsets = self.subsets = Subsets(source, used, probes, self.minimal)
+        if subsets.cut is None:
+            self.points = self.total
+        elif self.points < self.total:
+            self.source = subsets.narrow(_shuffled(self.total, self.points))
+
+        def fit_sample(start: np.ndarray, chosen: np.ndarray) -> Solution:
+            return subsets.take(chosen).solve(HASTY, started_at(start, problem.bounds))
+
+        self._hooks = Hooks(source.count, self.points, self.sizes, fit_sample, partial(refit, self.source, problem))
+        self._scored, self._effort = self._hooks.stand_in, math.inf  # so that a round is one piece, in this thread
 
     def sizes(self, params: np.ndarray) -> np.ndarray:
         """The absolute residuals of the points, NaN as the largest."""
@@ -127,8 +116,8 @@ class Sampler:
         return refit(self.source, self.problem, params, threshold).params
 
     def needed(self, inliers: float, confidence: float) -> float:
-        """Clean samples of a curve often lie where it is flat, and say little; so more of them are drawn."""
-        return trials_needed(inliers, self.points, self.minimal, confidence) * (1 if self.problem.linear else 4)
+        clean = trials_needed(inliers, self.points, self.minimal, confidence)
+        return clean if self.problem.linear else FLAT_SAMPLES * clean
 
     def _starts_of(self, number: int, best: Best | None) -> np.ndarray:
         """Every second trial starts from the best fit so far."""
@@ -146,94 +135,68 @@ class Sampler:
         with suppress(*OUT_OF_DOMAIN):
             for width in BANDS:
                 params = self.refit(params, width * threshold)
-            score, inliers, _ = self.score(params, threshold)
-            return Best(params, score, inliers) if score < best.score else best
+            return min(best, self.judge(params, threshold), key=operator.attrgetter("score"))
         return best
 
-    def search(
-        self,
-        limit: int,
-        confidence: float,
-        threshold: float = 0.0,
-        rank: int = 0,
-        least: int = 0,
-        best: Best | None = None,
-    ) -> Best | None:
-        """The best of at most ``limit`` trials, by the truncated square or else by the ``rank`` smallest squares."""
-        source, linear, piece = self.source, self.problem.linear, TRUNCATED_PIECE if threshold else TRIMMED_PIECE
-        bound, drawn, usable = math.inf, 0, 0.0
-        needed: float = piece if threshold else max(self.needed(rank, confidence), least)
-        effort = (self.points + 1000) * source.program.effort if isinstance(source, CompiledSource) else math.inf
+    def _run_round(self, trials: Trials, number: int, piece: int, best: Best | None) -> np.ndarray:
+        """That many trials. Returns a report for each piece of them."""
+        starts, reports = self._starts_of(number, best), np.empty((-(-number // piece), FOUND + self.source.count))
+        trials.first, trials.starts, trials.reports = self.drawn, address(starts), address(reports)
+        queue = Queue(0, len(reports), piece, number)
+        threads = self.problem.source.threads if number * self._effort >= THREADS_PAY else 1
+        run = partial(drain, queue, "run_trials", (addressof(trials), addressof(queue)), threads)
+        if self._hooks:
+            self._hooks.serve(trials, run)
+        else:
+            run()
+        self.drawn += number
+        return reports
+
+    def _trials(self, threshold: float, rank: int) -> Trials:
+        scored, linear = self._scored, self.problem.linear
+        job = scored.job(ONE_STEP if linear else MINIMAL, linear=linear, bounds=address(self.problem.bounds))
+        trials = Trials(job=addressof(job), refining=(refining := prepare(REFINING)).address, held=(job, refining))
+        trials.values = scored.program.kernel("values") if scored.variant == "full" else job.model
+        trials.solver, trials.minimal, trials.seed = (
+            entry_address("solve_rows"),
+            self.minimal,
+            self.problem.options.seed,
+        )
+        trials.threshold, trials.rank = threshold, rank
+        return trials
+
+    def _rounds(self, trials: Trials, limit: int, needed: float, confidence: float, best: Best | None) -> Best | None:
+        """Rounds grow, so that later ones gain from an improvement. Degenerate samples do not count."""
+        linear, threshold, bound, drawn, usable = self.problem.linear, trials.threshold, math.inf, 0, 0.0
+        piece = TRUNCATED_PIECE if threshold else TRIMMED_PIECE
         # The curve through a noisy sample misses a few inliers, so one that is nearly the best is refined too.
-        slack = 0.0 if linear else self.minimal / self.points
+        slack, fewest = (0.0, 0) if linear else (self.minimal / self.points, FEWEST)
         while usable < needed and drawn < limit:
-            # Rounds grow, so that later ones gain from an improvement; degenerate samples do not count.
             growth = math.inf if linear and not threshold else max(drawn, piece)
-            pieces = max(math.ceil(min(needed - usable, growth, LONGEST_ROUND / effort, limit - drawn) / piece), 1)
-            number, reports = min(piece * pieces, limit - drawn), np.empty((pieces, FOUND + source.count))
-            current = Round(number, piece, self._starts_of(number, best), bound + slack, threshold, rank, reports)
-            if isinstance(source, CompiledSource):
-                self._run_compiled(source, current, number * effort >= THREADS_PAY)
-            else:
-                self._run_in_python(current)
-            drawn, self.drawn = drawn + number, self.drawn + number
+            wanted = min(needed - usable, growth, LONGEST_ROUND / self._effort, limit - drawn)
+            number, trials.bound = min(piece * max(math.ceil(wanted / piece), 1), limit - drawn), bound + slack
+            reports = self._run_round(trials, number, piece, best)
+            drawn += number
             for row, (raw, score, inliers, count) in enumerate(reports[:, :FOUND].tolist()):
                 usable, bound = usable + count, min(bound, raw) if threshold else bound
                 if score < (best.score if best else math.inf):
                     best = Best(reports[row, FOUND:], score, int(inliers))
             if threshold:
-                needed = max(self.needed(best.inliers, confidence), 0 if linear else FEWEST) if best else math.inf
+                needed = max(self.needed(best.inliers, confidence), fewest) if best else math.inf
         self.usable += usable
-        if best is None or math.isnan(usable):
-            return None
-        return self._loosen(best, threshold) if threshold and not linear else best
+        return None if math.isnan(usable) else best
 
-    def _run_compiled(self, source: CompiledSource, current: Round, threaded: bool) -> None:
-        problem, (number, piece, starts, bound, threshold, rank, reports) = self.problem, current
-        job = source.job(ONE_STEP if problem.linear else MINIMAL, linear=problem.linear, bounds=address(problem.bounds))
-        refining = prepare(REFINING)
-        values = source.program.kernel("values") if source.variant == "full" else job.model
-        kernels = (addressof(job), refining.address, values, entry_address("solve_rows"))
-        numbers = (self.minimal, problem.options.seed, self.drawn, rank, threshold, bound)
-        trials = Trials(*kernels, *numbers, address(starts), address(reports))
-        queue = Queue(0, len(reports), piece, number)
-        drain(queue, "run_trials", (addressof(trials), addressof(queue)), problem.source.threads if threaded else 1)
+    def search(self, limit: int, confidence: float, threshold: float, best: Best | None = None) -> Best | None:
+        """The best of at most ``limit`` trials, by the truncated square."""
+        best = self._rounds(self._trials(threshold, 0), limit, TRUNCATED_PIECE, confidence, best)
+        return self._loosen(best, threshold) if best and not self.problem.linear else best
 
-    def score(self, params: np.ndarray, threshold: float, rank: int = 0) -> tuple[float, int, float]:
-        """The score as the kernel gives it, the number of inliers and their largest residual."""
+    def trim(self, limit: int, confidence: float, rank: int, least: int = 0) -> Best | None:
+        """The same by the ``rank`` smallest squares, and of at least ``least`` usable trials."""
+        return self._rounds(self._trials(0.0, rank), limit, max(self.needed(rank, confidence), least), confidence, None)
+
+    def judge(self, params: np.ndarray, threshold: float) -> Best:
+        """With the truncated score, as the kernel gives it."""
         sizes = self.sizes(params)
-        if threshold:
-            ratios = np.minimum(sizes, threshold) / threshold
-            return float(np.mean(ratios * ratios)), int(np.count_nonzero(sizes <= threshold)), threshold
-        smallest = np.partition(sizes, rank - 1)[:rank]
-        return float(np.einsum("i,i", smallest, smallest)), rank, smallest[-1] * (1 + 1e-9)
-
-    def _run_in_python(self, current: Round) -> None:
-        """One piece, as `run_trials` does it, for a model that was not compiled."""
-        assert self.subsets is not None
-        score = partial(self.score, threshold=current.threshold, rank=current.rank)
-        report, bounds = current.reports[0], self.problem.bounds.copy()
-        report[:FOUND] = current.bound, math.inf, 0, 0
-        rng = np.random.default_rng([self.problem.options.seed, self.drawn])
-        near = self.minimal * current.threshold * current.threshold
-        outliers = np.empty(0, int)
-        with suppress(*OUT_OF_DOMAIN):
-            if current.threshold:
-                outliers = np.flatnonzero(self.sizes(current.starts[:2][-1]) > current.threshold)
-        for trial, bounds[START] in enumerate(current.starts):
-            chosen = rng.choice(self.points, self.minimal, False)
-            if guided := trial & 2 and len(outliers):
-                first = rng.choice(outliers, min((self.minimal + 1) // 2, guided), False).tolist()
-                chosen = np.array([*dict.fromkeys(first + chosen.tolist())][: self.minimal])
-            with suppress(*OUT_OF_DOMAIN):
-                solution = self.subsets.take(chosen).solve(HASTY, bounds)
-                outcome = solution.outcome
-                serves = outcome.cost < (math.inf if 0 < 2 * guided < self.points else near)
-                report[USABLE] += not outcome.flags & UNDETERMINED if outcome.status == CONVERGED else serves
-                if outcome.cost < (near or math.inf) and (raw := score(solution.params)[0]) < report[RAW_SCORE]:
-                    report[RAW_SCORE], report[FOUND:] = raw, solution.params
-        if report[RAW_SCORE] < current.bound:
-            report[SCORE], report[INLIERS], edge = score(report[FOUND:])
-            with suppress(*OUT_OF_DOMAIN):
-                while edge and (better := score(params := self.refit(report[FOUND:], edge)))[0] < 0.999 * report[SCORE]:
-                    (report[SCORE], report[INLIERS], edge), report[FOUND:] = better, params
+        ratios = np.minimum(sizes, threshold) / threshold
+        return Best(params, float(np.mean(ratios * ratios)), int(np.count_nonzero(sizes <= threshold)))

@@ -12,6 +12,7 @@ import numpy as np
 from ...evaluate.source import FITTED, RESIDUAL, WEIGHT
 from ...kernels.entries import address, entry
 from ...records.layouts import HUBER, LOWER, OBSERVED
+from ...records.limits import LEAST_SCALE
 from ...records.scaling import NORMAL_MEDIAN, REPEATS, ROWS, Scaling
 from ...records.status import CONVERGED
 from ..search.domain import OUT_OF_DOMAIN
@@ -54,7 +55,7 @@ def _least_scale(sampler: Sampler, params: np.ndarray, median: float) -> float:
     values = sampler.source.columns[OBSERVED][used] + 0.0
     readings[:REPEATS] = values, np.fmin(abs(residuals) / weights, 1e300), fitted, weights
     entry("inspect_readings")(address(readings), size, size, sampler.minimal, addressof(found))
-    rounding = 1e-13 * float(np.nanquantile(abs(fitted * weights), 0.9)) + 1e-140
+    rounding = 1e-13 * float(np.nanquantile(abs(fitted * weights), 0.9)) + LEAST_SCALE
     return float(max(found.least_median / NORMAL_MEDIAN, found.clear_median / NORMAL_MEDIAN, rounding))
 
 
@@ -134,11 +135,11 @@ def _trim(sampler: Sampler, limit: int, most: int, confidence: float) -> Cluster
     half, quarter = (points + free + 1) // 2, free + math.ceil(0.25 * (points - free))
     # Few points have many local minima, and trials on them cost little.
     least = 32 if sampler.subsets else min(50_000 // points, 800)
-    best = sampler.search(max(min(limit // 2, most // 5), 1), confidence, rank=half, least=least)
+    best = sampler.trim(max(min(limit // 2, most // 5), 1), confidence, half, least)
     cluster = best and _grow(sampler, best, False)
     if quarter < free + 3 or sampler.drawn >= limit:
         return cluster
-    best = sampler.search(min(limit - sampler.drawn, most), confidence, rank=quarter)
+    best = sampler.trim(min(limit - sampler.drawn, most), confidence, quarter)
     tight = best and _grow(sampler, best, True)
     if tight is None or cluster is None:
         return cluster or tight
@@ -160,7 +161,7 @@ def estimate_noise(sampler: Sampler, limit: int, confidence: float) -> Cluster |
     stop = min(limit, sampler.drawn + most)
     while cluster and sampler.drawn < stop:
         threshold = SCALES * cluster.scale
-        held = Best(cluster.params, *sampler.score(cluster.params, threshold)[:2])
+        held = sampler.judge(cluster.params, threshold)
         best = sampler.search(stop - sampler.drawn, confidence, threshold, best=held)
         if best is None or best.score > held.score - 0.1 / sampler.points:
             break

@@ -1,9 +1,14 @@
 """RANSAC of models that are not compiled."""
 
+import _thread
+import functools
+import operator
+
 import numpy as np
 import pytest
 
 import fastfit as ff
+from fastfit.solve.consensus.hooks import HOOK, _answers
 
 X = np.linspace(0, 10, 120)
 EXTRA = np.cos(7 * X)
@@ -73,3 +78,28 @@ def test_a_peak_needs_no_start(origin, options):
     result = ff.ransac(triangle, origin + X, y, threshold=0.2, **options)
     np.testing.assert_allclose(result.params, true, atol=0.05)
     assert (result.inliers == ~wild).all()
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, KeyError, MemoryError])
+def test_what_the_model_raises_in_a_trial_comes_through_at_once(error):
+    calls = []
+
+    def failing(x, a, b):
+        calls.append(np.size(x))
+        if calls.count(2) >= 40:
+            raise error("from the model")
+        return plane((x, 1), a, b)
+
+    y, _ = observed(lambda x, a, b: a * x + b, X, (2, 1))
+    with pytest.raises(error, match="from the model"):
+        ff.ransac(failing, X, y, (1, 2), threshold=0.2)
+    assert calls.count(2) == 40 and calls[-1] == 2
+
+
+def test_a_ctrl_c_that_arrives_inside_the_kernel_is_not_lost():
+    errors, statuses = [], []
+    server = _answers(lambda address: 0, errors)
+    next(server)
+    # Both are compiled functions, so no Python runs between the signal and the callback.
+    statuses.extend(map(operator.call, [_thread.interrupt_main, functools.partial(HOOK(server.send), 0)]))
+    assert statuses[1] == ff.Status.NOT_FINITE and [type(error) for error in errors] == [KeyboardInterrupt]
