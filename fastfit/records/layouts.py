@@ -11,7 +11,7 @@ GRAM, QR, GRADIENT, MEDIAN, SURVEY = range(5)
 # The order of a job's columns. The model's own inputs follow these.
 OBSERVED, SIGMA, MASK, INPUTS = range(4)
 # The rows of a `bounds` array, which has a column for each parameter. Equal bounds fix it.
-START, LOWER, UPPER = range(3)
+START, LOWER, UPPER, BOUND_ROWS = range(4)
 
 # The bits of a parameter's flag in an outcome.
 UNDETERMINED, AT_BOUND = 1, 2

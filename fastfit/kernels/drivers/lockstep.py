@@ -24,7 +24,7 @@ from ...compiler.primitives import (
     zero_bytes,
 )
 from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, where
-from ...records.layouts import INPUTS, OBSERVED, POISSON, Block, Job, Lockstep
+from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Job, Lockstep
 from ...records.solver_state import Solver
 from ...records.structures import Matrix
 from ..reduce.blocks import CACHE_LINE, aligned, following, load_block, new_block, open_block, open_block_for, source
@@ -47,7 +47,7 @@ new_lockstep = local(Lockstep)
 @kernel
 def open_lockstep(group: Lockstep, job: Job) -> None:
     count, columns = job.count, INPUTS + job.inputs
-    state, bounds, work, system = PARAMS + 2 * count, 3 * count, 2 * count, (count + 1) * (count + 1)
+    state, bounds, work, system = PARAMS + 2 * count, BOUND_ROWS * count, 2 * count, (count + 1) * (count + 1)
     size = 8 * LANES * (NOTES + state + bounds + work + system + (columns + 1) * job.points)
     group.memory = allocate(size + CACHE_LINE)
     group.notes = matrix_at(aligned(group.memory), NOTES, LANES)
@@ -73,8 +73,8 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
         values, target = block.weights if k == columns else source(block, k), group.points[k]
         for i in range(job.points if wanted else 0):
             target[i * LANES + lane] = values[i]
-    bounds, dof = vector_at(bounds_of(job, row).address, 3 * count), block.used
-    for j in range(3 * count):
+    bounds, dof = vector_at(bounds_of(job, row).address, BOUND_ROWS * count), block.used
+    for j in range(BOUND_ROWS * count):
         group.bounds[j, lane] = bounds[j]
     for j in range(count):
         group.state[PARAMS + j, lane], group.state[PARAMS + count + j, lane] = bounds[j], 0.0
@@ -89,7 +89,8 @@ def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) 
     count, columns, cost, counts = job.count, INPUTS + job.inputs, spread(0.0), job.settings.loss == POISSON
     for k in range(group.system.height):
         store(group.system[k], 0, 0.0)
-    for first in range(0, group.points.stride, wide.capacity):
+    first = 0
+    while first < group.points.stride:
         wide.size = fewer(wide.capacity, group.points.stride - first)
         for k in range(columns):
             wide.sources[k] = group.points[k].address + 8 * first
@@ -99,6 +100,7 @@ def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) 
             cost += score_counts(wide, 0.0)[0]
             scale_rows(wide)
         call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
+        first += wide.size
     return cost if counts else load(group.system[count * (count + 2)], 0)
 
 

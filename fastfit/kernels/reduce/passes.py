@@ -102,9 +102,11 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, start: int
     """Reduce points ``start`` to ``stop`` at the parameters that ``block.params`` points to."""
     count, rows = job.count, block.rows
     system = system_of(sums, count)
-    zero_bytes(sums.address, sums_size(count))
-    for first in range(start, stop, block.capacity):
-        size = fewer(block.capacity, stop - first)
+    zero_bytes(sums.address, SUMS_SIZE)  # a constant size needs no call
+    zero_bytes(system.address, 8 * system.height * system.stride)
+    while start < stop:  # a range with that step would cost a division
+        first, size = start, fewer(block.capacity, stop - start)
+        start += size
         sums.invalid += load_block(block, job, row, first, size, request.survey)
         sums.used += block.used
         if request.survey:

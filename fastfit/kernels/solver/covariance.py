@@ -36,12 +36,12 @@ def params_of(outcome: Outcome, count: int) -> Vector:
 
 @kernel
 def flags_of(outcome: Outcome, count: int) -> Integers:
-    return integers_at(outcome.address + OUTCOME_SIZE + 8 * count, count)
+    return integers_at(params_of(outcome, count).address + 8 * count, count)
 
 
 @kernel
 def covariance_of(outcome: Outcome, count: int) -> Matrix:
-    return matrix_at(outcome.address + OUTCOME_SIZE + 16 * count, count, count)
+    return matrix_at(flags_of(outcome, count).address + 8 * count, count, count)
 
 
 @kernel

@@ -6,7 +6,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import allocate, integers_at, larger, matrix_at, record_at, smaller, vector_at, whole_part
-from ...records.layouts import GRAM, LOWER, SQUARED, START, UPPER, Job, Request
+from ...records.layouts import BOUND_ROWS, GRAM, LOWER, SQUARED, START, UPPER, Job, Request
 from ...records.scaling import Scaling
 from ...records.settings import EPSILON
 from ...records.solver_state import Solver
@@ -86,12 +86,12 @@ def fill(target: Vector, value: float, count: int) -> None:
 
 @kernel
 def bounds_size(count: int) -> int:
-    return 8 * (UPPER + 1) * count
+    return 8 * BOUND_ROWS * count
 
 
 @kernel
 def bounds_of(job: Job, row: int) -> Matrix:
-    return matrix_at(job.bounds + row * job.bounds_stride, UPPER + 1, job.count)
+    return matrix_at(job.bounds + row * job.bounds_stride, BOUND_ROWS, job.count)
 
 
 @kernel

@@ -18,6 +18,7 @@ from ..reduce.ranks import HUGE, find_median, fitted_zeros, middle, select
 STRETCHES, STRETCH = 8, 32  # of the points at a glance. A plateau of a fifth of them cannot lie between two
 GLANCED = STRETCHES * STRETCH
 MOST_PLATEAUS = 5  # each holds at least this fraction of the readings
+FEWEST_TIES = 3.0  # equal readings that are no accident
 TIED_SHARE = 1.0 / 3.0  # of the readings on all plateaus, below which the median holds up
 NOISIER = 3.0  # times the median residual, which shows that readings that do not tie are a plateau all the same
 MOST_STEPS = 64  # between neighbouring readings
@@ -99,7 +100,7 @@ def glance(block: Block, job: Job, row: int, scaling: Scaling) -> None:
     scaling.coarsest = math.inf
     if whole or seen >= STRETCH:
         commonest = count_repeats(values, readings[REPEATS], seen)
-        if readings[REPEATS, commonest] < larger(GLIMPSED * seen / MOST_PLATEAUS, 3.0):
+        if readings[REPEATS, commonest] < larger(GLIMPSED * seen / MOST_PLATEAUS, FEWEST_TIES):
             step = common_step(values, seen, values[commonest])
             for k in range(1, 4):  # any one of them may be an outlier, and off the levels
                 step = larger(step, common_step(values, seen, values[k * seen // 4]))
@@ -164,7 +165,7 @@ def uneven_step(readings: Matrix, size: int, level: float) -> float:
 @kernel
 def find_step(readings: Matrix, size: int, origin: float, reach: float) -> float:
     """The coarsest part of a gap whose levels hold the readings near the curve, or 0. Outliers may lie anywhere."""
-    most, found = 3, 0.0
+    most, found = 3, 0.0  # any three readings lie near the levels of some step
     repeated, near, missed = telling_gaps(readings, size, origin, reach)
     for kind in range(3):
         gap = repeated if kind == 0 else near if kind == 1 else missed
@@ -200,7 +201,7 @@ def measure_rises(readings: Matrix, size: int, free: int, reach: float) -> float
     """
     plateaus, found, tied = vector_at(scratch(8 * MOST_PLATEAUS), MOST_PLATEAUS), 0, 0.0
     for i in range(size):
-        if readings[REPEATS, i] >= larger(size / MOST_PLATEAUS, larger(free + 1.0, 3.0)):
+        if readings[REPEATS, i] >= larger(size / MOST_PLATEAUS, larger(free + 1.0, FEWEST_TIES)):
             plateaus[found] = readings[VALUE, i]
             found, tied = found + 1, tied + readings[REPEATS, i]
     for i in range(size):
@@ -252,7 +253,7 @@ def inspect_readings(address: int, stride: int, size: int, free: int, scaling: S
     scaling.weight = middle(readings[SPARE], size, 0)
     reach = REACH_IN_MEDIANS * scaling.median / scaling.weight
     commonest = count_repeats(readings[VALUE], readings[REPEATS], size)
-    origin = readings[VALUE, commonest if readings[REPEATS, commonest] > 2.0 else closest]
+    origin = readings[VALUE, commonest if readings[REPEATS, commonest] >= FEWEST_TIES else closest]
     if scaling.floor == 0.0:
         step, uneven = find_step(readings, size, origin, reach), uneven_step(readings, size, origin)
         uneven = uneven if uneven else uneven_step(readings, size, readings[VALUE, closest])

@@ -19,6 +19,7 @@ from ..reduce.passes import less_dot, system_of
 from .memory import fill
 from .review import ask_again
 
+UNIFORM = 12.0  # a squared step over the variance of rounding to it
 COARSE = 0.8  # medians of |r|. A finer step does not show in a fit whose loss bends at the scale
 OUTWEIGHED = 0.4  # the weight of the points that determine a parameter, beside that of all
 WINSORISED = 3.0  # scales, at which a residual is capped in the sandwich
@@ -101,10 +102,10 @@ def take_levels(solver: Solver) -> None:
     sticking = MEDIAN_STICKING if absolute else 1.0 - 2.0 * NORMAL_MEDIAN * solver.robust.scale / step
     undithered = nearness / (1.0 + larger(sums.influence / solver.data.used, 0.0) / DITHERED)
     share = larger(sticking, undithered)
-    errors.locking = step * step * (share * share / 12.0 + LEAST_SHIFT * LEAST_SHIFT)
+    errors.locking = step * step * (share * share / UNIFORM + LEAST_SHIFT * LEAST_SHIFT)
     errors.flat = larger(2.0 * nearness - 1.0, 0.0)
     if not absolute:
-        errors.variance += step * step / 12.0 * larger(errors.flat, sticking)
+        errors.variance += step * step / UNIFORM * larger(errors.flat, sticking)
 
 
 @kernel
