@@ -113,10 +113,6 @@ def kernel(function: Function) -> Function:
     return function
 
 
-def _define_number(module: Any, name: str, number: int) -> None:
-    ir.IRBuilder(ir.Function(module, ir.FunctionType(INTEGER, []), name).append_basic_block()).ret(INTEGER(number))
-
-
 def _export(module: Any, function: Callable[..., Any]) -> None:
     """Give a kernel a C entry point: each argument is an integer or the address of a record."""
     context, lowered = cpu_target.target_context, _lowered(function)
@@ -130,7 +126,8 @@ def _export(module: Any, function: Callable[..., Any]) -> None:
     status, value = context.call_internal_no_propagate(builder, lowered.fndesc, lowered.signature, arguments)
     value = value if lowered.signature.return_type == types.int64 else INTEGER(0)
     builder.ret(builder.select(status.is_error, INTEGER(OUT_OF_MEMORY), value))
-    _define_number(module, f"{function.__name__}_arity", len(kinds))
+    arity = ir.GlobalVariable(module, INTEGER, f"{function.__name__}_arity")
+    arity.initializer, arity.global_constant = INTEGER(len(kinds)), True
 
 
 def build(entries: list[Callable[..., Any]], count: int) -> bytes:
@@ -139,14 +136,15 @@ def build(entries: list[Callable[..., Any]], count: int) -> bytes:
         exports = ir.Module()
         for function in entries:
             _export(exports, function)
-        names = {function.name for function in exports.functions if function.blocks}
-        _define_number(exports, "known_count", count)
+        known = ir.Function(exports, ir.FunctionType(INTEGER, []), "known_count")
+        ir.IRBuilder(known.append_basic_block()).ret(INTEGER(count))
         program = machine.parse(exports)
         libraries = [_lowered(function).library for function in entries]
         for library in libraries:
             libraries += [callee for callee in dict.fromkeys(library.callees) if callee not in libraries]
             for source in library.sources:
                 program.link_in(machine.parse(source))
+        names = {function.__name__ + ending for function in entries for ending in ("", "_arity")}
         for item in (*program.functions, *program.global_variables):
             if not item.is_declaration and item.name not in names:
                 item.linkage = "internal"

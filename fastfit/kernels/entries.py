@@ -100,7 +100,7 @@ def _check_memory(status: int, function: Any, arguments: Any) -> int:
 @cache
 def entry(name: str, count: int = 0) -> Any:
     """A kernel as a Python function of integers and addresses, which releases the GIL."""
-    arity = ctypes.CFUNCTYPE(ctypes.c_int64)(_library("unit", _UNIT_OF[name], count).address(f"{name}_arity"))()
+    arity = _read_pointer(_library("unit", _UNIT_OF[name], count).address(f"{name}_arity")).value
     function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * arity)(entry_address(name, count))
     if name not in _NEVER_RAISE:
         function.errcheck = _check_memory
