@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..problem.definition import Problem
+from ..problem.objectives.catalogue import measure_for
 from ..problem.pairing import check_indexes
 from ..problem.parameters import parameter_names, read_parameters
 from ..problem.pipeline import adapt
 from ..results.comparison import Comparison, Row, fitted_row, validated_row
 from ..results.result import Result
+from ..results.validation import validated
 from ..solve.policy import solve
 from ..solve.selection.folds import read_folds
-from ..solve.selection.measures import measure_for
 from .calls import converged, read_call
 from .fitter import Fitter
-from .holdout import validated
 
 
 def _merged_limits(fitter: Fitter, x: Any, shared: dict[str, Any]) -> dict[str, Any]:

@@ -67,9 +67,8 @@ def curve_fit(
     if type(p0) is not np.ndarray or p0.ndim != 1 or p0.dtype is not FLOAT:
         p0 = p0 if type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0)) else scipy_call.read_p0(p0)
     if not full_output and (quick := _fit_quickly(f, xdata, ydata, p0, options, extras, method)):
-        return quick.solution.params.copy(), quick.solution.inverse * (
-            1.0 if absolute_sigma else quick.outcome.variance
-        )
+        variance = 1.0 if absolute_sigma else quick.solution.outcome.variance
+        return quick.solution.params.copy(), quick.solution.inverse * variance
     with _naming_nan(nan_policy):
         policy = _policy_for_x(xdata, check_finite, nan_policy)
         problem, points = read_scipy_problem(f, xdata, ydata, p0, options, extras, method, policy)

@@ -12,8 +12,7 @@ from ..problem.batch.labelled import check_listed_rows, from_xarray, is_xarray, 
 from ..problem.dimensions import check_alignment
 from ..records.errors import FitWarning
 from ..results.batch_result import BatchResult, RowLabels, deliver_batch
-from ..solve.rows import solve_batch, solve_rows
-from ..solve.shared.global_fit import solve_shared
+from ..solve.rows import solve_batch
 
 
 def fit_many(
@@ -85,12 +84,16 @@ def fit_many(
     if problem.template is not None and not problem.together:
         reason = problem.template.reason or "it computes with all of x at once, and x varies by row or has gaps"
         warnings.warn(f"fit_many is slow for this model, a row at a time, because {reason}", FitWarning, stacklevel=2)
-    if not problem.lazy:
-        return deliver_batch(
-            solve_batch(problem, solve_rows if shared is None else partial(solve_shared, names=shared)), labels
-        )
     if shared is not None:
-        raise ValueError("shared ties all the rows together, so they cannot be fitted chunk by chunk; pass Y.compute()")
+        from ..solve.shared.global_fit import solve_shared
+
+        if problem.lazy:
+            raise ValueError(
+                "shared ties all the rows together, so they cannot be fitted chunk by chunk; pass Y.compute()"
+            )
+        return deliver_batch(solve_batch(problem, partial(solve_shared, names=shared)), labels)
+    if not problem.lazy:
+        return deliver_batch(solve_batch(problem), labels)
     from ..results.lazy_batch import map_batch
 
     return map_batch(problem, labels)

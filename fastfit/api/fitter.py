@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import pickle
 from array import array
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,7 +19,7 @@ from ..kernels.entries import address, entry
 from ..problem.definition import Problem, start_at_zero
 from ..problem.options import Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..problem.pipeline import adapt
+from ..problem.pipeline import adapt, takes_table
 from ..records.layouts import LOWER, START
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
@@ -64,20 +65,17 @@ class Fitter:
         self._prepared: Prepared | None = None
         self._route: Route | None = None
         self._names: tuple[str, ...] = ()
-        if hasattr(model, "fastfit_adapt") and (p0 is None or isinstance(p0, Mapping)):
+        if takes_table(model) and (p0 is None or isinstance(p0, Mapping)):
             self._read_options(model, ("",), penalize=None)
             self._reason = "models.linear needs a p0 to tell it the number of columns"
             return
-        if hasattr(model, "fastfit_adapt"):
+        if takes_table(model):
             model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]
         parameters = self._read_parameters(model, p0)
         self._model, self._names, self._bounds = model, parameters.names, parameters.bounds()
         self._options = self._read_options(model, parameters.names)
-        self._given = {
-            name: value
-            for index, (name, value) in enumerate(zip(parameters.names, parameters.rows[0], strict=True))
-            if index not in parameters.missing
-        }
+        starts = enumerate(zip(parameters.names, parameters.rows[0], strict=True))
+        self._given = {name: value for index, (name, value) in starts if index not in parameters.missing}
         try:
             self._prepared = Prepared(model, self._bounds, parameters.free, self._options, traced)
         except Untraceable as refusal:
@@ -101,16 +99,17 @@ class Fitter:
             route = self._route = Route(traced.recipe, len(traced.constants), self._options, parameters.free)
             self._rest = (*self._bounds[LOWER:].ravel().tolist(), *traced.constants)
             start_at_zero(bounds := self._bounds.copy(), parameters.missing)
-            self._numbers = (
-                None if parameters.missing and route.needs_start else route.pack(*bounds[START], *self._rest)
-            )
+            searches = parameters.missing and route.needs_start
+            self._numbers = None if searches else route.pack(*bounds[START], *self._rest)
             self._takes_start = parameters.free == (1 << len(self._names)) - 1
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> bytes:
         import cloudpickle  # the model may be a lambda
 
-        state = (self.model, self.p0, self.options, self._prepared and self._prepared.traced)
-        return _restore, (cloudpickle.dumps(state),)
+        return bytes(cloudpickle.dumps((self.model, self.p0, self.options, self._prepared and self._prepared.traced)))
+
+    def __setstate__(self, state: bytes) -> None:
+        self._prepare(*pickle.loads(state))  # with the values that it captured, whatever they are in this process
 
     def __repr__(self) -> str:
         name = getattr(self.model, "__name__", type(self.model).__name__)
@@ -172,9 +171,8 @@ class Fitter:
         prepared = self._prepared
         if type(sigma) in (float, int, np.float64):
             sigma = np.array([sigma], float)
-        words: tuple[int, ...] = (
-            _span(y, "y") + (ABSENT if sigma is None else _span(sigma, "sigma")) + _span(params, "params", True)
-        )
+        words: tuple[int, ...] = _span(y, "y") + (ABSENT if sigma is None else _span(sigma, "sigma"))
+        words += _span(params, "params", True)
         words += ABSENT if cov is None else _span(cov, "cov", True)
         words += ABSENT if stats is None else _span(stats, "stats", True)
         if prepared is None:
@@ -192,9 +190,8 @@ class Fitter:
         if status in NEVER_BEGAN or prepared.holds(rows, y.shape, params, status == CONVERGED):
             return status
         params[...] = start
-        return solve_in_python(
-            untraced(self._model), self._bounds[LOWER:], self._options, x, y, params, sigma, cov, stats
-        )
+        model = untraced(self._model)
+        return solve_in_python(model, self._bounds[LOWER:], self._options, x, y, params, sigma, cov, stats)
 
     def _solve_in_python(self, x: Any, *arrays: Any) -> int:
         if self._names:
@@ -221,12 +218,3 @@ def _span(values: Any, name: str, written: bool = False) -> tuple[int, int, int]
     if values.ndim == 1:
         return address(values), len(values), values.strides[0]
     return address(values), values.size * values.flags.c_contiguous, 8
-
-
-def _restore(stored: bytes) -> Fitter:
-    import pickle
-
-    model, p0, options, traced = pickle.loads(stored)
-    fitter = Fitter.__new__(Fitter)
-    fitter._prepare(model, p0, options, traced)  # with the values that it captured, whatever they are in this process
-    return fitter

@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-from ..inference.cross_validation import FoldFailed, validate
-from ..inference.estimate import Estimate
-from ..problem.objectives.squares import Measure
 from ..problem.pairing import check_indexes
-from ..records.errors import FitError, FitWarning
-from ..results.result import Result
-from ..results.validation import Validation
+from ..results.validation import Validation, deliver_validation
 from ..solve.policy import solve
-from ..solve.selection.folds import Folds, read_folds, read_test_size
+from ..solve.selection.folds import read_folds, read_test_size
 from .calls import deliver, read_call
-
-
-def validated(result: Result, folds: Folds, measure: Measure | None = None) -> Validation:
-    try:
-        return Validation(validate(result._inner, folds, measure), result)
-    except FoldFailed as failure:
-        name, fit = failure.args
-        refit = Result(Estimate(fit))
-        raise FitError(f"the fit without fold {name} failed: {refit.message}", refit) from None
-
-
-def _warned(validation: Validation) -> Validation:
-    if names := [name for name in validation._inner.undetermined if name not in validation.result.undetermined]:
-        message = f"the training points of a fold do not determine {', '.join(names)}, so its predictions are arbitrary"
-        warnings.warn(message, FitWarning, stacklevel=3)
-    return validation
 
 
 def cross_validate(
@@ -69,7 +47,7 @@ def cross_validate(
     check_indexes(y=y, folds=folds)
     problem = read_call(model, x, y, p0, options | {"seed": seed})
     split = read_folds(problem, folds)
-    return _warned(validated(deliver(solve(problem)), split))
+    return deliver_validation(deliver(solve(problem)), split)
 
 
 def holdout(
@@ -99,4 +77,4 @@ def holdout(
     """
     problem = read_call(model, x, y, p0, options | {"seed": seed})
     split = read_test_size(problem, test_size)
-    return _warned(validated(deliver(solve(problem)), split))
+    return deliver_validation(deliver(solve(problem)), split)

@@ -37,9 +37,8 @@ class Reporter:
             rho, bend = self.loss
             return float(0.5 * bend**2 * np.sum(rho((residuals / bend) ** 2)[0]))
         if settings.loss:
-            return float(
-                0.5 * Sums.from_buffer(self.problem.source.sums(settings, params, loss=settings.loss).data).cost
-            )
+            words = self.problem.source.sums(settings, params, loss=settings.loss)
+            return float(0.5 * Sums.from_buffer(words.data).cost)
         return float(0.5 * residuals @ residuals)
 
     def __call__(self, params: np.ndarray, last: bool = False) -> None:

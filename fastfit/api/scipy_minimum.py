@@ -83,13 +83,9 @@ def _reweighted(problem: Problem, loss: tuple[Callable[..., Any], float], report
         if not np.isfinite(table[RESIDUAL]).all():
             return Fit(problem, solution)
         weights = table[WEIGHT] * np.sqrt(np.maximum(loss_terms_of(table, rho, bend)[1], 1e-200))
-        weighted = source.with_data()
-        weighted.columns[SIGMA] = 1 / np.where(weights == 0, 1.0, weights)
-        solution = weighted.with_data().solve(problem.settings, bounds)
+        solution = source.with_column(SIGMA, 1 / np.where(weights == 0, 1.0, weights)).solve(problem.settings, bounds)
         moved, bounds[START] = (solution.params - bounds[START]) ** 2, solution.params
-        variance = (
-            solution.inverse.diagonal() * solution.outcome.chi2 / solution.outcome.used if solution.outcome.used else 0
-        )
+        variance = solution.inverse.diagonal() * solution.outcome.chi2 / max(solution.outcome.used, 1)
         if solution.outcome.status != CONVERGED or (moved <= 1e-14 * variance + 1e-26 * bounds[START] ** 2).all():
             return Fit(problem, solution)
         if report is not None:

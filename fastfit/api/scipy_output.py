@@ -22,11 +22,8 @@ def scipy_covariance(estimate: Estimate, loss: Any, absolute_sigma: bool) -> np.
     if is_undetermined(outcome) or lacks_errors(outcome.dof, absolute_sigma):
         from scipy.optimize import OptimizeWarning
 
-        cause = (
-            f"the data do not determine {', '.join(estimate.undetermined)}"
-            if outcome.flags
-            else "no degrees of freedom"
-        )
+        names = ", ".join(estimate.undetermined)
+        cause = f"the data do not determine {names}" if outcome.flags else "no degrees of freedom"
         warnings.warn(f"Covariance of the parameters could not be estimated: {cause}", OptimizeWarning, stacklevel=3)
         return np.full((len(estimate.names),) * 2, np.inf)
     robust = loss is not None or estimate.problem.settings.loss

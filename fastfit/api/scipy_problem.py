@@ -19,7 +19,7 @@ from ..problem.gaps import blank_x, values_or_none
 from ..problem.measurements import Data
 from ..problem.options import Options
 from ..problem.parameters import Signature, read_parameters
-from ..problem.pipeline import read_problem
+from ..problem.pipeline import read_problem, takes_table
 from ..problem.quantities import unwrap
 from ..problem.scipy_call import Extras
 from ..records.layouts import LOWER, START, SURVEY, Sums
@@ -33,7 +33,7 @@ class AsScipy(InMemory):
     """The model gets an x that is None or a labelled object as it is, and never the x of a point whose y is NaN."""
 
     def read(self, model: Any, x: Any, y: Any, sigma: Any, sigma_x: Any) -> tuple[Any, Data]:
-        if isinstance(x, SEQUENCES) or hasattr(model, "fastfit_adapt"):
+        if isinstance(x, SEQUENCES) or takes_table(model):
             return super().read(model, x, y, sigma, None)
         self.labelled = x
         try:
@@ -62,7 +62,7 @@ def _read_data(f: Any, xdata: Any, ydata: Any, p0: Any, options: dict[str, Any],
     ydata = scipy_call.read_numbers(ydata)
     single = _is_one_number(ydata)
     x = None if policy is None else scipy_call.not_finite(xdata, policy)
-    if not (single or x is not None) or hasattr(f, "fastfit_adapt"):
+    if not (single or x is not None) or takes_table(f):
         return f, xdata, ydata
     try:
         start = read_parameters(f, p0, options.get("bounds"), None).bounds()[0]
@@ -104,9 +104,8 @@ def _has_too_few_points(problem: Problem) -> bool:
     data, free = problem.data, np.count_nonzero(problem.free)
     if data.y.size >= free and data.mask is None and not problem.settings.omit_nan:
         return False
-    return bool(
-        0 < Sums.from_buffer(problem.source.sums(problem.settings, problem.bounds[START], SURVEY).data).used < free
-    )
+    words = problem.source.sums(problem.settings, problem.start, SURVEY)
+    return bool(0 < Sums.from_buffer(words.data).used < free)
 
 
 def _whitened(problem: Problem, robust: dict[str, Any]) -> tuple[Problem, int]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from ..problem.batch.batch_data import BatchData
+from ..evaluate.source import Source
+from ..problem.batch.batch_data import SLAB_VALUES, BatchData
 from ..problem.batch.row_layout import Rows, row_with_gaps, take
 from ..problem.definition import Binding, Problem, problem_of
 from ..problem.diagnosis import check_values, screen
@@ -17,8 +19,9 @@ from ..problem.measurements import Data
 from ..problem.objectives.catalogue import objective_of
 from ..problem.parameters import has_usable_start
 from ..records.layouts import INPUTS, START
+from .binding import bind_interpreted
 from .fidelity import untraced
-from .in_memory import bind_checked, bind_interpreted
+from .in_memory import bind_checked
 from .local import CompiledSource
 
 
@@ -54,7 +57,7 @@ class BatchProblem(BatchData):
 
     def _bind(self) -> None:
         self.template: Problem | None = None
-        self.together = self.linear = False
+        self.together = self.linear = self.is_direct = False
         if not self.layout.rows:
             return
         template = self._bind_template(0)
@@ -64,7 +67,7 @@ class BatchProblem(BatchData):
             template = self._keep_out_gaps(template)
             if self._has_own_x and type(self.model) is Gapped:  # a graph that counted one row's points suits no other
                 symbolic = symbolic and self.model.way is Way.REPLACED
-        self.template, self.linear = template, template.linear
+        self.template, self.linear, self.is_direct = template, template.linear, template.is_direct
         # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
         self.together = template.source.pointwise and (symbolic or (not self._has_own_x and self._masks_all_gaps()))
 
@@ -89,13 +92,9 @@ class BatchProblem(BatchData):
     def _bind_template(self, row: int) -> Problem:
         """Trace on one row's x, and check what the rows share. Any row may be bad, so none is judged here."""
         ones, settings = np.ones(self.layout.points), self.options.settings
-        masks, sigma = (
-            [mask for mask in self.masks if type(mask) is not Rows],
-            ones if type(self.sigma) is Rows else self.sigma,
-        )
-        probe = self.replace(
-            y=ones, skip=None, masks=masks, sigma=sigma, sigma_x=self.sigma_x and [ones] * len(self.sigma_x)
-        )
+        masks = [mask for mask in self.masks if type(mask) is not Rows]
+        sigma, sigma_x = ones if type(self.sigma) is Rows else self.sigma, self.sigma_x and [ones] * len(self.sigma_x)
+        probe = self.replace(y=ones, skip=None, masks=masks, sigma=sigma, sigma_x=sigma_x)
         data, bounds = probe.data(row), self._usable_bounds()
         objective_of(settings, data).check(data)
         may_omit = self.masks or self.lazy or settings.omit_nan
@@ -125,6 +124,15 @@ class BatchProblem(BatchData):
         source.threads = self.options.threads
         return source
 
+    def sources(self, rows: np.ndarray) -> Iterator[tuple[slice, Source]]:
+        """The model on these valid rows, for as many at a time as it can take, with their places among them."""
+        if not self.together:
+            return ((slice(k, k + 1), self.row(row, valid=True).source) for k, row in enumerate(rows.tolist()))
+        if np.array_equal(rows, np.arange(self.layout.rows)):  # they need not be copied
+            return ((slab, self.source(slab)) for slab in self.slabs())
+        step = SLAB_VALUES // self.layout.points + 1
+        return ((slice(k, k + step), self.source(rows[k : k + step])) for k in range(0, len(rows), step))
+
     def _bind_row(self, model: Any, data: Data, start: np.ndarray, valid: bool) -> Binding:
         """A row that is not ``together``. A model that could not be traced is not tried again."""
         template, options = self.template, self.options
@@ -140,23 +148,16 @@ class BatchProblem(BatchData):
         rows = slice(index, index + 1)
         if self.lazy:
             return self.fetched(rows).row(0)
-        data, bounds = (
-            self.data(index),
-            (self.row_bounds(rows)[0] if self.shared_bounds is None else self.shared_bounds).copy(),
-        )
         assert self.template is not None
-        model = self.model
+        model, data, bounds = self.model, self.data(index), self.row_bounds(rows)[0].copy()
         if self.together:
             source = self.source(rows)
             source.columns = [None if column is None else column.reshape(-1) for column in source.columns]
             binding = Binding(source, self.template.traced, "")
         else:
-            start, valid = (
-                bounds[START] if has_usable_start(bounds) else self.template.start,
-                valid or self.is_valid(index),
-            )
+            start = bounds[START] if has_usable_start(bounds) else self.template.start
             keeps_gaps_out = type(model) is Gapped  # as the template showed that it must
             model = model if keeps_gaps_out else keeping_out_gaps(model, data, start, self.options.settings)
-            binding = self._bind_row(model, data, start, valid)
+            binding = self._bind_row(model, data, start, valid or self.is_valid(index))
         data.copied &= self.copied
         return problem_of(model, data, self.parameters, bounds, self.options, binding, self.template.free_values)

@@ -16,7 +16,7 @@ from ..graph.captures import labels_of
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.trace import Trace, is_delicate
 from ..problem.definition import Binding
-from ..problem.gaps import probes_from
+from ..problem.gaps import Gapped, probes_from
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import INPUTS
 from ..records.settings import Settings
@@ -154,6 +154,19 @@ def _has_own_arithmetic(data: Data) -> bool:
     return data.units is not None or labels_of(data.original) is None
 
 
+def _around_gaps(model: Gapped, jac: Callable[..., Any]) -> Callable[..., Any]:
+    """A Jacobian that is shown the same points as the model. For that, its points must lie along its last axis."""
+    rows = model.around(lambda x, *params: np.reshape(jac(x, *params), (-1, len(params))).T)
+    return lambda x, *params: np.reshape(rows(x, *params), (len(params), -1)).T
+
+
+def bind_interpreted(model: Any, data: Data, count: int, jac: Any, reason: str) -> Binding:
+    """As plain Python, with no attempt to trace."""
+    jac = _around_gaps(model, jac) if type(model) is Gapped and jac is not None else jac
+    evaluator = PythonEvaluator(model, data.concrete(), data.shape, jac)
+    return Binding(TabulatedSource(evaluator, count, [data.y, data.sigma, data.mask], data.covariance), None, reason)
+
+
 def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
     """``start`` holds parameters at which the function may be called."""
     who, head = identity(function), [data.y, data.sigma, data.mask]
@@ -165,8 +178,7 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
         if (key not in verified or _has_own_arithmetic(data)) and compare(function, traced, data, start, True):
             verified.add(key)
     except Untraceable as refusal:
-        evaluator = PythonEvaluator(function, data.concrete(), data.shape, jac)
-        return Binding(TabulatedSource(evaluator, len(start), head, data.covariance), None, str(refusal))
+        return bind_interpreted(function, data, len(start), jac, str(refusal))
     if traced.portable and not (traced.stacked or traced.doubtful):
         remember(SIMPLE, who)
     return with_covariance(source, traced, data)

@@ -27,7 +27,7 @@ from ..problem.measurements import Data, rows_of
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
 from ..problem.pairing import check_indexes
-from ..problem.pipeline import adapt
+from ..problem.pipeline import adapt, takes_table
 from ..problem.quantities import unwrap
 from ..problem.units import NO_UNITS
 from ..records.layouts import INPUTS, START
@@ -43,10 +43,6 @@ IN_MEMORY = "or call .compute() on the data and fit them in memory"
 
 def _each(function: Any, value: Any) -> Any:
     return tuple(map(function, value)) if type(value) is tuple else function(value)
-
-
-def _listed(value: Any) -> tuple[Any, ...]:
-    return value if type(value) is tuple else (value,)
 
 
 def _stand_in(value: Any) -> Any:
@@ -77,7 +73,7 @@ def _adapted(model: Any, x: Any) -> tuple[Any, Any]:
         x = tuple(x)
     if type(x) is tuple or not is_lazy(x):
         return adapt(model, x)
-    if not hasattr(model, "fastfit_adapt"):
+    if not takes_table(model):
         return model, x
     as_lazy(unwrap(x, "X")[0], "X")
     return adapt(model, np.empty((1, *x.shape[1:])))[0], tuple(x.T) if x.ndim > 1 else (x,)
@@ -95,7 +91,7 @@ def _first_points(x: Any, data: Data) -> Data:
     """A few points of a lazy x, in memory, without those that are masked or NaN."""
     flat = _each(lambda row: da.ravel(as_checked(row) if is_lazy(row) else row), x)
     few = _each(lambda row: np.ma.filled(row[:CHECKED_POINTS].compute().astype(float), np.nan), flat)
-    rows = np.array([np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in _listed(few)])
+    rows = np.array([np.resize(row, min(data.y.size, CHECKED_POINTS)) for row in rows_of(few)])
     if (known := ~np.isnan(rows).any(axis=0)).any():
         rows = rows[:, known]
     sample = read_data(tuple(rows) if type(x) is tuple else rows[0], np.ones(rows.shape[1]))
@@ -106,8 +102,8 @@ def _first_points(x: Any, data: Data) -> Data:
 def _explain(data: Data, places: list[int | None], settings: Settings, first: int, columns: list[Any]) -> None:
     """Raise for the first invalid point of a chunk, by its place in the whole."""
     y, sigma, mask, *inputs = columns
-    rows = tuple(inputs[places.index(k)] if k in places else None for k in range(len(_listed(data.x))))
-    chunk = Data(rows if type(data.x) is tuple else rows[0], y, y.shape, False)
+    rows = tuple(inputs[places.index(k)] if k in places else None for k in range(len(rows_of(data.x))))
+    chunk = Data(rows if type(data.x) is tuple else rows[0] if rows else None, y, y.shape, False)
     chunk.sigma, chunk.sigma_x = sigma, inputs[len(places) :] or None
     used = ~mask & ~np.isnan(y) if settings.omit_nan else ~mask
     for name, values, is_bad, mend in rules_for(chunk, settings):
@@ -134,7 +130,7 @@ class OnDask:
             raise ValueError(f"sigma as a covariance matrix mixes the chunks; give one for each point, {IN_MEMORY}")
         self.x, self.y, self.sigma = _read_x(x, y), y, _per_point(sigma, "sigma", y)
         self.sigma_x = _each(lambda row: _per_point(row, "sigma_x", y), sigma_x)
-        if any(is_lazy(row) and (row < 0).any().compute() for row in _listed(self.sigma_x)):
+        if any(is_lazy(row) and (row < 0).any().compute() for row in rows_of(self.sigma_x)):
             raise ValueError("sigma_x has negative values; a standard error cannot be negative")
         data = read_data(*(_each(_stand_in, value) for value in (self.x, y, self.sigma, self.sigma_x)))
         data.units = None if units is NO_UNITS else units
@@ -183,8 +179,8 @@ class OnDask:
     def _on_workers(self, source: CompiledSource, places: list[int | None], data: Data) -> DaskSource:
         """Put the Dask arrays in the places of their stand-ins, in the source and in ``data``."""
         x = self.x if is_lazy(self.x) else None
-        errors = _listed(self.sigma_x) if is_lazy(self.sigma_x) else (None,) * len(data.sigma_x or ())
-        inputs = (None if x is None or place is None else _listed(x)[place] for place in places)
+        errors = rows_of(self.sigma_x) if is_lazy(self.sigma_x) else (None,) * len(data.sigma_x or ())
+        inputs = (None if x is None or place is None else rows_of(x)[place] for place in places)
         columns = [
             _flat(lazy) if is_lazy(lazy) and column is not None else column
             for lazy, column in zip([self.y, self.sigma, None, *inputs, *errors], source.columns, strict=True)

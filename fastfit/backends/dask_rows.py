@@ -23,14 +23,11 @@ def for_workers(problem: BatchProblem, with_model: bool = False) -> BatchProblem
     bare, template = problem.without_rows().replace(options=options), problem.template
     if template is None or not problem.together or with_model or (template.traced and template.traced.doubtful):
         return bare
-    model, options = (
-        problem.model if type(problem.model) is Polynomial else None,
-        options._replace(jac=options.jac and True),
-    )
+    model = problem.model if type(problem.model) is Polynomial else None
+    options = options._replace(jac=options.jac and True)
     (data := copy.copy(template.data)).original = None
-    return bare.replace(
-        model=model, options=options, original=None, template=template._replace(model=model, options=options, data=data)
-    )
+    template = template._replace(model=model, options=options, data=data)
+    return bare.replace(model=model, options=options, original=None, template=template)
 
 
 def _unwrapped(function: Callable[..., Any], *blocks: Any) -> Any:

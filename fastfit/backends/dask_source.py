@@ -6,11 +6,11 @@ Tasks have no side effects, so Dask may run one again; and their sums are merged
 
 from __future__ import annotations
 
-import copy
 import ctypes
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import methodcaller
 from typing import Any, Self
 from uuid import uuid4
 
@@ -18,12 +18,12 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..evaluate.program import Program
-from ..evaluate.source import Source, replace_data, sample_indices
+from ..evaluate.pointwise import Pointwise
+from ..evaluate.source import replace_data, sample_indices
 from ..kernels.entries import address, entry
 from ..problem.dask_arrays import as_declared, checked, in_chunks, places_of
 from ..problem.lazy import is_lazy
-from ..records.layouts import MASK, OBSERVED, SIGMA, Request, Sums
+from ..records.layouts import MASK, OBSERVED, Request, Sums
 from ..records.settings import Settings
 from ..records.solution import Solution, sums_words
 from .local import CompiledSource
@@ -33,28 +33,24 @@ from .subsample import solve_from_samples
 SAMPLED_VALUES = 1 << 19  # over all the columns of the sample that a search sees
 SMALLEST_SAMPLE = 1 << 14
 
-
-class Chunk:
-    """What a worker needs to put the model on one chunk. ``layout`` has None, a number or ... for each column."""
-
-    def __init__(self, model: CompiledSource, layout: list[Any], masked: bool) -> None:
-        self.model, self.layout, self.masked = model, layout, masked
-
-    def bind(self, *blocks: Any) -> CompiledSource:
-        points, remaining = len(blocks[0]), (np.asarray(block) for block in blocks)
-        columns = [
-            next(remaining) if kind is ... else None if kind is None else np.broadcast_to(kind, points)
-            for kind in self.layout
-        ]
-        for block in blocks:
-            if self.masked and np.ma.is_masked(block):
-                columns = replace_data(columns, None, block.mask)
-        return self.model.with_columns(columns, points)
+Work = Callable[[CompiledSource], Any]  # on one chunk
 
 
-def _apply(chunk: Chunk, work: Callable[[CompiledSource], Any], place: tuple[slice, ...], *blocks: Any) -> Any:
+def _apply(model: CompiledSource, masked: bool, work: Work, place: tuple[slice, ...], *blocks: Any) -> Any:
+    """Put the model on one chunk. Each of its columns is None, a number, or ... for the next of the blocks."""
+    points, remaining = (
+        place[0].stop - place[0].start,
+        iter([np.asarray(as_declared(block, place)) for block in blocks]),
+    )
+    columns = [
+        next(remaining) if kind is ... else None if kind is None else np.broadcast_to(kind, points)
+        for kind in model.columns
+    ]
+    for block in blocks:
+        if masked and np.ma.is_masked(block):
+            columns = replace_data(columns, None, block.mask)
     with np.errstate(all="ignore"):
-        return work(chunk.bind(*(as_declared(block, place) for block in blocks)))
+        return work(model.with_columns(columns, points))
 
 
 def _reduce(settings: Settings, request: bytes, params: np.ndarray, source: CompiledSource) -> np.ndarray:
@@ -67,27 +63,23 @@ def _sift(settings: Settings, params: np.ndarray, bracket: Bracket, source: Comp
     return list(source.sift(settings, params, bracket))
 
 
-def _tabulate(settings: Settings, params: np.ndarray, jacobian: bool, source: CompiledSource) -> np.ndarray:
-    return source.table(settings, params, jacobian)
-
-
 def _pick(index: Any, source: CompiledSource) -> list[Any]:
     columns = [None if column is None else column[index] for column in source.columns]
     return replace_data(columns, None, np.zeros(len(source.columns[OBSERVED][index]), bool))
 
 
-class DaskSource(Source):
+class DaskSource(Pointwise):
     """``columns`` are flat Dask arrays chunked alike, or None, or NumPy arrays of one repeated number.
 
     ``explain(options, first, columns)`` raises for the invalid point in a chunk that starts at ``first``.
     """
 
-    pointwise, is_local = True, False
+    is_local, lost = False, Exception
     masked = True  # whether the masks of masked chunks count
 
     def __init__(self, model: CompiledSource, columns: list[Any], explain: Callable[..., None]) -> None:
-        self.model, self.explain = model.with_columns([], 0), explain
-        self.count, self.points, self.effort = model.count, model.points, model.effort
+        super().__init__(model.program, model.constants, columns, model.checked, model.points)
+        self.variant, self.explain = model.variant, explain
         self.chunks = (tuple(size for size in columns[OBSERVED].chunks[0] if size),)
         self.edges = np.cumsum((0, *self.chunks[0]))
         self._hold(columns)
@@ -98,9 +90,8 @@ class DaskSource(Source):
 
         def cut(column: Any) -> Any:
             # A task checks the blocks that it gets, but cutting them anew would hide a wrong length from it.
-            return in_chunks(
-                checked(column) if is_lazy(column) and column.chunks != self.chunks else column, self.chunks
-            )
+            recut = is_lazy(column) and column.chunks != self.chunks
+            return in_chunks(checked(column) if recut else column, self.chunks)
 
         self.columns = [
             column if column is None or is_number(index, column) else cut(column)
@@ -108,14 +99,19 @@ class DaskSource(Source):
         ]
         self._sample: CompiledSource | None = None
 
-    def _task(self, work: Callable[[CompiledSource], Any]) -> tuple[Any, list[Any]]:
-        """A function of a chunk's place and one block from each of the arrays, and those arrays."""
-        model = copy.copy(self.model)
-        model.threads = self.threads or 1  # Dask runs a task on each core already
-        layout = [... if is_lazy(column) else None if column is None else column[0] for column in self.columns]
-        return partial(_apply, Chunk(model, layout, self.masked), work), list(filter(is_lazy, self.columns))
+    def _in_process(self, columns: list[Any], points: int) -> CompiledSource:
+        source = CompiledSource(self.program, self.constants, columns, self.checked, points)
+        source.variant = self.variant
+        return source
 
-    def _stacked(self, work: Callable[[CompiledSource], Any], width: int) -> Any:
+    def _task(self, work: Work) -> tuple[Any, list[Any]]:
+        """A function of a chunk's place and one block from each of the arrays, and those arrays."""
+        layout = [... if is_lazy(column) else None if column is None else column[0] for column in self.columns]
+        model = self._in_process(layout, 0)
+        model.threads = self.threads or 1  # Dask runs a task on each core already
+        return partial(_apply, model, self.masked, work), list(filter(is_lazy, self.columns))
+
+    def _stacked(self, work: Work, width: int) -> Any:
         """The row of that width that ``work`` gives for each chunk."""
         function, arrays = self._task(work)
         return da.blockwise(
@@ -129,14 +125,14 @@ class DaskSource(Source):
             meta=np.empty((0, 0)),
         )
 
-    def _each(self, works: dict[int, Callable[[CompiledSource], Any]]) -> Iterator[Any]:
+    def _each(self, works: dict[int, Work]) -> Iterator[Any]:
         """A Dask ``Delayed`` for each of the numbered chunks, with work of its own."""
         blocks = [array.to_delayed() for array in filter(is_lazy, self.columns)]
         for number, work in works.items():
             function = partial(self._task(work)[0], (slice(*self.edges[number : number + 2].tolist()),))
             yield dask.delayed(function, name=f"fastfit-{uuid4().hex}")(*(row[number] for row in blocks))
 
-    def _all(self, work: Callable[[CompiledSource], Any]) -> Iterator[Any]:
+    def _all(self, work: Work) -> Iterator[Any]:
         return self._each(dict.fromkeys(range(len(self.chunks[0])), work))
 
     def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
@@ -158,9 +154,9 @@ class DaskSource(Source):
         return median(sift, partial(self.in_memory().sift, settings, params), self.points, skipped)
 
     def tables(self, settings: Settings, params: np.ndarray, jacobian: bool = False) -> Iterator[np.ndarray]:
-        return (table.compute() for table in self._all(partial(_tabulate, settings, np.array(params), jacobian)))
+        return (table.compute() for table in self._all(methodcaller("table", settings, np.array(params), jacobian)))
 
-    def take(self, index: np.ndarray) -> CompiledSource:
+    def take(self, index: np.ndarray) -> CompiledSource:  # type: ignore[override]
         places, back = np.unique(index, return_inverse=True)
         groups = enumerate(np.split(places, np.searchsorted(places, self.edges[1:-1])))
         works: Any = {number: partial(_pick, group - self.edges[number]) for number, group in groups if len(group)}
@@ -169,9 +165,9 @@ class DaskSource(Source):
             for parts in zip(*dask.compute(*self._each(works)), strict=True)
         ]
         floats = [column if column is None or k == MASK else column.astype(float) for k, column in enumerate(columns)]
-        return self.model.with_columns(floats, len(index))
+        return self._in_process(floats, len(index))
 
-    def in_memory(self) -> CompiledSource:
+    def in_memory(self) -> CompiledSource:  # type: ignore[override]
         if self._sample is None:
             size = max(SAMPLED_VALUES // len(self.columns), SMALLEST_SAMPLE)
             index = np.arange(self.points) if self.points <= size else sample_indices(self.points, size)
@@ -186,26 +182,15 @@ class DaskSource(Source):
     def for_samples(self, size: int) -> CompiledSource:
         return self.take(sample_indices(self.points, size))
 
-    def is_linear(self, free: int) -> bool:
-        return self.model.is_linear(free)
-
-    def symmetries(self) -> int:
-        return self.model.symmetries()
-
-    def with_model(self, program: Program, constants: list[float]) -> Self:
-        other = self.with_data()
-        other.model, other.effort = self.model.with_model(program, constants), program.effort
+    def with_columns(self, columns: list[Any], points: int) -> Self:
+        other = super().with_columns(columns, points)
+        other._hold(columns)
         return other
 
     def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
-        other = copy.copy(self)
-        other._hold(replace_data(self.columns, observed, None if mask is None else in_chunks(mask, self.chunks)))
-        other.progress = False
-        return other
+        return super().with_data(observed, None if mask is None else in_chunks(mask, self.chunks))
 
     def unweighted(self) -> Self:
-        other = self.with_data()
-        other.columns[SIGMA] = other.columns[MASK] = None
-        other.model, other.masked = copy.copy(self.model), False
-        other.model.variant = "full"
+        other = super().unweighted()
+        other.masked = False
         return other

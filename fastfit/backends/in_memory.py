@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..evaluate.plain import PythonEvaluator, ShapeMismatch
+from ..evaluate.plain import ShapeMismatch
 from ..graph.refusals import DIFFERS
 from ..graph.trace import Trace
 from ..problem.data import read_data
@@ -20,33 +19,9 @@ from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
 from ..problem.pipeline import adapt
 from ..records.layouts import INPUTS, MASK, START
-from .binding import bind, with_covariance
+from .binding import bind, bind_interpreted, with_covariance
 from .fidelity import untraced
 from .plan import Prepared
-from .tabulated import TabulatedSource
-
-
-class _Transposed:
-    def __init__(self, func: Callable[..., Any]) -> None:
-        self.func = func
-
-    def __call__(self, x: Any, *params: Any) -> np.ndarray:
-        return np.reshape(self.func(x, *params), (-1, len(params))).T
-
-
-class _GappedJacobian:
-    def __init__(self, model: Gapped, jac: Callable[..., Any]) -> None:
-        self.rows = model.around(_Transposed(jac))
-
-    def __call__(self, x: Any, *params: Any) -> np.ndarray:
-        return np.reshape(self.rows(x, *params), (len(params), -1)).T
-
-
-def bind_interpreted(model: Any, data: Data, count: int, jac: Any, reason: str) -> Binding:
-    """As plain Python, with no attempt to trace."""
-    jac = _GappedJacobian(model, jac) if type(model) is Gapped and jac is not None else jac
-    evaluator = PythonEvaluator(model, data.concrete(), data.shape, jac)
-    return Binding(TabulatedSource(evaluator, count, [data.y, data.sigma, data.mask], data.covariance), None, reason)
 
 
 def _shown_data(model: Gapped, data: Data, index: np.ndarray) -> Data:
@@ -126,7 +101,7 @@ class InMemory:
 def as_plain_python(problem: Problem) -> Problem:
     """The same problem, for a function that has proved to differ from its graph."""
     compiled = problem.source
-    if not compiled.is_local:
+    if not problem.is_at_hand:
         raise ValueError(f"Dask arrays need a model that can be compiled, and this cannot because {DIFFERS}")
     source, _, reason = bind_checked(untraced(problem.model), problem.data, problem.start, problem.options)
     source = source.with_data(mask=compiled.columns[MASK])

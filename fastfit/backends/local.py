@@ -15,11 +15,11 @@ from ..evaluate.pointwise import Pointwise
 from ..evaluate.program import Program
 from ..evaluate.source import CHUNK, RESIDUAL, sample_indices
 from ..kernels.entries import address, entry, entry_address, gram_address
-from ..records.layouts import SQUARED, Job, Queue, Request
+from ..records.layouts import GRAM, SQUARED, Job, Queue, Request
 from ..records.limits import MOST_UNROLLED
 from ..records.scaling import GLANCE, Scaling
 from ..records.settings import Settings
-from ..records.solution import Solution, outcome_dtype, sums_words
+from ..records.solution import Solution, held_at, outcome_dtype, sums_words
 from .medians import Bracket, Sifted, median
 from .queues import drain
 from .subsample import SAMPLES_PAY, allow_samples, solve_from_samples
@@ -144,9 +144,17 @@ class CompiledSource(Pointwise):
             entry("merge")(sums, address(parts), number, self.count, request.kind)
 
     def reduce_rows(self, settings: Settings, request: Request, params: np.ndarray, sums: np.ndarray) -> None:
-        """Write a row of `Sums` for each row of the data, at that row's parameters."""
-        job = self.job(settings)
-        entry("reduce_rows")(addressof(job), addressof(request), address(params), len(params), address(sums))
+        if request.kind == GRAM:  # a fit that takes no step leaves these, and threads share the fits
+            self.solve_rows(settings._replace(max_iterations=0), held_at(params), systems=sums)
+            return
+        for rows in self._waves(len(params)):
+            job, some = self.of_rows(rows).job(settings), params[rows]
+            entry("reduce_rows")(addressof(job), addressof(request), address(some), len(some), address(sums[rows]))
+
+    def _waves(self, rows: int) -> Iterator[slice]:
+        """As many of those rows at a time as can be passed over between two looks at Ctrl-C."""
+        step = LONGEST_WAVE // (self.points * self.effort + 1) + 1
+        return (slice(first, first + step) for first in range(0, rows if self.points else 0, step))
 
     def refine(self, settings: Settings, solution: Solution) -> None:
         queue = Queue(0, 1, 1, 1)
@@ -219,9 +227,7 @@ class CompiledSource(Pointwise):
 
     def values_of_rows(self, params: np.ndarray) -> np.ndarray:
         params, values = np.ascontiguousarray(params), np.empty((len(params), self.points))
-        step = LONGEST_WAVE // (self.points * self.effort + 1) + 1
-        for first in range(0, len(params) if self.points else 0, step):
-            rows = slice(first, first + step)
+        for rows in self._waves(len(params)):
             job = self.of_rows(rows).job(Settings(), "values")
             entry("tabulate_rows")(addressof(job), address(params[rows]), len(params[rows]), address(values[rows]))
         return values

@@ -19,6 +19,7 @@ from ..problem.diagnosis import screen_covariance
 from ..problem.measurements import Data
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
+from ..problem.pipeline import takes_table
 from ..records.layouts import START, Plan
 from ..records.solution import FLOAT
 from .binding import compare, source_of, with_covariance
@@ -37,7 +38,7 @@ def _blank(predictors: int, shape: tuple[int, ...]) -> Any:
 def _trace_alone(model: Callable[..., Any], count: int) -> tuple[Trace, int]:
     """The graph for the first form of x that the model accepts, and the number of predictors in it, or 0."""
     reason = ""
-    for predictors in [model.width] if hasattr(model, "fastfit_adapt") else range(MAX_PREDICTORS + 1):  # type: ignore[attr-defined]
+    for predictors in [model.width] if takes_table(model) else range(MAX_PREDICTORS + 1):  # type: ignore[attr-defined]
         try:
             traced = trace_model(model, _blank(predictors, (1,)), count, None)
             if None in traced.predictors:  # a captured array sets the number of points
@@ -92,7 +93,7 @@ class Prepared:
             reader=reader_address(FLOAT),
             absolute=options.has_absolute_errors(True),
             takes_sigma=not objective_of(options.settings).sets_errors,
-            transposed=hasattr(model, "fastfit_adapt"),
+            transposed=takes_table(model),
         )
         self.address = addressof(self.record)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..evaluate.differences import new_table
 from ..evaluate.plain import Run
 from ..evaluate.program import table_program
-from ..evaluate.source import FITTED, Source, drive, replace_data
+from ..evaluate.source import FITTED, Source, drive
 from ..kernels.entries import address, entry
 from ..records.layouts import INPUTS, MASK, OBSERVED, Request
 from ..records.settings import EPSILON, Settings
@@ -105,9 +105,9 @@ class TabulatedSource(Source):
             rows[..., self._used] = part
         return rows
 
-    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
+    def with_columns(self, columns: list[Any], points: int) -> Self:
         other = copy.copy(self)
-        other._hold(replace_data(self.columns, observed, mask))
+        other._hold(columns)
         return other
 
     def unweighted(self) -> Self:

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels.entries import address, gram_address, reader_address
-from ..records.layouts import MASK, SIGMA, Job
+from ..records.layouts import INPUTS, OBSERVED, Job
 from ..records.settings import Settings
 from ..records.solution import FLOAT
 from .program import Program
-from .source import Source, prepare, replace_data
+from .source import Source, prepare
 
 ABSENT = (0, 0, 0, 0, 0)
 
@@ -51,19 +51,13 @@ class Pointwise(Source):
         other.program, other.constants, other.effort = program, constants, program.effort
         return other
 
-    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
-        return self.with_columns(replace_data(self.columns, observed, mask), self.points)
-
     def take(self, index: np.ndarray) -> Self:
-        columns = [
-            None
-            if column is None
-            else column.take(index, -1).astype(float, copy=False)
-            if column.flags.c_contiguous
-            else column[..., index].astype(float)
-            for column in self.columns
-        ]
-        return self.with_columns(columns, index.shape[-1])
+        def taken(column: np.ndarray) -> np.ndarray:
+            return (column.take(index, -1) if column.flags.c_contiguous else column[..., index]).astype(
+                float, copy=False
+            )
+
+        return self.with_columns([None if each is None else taken(each) for each in self.columns], index.shape[-1])
 
     def is_linear(self, free: int) -> bool:
         return self.variant == "full" and self.program.is_linear(free)
@@ -111,13 +105,10 @@ class Pointwise(Source):
         return job
 
     def of_rows(self, rows: Any) -> Self:
-        return self.with_columns(
-            [column if column is None or column.ndim < 2 else column[rows] for column in self.columns], self.points
-        )
+        columns = [column if column is None or column.ndim < 2 else column[rows] for column in self.columns]
+        return self.with_columns(columns, self.points)
 
     def unweighted(self) -> Self:
-        columns = list(self.columns)
-        columns[SIGMA] = columns[MASK] = None
-        other = self.with_columns(columns, self.points)
+        other = self.with_columns([self.columns[OBSERVED], None, None, *self.columns[INPUTS:]], self.points)
         other.variant = "full"
         return other

@@ -122,6 +122,7 @@ class Source(ABC):
     points: int
     pointwise = False  # whether a kernel computes each point alone, so that any of them can be taken
     is_local = True  # whether all the points are arrays in this process
+    lost: type[Exception] = ValueError  # what a later pass raises if the data have changed, or are gone
     effort = 1 << 40  # rough nanoseconds for a point of a pass. That of a plain function is not known, and may be any
     precision = EPSILON  # the relative error of the model's values
     factor: np.ndarray | None = None  # L with L Lᵀ the covariance of the points in use, if their errors are correlated
@@ -138,12 +139,19 @@ class Source(ABC):
         """For consecutive points: the weighted Jacobian if asked, weighted residuals, values and weights."""
 
     @abstractmethod
-    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
-        """The same model on other values of y, or with more points omitted."""
+    def with_columns(self, columns: list[Any], points: int) -> Self:
+        """The same model on other `columns`."""
 
     @abstractmethod
     def unweighted(self) -> Self:
         """The model alone, at every point."""
+
+    def with_column(self, index: int, values: Any) -> Self:
+        return self.with_columns([*self.columns[:index], values, *self.columns[index + 1 :]], self.points)
+
+    def with_data(self, observed: np.ndarray | None = None, mask: np.ndarray | None = None) -> Self:
+        """The same model on other values of y, or with more points omitted."""
+        return self.with_columns(replace_data(self.columns, observed, mask), self.points)
 
     def is_linear(self, free: int) -> bool:
         return False
@@ -199,6 +207,11 @@ class Source(ABC):
         with np.errstate(all="ignore"):
             self.reduce(settings, request, np.array(params), address(words), math.inf)
         return words
+
+    def reduce_rows(self, settings: Settings, request: Request, params: np.ndarray, sums: np.ndarray) -> None:
+        """Write a row of `Sums` for each row of parameters, with the matching row of any column that has rows."""
+        for row, words in zip(params, sums, strict=True):
+            self.reduce(settings, request, row, address(words), math.inf)
 
     def fingerprint(self, settings: Settings) -> float:
         """The checksum that a fit's first pass takes of the data."""
@@ -267,4 +280,4 @@ class DerivedSource(Source):
     def _no_points(self, *args: Any, **keywords: Any) -> NoReturn:
         raise NotImplementedError("the points belong to the sources that this one is derived from")
 
-    tables = with_data = unweighted = _no_points
+    tables = with_columns = unweighted = _no_points

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.fidelity import call_last, gives_values, needs_function
+from ..backends.fidelity import gives_values, needs_function
 from ..evaluate.source import FITTED
 from ..problem.arrays import as_real
 from ..problem.batch.row_layout import Rows
@@ -19,12 +19,10 @@ from ..solve.fits import BatchFit, Fit
 from ..solve.linear import has_better_basis
 from ..solve.policy import solve
 from ..solve.single_row import CANCELLING
-from .curve import MODEL_CHANGED, Curve, check_free_values
+from .curve import MODEL_CHANGED, Curve, check_free_values, settle
 from .estimate import Estimate
-from .points import DATA_CHANGED, DataChanged, Points
-from .witness import Witness, witness_of
-
-NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
+from .points import DATA_CHANGED, NOT_PICKLED, DataChanged, Points
+from .witness import Witness
 
 
 class BatchCurves:
@@ -42,19 +40,18 @@ class BatchCurves:
     def params(self) -> np.ndarray:
         return np.where(self.success[:, None], self.outcomes["params"].reshape(-1, len(self.problem.names)), np.nan)
 
-    def settle(self) -> Witness | None:
+    def settle(self) -> None:
         """Note what the function is now, if curves will need it, and leave it at the last row's solution."""
-        problem, template, witness = self.problem, self.problem.template, None
-        if template is None or not needs_function(template.traced):
-            return None
-        if rows := self._some_rows():
-            if not problem.copied and self._curve.traced is None:
-                witness = witness_of(problem.model, template.data, self.params[rows])
-            if not problem.lazy:
-                call_last(problem.model, template.traced, problem.data(rows[-1]), self.params[rows[-1]])
-        if template.free_values is not None:
-            template.free_values.settle()
-        return witness
+        problem, template = self.problem, self.problem.template
+        if template is not None and needs_function(template.traced):
+            rows = self._some_rows()
+            last = problem.data(rows[-1]) if rows and not problem.lazy else None
+            self.witness = settle(template._replace(model=problem.model), self.params[rows], problem.copied, last)
+
+    def portable(self) -> BatchCurves:
+        """A copy for another process, without data above 1 MB."""
+        problem = self.problem if self.problem.copied else self.problem.without_rows().replace(y=None)
+        return BatchCurves(self.fit._replace(problem=problem), self.witness)
 
     def row(self, index: int, outcome: Any = None) -> Estimate:
         if self.problem.y is None:
@@ -67,9 +64,6 @@ class BatchCurves:
             Points(fit).check()
             fit = solve(fit.problem)
         return Estimate(fit, self.witness)
-
-    def _check_model(self, row: Estimate) -> None:
-        self._curve.check(row.problem, row.solution)
 
     def _some_rows(self) -> list[int]:
         """The first, the middle and the last of those that were fitted. One alone may be blind to a change."""
@@ -113,8 +107,8 @@ class BatchCurves:
             return
         check_free_values(template)
         if problem.y is not None and not problem.lazy:
-            for row in self._some_rows():
-                self._check_model(self.row(row))
+            for row in map(self.row, self._some_rows()):
+                self._curve.check(row.problem, row.solution)
         elif self.witness is not None or template.traced is None:
             self._curve.check_witness()
         else:  # a chunk of a lazy batch, whose graph keeps what the function was
@@ -148,7 +142,7 @@ class BatchCurves:
                 if problem.refers_to_x:
                     result.points.check()
                 if problem.refers_to_x or row in checked:
-                    self._check_model(result)
+                    self._curve.check(result.problem, result.solution)
                 curves[row] = result.problem.source.unweighted().table(Settings(), params[row])[FITTED]
         return curves.reshape(-1, *problem.layout.inner)
 
@@ -184,9 +178,8 @@ class BatchCurves:
 
     def _own_curves(self, own: list[Rows], params: np.ndarray) -> np.ndarray:
         if self._curve.traced is None:
-            return np.concatenate(
-                [self.at_shared_x(self._row_of(own, row), each[None]) for row, each in enumerate(params)]
-            )
+            curves = [self.at_shared_x(self._row_of(own, row), each[None]) for row, each in enumerate(params)]
+            return np.concatenate(curves)
         source, shape = self._curve.compiled(self._row_of(own, 0))
         source.columns[INPUTS:] = [each.take(slice(0, len(params))) for each in own]
         return source.values_of_rows(params).reshape(len(params), *shape)

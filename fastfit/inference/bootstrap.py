@@ -18,7 +18,8 @@ from ..evaluate.source import progress_bar
 from ..problem.definition import Problem
 from ..problem.options import whole
 from ..records.errors import FitWarning
-from ..records.layouts import LOWER, OBSERVED
+from ..records.layouts import OBSERVED
+from ..records.solution import started_at
 from ..records.status import CONVERGED
 from ..solve.linear import constrained_fit
 from .estimate import Estimate
@@ -38,19 +39,9 @@ class Experiment:
         self.used: Any = slice(None) if used.all() else used
         self.truth = estimate.points.fitted().reshape(-1)[self.used]
         self.errors = None if estimate.problem.data.sigma is None else estimate.points.errors()[self.used]
-        self.pool = None if estimate.absolute_sigma else self._pool(weighted[self.used])
-
-    def _pool(self, residuals: np.ndarray) -> np.ndarray:
-        """The residuals, corrected for what the fit has taken out of them."""
-        estimate = self.estimate
-        if estimate.loss == "absolute":  # the curve passes through as many points as it has parameters
-            residuals = np.sort(abs(residuals))[-int(estimate.dof) :]
-        elif estimate.objective.robust:
-            residuals = residuals * math.sqrt(estimate.n_points / estimate.dof)
-        if estimate.objective.robust:  # with both signs, their centre is zero under any loss
-            return np.concatenate([residuals, -residuals])
-        centred = residuals - residuals.mean()
-        return centred * (estimate.scale / (centred.std() or 1))
+        settings, self.pool = estimate.problem.settings, None
+        if not estimate.absolute_sigma:
+            self.pool = estimate.objective.pool(settings, weighted[self.used], estimate.dof, estimate.scale)
 
     def _noise(self, shape: tuple[int, int]) -> np.ndarray:
         if self.pool is None:  # in opposite pairs, which is as accurate and halves the drawing
@@ -78,20 +69,17 @@ class Experiment:
         observed[:, self.used] = values
         return observed
 
-    def refit_series(self, rows: int, twin: Problem) -> np.ndarray:
-        """The outcomes of that many repeats of a constrained polynomial, in its own coefficients."""
-        settings, row_bounds = refit_options(self.estimate, TOLERANCE, True), twin.model.bounds[None]
-        return np.concatenate([constrained_fit(twin, y).solve_rows(settings, row_bounds) for y in self._observed(rows)])
-
-    def refit(self, rows: int, samples: int) -> np.ndarray:
-        """The outcomes of that many repeats, of ``samples`` in all."""
-        estimate, source, observed = self.estimate, self.source, self._observed(rows)
-        settings, linear = refit_options(estimate, TOLERANCE, True), estimate.problem.linear
-        row_bounds = np.broadcast_to([estimate.params, *estimate.problem.bounds[LOWER:]], (rows, 3, source.count))
-        source = estimate.objective.with_noise_in_x(
-            source, lambda: estimate.scale * self.random.standard_normal(observed.shape)
-        )
-        return source.solve_each(settings, row_bounds, linear, batch=samples, observed=observed)
+    def refit(self, rows: int, samples: int, twin: Problem | None) -> np.ndarray:
+        """The outcomes of that many repeats, of ``samples`` in all. Those on a ``twin`` are coefficients of powers."""
+        estimate, observed = self.estimate, self._observed(rows)
+        problem, settings = estimate.problem, refit_options(estimate, TOLERANCE, True)
+        if twin:
+            bounds = twin.model.bounds[None]
+            return np.concatenate([constrained_fit(twin, y).solve_rows(settings, bounds) for y in observed])
+        row_bounds = np.broadcast_to(started_at(estimate.params, problem.bounds), (rows, *problem.bounds.shape))
+        noise: Any = partial(self.random.normal, 0.0, estimate.scale, observed.shape)
+        source = estimate.objective.with_noise_in_x(self.source, noise)
+        return source.solve_each(settings, row_bounds, problem.linear, batch=samples, observed=observed)
 
 
 def _replicates(estimate: Estimate, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -101,8 +89,7 @@ def _replicates(estimate: Estimate, samples: int, seed: int) -> Iterator[tuple[n
     size = max(SLAB // (source.points + source.count**2), 1)
     with progress_bar(estimate.problem.options.progress if size < samples else False, total=samples) as show:
         for first in range(0, samples, size):
-            number = min(size, samples - first)
-            rows = experiment.refit_series(number, twin) if twin else experiment.refit(number, samples)
+            rows = experiment.refit(min(size, samples - first), samples, twin)
             good = rows["status"] == CONVERGED
             params, inverse = rows["params"], rows["inverse"]
             if estimate.stable and not twin:
@@ -138,7 +125,7 @@ def bootstrap_limits(estimate: Estimate, level: float, samples: int = 1000, seed
         raise ValueError(f"samples must be at least {least} to reach level={level}, not {samples}")
     require_refittable(estimate)
     estimate.points.check()
-    if not estimate.problem.source.is_local:
+    if not estimate.problem.is_at_hand:
         raise ValueError("the bootstrap needs the data in this process; use method='profile'")
     if not estimate.absolute_sigma and estimate.dof < 2:
         raise ValueError("with under 2 degrees of freedom there are no residuals to resample; use method='covariance'")

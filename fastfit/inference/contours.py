@@ -16,7 +16,7 @@ from ..records.layouts import LOWER
 from ..solve.crossing import BOUND, CROSSED, EDGE
 from .bias import bias_of
 from .estimate import Estimate
-from .levels import joint_multiplier
+from .levels import joint_multiplier, read_level
 from .profiles import ENDINGS, Surface, is_quadratic, require_likelihood
 from .propagation import covariance_root
 
@@ -57,9 +57,8 @@ def _trace(estimate: Estimate, pair: list[int], multiplier: float, angles: np.nd
         lengths = np.where(angles[rows] < math.pi, -1, 1) * np.sqrt(1 - bases)
         held[:, second] = True
         directions = lengths[:, None] * surface.directions([second], given_first)
-        edge[rows, 1], ends, _ = surface.walk(
-            valley[rows], bases.tolist(), directions, [second] * len(rows), held[rows]
-        )
+        indices = [second] * len(rows)
+        edge[rows, 1], ends, _ = surface.walk(valley[rows], bases.tolist(), directions, indices, held[rows])
         _require_closed(estimate.names[second], ends)
         endings += ends
     remarks = ["part of the contour is a bound, or the end of the model's domain"] * (set(endings) != {CROSSED})
@@ -71,7 +70,7 @@ def _trace(estimate: Estimate, pair: list[int], multiplier: float, angles: np.nd
 
 
 def contour(estimate: Estimate, pair: list[int], level: float, points: int) -> np.ndarray:
-    first, second = (estimate.names[index] for index in pair)
+    level, (first, second) = read_level(level), (estimate.names[index] for index in pair)
     angles = np.linspace(0, 2 * math.pi, whole(points, "points", 4), endpoint=False)
     require_likelihood(estimate)
     if first == second or first in estimate.fixed or second in estimate.fixed:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.binding import agrees, bind, source_of
-from ..backends.fidelity import is_faithful, untraced
+from ..backends.fidelity import call_last, is_faithful, untraced
 from ..backends.local import CompiledSource
 from ..evaluate.plain import call_model, spread_over
 from ..evaluate.program import program_for
@@ -17,12 +17,12 @@ from ..graph.trace import Trace
 from ..problem.data import read_predictors
 from ..problem.definition import Problem
 from ..problem.measurements import Data
-from ..problem.pipeline import adapt
+from ..problem.pipeline import adapt, takes_table
 from ..records.layouts import UNDETERMINED
 from ..records.settings import Settings
 from ..records.solution import FLOAT, Solution
 from ..records.status import CONVERGED
-from .witness import SAME, Witness
+from .witness import SAME, Witness, witness_of
 
 MODEL_CHANGED = (
     "the model no longer gives the fitted values: something that it captures, or an x above 1 MB, has changed since "
@@ -42,9 +42,8 @@ def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
             size += np.sum((table[FITTED, used] * table[WEIGHT, used]) ** 2)
         # The solver's last step is not evaluated, so its sum is a forecast, and the values may be rough.
         blur = 10 * max(problem.settings.tolerance, 1e-7) * math.sqrt(outcome.spread + outcome.squares)
-        slack = (
-            blur + 100 * source.precision * math.sqrt(size) + math.sqrt(outcome.squares) * (1e-5 + 0.01 / outcome.used)
-        )
+        forecast = math.sqrt(outcome.squares) * (1e-5 + 0.01 / outcome.used)
+        slack = blur + 100 * source.precision * math.sqrt(size) + forecast
         if abs(math.sqrt(squares) - math.sqrt(outcome.squares)) <= slack < math.inf:
             return True
     return not problem.data.copied and source.fingerprint(problem.settings) != outcome.fingerprint
@@ -53,6 +52,17 @@ def gives_fitted_squares(problem: Problem, solution: Solution) -> bool:
 def check_free_values(problem: Problem) -> None:
     if problem.free_values is not None and problem.free_values.have_changed():
         raise ValueError(MODEL_CHANGED)
+
+
+def settle(problem: Problem, fitted: np.ndarray, copied: bool, last: Data | None) -> Witness | None:
+    """Note what the function is now, at these rows of parameters, and leave it at the last of them on ``last`` data."""
+    needs_witness = len(fitted) and not (copied or (problem.traced and problem.traced.portable))
+    witness = witness_of(problem.model, problem.data, fitted) if needs_witness else None
+    if last is not None:
+        call_last(problem.model, problem.traced, last, fitted[-1])
+    if problem.free_values is not None:
+        problem.free_values.settle()
+    return witness
 
 
 class Curve:
@@ -64,19 +74,9 @@ class Curve:
         """With a ``witness``, `check` needs no data, which may be too large to pickle or lie on a cluster."""
         self.witness = witness
         self.traced = traced._replace(inputs=[]) if traced is not None and traced.portable else None
-        self.model: Any = model if self.traced is None or hasattr(model, "fastfit_adapt") else None
+        self.model: Any = model if self.traced is None or takes_table(model) else None
         self.jac = jac if traced is None else None
         self.stacked = traced is not None and traced.stacked
-
-    def __getstate__(self) -> bytes:
-        import cloudpickle  # the model may be a lambda
-
-        return bytes(cloudpickle.dumps(self.__dict__))
-
-    def __setstate__(self, state: bytes) -> None:
-        import pickle
-
-        self.__dict__ = pickle.loads(state)
 
     def check_witness(self) -> None:
         if self.witness is not None and not self.witness.recognises(self.model):
@@ -87,7 +87,7 @@ class Curve:
         if self.traced is not None:
             return
         check_free_values(problem)
-        if problem.data is None or not problem.source.is_local:
+        if not problem.is_at_hand:
             return self.check_witness()
         try:
             with np.errstate(all="ignore"):

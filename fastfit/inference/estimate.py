@@ -9,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.fidelity import call_last, needs_function
+from ..backends.fidelity import needs_function
+from ..evaluate.source import Source
 from ..problem.definition import Problem, frozen
 from ..problem.gaps import around_new_gaps
 from ..problem.objectives.squares import Squares
 from ..problem.units import NO_UNITS, Units
 from ..records.layouts import AT_BOUND, UNDETERMINED
-from ..records.solution import Solution, scaled
+from ..records.solution import scaled
 from ..records.status import Status
 from ..solve.fits import Fit
 from ..solve.verdict import describe_status
-from .curve import Curve
+from .curve import Curve, settle
 from .points import Points
 from .repeats import Bias
-from .witness import Witness, witness_of
+from .witness import Witness
 
 # What needs the data, but is small enough to travel without them.
-KEPT = ("rss", "r2", "aic", "bic", "curve", "absolute_sigma", "unweighted", "model_name", "to_powers")
+KEPT = ("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers")
 
 
 class Estimate:
@@ -37,7 +38,7 @@ class Estimate:
     def __init__(self, fit: Fit, witness: Witness | None = None) -> None:
         self.fit, self.solution, self.witness = fit, fit.solution, witness
 
-    @cached_property
+    @property
     def problem(self) -> Problem:
         return self.fit.problem
 
@@ -54,12 +55,8 @@ class Estimate:
         """Note what the function is now, if curves will need it, and leave it at the solution."""
         problem = self.problem
         if self.success and needs_function(problem.traced):
-            if not problem.data.copied and self.curve.traced is None:
-                self.curve.witness = witness_of(problem.model, problem.data, self.params)
-            if problem.source.is_local:
-                call_last(problem.model, problem.traced, problem.data, self.params)
-            if problem.free_values is not None:
-                problem.free_values.settle()
+            last = problem.data if problem.is_at_hand else None
+            self.witness = settle(problem, self.params[None], problem.data.copied, last)
 
     def portable(self) -> Estimate:
         """A copy for another process: without the function, but for its curve, and without data above 1 MB."""
@@ -70,20 +67,17 @@ class Estimate:
             bare = bare._replace(source=None, data=None)  # type: ignore[arg-type]
             consensus = consensus and consensus._replace(inliers=None)
         whole = self.fit.whole and self.fit.whole._replace(used=np.empty(0), measure_bias=None)
-        other = Estimate(
-            Fit(bare, self.solution, self.fit.notes, consensus=consensus, shared=self.fit.shared, whole=whole)
-        )
+        fit = Fit(bare, self.solution, self.fit.notes, consensus=consensus, shared=self.fit.shared, whole=whole)
+        other, fit.absolute_sigma = Estimate(fit), self.absolute_sigma
         other.bias, other.knows_bias, other.stable = self.bias, self.knows_bias, self.stable and self.stable.portable()
-        # The data may have changed, or gone with their cluster, which need not lose the parameters.
-        lost = ValueError if problem.source is None or problem.source.is_local else Exception
-        for name in KEPT:
-            with suppress(lost):
+        for name in KEPT:  # data that have changed, or gone with their cluster, need not lose the parameters
+            with suppress((problem.source or Source).lost):
                 setattr(other, name, getattr(self, name))
         return other
 
     # Parameters
 
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
         return self.fit.names
 
@@ -92,7 +86,7 @@ class Estimate:
         """The fitted values, in the order of the model's signature."""
         return frozen(self.solution.params)
 
-    @cached_property
+    @property
     def absolute_sigma(self) -> bool:
         """Whether the errors come from ``sigma`` or the Poisson law, not from the scatter of the residuals."""
         return self.fit.absolute_sigma
@@ -187,8 +181,10 @@ class Estimate:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the residuals are no more than rounding errors."""
-        return _is_exact(self.solution)
+        """Whether χ² is only rounding: lost beside the spread of the data, or one parameter's share of the model."""
+        shares = zip(self.params.tolist(), self.solution.inverse.diagonal().tolist(), strict=True)
+        lost = any(self.chi2 * unit < 1e-29 * p * p for p, unit in shares if unit > 0)
+        return lost or self.chi2 <= 1e-26 * self.solution.outcome.spread
 
     @property
     def deviance(self) -> float:
@@ -218,17 +214,22 @@ class Estimate:
     @cached_property
     def normalized_residuals(self) -> np.ndarray:
         """(y - f)/sigma; without ``sigma``, the residuals over their estimated `scale`."""
-        return frozen(self.points.normalized(self.scale if self.unweighted else 1.0))
+        weighted = self.points.weighted()
+        return frozen(weighted / self.scale if self.unweighted and self.scale > 0 else weighted)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """Each point's weight under a robust loss, from 0 to 1."""
-        return frozen(self.points.weights())
+        weights = self.objective.weights(self.problem.settings, self.solution.outcome.scale, self.points.weighted())
+        return frozen(weights * self.inliers if self.fit.consensus else weights)
 
     @cached_property
     def inliers(self) -> np.ndarray:
         """RANSAC's consensus; the points within 3 scales of a robust fit; otherwise all that were fitted."""
-        return frozen(self.points.inliers())
+        points = self.points  # which raises without the data
+        if self.fit.consensus:
+            return frozen(self.fit.consensus.inliers.reshape(self.problem.data.shape))
+        return frozen(abs(points.weighted()) <= (3 * self.scale if self.objective.robust else math.inf))
 
     @property
     def scale(self) -> float:
@@ -254,7 +255,7 @@ class Estimate:
         """How the fit ended, how it was found, and why the model was not compiled if it was not."""
         problem = self.problem
         parts = [
-            "solved directly" if self.success and self.method == "direct" else describe_status(self.fit),
+            "solved directly" if self.success and problem.is_direct else describe_status(self.fit),
             *self.fit.notes,
         ]
         if problem.reason:
@@ -265,12 +266,12 @@ class Estimate:
 
     @property
     def iterations(self) -> int:
-        return 0 if self.method == "direct" else self.solution.outcome.iterations
+        return 0 if self.problem.is_direct else self.solution.outcome.iterations
 
     @property
     def method(self) -> str:
         method = self.problem.options.method
-        return "direct" if self.problem.linear and self.objective.quadratic else "lm" if method == "auto" else method
+        return "direct" if self.problem.is_direct else "lm" if method == "auto" else method
 
     @property
     def loss(self) -> str:
@@ -365,11 +366,3 @@ def explained_share(chi2: Any, spread: Any) -> Any:
     """R², which is undefined for constant data."""
     with np.errstate(all="ignore"):
         return np.where(spread > 0, 1 - np.divide(chi2, spread), np.nan)
-
-
-def _is_exact(solution: Solution) -> bool:
-    """Whether χ² is lost beside the spread of the data, or beside one parameter's share of the model."""
-    outcome, pairs = solution.outcome, zip(solution.params.tolist(), solution.inverse.diagonal().tolist(), strict=True)
-    return outcome.chi2 <= 1e-26 * outcome.spread or any(
-        outcome.chi2 * unit < 1e-29 * p * p for p, unit in pairs if unit > 0
-    )

@@ -43,9 +43,5 @@ def interval(estimate: Estimate, level: float, method: str, **options: Any) -> n
         limits = _covariance_limits(estimate, level)
     else:
         require_likelihood(estimate)
-        limits = (
-            _parabola_limits(estimate, level)
-            if is_quadratic(estimate)
-            else profile_limits(estimate, multiplier(estimate, level))
-        )
+        limits = _parabola_limits(estimate, level) if is_quadratic(estimate) else profile_limits(estimate, level)
     return allow_for_bias(estimate, limits, level, method)

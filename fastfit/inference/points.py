@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +14,7 @@ from ..solve.fits import Fit
 from .curve import MODEL_CHANGED, gives_fitted_squares
 
 DATA_CHANGED = "the data have changed since the fit; data above 1 MB are referenced, not copied"
+NOT_PICKLED = "this needs the data, and data above 1 MB are not pickled with a result"
 
 
 class DataChanged(ValueError):
@@ -30,31 +29,20 @@ class Totals(NamedTuple):
 class Points:
     def __init__(self, fit: Fit) -> None:
         if (problem := fit.problem).data is None:
-            raise ValueError("this needs the data, and data above 1 MB are not pickled with a result; use predict(x)")
-        self.problem, self.solution, self.consensus, self.objective = (
-            problem,
-            fit.solution,
-            fit.consensus,
-            problem.objective,
-        )
-        self.source = problem.source
-        if fit.consensus is not None:  # the outliers were left out of the fit, but they have residuals
-            self.source = copy.copy(self.source)
-            self.source.columns = [*self.source.columns[:MASK], problem.data.mask, *self.source.columns[MASK + 1 :]]
-            self.source = self.source.with_data()
+            raise ValueError(f"{NOT_PICKLED}; use predict(x)")
+        self.problem, self.solution, self.objective = problem, fit.solution, problem.objective
+        # RANSAC's outliers were left out of the fit, but they have residuals.
+        self.source = problem.source.with_column(MASK, problem.data.mask) if fit.consensus else problem.source
 
     def check(self) -> None:
         """Raise if referenced data, or a model that runs as plain Python, are no longer those that were fitted."""
-        problem = self.problem
-        if (
-            not problem.data.copied
-            and problem.source.fingerprint(problem.settings) != self.solution.outcome.fingerprint
-        ):
+        problem, outcome = self.problem, self.solution.outcome
+        if not problem.data.copied and problem.source.fingerprint(problem.settings) != outcome.fingerprint:
             raise DataChanged(DATA_CHANGED)
         if not problem.source.pointwise and not gives_fitted_squares(problem, self.solution):
             raise ValueError(MODEL_CHANGED)
 
-    def _weighted(self, table: np.ndarray) -> np.ndarray:
+    def _normalized(self, table: np.ndarray) -> np.ndarray:
         """(y - f)/sigma from a table, NaN at omitted points."""
         return np.where(table[WEIGHT] == 0, np.nan, self.objective.normalized(table))
 
@@ -63,7 +51,7 @@ class Points:
         self.check()
         source = self.problem.source
         table = (source if index is None else source.take(index)).table(self.problem.settings, self.solution.params)
-        return table[FITTED], self._weighted(table)
+        return table[FITTED], self._normalized(table)
 
     def _chunks(self, fitted_only: bool = False) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Places, y - f and 1/sigma, both NaN at omitted points."""
@@ -80,11 +68,12 @@ class Points:
                 residuals = np.asarray(problem.data.y[part]) - values + 0 * weights
             yield part, residuals, weights
 
-    def _weighted_residuals(self) -> np.ndarray:
+    def weighted(self) -> np.ndarray:
+        """(y - f)/sigma, in the shape of y."""
         self.check()
         source, settings, params = self.source, self.problem.settings, self.solution.params
         if self.objective.sets_errors:
-            weighted = np.concatenate([self._weighted(table) for table in source.tables(settings, params)])
+            weighted = np.concatenate([self._normalized(table) for table in source.tables(settings, params)])
         else:
             weighted = source.row(settings, params, RESIDUAL)
         return weighted.reshape(self.problem.data.shape)
@@ -108,26 +97,11 @@ class Points:
     def residuals(self) -> np.ndarray:
         data = self.problem.data
         if data.sigma is data.covariance is None and not self.objective.sets_errors:
-            return self._weighted_residuals()
+            return self.weighted()
         residuals = np.empty(self.source.points)
         for part, values, _ in self._chunks():
             residuals[part] = values
         return residuals.reshape(data.shape)
-
-    def normalized(self, scale: float) -> np.ndarray:
-        weighted = self._weighted_residuals()
-        return weighted / scale if scale > 0 else weighted
-
-    def weights(self) -> np.ndarray:
-        weights = self.objective.weights(self.problem.settings, self.solution.outcome.scale, self._weighted_residuals())
-        return weights if self.consensus is None else weights * self.inliers()
-
-    def inliers(self) -> np.ndarray:
-        if self.consensus is not None:
-            return self.consensus.inliers.reshape(self.problem.data.shape)
-        return abs(self._weighted_residuals()) <= (
-            3 * self.solution.outcome.scale if self.objective.robust else math.inf
-        )
 
     @cached_property
     def totals(self) -> Totals:

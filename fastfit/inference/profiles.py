@@ -16,7 +16,7 @@ from ..records.status import CONVERGED
 from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, Search, find_crossing
 from ..solve.linear import constrained_fit
 from .estimate import Estimate
-from .levels import constrained_twin, refit_options, require_refittable, slope_of
+from .levels import constrained_twin, multiplier, refit_options, require_refittable, slope_of
 
 ANOTHER_MINIMUM = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
 INWARD = (1, 4, 16)  # standard errors
@@ -42,9 +42,7 @@ def is_quadratic(estimate: Estimate) -> bool:
     if not estimate.absolute_sigma and (estimate.is_exact or estimate.dof <= 0):
         return True
     problem = estimate.problem
-    return (
-        problem.linear and estimate.objective.quadratic and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
-    )
+    return problem.is_direct and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
 
 
 def _limit(value: float, step: float, lower: float, upper: float) -> Search:
@@ -67,7 +65,7 @@ class Surface:
         self.settings = refit_options(estimate, 1e-4 / strictness, False)
         self.slope = slope_of(estimate)
         twin = constrained_twin(estimate)
-        self.series = twin and constrained_fit(twin)
+        self.source = constrained_fit(twin) if twin else self.problem.source
         self.lowest, self.lowest_params = -ANOTHER_MINIMUM / multiplier**2, None
 
     def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
@@ -77,10 +75,7 @@ class Surface:
         row_bounds[:] = problem.bounds
         row_bounds[:, START] = np.minimum(np.maximum(starts, problem.bounds[LOWER]), problem.bounds[UPPER])
         np.copyto(row_bounds[:, LOWER:], row_bounds[:, :1], where=held[:, None])
-        if self.series:
-            rows = self.series.solve_rows(self.settings, row_bounds)
-        else:
-            rows = problem.source.solve_rows(self.settings, row_bounds, problem.linear)
+        rows = self.source.solve_rows(self.settings, row_bounds, problem.linear)
         params, heights = rows["params"], []
         for row, (status, cost) in enumerate(zip(rows["status"].tolist(), rows["cost"].tolist(), strict=True)):
             height = (cost - self.floor) / self.unit
@@ -161,9 +156,7 @@ class Surface:
             directions = np.where(good > held, (params - origins) / np.maximum(lengths, FAINT), directions)
             if len(going) < len(rows):
                 rows, distances = [rows[place] for place in going], [distances[place] for place in going]
-                origins, reached, directions, held = (
-                    each.take(going, 0) for each in (origins, reached, directions, held)
-                )
+                origins, reached, directions, held = origins[going], reached[going], directions[going], held[going]
 
     def limits(self, indices: list[int]) -> tuple[list[float], list[int], np.ndarray]:
         """`walk` from the minimum: down each of these parameters, and then up each."""
@@ -182,18 +175,13 @@ class Surface:
             warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
 
 
-def profile_limits(estimate: Estimate, multiplier: float) -> np.ndarray:
+def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
     limits = estimate.params[:, None].repeat(2, 1)
     indices = estimate.problem.free.nonzero()[0].tolist()
     if indices:
-        surface = Surface(estimate, multiplier)
+        surface = Surface(estimate, multiplier(estimate, level))
         values, endings, _ = surface.limits(indices)
         limits[indices] = np.array(values).reshape(2, -1).T
-        surface.report(
-            [
-                f"the {'lower' if side < len(indices) else 'upper'} limit of {estimate.names[index]} {ENDINGS[ending]}"
-                for side, (index, ending) in enumerate(zip(indices * 2, endings, strict=True))
-                if ending != CROSSED
-            ]
-        )
+        names = [f"the {side} limit of {estimate.names[index]}" for side in ("lower", "upper") for index in indices]
+        surface.report([f"{name} {ENDINGS[end]}" for name, end in zip(names, endings, strict=True) if end != CROSSED])
     return limits

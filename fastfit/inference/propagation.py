@@ -10,6 +10,7 @@ import numpy as np
 
 from ..problem.arrays import as_real
 from ..problem.options import one_of
+from ..problem.quantities import unwrap
 from ..records.layouts import QR
 from ..records.solution import systems_of
 from .bias import bias_of
@@ -82,7 +83,7 @@ def _point_errors(estimate: Estimate, x: Any, sigma: Any, shape: tuple[int, ...]
 
 def band(estimate: Estimate, x: Any, level: float, kind: str, sigma: Any) -> tuple[np.ndarray, np.ndarray]:
     level, predicts = read_level(level), one_of(kind, "kind", ("confidence", "prediction")) == "prediction"
-    require_covariance(estimate)
+    require_covariance(estimate := estimate.stable or estimate)
     if sigma is not None and not predicts:
         raise ValueError("sigma is the error of a new measurement; it needs kind='prediction'")
     if sigma is not None and estimate.objective.sets_errors:
@@ -140,7 +141,7 @@ def derived(estimate: Estimate, func: Callable[..., Any]) -> tuple[Any, Any]:
     call, params, errors = _caller(func, estimate.names), estimate.params, estimate.stderr
 
     def evaluate(at: np.ndarray) -> np.ndarray:
-        return as_real(call(at), "the function's value")[0].astype(float)
+        return as_real(unwrap(call(at), "the value")[0], "the function's value")[0].astype(float)
 
     value, uncertain = evaluate(params), errors > 0
     step = np.clip(1e-8 * np.max(abs(params[uncertain]) / errors[uncertain], initial=0), 1e-4, 0.1)  # in σ

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..backends.batch_problem import BatchProblem
-from ..evaluate.source import FITTED
 from ..problem.batch.row_layout import Rows, take
 from ..problem.objectives.catalogue import objective_of
 from ..problem.objectives.squares import Squares
@@ -35,11 +34,8 @@ class SimulatedRows:
         self.rows = slice(0, len(rows))
 
     def _values(self, problem: BatchProblem) -> np.ndarray:
-        params = self.row_bounds[:, START]
-        if problem.together:
-            return problem.source(self.rows).unweighted().values_of_rows(params)
-        sources = (problem.row(row, valid=True).source.unweighted() for row in range(len(params)))
-        return np.array([source.row(Settings(), true, FITTED) for source, true in zip(sources, params, strict=True)])
+        params, sources = self.row_bounds[:, START], problem.sources(np.arange(problem.layout.rows))
+        return np.concatenate([source.unweighted().values_of_rows(params[part]) for part, source in sources])
 
     def _simulated(self, random: np.random.Generator) -> BatchProblem:
         problem, truth = self.problem, self._values(self.problem)
@@ -55,19 +51,16 @@ class SimulatedRows:
         missing = ~np.isfinite(observed + problem.y.take(self.rows))
         if problem.sigma_x:
             pairs = zip(problem.predictors, problem.sigma_x, strict=True)
-            problem = problem.replace(
-                predictors=[as_rows(noisy(Squares(), take(x, self.rows), errors)) for x, errors in pairs]
-            )
+            moved = [as_rows(noisy(Squares(), take(x, self.rows), errors)) for x, errors in pairs]
+            problem = problem.replace(predictors=moved)
             missing |= ~np.isfinite(self._values(problem))
-        return problem.replace(
-            y=as_rows(observed), masks=[*problem.masks, as_rows(missing)] if missing.any() else problem.masks
-        )
+        masks = [*problem.masks, as_rows(missing)] if missing.any() else problem.masks
+        return problem.replace(y=as_rows(observed), masks=masks)
 
     def repeat(self, seed: int) -> SimulatedRows | None:
         problem, row_bounds, common = self._simulated(np.random.default_rng(seed)), self.row_bounds.copy(), self.common
-        bounds = np.array(
-            [self.params, row_bounds[:, LOWER, common].max(axis=0), row_bounds[:, UPPER, common].min(axis=0)]
-        )
+        lower, upper = row_bounds[:, LOWER, common].max(axis=0), row_bounds[:, UPPER, common].min(axis=0)
+        bounds = np.array([self.params, lower, upper])
         profile = Profile(problem, common, row_bounds, np.ones(len(row_bounds), bool))
         outcomes = profile.set_out(bounds)
         solution = minimise_common(profile, outcomes, bounds, TOLERANCE, MOST_STEPS)
@@ -108,6 +101,6 @@ class SharedBias:
 
 def with_bias(fit: BatchFit) -> BatchFit:
     """A global fit whose rows can ask for its bias. Linear least squares has none."""
-    if fit.whole is None or (fit.problem.linear and objective_of(fit.problem.options.settings).quadratic):
+    if fit.whole is None or fit.problem.is_direct:
         return fit
     return fit._replace(whole=fit.whole._replace(measure_bias=SharedBias(fit)))

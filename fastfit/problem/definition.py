@@ -61,6 +61,16 @@ class Problem(NamedTuple):
     def free(self) -> np.ndarray:
         return np.asarray(self.bounds[LOWER] < self.bounds[UPPER])
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether its cost is a parabola, which one step solves."""
+        return self.linear and self.objective.quadratic
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the data are in this process: neither on a cluster, nor left behind by a pickle."""
+        return self.data is not None and self.source.is_local
+
     def started_at(self, params: Any) -> Problem:
         return self._replace(bounds=frozen(started_at(params, self.bounds)), missing=())
 

@@ -6,7 +6,6 @@ point. Then a known point stands in for them, if the values at the others do not
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
 from enum import Enum
@@ -216,9 +215,8 @@ def around_gaps(model: Any, data: Data, start: Any) -> Any:
 
 def around_unseen_gaps(model: Any, data: Data, start: Any) -> Any:
     """For an x like that of these data, which has yet to be computed and may have gaps."""
-    blanked, absent = copy.copy(data), np.arange(data.y.size) == data.y.size // 2
-    rows = tuple(np.where(absent.reshape(row.shape), np.nan, row) for row in rows_of(data.x))
-    blanked.x = rows if type(data.x) is tuple else rows[0]
+    absent = np.arange(data.y.size) == data.y.size // 2
+    blanked = data.with_x([np.where(absent.reshape(row.shape), np.nan, row) for row in rows_of(data.x)])
     try:
         return around_gaps(model, blanked, start)
     except ValueError:  # a row that does have a gap is refused in its turn

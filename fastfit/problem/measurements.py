@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ class Data:
         """The given standard error of each point."""
         return self.sigma if self.covariance is None else np.sqrt(abs(self.covariance.diagonal()))
 
+    def with_x(self, rows: Sequence[Any]) -> Data:
+        """A copy with other values of its predictors."""
+        other = copy.copy(self)
+        other.x = tuple(rows) if type(self.x) is tuple else rows[0]
+        return other
+
     def omit(self, points: np.ndarray) -> None:
         self.mask = points if self.mask is None else self.mask | points
 
@@ -56,10 +63,7 @@ def with_gaps_filled(data: Data) -> Data:
     if data.original is not None or not any(type(row) is np.ndarray and np.isnan(row).any() for row in rows):
         return data
     absent = np.isnan(np.broadcast_arrays(*rows)).any(axis=0)
-    rows = tuple(np.where(absent, row.flat[absent.argmin()], row) for row in np.broadcast_arrays(*rows))
-    filled = copy.copy(data)
-    filled.x = rows if type(data.x) is tuple else rows[0]
-    return filled
+    return data.with_x([np.where(absent, row.flat[absent.argmin()], row) for row in np.broadcast_arrays(*rows)])
 
 
 def over_points(flags: np.ndarray, data: Data) -> np.ndarray | None:

@@ -14,9 +14,14 @@ from .parameters import Parameters, read_parameters
 from .units import Units
 
 
+def takes_table(model: Any) -> bool:
+    """Whether its x is a table whose columns decide its parameters, as that of `models.linear` is."""
+    return hasattr(model, "fastfit_adapt")
+
+
 def adapt(model: Any, x: Any) -> tuple[Any, Any]:
-    """Let a model whose parameters depend on x, as those of `models.linear` do, see it."""
-    return model.fastfit_adapt(x) if hasattr(model, "fastfit_adapt") else (model, x)
+    """Let a model that `takes_table` see it."""
+    return model.fastfit_adapt(x) if takes_table(model) else (model, x)
 
 
 def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | None) -> Parameters:

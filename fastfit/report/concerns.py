@@ -35,9 +35,11 @@ def listing(items: Sequence[str], most: int = 8) -> str:
 
 def is_quick_to_read(estimate: Estimate) -> bool:
     """Whether a summary can afford a pass over the data."""
-    data, source = estimate.problem.data, estimate.problem.source
-    quick = source is not None and source.is_local and source.points * source.effort <= LONGEST_LOOK
-    return data is not None and (data.copied or quick or (estimate.fit.shared and source.points <= SAMPLE))
+    problem, source = estimate.problem, estimate.problem.source
+    if not problem.is_at_hand:
+        return False
+    few = estimate.fit.shared and source.points <= SAMPLE
+    return problem.data.copied or few or source.points * source.effort <= LONGEST_LOOK
 
 
 def scatter_of(estimate: Estimate) -> Scatter:

@@ -57,12 +57,6 @@ def _layout_of(data: Data) -> tuple[np.ndarray | None, Grid | None]:
     return x, grid
 
 
-def _has_band(estimate: Estimate) -> bool:
-    return is_sound(estimate.fit.outcome) and not (
-        estimate.lasso or lacks_errors(estimate.pooled_dof, estimate.absolute_sigma)
-    )
-
-
 class Scene:
     """Flat arrays, with NaN residuals at omitted points. ``x`` is None unless there is one predictor."""
 
@@ -71,13 +65,14 @@ class Scene:
         self.estimate, self.data = estimate, data
         self.y, self.fitted = np.asarray(data.y), points.fitted().reshape(-1)
         self.scale = estimate.scale if 0 < estimate.scale < math.inf and not estimate.is_exact else 1.0
-        self.residuals = points.normalized(self.scale).reshape(-1)
+        self.residuals = (weighted := points.weighted().reshape(-1)) / self.scale
         self.used = ~np.isnan(self.residuals)
         self.outliers = self.doubted = np.zeros(len(self.y), bool)
         if estimate.success and (estimate.objective.robust or estimate.fit.consensus):
-            self.outliers = self.used & ~points.inliers().reshape(-1)
+            self.outliers = self.used & ~estimate.inliers.reshape(-1)
         if estimate.success and estimate.objective.robust:
-            self.doubted = (points.weights().reshape(-1) < LOW_WEIGHT) & ~self.outliers
+            weights = estimate.objective.weights(estimate.problem.settings, estimate.scale, weighted)
+            self.doubted = (weights < LOW_WEIGHT) & ~self.outliers
         self.x, self.grid = _layout_of(data)
 
     def errors(self) -> tuple[Any, Any]:
@@ -107,13 +102,14 @@ class Scene:
             index = np.append(index[sample_indices(len(index), 2 * CURVE_POINTS)], ends)
         index = index[np.argsort(self.x[index], kind="stable")]
         x, y = self.x[index].astype(float), self.fitted[index]
-        banded = level is not None and _has_band(estimate)
+        errorless = estimate.lasso or lacks_errors(estimate.pooled_dof, estimate.absolute_sigma)
+        banded = level is not None and is_sound(estimate.fit.outcome) and not errorless
         if not len(x):
             return Line(x, y, None)
         # The geometric spacing keeps the curve smooth if the axis is made logarithmic.
         spacings = (np.linspace, np.geomspace) if x[0] > 0 else (np.linspace,)
         fine = np.unique(np.concatenate([x, *(spacing(x[0], x[-1], CURVE_POINTS) for spacing in spacings)]))
-        confidence: Any = partial(band, estimate.stable or estimate, level=level or 0.0, kind="confidence", sigma=None)
+        confidence: Any = partial(band, estimate, level=level or 0.0, kind="confidence", sigma=None)
         given = (fine,) if type(self.data.x) is tuple else fine
         with suppress(Exception):  # a model may hold for the data's own x alone, as a convolution does
             values = estimate.predict(given).reshape(fine.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,25 +40,33 @@ def result_frame(estimate: Estimate) -> Any:
     return pd.DataFrame({"value": estimate.params, "stderr": estimate.stderr, **flags}, index)
 
 
+def _columns(batch: Any, status: Any) -> list[tuple[str, Any]]:
+    """What has one value for each row, by name."""
+    columns = [(name, batch.params[..., place]) for place, name in enumerate(batch.names)]
+    columns += [(f"{name}_stderr", batch.stderr[..., place]) for place, name in enumerate(batch.names)]
+    return [*columns, *((name, getattr(batch, name)) for name in _PER_ROW), ("status", status)]
+
+
+def _fresh(taken: set[Any], name: str) -> str:
+    """A name that is taken already, as by a parameter or a coordinate, gains an underscore."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
 def batch_frame(batch: Any, index: Any) -> Any:
-    """Parameters keep their names. Any other column whose name is taken gains an underscore."""
     import pandas as pd
 
-    columns = {name: batch[name].reshape(-1) for name in batch.names}
-    others = [(f"{name}_stderr", batch.stderr[..., place]) for place, name in enumerate(batch.names)]
-    others += [(name, getattr(batch, name)) for name in _PER_ROW]
     status = pd.Categorical.from_codes(batch.status.reshape(-1), [status.name for status in Status])
-    for name, values in (*others, ("status", status)):
-        while name in columns:
-            name += "_"
-        columns[name] = values.reshape(-1)
+    fresh = partial(_fresh, set[str]())
+    columns = {fresh(name): values.reshape(-1) for name, values in _columns(batch, status)}
     if index is None and len(batch.shape) > 1:
         index = pd.MultiIndex.from_product([range(size) for size in batch.shape])
     return pd.DataFrame(columns, index)
 
 
 def batch_dataset(batch: Any, labels: Any, coordinates: Any) -> Any:
-    """A name that is taken already, by a coordinate or by a parameter, gains an underscore."""
     try:
         import xarray
     except ImportError as error:
@@ -67,20 +76,8 @@ def batch_dataset(batch: Any, labels: Any, coordinates: Any) -> Any:
     if labels is not None:
         dims = (labels.name or dims[0],)
         coords = {dims[0]: labels.to_flat_index()}
-    taken = {*dims, *(coords or ())}
-
-    def fresh(name: str) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        return name
-
-    params, stderr = batch.params, batch.stderr
-    variables: dict[str, Any] = {fresh(name): (dims, params[..., k]) for k, name in enumerate(batch.names)}
-    variables |= {fresh(f"{name}_stderr"): (dims, stderr[..., k]) for k, name in enumerate(batch.names)}
-    variables |= {
-        fresh(name): (dims, getattr(batch, name)) for name in (*_PER_ROW[:4], "status", "success", "iterations")
-    }
+    fresh = partial(_fresh, {*dims, *(coords or ())})
+    variables: dict[str, Any] = {fresh(name): (dims, values) for name, values in _columns(batch, batch.status)}
     first, second = fresh("parameter"), fresh("other_parameter")
     variables[fresh("cov")] = ((*dims, first, second), batch.cov)
     variables |= {fresh(name): ((*dims, first), getattr(batch, name)) for name in ("undetermined", "at_bound")}

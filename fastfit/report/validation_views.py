@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import html
 import math
-import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,24 +22,26 @@ class Report(NamedTuple):
     notes: list[str]
 
     def text(self) -> str:
+        from textwrap import fill
+
         table, notes = [list(map(printable, row)) for row in self.table], map(printable, self.notes)
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = [
             "  ".join(["", first.ljust(widths[0]), *map(str.rjust, cells, widths[1:-1]), remark]).rstrip()
             for first, *cells, remark in table
         ]
-        return "\n".join(
-            [printable(self.title), *lines, *(textwrap.fill(note, 100, subsequent_indent="  ") for note in notes)]
-        )
+        return "\n".join([printable(self.title), *lines, *(fill(note, 100, subsequent_indent="  ") for note in notes)])
 
     def html(self) -> str:
+        from html import escape
+
         def row(cells: list[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
         body = "".join(row(cells, "td") for cells in self.table[1:])
         table = f"<table><thead>{row(self.table[0], 'th')}</thead><tbody>{body}</tbody></table>"
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        return f"<div><p><b>{html.escape(self.title)}</b></p>{table}{notes}</div>"
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return f"<div><p><b>{escape(self.title)}</b></p>{table}{notes}</div>"
 
 
 def _cell(value: float, style: str = ".4g") -> str:
@@ -105,14 +105,8 @@ def comparison_report(ranking: Ranking) -> Report:
     validated, best = ranking.validated, ranking.best
     table = [["model", "parameters", "train error", "test error", "±", "adj. R²", "AIC", "AICc", "BIC", ""]]
     notes = []
-    for key in ranking.rows:
-        row = ranking.rows[key]
-        errors = (
-            _cell(row.parameters),
-            _cell(row.train_error),
-            _cell(row.test_error),
-            _cell(row.test_error_stderr, ".2g"),
-        )
+    for key, row in ranking.rows.items():
+        errors = (*map(_cell, (row.parameters, row.train_error, row.test_error)), _cell(row.test_error_stderr, ".2g"))
         criteria = (_cell(value, ".1f") for value in (row.aic, row.aicc, row.bic))
         table.append([str(key), *errors, _cell(row.adj_r2, ".4f"), *criteria, _remark(ranking, key, best)])
         if row.result is not None and row.result.dof <= 0:
@@ -135,7 +129,7 @@ def comparison_frame(ranking: Ranking) -> Any:
     import pandas as pd
 
     index = pd.Index(list(ranking.rows), name="model", tupleize_cols=False)
-    frame = pd.DataFrame([ranking.rows[key]._asdict() for key in ranking.rows], index)
+    frame = pd.DataFrame([row._asdict() for row in ranking.rows.values()], index)
     return frame.drop(columns=["result", "validation"])
 
 

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import warnings
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..inference.batch_curves import BatchCurves
 from ..inference.estimate import explained_share, per_degree
-from ..inference.witness import Witness
 from ..problem.definition import frozen
-from ..problem.objectives.catalogue import objective_of
 from ..records.errors import FitWarning
 from ..records.layouts import AT_BOUND, UNDETERMINED
 from ..records.solution import scaled
 from ..records.status import CONVERGED, SKIPPED, Status
 from ..report.console import printable
+from ..report.tables import batch_dataset, batch_frame
 from ..solve.fits import BatchFit
 from ..solve.verdict import doubt_about_rows
 from .result import Result
-from .wrapper import Wrapper
+from .wrapper import Wrapper, view
 
 
 class RowLabels(NamedTuple):
@@ -46,19 +44,16 @@ class BatchResult(Wrapper):
     (array([2.  , 0.95]), array([ True,  True]), 1)
     """
 
-    _inner: BatchFit  # with its outcomes in the shape of the rows
+    _inner: BatchCurves
     _labels: RowLabels
-    _witness: Witness | None
 
-    def __init__(self, fit: BatchFit, labels: RowLabels = NO_LABELS, witness: Witness | None = None) -> None:
-        vars(self).update(_inner=fit, _labels=labels, _witness=witness)
+    def __init__(self, fit: BatchFit, labels: RowLabels = NO_LABELS) -> None:
+        vars(self).update(_inner=BatchCurves(fit), _labels=labels)
 
-    _problem, _outcomes = property(attrgetter("_inner.problem")), property(attrgetter("_inner.outcomes"))
-    names = property(attrgetter("_inner.problem.names"))
+    _problem, _outcomes, names = view("_inner.problem"), view("_inner.outcomes"), view("_inner.problem.names")
 
     def _kept(self) -> dict[str, Any]:
-        problem = self._problem if self._problem.copied else self._problem.without_rows().replace(y=None)
-        return {"_inner": self._inner._replace(problem=problem), "_labels": self._labels, "_witness": self._witness}
+        return {"_inner": self._inner.portable(), "_labels": self._labels}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -72,18 +67,12 @@ class BatchResult(Wrapper):
         if isinstance(key, str):
             return self._parameter(self._index(key))
         place = key if type(key) is tuple else (key,)
-        if len(place) != len(self.shape) or not all(
-            type(each) is int or isinstance(each, np.integer) for each in place
-        ):
+        integers = all(type(each) is int or isinstance(each, np.integer) for each in place)
+        if not integers or len(place) != len(self.shape):
             raise TypeError(f"index a batch by a parameter's name, or by {len(self.shape)} integers; slice its arrays")
         outcome = self._outcome(place)
-        return Result(
-            self._curves.row(int(np.ravel_multi_index(place, self.shape, mode="wrap")) if place else 0, outcome)
-        )
-
-    @cached_property
-    def _curves(self) -> BatchCurves:
-        return BatchCurves(self._inner, self._witness)
+        index = int(np.ravel_multi_index(place, self.shape, mode="wrap")) if place else 0
+        return Result(self._inner.row(index, outcome))
 
     def _parameter(self, index: int) -> np.ndarray:
         return self._where_fitted(self._outcomes["params"][..., index])
@@ -96,11 +85,8 @@ class BatchResult(Wrapper):
         return self
 
     def _where_fitted(self, values: np.ndarray) -> np.ndarray:
-        if self.success.all():
-            return frozen(values)
-        return frozen(
-            np.where(self.success.reshape(self.shape + (1,) * (values.ndim - len(self.shape))), values, np.nan)
-        )
+        fitted = self.success.reshape(self.shape + (1,) * (values.ndim - len(self.shape)))
+        return frozen(values if fitted.all() else np.where(fitted, values, np.nan))
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -113,8 +99,7 @@ class BatchResult(Wrapper):
 
     @property
     def iterations(self) -> np.ndarray:
-        direct = self._problem.linear and objective_of(self._problem.options.settings).quadratic
-        return np.broadcast_to(0, self.shape) if direct else frozen(self._outcomes["iterations"])
+        return np.broadcast_to(0, self.shape) if self._problem.is_direct else frozen(self._outcomes["iterations"])
 
     @property
     def compiled(self) -> bool:
@@ -184,19 +169,15 @@ class BatchResult(Wrapper):
 
         An x with more axes than one fit's had gives each row its own points, by broadcasting.
         """
-        return self._curves.predict(x)
+        return self._inner.predict(x)
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each fit: parameters, ``<name>_stderr``, χ² and status."""
-        from ..report.tables import batch_frame
-
         frame, coordinates = batch_frame(self, self._labels.labels), self._labels.coordinates
         return frame.set_axis(coordinates.to_index(self.shape)) if coordinates and self.shape else frame
 
     def to_xarray(self) -> Any:
         """An xarray ``Dataset``, with the coordinates of Y if that was a ``DataArray``."""
-        from ..report.tables import batch_dataset
-
         return batch_dataset(self, *self._labels)
 
     def __repr__(self) -> str:
@@ -213,5 +194,6 @@ def deliver_batch(fit: BatchFit, labels: RowLabels) -> BatchResult:
         from ..inference.simulated_rows import with_bias
 
         fit = with_bias(fit)
-    fit = fit._replace(outcomes=fit.outcomes.reshape(fit.problem.layout.leading))
-    return BatchResult(fit, labels, BatchCurves(fit).settle())
+    batch = BatchResult(fit._replace(outcomes=fit.outcomes.reshape(fit.problem.layout.leading)), labels)
+    batch._inner.settle()
+    return batch

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..inference.cross_validation import Ranking
+from ..report.validation_views import comparison_frame, comparison_report, plot_comparison
 from .result import Result
 from .validation import Validation
 from .wrapper import Wrapper, showing
@@ -66,24 +67,16 @@ class Comparison(Wrapper):
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each model."""
-        from ..report.validation_views import comparison_frame
-
         return comparison_frame(self._inner)
 
     def plot(self, ax: Any = None) -> Any:
         """The training error and the test error of each model, as a matplotlib ``Figure``."""
-        from ..report.validation_views import plot_comparison
-
         return plot_comparison(self._inner, ax)
 
     def __repr__(self) -> str:
-        from ..report.validation_views import comparison_report
-
         return comparison_report(self._inner).text()
 
     def _repr_html_(self) -> str:
-        from ..report.validation_views import comparison_report
-
         return comparison_report(self._inner).html()
 
 

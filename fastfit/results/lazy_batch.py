@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
 from ..backends.batch_problem import BatchProblem
 from ..backends.dask_rows import chunked, for_workers, over_rows
+from ..inference.batch_curves import BatchCurves
 from ..models.formulas import Polynomial
 from ..problem.pipeline import adapt
 from ..records.solution import outcome_dtype
@@ -18,6 +19,7 @@ from ..report.console import printable
 from ..solve.fits import BatchFit
 from ..solve.rows import solve_batch
 from .batch_result import BatchResult, RowLabels, deliver_batch
+from .wrapper import Wrapper
 
 
 def _solve(bare: BatchProblem, *blocks: Any) -> np.ndarray:
@@ -28,10 +30,6 @@ def _solve(bare: BatchProblem, *blocks: Any) -> np.ndarray:
 def _read(bare: BatchProblem, member: Callable[[BatchResult], Any], outcomes: Any, *blocks: Any) -> np.ndarray:
     outcomes = np.asarray(outcomes)
     return np.array(member(BatchResult(BatchFit(bare.filled(blocks, outcomes.shape) if blocks else bare, outcomes))))
-
-
-def _predict(x: Any, batch: BatchResult) -> np.ndarray:
-    return batch.predict(x)
 
 
 def map_batch(problem: BatchProblem, labels: RowLabels) -> LazyBatchResult:
@@ -58,10 +56,9 @@ class LazyBatchResult(BatchResult):
     _arrays: list[Any]
 
     def __init__(self, fit: BatchFit, labels: RowLabels, arrays: list[Any]) -> None:
-        vars(self).update(_inner=fit, _labels=labels, _witness=None, _arrays=arrays)
+        vars(self).update(_inner=BatchCurves(fit), _labels=labels, _arrays=arrays)
 
-    def _kept(self) -> dict[str, Any]:
-        return dict(self.__dict__)
+    _kept = Wrapper._kept  # its rows are graphs, which are small
 
     def _member(self, member: Callable[[BatchResult], Any]) -> Any:
         bare, depth = for_workers(self._problem), len(self.shape)
@@ -95,11 +92,11 @@ class LazyBatchResult(BatchResult):
         portable = problem.template is not None and problem.template.traced and problem.template.traced.portable
         if x is not None:
             x = problem.units.new_x(x)
-            if self._curves.own_points(x) is not None:
+            if self._inner.own_points(x) is not None:
                 raise ValueError("a lazy batch predicts at an x that the rows share; call .compute() on it first")
-            x, shape = adapt(problem.model, x)[1], self._curves.at_shared_x(x, np.empty((0, len(self.names)))).shape[1:]
+            x, shape = adapt(problem.model, x)[1], self._inner.at_shared_x(x, np.empty((0, len(self.names)))).shape[1:]
         with_data = x is None or type(problem.model) is Polynomial
-        task = partial(_read, for_workers(problem, x is not None and not portable), partial(_predict, x))
+        task = partial(_read, for_workers(problem, x is not None and not portable), methodcaller("predict", x))
         return over_rows(task, [self._outcomes, *(self._arrays if with_data else ())], len(self.shape), shape, float)
 
     def to_frame(self) -> Any:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from ..inference.estimate import Estimate
-from ..problem.quantities import unwrap
 from ..records.status import Status
+from ..report.tables import result_dict, result_frame
 from .contour import labelled_contour
 from .wrapper import Wrapper, showing
 
@@ -77,9 +76,9 @@ class Result(Wrapper):
         from ..inference.bias import bias_of
 
         problem = self._inner.problem
-        if self._inner.fit.shared or (problem.data and not problem.data.copied):
+        if problem.data and (self._inner.fit.shared or not problem.data.copied):
             with suppress(ValueError):  # the bias is measured on data that stay behind, unless they have changed
-                bias_of(self._inner, measure=problem.source.is_local)
+                bias_of(self._inner, measure=problem.is_at_hand)
         return {"_inner": self._inner.portable()}
 
     def __getitem__(self, name: str) -> float:
@@ -109,8 +108,7 @@ class Result(Wrapper):
         """
         from ..inference.propagation import band
 
-        x, sigma = self._inner.units.new_x(x), self._inner.units.sigma(sigma)
-        return band(self._inner.stable or self._inner, x, level, kind, sigma)
+        return band(self._inner, self._inner.units.new_x(x), level, kind, self._inner.units.sigma(sigma))
 
     def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
         """``(lower, upper)`` for each parameter, by ``"covariance"``, ``"profile"`` or ``"bootstrap"``.
@@ -140,10 +138,10 @@ class Result(Wrapper):
         (64, 2)
         """
         from ..inference.contours import contour
-        from ..inference.levels import read_level
 
-        pair, level = [self._index(first), self._index(second)], read_level(level)
-        return labelled_contour(contour(self._inner, pair, level, points), (first, second), level, self.params[pair])
+        pair = [self._index(first), self._index(second)]
+        edge = contour(self._inner, pair, level, points)
+        return labelled_contour(edge, (first, second), float(level), self.params[pair])
 
     def derived(self, func: Callable[..., Any]) -> tuple[Any, Any]:
         """``(value, stderr)`` of a function of the parameters, which it takes by name or all in order.
@@ -157,9 +155,7 @@ class Result(Wrapper):
         """
         from ..inference.propagation import derived
 
-        return derived(
-            self._inner, wraps(func)(lambda *values, **named: unwrap(func(*values, **named), "the value")[0])
-        )
+        return derived(self._inner, func)
 
     def plot(
         self,
@@ -180,14 +176,10 @@ class Result(Wrapper):
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as plain Python values."""
-        from ..report.tables import result_dict
-
         return result_dict(self._inner)
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each parameter."""
-        from ..report.tables import result_frame
-
         return result_frame(self._inner)
 
     def __repr__(self) -> str:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
+import warnings
 from typing import Any
 
 import numpy as np
 
-from ..inference.cross_validation import Scores
-from ..problem.definition import frozen
+from ..inference.cross_validation import FoldFailed, Scores
+from ..inference.estimate import Estimate
+from ..problem.objectives.squares import Measure
+from ..records.errors import FitError, FitWarning
+from ..report.validation_views import plot_validation, validation_frame, validation_report
+from ..solve.selection.folds import Folds
 from .result import Result
-from .wrapper import Wrapper, showing
+from .wrapper import Wrapper, showing, view
 
 
 @showing(Scores)
@@ -55,15 +59,9 @@ class Validation(Wrapper):
     _result: Result
 
     def __init__(self, scores: Scores, result: Result) -> None:
-        vars(self).update(
-            _inner=Scores._make(frozen(v) if type(v) is np.ndarray else v for v in scores), _result=result
-        )
+        vars(self).update(_inner=scores, _result=result)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Validation, (self._inner, self._result)
-
-    result = property(attrgetter("_result"))
-    names = property(attrgetter("_result.names"))
+    result, names = view("_result"), view("_result.names")
 
     def held_out(self, fold: int = 0) -> np.ndarray:
         """Which points were the test points of a fold, in the shape of y."""
@@ -71,22 +69,32 @@ class Validation(Wrapper):
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each fold."""
-        from ..report.validation_views import validation_frame
-
         return validation_frame(self._inner)
 
     def plot(self, ax: Any = None) -> Any:
         """The training error and the test error of each fold, as a matplotlib ``Figure``."""
-        from ..report.validation_views import plot_validation
-
         return plot_validation(self._inner, ax)
 
     def __repr__(self) -> str:
-        from ..report.validation_views import validation_report
-
         return validation_report(self._inner).text()
 
     def _repr_html_(self) -> str:
-        from ..report.validation_views import validation_report
-
         return validation_report(self._inner).html()
+
+
+def validated(result: Result, folds: Folds, measure: Measure | None = None) -> Validation:
+    try:
+        return Validation(Scores(result._inner, folds, measure), result)
+    except FoldFailed as failure:
+        name, fit = failure.args
+        refit = Result(Estimate(fit))
+        raise FitError(f"the fit without fold {name} failed: {refit.message}", refit) from None
+
+
+def deliver_validation(result: Result, folds: Folds) -> Validation:
+    """That of a public call, after any warning about its folds."""
+    validation = validated(result, folds)
+    if names := [name for name in validation._inner.undetermined if name not in result.undetermined]:
+        message = f"the training points of a fold do not determine {', '.join(names)}, so its predictions are arbitrary"
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return validation

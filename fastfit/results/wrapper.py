@@ -21,7 +21,7 @@ class Wrapper:
 
     def _kept(self) -> dict[str, Any]:
         """The attributes that a pickle holds."""
-        return {"_inner": self._inner}
+        return dict(vars(self))
 
     def _index(self, name: str) -> int:
         if not isinstance(name, str):  # unpacking comes here too, and `popt, pcov = result` must not pass
@@ -47,13 +47,20 @@ class Wrapper:
         self.__dict__.update(pickle.loads(state))
 
 
+def view(path: str, doc: str | None = None) -> Any:
+    """A read-only attribute that is found at that dotted path."""
+    return property(attrgetter(path), doc=doc or "")  # None would give it the docstring of `attrgetter`
+
+
 def showing(inner: type) -> Callable[[type[Shown]], type[Shown]]:
     """Make each public name that a class annotates a view of that member of its ``_inner``, with its docstring."""
 
     def add_members(record: type[Shown]) -> type[Shown]:
         for name in record.__annotations__:
             if not name.startswith("_"):
-                setattr(record, name, property(attrgetter(f"_inner.{name}"), doc=getattr(inner, name).__doc__))
+                setattr(
+                    record, name, view(f"_inner.{name}", getattr(inner, name).__doc__ if hasattr(inner, name) else None)
+                )
         return record
 
     return add_members

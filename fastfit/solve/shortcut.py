@@ -28,6 +28,7 @@ from ..graph.trace import Trace, run
 from ..graph.tracer import Tape
 from ..kernels.entries import entry
 from ..models.formulas import Linear
+from ..problem.arrays import is_pandas
 from ..problem.data import read_data
 from ..problem.definition import Binding, Problem, problem_of
 from ..problem.measurements import COPIED_BYTES
@@ -40,6 +41,7 @@ from .verdict import stands
 
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
+CONSTANT = frozenset((bool, int, float, str, type(None)))  # options that mean the same whenever they are equal
 ONE = Struct("d").pack
 MOST_COLUMNS = 64  # of `models.linear`; beyond them the solve costs more than the general way
 
@@ -55,6 +57,17 @@ def _packed(values: Any, points: int) -> bytes | None:
             return None
     usual = type(values) is ARRAY and values.dtype.kind in "iuf" and values.shape == (points,)
     return values.astype(float).tobytes() if usual else None
+
+
+def _is_series(values: Any) -> bool:
+    return type(values).__name__ == "Series" and is_pandas(values) and isinstance(values.dtype, np.dtype)
+
+
+def _unlabelled(*arrays: Any) -> list[Any]:
+    """With the values of pandas' Series in their places, if all those have one index."""
+    indexes = [each.index for each in arrays if _is_series(each)]
+    aligned = all(index.equals(indexes[0]) for index in indexes[1:])
+    return [each.values if aligned and _is_series(each) else each for each in arrays]
 
 
 class PackedFit(Fit):
@@ -73,9 +86,8 @@ class PackedFit(Fit):
         places: list[Any] = list(range(len(inputs)))
         traced = Trace(route.recipe, constants, list(inputs), places, data.shape, True, route.width > 0, False, True)
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
-        return problem_of(
-            model, data, Parameters(self.names, ([], [], []), (), route.free), bounds, route.options, binding
-        )
+        parameters = Parameters(self.names, ([], [], []), (), route.free)
+        return problem_of(model, data, parameters, bounds, route.options, binding)
 
 
 class Route:
@@ -114,6 +126,8 @@ class Route:
 
     def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Fit | None:
         """``numbers`` are the packed start, bounds and constants."""
+        if not (type(x) is type(y) is ARRAY) and (_is_series(y) or _is_series(x)):
+            x, y, sigma = _unlabelled(x, y, sigma)
         points = len(y) if type(y) is list or (type(y) is ARRAY and y.ndim == 1) else 0
         if not 0 < points <= self.most_points:
             return None
@@ -126,14 +140,18 @@ class Route:
         self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome))
         if not stands(outcome, self.linear):
             return None
-        return PackedFit(
-            Solution(outcome), names, self.absolute[sigma is not None], (self, model, x, y, sigma, numbers)
-        )
+        absolute = self.absolute[sigma is not None]
+        return PackedFit(Solution(outcome), names, absolute, (self, model, x, y, sigma, numbers))
+
+
+Call = tuple[Route, Any, tuple[str, ...], bytes]  # with the model, its parameters' names, and the packed numbers
 
 
 @lru_cache(maxsize=512)
-def _route(count: int, steps: Any, output: int, constants: int, options: Options | None, free: int) -> Route:
-    return Route(Recipe(count, steps, output), constants, options or USUAL, free)
+def _route(
+    count: int, steps: Any, output: int, constants: int, options: Options | None, free: int, width: int
+) -> Route:
+    return Route(Recipe(count, steps, output), constants, options or USUAL, free, width)
 
 
 def _traced_route(
@@ -151,70 +169,83 @@ def _traced_route(
     if tape.refusal or tape.doubtful:
         distrust(who)
     elif not (tape.saw_size or tape.flattened):
-        route = _route(len(start), tuple(tape.steps), output, len(tape.constants), options, free)
+        route = _route(len(start), tuple(tape.steps), output, len(tape.constants), options, free, 0)
         return (route, tape.constants) if who in route.verified else None
     return None
 
 
-@lru_cache(maxsize=64)
-def _regression(intercept: bool, width: int) -> Any:
-    return Linear(intercept).fastfit_adapt(np.empty((1, width)))[0]
-
-
-@lru_cache(maxsize=256)
-def _regression_route(model: Any, options: Options | None, free: int) -> tuple[Route, list[float]]:
-    """`models.linear` captures nothing, so it need not be traced again."""
-    recipe = trace_model(model, tuple(np.empty((model.width, 1))), model.width + model.has_intercept, None).recipe
-    return Route(recipe, 0, options or USUAL, free, model.width), []
-
-
-def _fit_with_options(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], regression: bool) -> Fit | None:
-    sigma, bounds, fixed = keywords.pop("sigma", None), keywords.pop("bounds", None), keywords.pop("fixed", None)
+def _read_call(model: Any, x: Any, p0: Any, keywords: dict[str, Any], recipe: Recipe | None = None) -> Call | None:
+    """The keywords are used up. A model of a matrix comes with its ``recipe``."""
+    _, bounds, fixed = keywords.pop("sigma", None), keywords.pop("bounds", None), keywords.pop("fixed", None)
     names, (start, lower, upper), missing, free = read_parameters(model, p0, bounds, fixed)
     if "sigma_x" in keywords or ARRAY in map(type, lower + upper):  # older NumPy lets such an array pass for a number
         return None
     options = read_options(keywords, model, names) if keywords else None
     if options and (options.validated or options.progress or options.jac):
         return None
-    found = _regression_route(model, options, free) if regression else _traced_route(model, x, start, options, free)
+    found = (
+        (_route(*recipe, 0, options, free, model.width), [])
+        if recipe
+        else _traced_route(model, x, start, options, free)
+    )
     if not found or (missing and found[0].needs_start):
         return None
     for index in missing:
         start[index] = min(max(lower[index], 0.0), upper[index])
     numbers = found[0].packed(start, lower + upper + found[1])
-    return found[0].fit(model, names, x, y, sigma, numbers) if numbers else None
+    return (found[0], model, names, numbers) if numbers else None
 
 
-def _fit_from_start(model: Any, x: Any, y: Any, p0: Any, sigma: Any) -> Fit | None:
+@lru_cache(maxsize=64)
+def _regression(intercept: bool, width: int) -> tuple[Any, Recipe]:
+    """`models.linear` captures nothing, so it need not be traced again."""
+    model, columns = Linear(intercept).fastfit_adapt(np.empty((1, width)))
+    return model, trace_model(model, columns, width + intercept, None).recipe
+
+
+@lru_cache(maxsize=256, typed=True)
+def _regression_call(intercept: bool, width: int, p0: Any, /, **keywords: Any) -> Call | None:
+    model, recipe = _regression(intercept, width)
+    return _read_call(model, None, p0, keywords, recipe)
+
+
+def _read_regression(model: Linear, x: np.ndarray, p0: Any, keywords: dict[str, Any]) -> Call | None:
+    """Nor need it be read again, unless its arguments hold something that could have changed."""
+    if x.dtype is not FLOAT or x.ndim != 2 or not 0 < x.shape[1] <= MOST_COLUMNS:
+        return None
+    keywords = keywords | {"sigma": None} if "sigma" in keywords else keywords
+    same = p0 is None and (not keywords or CONSTANT.issuperset(map(type, keywords.values())))
+    return (_regression_call if same else _regression_call.__wrapped__)(model.has_intercept, x.shape[1], p0, **keywords)
+
+
+def _read_start(model: Any, x: Any, p0: Any) -> Call | None:
     """The commonest call, which has nothing to read but the names."""
     names = parameter_names(model, len(p0))
     if not (found := _traced_route(model, x, p0, None, (1 << len(names)) - 1)):
         return None
     route, constants = found
     numbers = route.packed(p0, route.unbounded + constants)
-    return route.fit(model, names, x, y, sigma, numbers) if numbers else None
+    return (route, model, names, numbers) if numbers else None
 
 
-def _is_small(x: Any, y: Any) -> bool:
-    return (
-        type(x) in (ARRAY, list)
-        and (y.size if type(y) is ARRAY else len(y) if type(y) is list else math.inf) <= MANY_POINTS
-    )
+def _is_small(values: Any) -> bool:
+    if type(values) is ARRAY:
+        return values.size <= MANY_POINTS
+    return (type(values) is list or _is_series(values)) and len(values) <= MANY_POINTS
 
 
 def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
-    if (
-        type(model) is Linear
-        and type(x) is ARRAY
-        and x.dtype is FLOAT
-        and x.ndim == 2
-        and 0 < x.shape[1] <= MOST_COLUMNS
-    ):
-        return _fit_with_options(_regression(model.has_intercept, x.shape[1]), x, y, p0, keywords.copy(), True)
-    if identity(model) not in SIMPLE or not _is_small(x, y):
-        return None
     if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
         p0 = p0.tolist()
-    if len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
-        return _fit_from_start(model, x, y, p0, keywords.get("sigma"))
-    return _fit_with_options(model, x, y, p0, keywords.copy(), False)
+    if type(model) is Linear and type(x) is ARRAY:
+        call = _read_regression(model, x, p0, keywords)
+    elif identity(model) not in SIMPLE or not _is_small(y) or not (type(x) is ARRAY or _is_small(x)):
+        return None
+    elif len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
+        call = _read_start(model, x, p0)
+    else:
+        call = _read_call(model, x, p0, keywords.copy())
+    if call is None:
+        return None
+    route, model, names, numbers = call
+    return route.fit(model, names, x, y, keywords.get("sigma"), numbers)

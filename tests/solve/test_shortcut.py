@@ -4,6 +4,7 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -32,6 +33,8 @@ TAKEN = [
     {"x": X.tolist(), "y": Y.tolist(), "p0": [2, 1, 0]},
     {"x": np.arange(30, dtype="u1"), "y": Y.astype(">f4"), "p0": np.array([2, 1, 0])},
     {"x": X[::-1], "y": Y[::-1], "p0": np.array(START)},
+    {"x": pd.Series(X), "y": pd.Series(Y), "sigma": pd.Series(0.1 + X)},
+    {"x": pd.Series(X, index=X)},
     {"sigma": 0.1},
     {"sigma": 0.1 + X, "absolute_sigma": False},
     {"bounds": (0, [9, 1.2, 9])},
@@ -67,6 +70,9 @@ ODD = [
     {"max_iter": 1},
     {"y": Y * 1e140, "sigma": 1e139, "p0": (2e140, 1, 0)},
     {"weights": X},
+    {"x": pd.Series(X), "y": pd.Series(Y)[::-1]},
+    {"y": pd.Series(Y), "sigma": pd.Series(0.1 + X)[::-1]},
+    {"y": pd.Series(with_value(Y, None), dtype="Float64")},
     {"sigma": 0.1, "sigma_x": 0.1},
     {"fixed": dict(zip("abc", START, strict=True))},
     {"jac": lambda x, *p: None},
@@ -152,3 +158,13 @@ def test_a_regression_is_the_same_by_either_way(intercept, points, columns, opti
     np.testing.assert_equal(quick.to_dict(), general.to_dict())
     np.testing.assert_array_equal(quick.residuals, general.residuals)
     np.testing.assert_array_equal(quick.predict(design[:3]), general.predict(design[:3]))
+
+
+def test_a_regression_is_read_again_when_its_arguments_may_differ():
+    model, bounds = ff.models.linear(), {"c1": (None, None)}
+    assert ff.fit(model, X[:, None], 2 * X + Y, bounds=bounds, seed=0)["c1"] > 1
+    bounds["c1"] = (0, 1)
+    assert ff.fit(model, X[:, None], 2 * X + Y, bounds=bounds, seed=0)["c1"] == 1
+    assert ff.fit(model, X[:, None], Y, seed=0).success
+    with pytest.raises(TypeError, match="seed must be a whole number"):
+        ff.fit(model, X[:, None], Y, seed=0.0)

@@ -24,6 +24,7 @@ from .row_layout import Layout, Rows, take
 SLAB_ROWS = 1 << 18
 SLAB_VALUES = 1 << 21  # of a slab that has to be copied
 SIDES = ("p0 or fixed", "the lower bound", "the upper bound")
+VARYING = ("y", "sigma", "masks", "predictors", "sigma_x", "skip", "entries")  # what may hold `Rows`
 Selection = slice | np.ndarray
 
 
@@ -122,9 +123,7 @@ class BatchData:
         self.stacked = whole.shape[1:] == self.layout.inner and whole.ndim > 2 and not self.layout.accepts(whole)
         if not self.stacked:
             return [(whole, mask)]
-        return [
-            (row, None if mask is None else mask[index]) for index, row in enumerate(whole)
-        ]  # a grid, as from np.indices
+        return [(row, None if mask is None else mask[k]) for k, row in enumerate(whole)]  # a grid, as from np.indices
 
     def _read_x(self, x: Any) -> None:
         layout, self.original = self.layout, None
@@ -166,14 +165,11 @@ class BatchData:
         """A copy with each of its `Rows` changed, in the order of `varying`."""
 
         def visit(item: Any) -> Any:
-            return (
-                [visit(each) for each in item] if type(item) is list else change(item) if type(item) is Rows else item
-            )
+            if type(item) is list:
+                return [visit(each) for each in item]
+            return change(item) if type(item) is Rows else item
 
-        changes = {
-            name: visit(getattr(self, name))
-            for name in ("y", "sigma", "masks", "predictors", "sigma_x", "skip", "entries")
-        }
+        changes = {name: visit(getattr(self, name)) for name in VARYING}
         return self.replace(parameters=self.parameters._replace(rows=([], [], [])), **changes)
 
     def varying(self) -> list[Rows]:
@@ -206,10 +202,9 @@ class BatchData:
         import dask
 
         varying, number = self.varying(), rows.stop - rows.start
-        blocks = dask.compute(*(each.take(rows) for each in varying))
-        return self.filled(
-            [block.reshape(number, *each.inner) for block, each in zip(blocks, varying, strict=True)], (number,)
-        )
+        fetched = dask.compute(*(each.take(rows) for each in varying))
+        blocks = [block.reshape(number, *each.inner) for block, each in zip(fetched, varying, strict=True)]
+        return self.filled(blocks, (number,))
 
     def slabs(self, copied: int = 0) -> Iterator[slice]:
         """Stretches of rows, short enough that what is copied stays small: the caller's values for a row, and these."""
@@ -221,11 +216,8 @@ class BatchData:
 
     def row_bounds(self, rows: Selection) -> np.ndarray:
         number = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        if self.shared_bounds is not None:
-            bounds = self.shared_bounds
-            repeated = np.ndarray(
-                (number, *bounds.shape), float, bounds, 0, (0, *bounds.strides)
-            )  # a quick `broadcast_to`
+        if (bounds := self.shared_bounds) is not None:  # by a quick `broadcast_to`
+            repeated = np.ndarray((number, *bounds.shape), float, bounds, 0, (0, *bounds.strides))
             repeated.setflags(write=False)
             return repeated
         row_bounds = np.empty((number, 3, len(self.names)))

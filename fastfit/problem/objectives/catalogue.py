@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...records import layouts as codes
@@ -10,7 +11,7 @@ from ..measurements import Data
 from .errors_in_x import ErrorsInX, RobustErrorsInX
 from .poisson import Poisson
 from .robust_losses import Robust
-from .squares import Squares
+from .squares import Measure, Squares
 
 
 class Loss(NamedTuple):
@@ -36,3 +37,10 @@ _WITH_ERRORS_IN_X = {Squares: ErrorsInX(), Robust: RobustErrorsInX()}
 def objective_of(settings: Settings, data: Data | None = None) -> Squares:
     objective = _BY_CODE[settings.loss]
     return objective if data is None or data.sigma_x is None else _WITH_ERRORS_IN_X.get(type(objective), objective)
+
+
+def measure_for(objectives: Iterable[Squares], data: Data) -> Measure:
+    """What fits under these objectives can all be judged by: the measure that they share, a robust one, or squares."""
+    objectives, weighted = list(objectives), data.errors() is not None
+    measures = {each.measure(weighted) for each in [each for each in objectives if each.robust] or objectives}
+    return measures.pop() if len(measures) == 1 else Squares().measure(weighted)

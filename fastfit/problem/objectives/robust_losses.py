@@ -41,3 +41,11 @@ class Robust(Squares):
     def measure(self, weighted: bool) -> Measure:
         """Outliers would swamp the squares."""
         return SCALED_DISTANCE if weighted else DISTANCE
+
+    def pool(self, settings: Settings, residuals: np.ndarray, dof: float, scale: float) -> np.ndarray:
+        """With both signs, their centre is zero under any loss."""
+        if settings.loss == ABSOLUTE:  # the curve passes through as many points as it has parameters
+            residuals = np.sort(abs(residuals))[-int(dof) :]
+        else:
+            residuals = residuals * math.sqrt(len(residuals) / dof)
+        return np.concatenate([residuals, -residuals])

@@ -109,6 +109,11 @@ class Squares:
         """Measurements of these true values, from noise of unit size. Opposite noise gives opposite errors."""
         return np.asarray(truth + errors * noise)
 
+    def pool(self, settings: Settings, residuals: np.ndarray, dof: float, scale: float) -> np.ndarray:
+        """Residuals to resample, corrected for what the fit has taken out of them."""
+        centred = residuals - residuals.mean()
+        return centred * (scale / (centred.std() or 1))
+
     def draw(self, truth: np.ndarray, rows: int, random: np.random.Generator, errors: Callable[[], Any]) -> np.ndarray:
         """That many sets of measurements. ``errors()`` resamples those of the fit, where no law gives them."""
         return np.asarray(truth + errors())

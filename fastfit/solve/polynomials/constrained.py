@@ -65,7 +65,8 @@ class ConstrainedFit:
             self._level, self.used = sums.cost, sums.used
         return self._squares
 
-    def _held_at(self, settings: Settings, series: np.ndarray) -> Solution:
+    def _held_at(self, settings: Settings, point: np.ndarray) -> Solution:
+        series = (self.basis.to_series @ point).astype(float)
         return self.source.solve(settings._replace(ridge=0.0, lasso=0.0), held_at(series))
 
     def _minimum(self, settings: Settings, constraints: Constraints) -> tuple[Face | None, Solution]:
@@ -73,10 +74,10 @@ class ConstrainedFit:
         face = constraints.least_squares(squares)
         start = constraints.start if face is None else face.point
         if settings.loss == SQUARED:
-            solution = self._held_at(settings, (to_series @ start).astype(float))
+            solution = self._held_at(settings, start)
             solution.outcome.cost += constraints.penalty(start)
             return face, solution
-        if not settings.robust and self._held_at(settings, (to_series @ start).astype(float)).outcome.status:
+        if not settings.robust and self._held_at(settings, start).outcome.status:
             start = constraints.start  # least squares gave a negative mean
         solutions = []
 
@@ -123,35 +124,27 @@ class ConstrainedFit:
             try:
                 face, solution = self._minimum(settings, constraints)
             except _Unusable:  # the solver names the cause
-                face, solution = None, self._held_at(settings, (self.basis.to_series @ constraints.start).astype(float))
+                face, solution = None, self._held_at(settings, constraints.start)
             outcome, point = solution.outcome, constraints.start if face is None else face.point
             if outcome.status == CONVERGED and face is None:
                 outcome.status = STALLED
-            if (
-                outcome.used < np.sum(bounds[LOWER] < bounds[UPPER])
-                and outcome.status == CONVERGED
-                and not settings.ridge + settings.lasso
-            ):
+            free = bounds[LOWER] < bounds[UPPER]
+            if outcome.status == CONVERGED and outcome.used < free.sum() and not settings.ridge + settings.lasso:
                 outcome.status = TOO_FEW_POINTS
             solution.params[:], solution.flag[:], solution.inverse[:] = self.basis.to_series @ point, 0, np.nan
             fit = Solutions(solution, copy.copy(solution))
             fit.powers.params[:] = point
-            fit.powers.flag[:] = AT_BOUND * (
-                (bounds[LOWER] < bounds[UPPER]) & (fit.powers.params == bounds[LOWER:]).any(axis=0)
-            )
+            fit.powers.flag[:] = AT_BOUND * (free & (fit.powers.params == bounds[LOWER:]).any(axis=0))
             if face is not None and outcome.status == CONVERGED and settings.with_errors:
                 self._write_errors(settings, constraints, face, fit)
         fit.powers.outcome.dof, fit.powers.outcome.variance = outcome.dof, outcome.variance
         for each, inflation in zip(fit, (1.0, self.basis.inflation), strict=True):
-            each.outcome.flags, each.outcome.inflation, each.outcome.rounding = (
-                np.bitwise_or.reduce(each.flag),
-                inflation,
-                0.0,
-            )
+            each.outcome.flags = np.bitwise_or.reduce(each.flag)
+            each.outcome.inflation, each.outcome.rounding = inflation, 0.0
         return fit
 
-    def solve_rows(self, settings: Settings, row_bounds: np.ndarray) -> np.ndarray:
-        """The outcome from each start, in the model's own coefficients."""
+    def solve_rows(self, settings: Settings, row_bounds: np.ndarray, linear: bool = True) -> np.ndarray:
+        """As a `Source` does, in the model's own coefficients."""
         return np.concatenate([self.solve(settings, bounds).powers.as_row() for bounds in row_bounds])
 
     def corner(self, settings: Settings, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:

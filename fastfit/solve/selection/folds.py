@@ -31,13 +31,10 @@ class Folds(NamedTuple):
         return len(self.sizes)
 
 
-def check_in_memory(problem: Problem) -> None:
-    if not problem.source.is_local:
-        raise TypeError("validation, and a penalty chosen by 'cv', need the data on this machine; call .compute()")
-
-
 def _omitted(problem: Problem) -> tuple[np.ndarray | None, int]:
     """The points that the fit leaves out, if any, and the number of the others."""
+    if not problem.is_at_hand:
+        raise TypeError("validation, and a penalty chosen by 'cv', need the data on this machine; call .compute()")
     masks = [problem.source.columns[MASK]]
     if problem.settings.omit_nan:
         masks += [np.isnan(problem.data.y), missing_points(problem.data)]
@@ -85,19 +82,14 @@ def shuffled_folds(problem: Problem, number: int, fewer_allowed: bool = False) -
     return Folds(labels, sizes, omitted, used, f"{number}-fold cross-validation")
 
 
-def _single_points(problem: Problem) -> Folds:
-    omitted, used = _omitted(problem)
-    return Folds(_placed(np.arange(used), omitted, used), np.ones(used, int), omitted, used, "leave-one-out validation")
-
-
 def _labelled(problem: Problem, folds: Any) -> Folds:
+    omitted, used = _omitted(problem)
     folds = without_unit(folds, "folds")  # which brings out any mask
     given, shape = np.asarray(folds), problem.data.shape
     if given.ndim == 0:
         raise TypeError(f"folds must be a whole number, 'loo', or one label for each point, not {folds!r}")
     if np.squeeze(given).shape not in ((math.prod(shape),), tuple(size for size in shape if size != 1)):
         raise ValueError(f"folds has shape {given.shape} but y has shape {shape}; give one label for each point")
-    omitted, used = _omitted(problem)
     kept = slice(None) if omitted is None else ~omitted
     given = given.reshape(-1)[kept]
     if np.ma.isMaskedArray(folds) and np.ma.is_masked(folds.reshape(-1)[kept]):
@@ -121,10 +113,11 @@ def _labelled(problem: Problem, folds: Any) -> Folds:
 
 def read_folds(problem: Problem, folds: Any) -> Folds:
     """The folds that the argument of that name asks for."""
-    check_in_memory(problem)
     if isinstance(folds, str):
         one_of(folds, "folds as text", ["loo"])
-        return _single_points(problem)
+        omitted, used = _omitted(problem)
+        labels = _placed(np.arange(used), omitted, used)
+        return Folds(labels, np.ones(used, int), omitted, used, "leave-one-out validation")
     if isinstance(folds, Integral):
         return shuffled_folds(problem, whole(folds, "folds", 2))
     return _labelled(problem, folds)
@@ -132,7 +125,6 @@ def read_folds(problem: Problem, folds: Any) -> Folds:
 
 def read_test_size(problem: Problem, test_size: Any) -> Folds:
     """One fold, of a share or a number of the points."""
-    check_in_memory(problem)
     omitted, used = _omitted(problem)
     if isinstance(test_size, Integral):
         size = whole(test_size, "test_size")

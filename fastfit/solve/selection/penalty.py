@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ...problem.definition import Problem
-from ...records.layouts import GRADIENT, LOWER, UPPER, Sums
+from ...problem.objectives.catalogue import measure_for
+from ...records.layouts import GRADIENT, Sums
 from ...records.status import CONVERGED, INVALID_DATA, STALLED
 from ..fits import Fit
-from ..linear import as_series, constrained_fit, has_better_basis, solve_plainly
+from ..linear import as_series, has_better_basis, solve_plainly
 from ..search.starts import fit_by_search
-from .folds import check_in_memory, shuffled_folds
-from .measures import measure_for
-from .refits import Refits, SeriesRefits, refits_of
+from .folds import shuffled_folds
+from .refits import Refits, Scales, refits_of
 
 FOLDS = 5
 STEP = 10**0.5  # between the strengths of a path
 REFINEMENTS = 3  # halvings of that step around the best of them
-LARGEST_SCALE = 1e100  # of high powers of a huge x, so that the strengths are floats
 TOKEN = 1e-200  # a strength that changes nothing, but lets there be more parameters than points
 
 
@@ -29,47 +27,6 @@ def _settled(problem: Problem) -> Problem:
     plain = problem.with_settings(ridge=problem.settings.ridge or TOKEN)
     fit = fit_by_search(plain) if plain.missing else solve_plainly(plain)
     return problem.started_at(fit.solution.params) if fit.outcome.status == CONVERGED else problem
-
-
-class Scales(NamedTuple):
-    """Of the penalised parameters, once the others have made up for them."""
-
-    largest: float  # singular value of their Jacobian
-    smallest: float
-    pull: float  # the largest slope of χ² where they are zero
-    noise: float
-
-
-def _scales_of_series(refits: SeriesRefits) -> Scales:
-    """Floats would lose the smallest singular value beside the largest."""
-    fit, bounds = constrained_fit(refits.problem), refits.bounds
-    triangle, inverse, pull, chi2 = fit.corner(refits.problem.settings, bounds)
-    dof = fit.used - np.sum(bounds[LOWER] < bounds[UPPER])
-    largest, weakest, slope = (min(float(abs(each).sum()), LARGEST_SCALE) for each in (triangle, inverse, 2 * pull))
-    return Scales(largest, 1 / weakest, slope or largest, math.sqrt(chi2 / dof) if dof > 0 else math.inf)
-
-
-def _scales(refits: Refits) -> Scales | None:
-    """From the model linearised at the start. None if the parameters have no effect there."""
-    if isinstance(refits, SeriesRefits):
-        return _scales_of_series(refits)
-    problem, rows, used = refits.problem, refits.rows(), refits.folds.used
-    penalized = problem.free & np.array(problem.settings.penalized)
-    slopes, others = rows[:, :-1][:, penalized], rows[:, :-1][:, problem.free & ~penalized]
-    # The triangle's lower corner is what the parameters without a penalty cannot make up for.
-    system = np.column_stack([others, slopes, rows[:, -1] + slopes @ refits.center[penalized]])
-    skipped = others.shape[1]
-    corner = np.asarray(np.linalg.qr(system, mode="r"))[skipped:, skipped:]
-    if not np.isfinite(corner).all() or not corner[:, :-1].any():
-        return None
-    pivots = abs(corner[:, :-1].diagonal())
-    rank = min(int(np.sum(pivots > 1e-13 * np.linalg.norm(slopes, axis=0)[: len(pivots)])), used - skipped)
-    singular = np.linalg.svd(corner[:, :-1], compute_uv=False)[: max(rank, 1)]
-    largest, smallest = singular[0], max(singular[-1], 1e-30 * singular[0])
-    pull = 2 * abs(corner[:, -1] @ corner[:, :-1]).max() or largest
-    dof = used - skipped - rank
-    noise = np.linalg.norm(corner[rank:, -1]) / math.sqrt(dof) if dof > 0 else math.inf
-    return Scales(largest, smallest, pull, noise)
 
 
 def _ranges(problem: Problem, scales: Scales, mean: float) -> dict[str, tuple[float, float]]:
@@ -145,7 +102,7 @@ def _try_strengths(problem: Problem) -> Problem | Fit:
     if sums.invalid or not sums.used or not np.isfinite(words).all():
         return problem  # the fit itself will say what is wrong
     refits = refits_of(problem, shuffled_folds(problem, FOLDS, fewer_allowed=True), problem.start)
-    if (scales := _scales(refits)) is None:
+    if (scales := refits.scales()) is None:
         return problem
     trials, ranges = _Trials(refits), _ranges(problem, scales, sums.mean)
     for name in names:
@@ -158,7 +115,6 @@ def _try_strengths(problem: Problem) -> Problem | Fit:
 
 def choose_penalties(problem: Problem) -> Problem | Fit:
     """With the strengths of the lowest cross-validated error in place of each ``"cv"``; or else a failed fit."""
-    check_in_memory(problem)
     names = problem.options.validated
     if not (problem.free & np.array(problem.settings.penalized)).any():
         raise ValueError(f"{names[0]}='cv' has no free parameter to act on; name some in penalize")

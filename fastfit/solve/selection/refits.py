@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backends.local import MANY_POINTS, CompiledSource
 from ...problem.definition import Problem
 from ...problem.objectives.squares import CHI2, SQUARES, Measure
-from ...records.layouts import SIGMA, SQUARED, START
+from ...records.layouts import LOWER, SIGMA, SQUARED, START, UPPER
 from ...records.settings import Settings
 from ..linear import bounds_of_powers, constrained_fit
 from .folds import Folds
 from .reduction import Batch, reduce_folds, triangle_of
 
 BATCH_POINTS = 1 << 18  # folds times points that are handled at once
+LARGEST_SCALE = 1e100  # of high powers of a huge x, so that the strengths are floats
+
+
+class Scales(NamedTuple):
+    """Of the penalised parameters, once the others have made up for them."""
+
+    largest: float  # singular value of their Jacobian
+    smallest: float
+    pull: float  # the largest slope of χ² where they are zero
+    noise: float
 
 
 def _split_sums(losses: np.ndarray, held_out: np.ndarray) -> np.ndarray:
@@ -41,6 +52,26 @@ class Refits:
         """A few rows that stand for the weighted Jacobian and residuals of all the points, at the center."""
         tables = self.problem.source.tables(self.problem.settings, self.center, True)
         return np.concatenate([triangle_of(table[: len(self.center) + 1].T) for table in tables])
+
+    def scales(self) -> Scales | None:
+        """From the model linearised at the start. None if the parameters have no effect there."""
+        problem, rows, used = self.problem, self.rows(), self.folds.used
+        penalized = problem.free & np.array(problem.settings.penalized)
+        slopes, others = rows[:, :-1][:, penalized], rows[:, :-1][:, problem.free & ~penalized]
+        # The triangle's lower corner is what the parameters without a penalty cannot make up for.
+        system = np.column_stack([others, slopes, rows[:, -1] + slopes @ self.center[penalized]])
+        skipped = others.shape[1]
+        corner = np.asarray(np.linalg.qr(system, mode="r"))[skipped:, skipped:]
+        if not np.isfinite(corner).all() or not corner[:, :-1].any():
+            return None
+        pivots = abs(corner[:, :-1].diagonal())
+        rank = min(int(np.sum(pivots > 1e-13 * np.linalg.norm(slopes, axis=0)[: len(pivots)])), used - skipped)
+        singular = np.linalg.svd(corner[:, :-1], compute_uv=False)[: max(rank, 1)]
+        largest, smallest = singular[0], max(singular[-1], 1e-30 * singular[0])
+        pull = 2 * abs(corner[:, -1] @ corner[:, :-1]).max() or largest
+        dof = used - skipped - rank
+        noise = np.linalg.norm(corner[rank:, -1]) / math.sqrt(dof) if dof > 0 else math.inf
+        return Scales(largest, smallest, pull, noise)
 
     def prepare_for_many(self) -> None:
         """Do whatever makes repeated solves quicker."""
@@ -77,12 +108,9 @@ class ReducedRefits(Refits):
 
     @cached_property
     def unweighted(self) -> list[Batch]:
-        columns = list(self.source.columns)
-        if columns[SIGMA] is None:
+        if self.source.columns[SIGMA] is None:
             return self.weighted
-        columns[SIGMA] = None
-        source = self.source.with_columns(columns, self.source.points)
-        return reduce_folds(source, self.problem.settings, self.center, self.folds)
+        return reduce_folds(self.source.with_column(SIGMA, None), self.problem.settings, self.center, self.folds)
 
     def rows(self) -> np.ndarray:
         return self.weighted[0].columns.T
@@ -111,11 +139,17 @@ class SeriesRefits(Refits):
 
     def __init__(self, problem: Problem, folds: Folds, center: np.ndarray, bounds: np.ndarray) -> None:
         super().__init__(problem, folds, center)
-        self.bounds, self.row_bounds = (
-            bounds,
-            np.repeat(bounds[None], folds.number, axis=0),
-        )  # each starts at its fold's last fit
+        self.bounds = bounds
+        self.row_bounds = np.repeat(bounds[None], folds.number, axis=0)  # each starts at its fold's last fit
         self.fits: list[Any] = []
+
+    def scales(self) -> Scales:
+        """Floats would lose the smallest singular value beside the largest."""
+        fit, bounds = constrained_fit(self.problem), self.bounds
+        triangle, inverse, pull, chi2 = fit.corner(self.problem.settings, bounds)
+        dof = fit.used - np.sum(bounds[LOWER] < bounds[UPPER])
+        largest, weakest, slope = (min(float(abs(each).sum()), LARGEST_SCALE) for each in (triangle, inverse, 2 * pull))
+        return Scales(largest, 1 / weakest, slope or largest, math.sqrt(chi2 / dof) if dof > 0 else math.inf)
 
     def _each_fit(self) -> Iterator[Any]:
         return (constrained_fit(self.problem, mask=masks[0]) for _, masks in self._masks(1))
@@ -135,6 +169,6 @@ def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
     if (bounds := bounds_of_powers(problem)) is not None:
         return SeriesRefits(problem, folds, center, bounds)
-    if problem.linear and problem.objective.quadratic and problem.source.pointwise:
+    if problem.is_direct and problem.source.pointwise:
         return ReducedRefits(problem, folds, center, problem.source.in_memory())
     return Refits(problem, folds, center)

@@ -8,18 +8,15 @@ after Golub and Pereyra (1973). The cost is linear in the rows.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ...backends.batch_problem import BatchProblem
-from ...evaluate.source import CHUNK, DerivedSource
-from ...kernels.entries import address
-from ...problem.batch.batch_data import SLAB_VALUES
+from ...evaluate.source import DerivedSource
 from ...problem.objectives.catalogue import objective_of
 from ...records.layouts import AT_BOUND, GRAM, LOWER, QR, START, UPPER, Request, Sums
 from ...records.settings import Settings
-from ...records.solution import Solution, held_at, outcome_dtype, sums_words, symmetric, systems_of
+from ...records.solution import Solution, outcome_dtype, sums_words, symmetric, systems_of
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, SKIPPED, STALLED
 from ..single_row import unfitted
 from ..verdict import BEGAN
@@ -41,53 +38,30 @@ class Profile(DerivedSource):
         self.near = False  # whether the start is so near the end that its terms have their final sizes
         self.slope_error = 1e-8 if problem.template and problem.template.reason else 5e-14
 
-    def _solve_rows(self, settings: Settings, row_bounds: np.ndarray, systems: np.ndarray | None = None) -> np.ndarray:
-        problem, count = self.problem, row_bounds.shape[2]
-        outcomes = np.empty(len(row_bounds), outcome_dtype(count))
-        for rows in problem.slabs():
-            if problem.together:
-                extras: Any = {"skip": 1.0 - self.used[rows], "systems": None if systems is None else systems[rows]}
-                problem.source(rows).solve_rows(
-                    settings, row_bounds[rows], outcomes=outcomes[rows], batch=len(row_bounds), **extras
-                )
-                continue
-            unfitted(outcomes[rows], SKIPPED)
-            for row in (rows.start + np.flatnonzero(self.used[rows])).tolist():
-                source = problem.row(row, valid=True).source
-                if systems is None:
-                    outcomes[row : row + 1] = source.solve(settings, row_bounds[row]).as_row()
-                else:
-                    request = Request(GRAM, settings.loss, weigh=1)
-                    source.reduce(settings, request, row_bounds[row, START].copy(), address(systems[row]), math.inf)
-        return outcomes
+    def _solve_rows(self, rows: np.ndarray, row_bounds: np.ndarray, params: np.ndarray, batch: int = 0) -> np.ndarray:
+        """The outcomes of these rows, with the common parameters held. It takes their bounds over."""
+        row_bounds[:, :, self.common] = params
+        settings, sources = self.problem.options.settings, self.problem.sources(rows)
+        parts = [source.solve_each(settings, row_bounds[part], False, batch=batch) for part, source in sources]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def refit(self, params: np.ndarray) -> np.ndarray:
         """Every row's outcome with the common parameters held, from the best of its fits so far."""
-        row_bounds = self.row_bounds.copy()
-        row_bounds[:, :, self.common] = params
-        outcomes = self._solve_rows(self.problem.options.settings, row_bounds)
+        used, outcomes = np.flatnonzero(self.used), np.empty(len(self.used), outcome_dtype(self.row_bounds.shape[2]))
+        unfitted(outcomes, SKIPPED)
+        if len(used):
+            outcomes[used] = self._solve_rows(used, self.row_bounds[used], params, len(used) * self.problem.together)
         if (outside := outcomes["status"] == NOT_FINITE).any():
             self.restart(outcomes, params, outside)
         return outcomes
 
     def restart(self, outcomes: np.ndarray, params: np.ndarray, wanted: np.ndarray) -> bool:
         """Let these rows try other starts, with the common parameters held. Returns whether any has gained."""
-        problem, settings = self.problem, self.problem.options.settings
 
         def solve(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
             row_bounds = self.row_bounds[rows]
             row_bounds[:, START] = np.clip(starts, row_bounds[:, LOWER], row_bounds[:, UPPER])
-            row_bounds[:, :, self.common] = params
-            if problem.together:
-                step = SLAB_VALUES // problem.layout.points + 1
-                parts = [slice(first, first + step) for first in range(0, len(rows), step)]
-                return np.concatenate(
-                    [problem.source(rows[part]).solve_rows(settings, row_bounds[part]) for part in parts]
-                )
-            sources = (problem.row(row, valid=True).source for row in rows.tolist())
-            return np.concatenate(
-                [each.solve_rows(settings, bounds[None]) for each, bounds in zip(sources, row_bounds, strict=True)]
-            )
+            return self._solve_rows(rows, row_bounds, params)
 
         return restart(solve, outcomes, self.given, wanted)
 
@@ -98,9 +72,8 @@ class Profile(DerivedSource):
         Rows that settled there would block every step, so the start is moved off it.
         """
         start = bounds[START].copy()
-        bounds[START] = np.clip(
-            start * (1 + np.where(start * (1 + NUDGE) > bounds[UPPER], -NUDGE, NUDGE)), bounds[LOWER], bounds[UPPER]
-        )
+        nudge = np.where(start * (1 + NUDGE) > bounds[UPPER], -NUDGE, NUDGE)
+        bounds[START] = np.clip(start * (1 + nudge), bounds[LOWER], bounds[UPPER])
         outcomes = self.refit(bounds[START])
         if (outside := np.count_nonzero(outcomes["status"] == NOT_FINITE)) > 0:
             unmoved = self.refit(start)
@@ -113,18 +86,13 @@ class Profile(DerivedSource):
         """Make these fits the starts of the next."""
         self.row_bounds[self.used, START] = outcomes["params"][self.used]
 
-    def _triangles(self, rows: np.ndarray, params: np.ndarray) -> np.ndarray:
-        """L with L Lᵀ = JᵀJ for each of these rows, by QR."""
-        problem, count, settings = self.problem, params.shape[1], self.problem.options.settings
-        words, request = np.zeros((len(rows), sums_words(count))), Request(QR, settings.loss, weigh=1)
-        if problem.together:
-            for first in range(0, len(rows), step := CHUNK // problem.layout.points + 1):
-                part = slice(first, first + step)
-                problem.source(rows[part]).reduce_rows(settings, request, params[rows[part]], words[part])
-        else:
-            for row, sums in zip(rows.tolist(), words, strict=True):
-                problem.row(row, valid=True).source.reduce(settings, request, params[row], address(sums), math.inf)
-        return np.tril(systems_of(words, count)[:, :-1, :-1])
+    def _systems(self, kind: int, rows: np.ndarray, params: np.ndarray) -> np.ndarray:
+        """The lower triangles of these rows' sums, each at its own parameters."""
+        settings, params = self.problem.options.settings, params[rows]
+        words = np.zeros((len(rows), sums_words(params.shape[1])))
+        for part, source in self.problem.sources(rows):
+            source.reduce_rows(settings, Request(kind, settings.loss, weigh=1), params[part], words[part])
+        return systems_of(words, params.shape[1])
 
     def _is_pressed(self, systems: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Which parameters have a slope left at their row's minimum, and so cannot follow the common ones.
@@ -138,30 +106,21 @@ class Profile(DerivedSource):
 
     def eliminate(self, outcomes: np.ndarray, holding: bool, as_triangle: bool = False) -> Elimination:
         """Solve out each row's own parameters; if ``holding``, only those that are free to move."""
-        count, used, params = self.row_bounds.shape[2], np.flatnonzero(self.used), outcomes["params"]
-        words = np.zeros((len(outcomes), sums_words(count)))
-        self._solve_rows(self.problem.options.settings._replace(max_iterations=0), held_at(params), words)
-        systems, own = (
-            symmetric(systems_of(words, count)[used]),
-            self.row_bounds[used, LOWER] < self.row_bounds[used, UPPER],
-        )
+        used, params = np.flatnonzero(self.used), outcomes["params"]
+        systems = symmetric(self._systems(GRAM, used, params))
+        own = self.row_bounds[used, LOWER] < self.row_bounds[used, UPPER]
         if holding:
             rows = outcomes[used]
             held = rows["flag"] & AT_BOUND != 0
-            if objective_of(
-                self.problem.options.settings
-            ).sets_errors:  # a mean at zero is kept there by its endless weight
+            if objective_of(self.problem.options.settings).sets_errors:  # a mean at zero is held by its endless weight
                 held &= (rows["params"][:, None] == self.row_bounds[used, LOWER:]).any(axis=1)
             own &= ~held & ~self._is_pressed(systems, rows)
         own[:, self.common] = False
-        return eliminate(
-            systems,
-            own,
-            self.common,
-            lambda chosen: self._triangles(used[chosen], params),
-            20 * self.slope_error,
-            as_triangle,
-        )
+
+        def triangles(chosen: np.ndarray) -> np.ndarray:
+            return np.tril(self._systems(QR, used[chosen], params)[:, :-1, :-1])
+
+        return eliminate(systems, own, self.common, triangles, 20 * self.slope_error, as_triangle)
 
     def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
         words = self.words_at(sums)

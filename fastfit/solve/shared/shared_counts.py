@@ -49,6 +49,5 @@ def profile_reach(profile: Profile, outcomes: np.ndarray, bounds: np.ndarray, di
         distance, ending = end.value
     if ending != CROSSED:
         return None
-    return Reach(
-        profile.refit(bounds[START] + side * distance * direction)[used], rise(0.5 * side * distance) > STRAIGHT
-    )
+    rows = profile.refit(bounds[START] + side * distance * direction)[used]
+    return Reach(rows, rise(0.5 * side * distance) > STRAIGHT)
