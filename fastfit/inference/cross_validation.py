@@ -119,6 +119,7 @@ class Scores:
 
         weighted = SQUARES if data.errors() is None else CHI2
         sums = {each: refits.sums(params, each) for each in {SQUARES, weighted, measure}}
+        estimate.settle()  # the folds have left a function that keeps state at their own solutions
         spreads, rounding = _spreads(data, folds)
         self.train_rmse, self.test_rmse = frozen(np.sqrt(sums[SQUARES] / sizes))
         self.train_r2, self.test_r2 = frozen(explained_share(sums[weighted], spreads))
