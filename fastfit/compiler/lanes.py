@@ -112,12 +112,7 @@ class Lanes:
 
     def each(self, name: str, *others: Lanes) -> Lanes:
         """Call a function of the C library on one lane after another."""
-        builder, result = self.builder, Variable(self)
-        with loop(builder, INTEGER(self.width)) as (lane, _):
-            operands = [builder.extract_element(item.value, lane) for item in (self, *others)]
-            value = call(builder, name, DOUBLE, operands)
-            result.set(self.wrap(builder.insert_element(result.get().value, value, lane)))
-        return result.get()
+        return lane_by_lane([self, *others], lambda *numbers: [call(self.builder, name, DOUBLE, numbers)])[0]
 
     def shuffle(self, lanes: Sequence[int], following: Lanes | None = None) -> Lanes:
         """The chosen lanes, counting on through those of ``following``."""
@@ -208,6 +203,32 @@ class Variable:
 
     def set(self, lanes: Lanes) -> None:
         self._builder.store(lanes.value, self._slot)
+
+
+def lane_by_lane(operands: Sequence[Lanes], function: Callable[..., list[Any]], count: int = 1) -> list[Lanes]:
+    """The ``count`` results of code that takes single numbers."""
+    first = operands[0]
+    builder, results = first.builder, [Variable(first) for _ in range(count)]
+    with loop(builder, INTEGER(first.width)) as (lane, _):
+        values = function(*(builder.extract_element(operand.value, lane) for operand in operands))
+        for result, value in zip(results, values, strict=True):
+            result.set(first.wrap(builder.insert_element(result.get().value, value, lane)))
+    return [result.get() for result in results]
+
+
+def iterate(step: Callable[..., tuple[Lanes, list[Lanes]]], start: Sequence[Lanes], most: int) -> list[Lanes]:
+    """Repeat ``going, values = step(*values)``. A lane keeps the values of the step at which it stops going."""
+    builder = start[0].builder
+    variables, active = [Variable(value) for value in start], Variable(start[0].like(1))
+    with loop(builder, INTEGER(most)) as (_, after):
+        before, moving = [variable.get() for variable in variables], active.get().differs(0)
+        going, values = step(*before)
+        for variable, old, new in zip(variables, before, values, strict=True):
+            variable.set(moving.select(new, old))
+        active.set((moving & going).select(1, 0))
+        with builder.if_then(builder.not_((moving & going).any())):
+            builder.branch(after)
+    return [variable.get() for variable in variables]
 
 
 def corrected(rare: Lanes, usual: Sequence[Lanes], correct: Callable[[], Sequence[Lanes]]) -> list[Lanes]:

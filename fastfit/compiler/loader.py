@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import struct
 from functools import cache
 
@@ -13,6 +14,8 @@ from .machine import new_target, parse
 
 ELF_SYMBOLS, MACH_O_SYMBOLS = 2, 2  # the type of the section, and of the load command, that lists them
 MACH_O_UNDEFINED = 1  # the type of a symbol that is external and in no section
+SCIPY_PREFIX = "cython_special."  # of the names by which object code calls SciPy's special functions
+ON_DOUBLES = re.compile(rb"(double|void) \((double( \*)?, )+(double \*|int __pyx_skip_dispatch)\)")
 
 
 def _name_at(code: bytes, start: int) -> str:
@@ -42,10 +45,25 @@ def imports_of(code: bytes) -> list[str]:
     return _imports_of_elf(code) if code.startswith(b"\x7fELF") else _imports_of_mach_o(code)
 
 
+def _address_in_scipy(name: str) -> int:
+    """Cython exports a version for each type of operand, whose numbers change between releases of SciPy."""
+    from scipy.special import cython_special
+
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer_type = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    for exported, capsule in cython_special.__pyx_capi__.items():
+        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", exported) and ON_DOUBLES.fullmatch(signature_of(capsule)):
+            return int(pointer_type(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature_of(capsule)))
+    raise OSError(f"fastfit's compiled code calls {name}, which this SciPy's cython_special does not have")
+
+
 @cache
 def _resolve(name: str) -> None:
     """Raise unless the loader will find a function. It would abort the process, or leave a call to address 0."""
     if llvm.address_of_symbol(name):
+        return
+    if name.startswith(SCIPY_PREFIX):
+        llvm.add_symbol(name, _address_in_scipy(name.removeprefix(SCIPY_PREFIX)))
         return
     # Windows exports what is not in standard C, such as j0, with an underscore.
     function = getattr(ctypes.CDLL("ucrtbase"), f"_{name}", None) if os.name == "nt" else None

@@ -8,7 +8,7 @@ from typing import Any
 from ..graph.nodes import THRESHOLDS, Node, ancestors
 from ..graph.operations import OPERATIONS
 from ..records.layouts import INPUTS, OBSERVED, Block
-from . import special_math, vector_math
+from .emission import emit
 from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
@@ -92,13 +92,7 @@ class BlockRoutine(Routine):
             if node.operation in ("add", "subtract"):  # which costs no more than the sum alone
                 return operands[0].fma(nudge, operands[1] if node.operation == "add" else -operands[1])
             operands[0] *= nudge
-        compute = OPERATIONS[node.operation].compute
-        if not isinstance(compute, str):
-            return compute(*operands)
-        for module in (vector_math, special_math):
-            if hasattr(module, compute):
-                return getattr(module, compute)(*operands)
-        return operands[0].each(compute, *operands[1:])
+        return emit(node.operation, operands)
 
     def column(self, column: int, point: Any) -> Lanes:
         address = self._addresses[column] if column in self._addresses else self.integer(self._sources, column)

@@ -6,13 +6,15 @@ import math
 from functools import partial
 
 from . import coefficients
-from .lanes import Lanes, corrected
-from .vector_math import clamp, cos, exact_product, exp, log, polynomial, rint, sin
+from .lanes import Lanes, corrected, iterate
+from .vector_math import atan2, clamp, cos, exact_product, exp, hypot, log, log1p, polynomial, rint, sin, sqrt
 
 Pair = tuple[Lanes, Lanes]  # a complex number
 POLE = 5.25  # of the rational approximation to the Faddeeva function, at -i times this
 FAR = 1e300  # stands for infinity, at which that function is zero
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+STIRLING_FROM = 10  # the real part from which the series with those numbers has every digit
+MOST_SHIFTS = 100_000  # by which an argument is brought there
 
 
 def _erfcx_of_size(x: Lanes) -> Lanes:
@@ -38,6 +40,14 @@ def erfc(x: Lanes) -> Lanes:
 def erf(x: Lanes) -> Lanes:
     far = (1 - erfc(abs(x))).intrinsic("copysign", x)
     return (abs(x) < 1).select(x.fma(polynomial(x * x, coefficients.ERF), x), far)
+
+
+def log_ndtr(x: Lanes) -> Lanes:
+    """The logarithm of the normal distribution function, whose lower tail does not underflow."""
+    scaled = 0.5 * _erfcx_of_size(x * math.sqrt(0.5))
+    size = clamp(x, -40, 40)
+    upper = log1p(-scaled * exp(*exact_product(size * -0.5, size)))
+    return (x < 0).select((x * -0.5).fma(x, log(scaled)), upper)
 
 
 def _times(z: Pair, w: Pair) -> Pair:
@@ -114,3 +124,61 @@ def digamma(x: Lanes) -> Lanes:
     inverse = 1 / (start + 10)
     series = polynomial(inverse * inverse, [number / (2 * k + 2) for k, number in enumerate(BERNOULLI)])
     return total + log(start + 10) - inverse * inverse.fma(series, 0.5)
+
+
+def trigamma(x: Lanes) -> Lanes:
+    """In the same way."""
+    reflected = x < 0.5
+    start, pole = reflected.select(1 - x, x), math.pi / sin((x - rint(x)) * math.pi)
+    inverse = 1 / (start + 10)
+    total = inverse * inverse.fma(inverse.fma(polynomial(inverse * inverse, BERNOULLI), 0.5), 1)
+    for step in range(10):
+        total = total + 1 / ((start + step) * (start + step))
+    return reflected.select(pole * pole - total, total)
+
+
+def _log_and_inverse(x: Lanes, y: Lanes) -> list[Lanes]:
+    size = hypot(x, y)
+    return [log(size), atan2(y, x), x / size / size, -y / size / size]
+
+
+def _complex_log_gamma(part: int, x: Lanes, y: Lanes) -> Lanes:
+    """The real or imaginary part of log Γ(z), or else of ψ(z), by the recurrence and Stirling's series."""
+
+    def shift(real: Lanes, *sums: Lanes) -> tuple[Lanes, list[Lanes]]:
+        terms = zip(sums, _log_and_inverse(real, y), strict=True)
+        return real + 1 < STIRLING_FROM, [real + 1, *(total - term for total, term in terms)]
+
+    if (key := ("log_gamma", y)) not in x.derived:
+        real, *sums = iterate(shift, [x, *[x.like(0)] * 4], MOST_SHIFTS)
+        size, angle, u, v = _log_and_inverse((real < STIRLING_FROM).select(math.nan, real), y)
+        square, orders = _times((u, v), (u, v)), list(enumerate(BERNOULLI, 1))
+        series = _times((u, v), _at_complex_point(tuple(each / (2 * k * (2 * k - 1)) for k, each in orders), square))
+        slope = _times(square, _at_complex_point(tuple(each / (2 * k) for k, each in orders), square))
+        main = _times((real - 0.5, y), (size, angle))
+        values = [main[0] - real + 0.5 * math.log(2 * math.pi) + series[0], main[1] - y + series[1]]
+        values += [size - 0.5 * u - slope[0], angle - 0.5 * v - slope[1]]
+        x.derived[key] = [value + total for value, total in zip(values, sums, strict=True)]
+    return x.derived[key][part]
+
+
+loggamma_real, loggamma_imag, psi_real, psi_imag = (partial(_complex_log_gamma, part) for part in range(4))
+
+
+def lambert_w(x: Lanes, branch: Lanes) -> Lanes:
+    """On the branch 0 or -1, and NaN where it is not real. By the iteration of Fritsch, Shafer and Crowley (1973).
+
+    `cython_special` does not have it.
+    """
+    upper = branch.equals(0)
+    p = sqrt(2 * x.fma(math.e, 1)) * upper.select(1, -1)
+    first = upper.select(log1p(x), log(-x))
+    second = log(upper.select(1 + first, -first))
+    far = upper.select(first * (1 - second / (2 + first)), first - second + second / first)
+    w = (x < -0.25).select(polynomial(p, (-1, 1, -1 / 3, 11 / 72)), far)
+    for _ in range(3):
+        z = log(x / w) - w
+        q = 2 * (1 + w) * (1 + w + z * (2 / 3))
+        change = z / (1 + w) * (q - z) / (q - 2 * z)
+        w = ((abs(change) < 1) & (abs(p) > 1e-4)).select(w.fma(change, w), w)  # by the branch point the series is best
+    return (abs(first).equals(math.inf) & (x >= 0)).select(first, w)

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .nodes import EXACT_FORMS, Node
+from .special_slopes import OUTPUTS, SLOPES
 
 TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 EVEN, ODD = 1, -1
+BY_SCIPY = "cython_special"  # computes the function of the operation's own name
 
 
 class Operation(NamedTuple):
@@ -83,6 +85,7 @@ OPERATIONS: dict[str, Operation] = {
     "erf": Operation("erf", lambda f, a: ((TWO_OVER_ROOT_PI, _bell(a)),), 8, ODD),
     "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),), 7),
     "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,), 6),
+    "log_ndtr": Operation("log_ndtr", lambda f, a: (math.sqrt(2 / math.pi) / (a * -math.sqrt(0.5)).then("erfcx"),), 20),
     "j0": Operation("bessel_j0", lambda f, a: ((-1, a.then("j1")),), 200, EVEN),
     "j1": Operation("bessel_j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200, ODD),
     "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),), 150),
@@ -93,6 +96,16 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "wofz_imag": Operation(
         "wofz_imag", lambda f, a, b: (a.then("wofz_slope_imag", b), a.then("wofz_slope_real", b)), 16
+    ),
+    "loggamma_real": Operation("loggamma_real", lambda f, a, b: (a.then("psi_real", b), -a.then("psi_imag", b)), 90),
+    "loggamma_imag": Operation("loggamma_imag", lambda f, a, b: (a.then("psi_imag", b), a.then("psi_real", b)), 90),
+    "lambertw_real": Operation(
+        "lambert_w", lambda f, a, branch: (a.then("equal", 0).then("where", 1, f / (a * (1 + f))), None), 25
+    ),
+    **{name: Operation(BY_SCIPY, slopes, 200) for name, slopes in SLOPES.items()},
+    "copysign": Operation(
+        lambda a, b: a.intrinsic("copysign", b),
+        lambda f, a, b: (a.then("less", 0).then("where", -1, 1) * f.graph.apply("copysign", 1, b), None),
     ),
     # At a kink the derivative is that of one side: zero would strand a parameter that starts there.
     "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),), parity=EVEN),
@@ -119,6 +132,11 @@ OPERATIONS: dict[str, Operation] = {
     "log_gamma_slope": Operation("digamma", None),
     "wofz_slope_real": Operation("wofz_slope_real", None),
     "wofz_slope_imag": Operation("wofz_slope_imag", None),
+    **{
+        name: Operation(name, None)
+        for name in ("trigamma", "psi_real", "psi_imag", "gamma_fraction_slope", "beta_fraction_slope")
+    },
+    "bessel_k_log_slope": Operation("bessel_k_log_slope", None),
     "finite_part": Operation(lambda a: (abs(a) < math.inf).select(a, 0), None),
     "fused_multiply_add": Operation(lambda a, b, c: a.exact_fma(b, c), None),
 }
@@ -128,10 +146,15 @@ PRIMITIVES = frozenset(OPERATIONS) - {"power", *EXACT_FORMS.values()}
 
 def numpy_function(operation: str) -> Any:
     """A traced operation, as NumPy or SciPy computes it."""
-    if hasattr(np, operation):
+    if hasattr(np, operation) and operation not in SLOPES:
         return getattr(np, operation)
     import scipy.special
 
-    if operation.startswith("wofz_"):
-        return lambda a, b: getattr(scipy.special.wofz(a + 1j * b), operation.removeprefix("wofz_"))
+    name, _, part = operation.rpartition("_")
+    if name in OUTPUTS:
+        return lambda a: getattr(scipy.special, name)(a)[int(part)]
+    if name == "lambertw":
+        return lambda a, branch: scipy.special.lambertw(a, np.asarray(branch, int)).real
+    if part in ("real", "imag"):
+        return lambda a, b: getattr(getattr(scipy.special, name)(a + 1j * b), part)
     return getattr(scipy.special, operation)

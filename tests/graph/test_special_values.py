@@ -12,11 +12,13 @@ from fastfit.backends.binding import source_of
 from fastfit.evaluate.source import FITTED
 from fastfit.evaluate.tracing import trace_model
 from fastfit.graph.functions import UFUNCS
+from fastfit.graph.special_slopes import SLOPES
 from fastfit.records.settings import Settings
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, -3.7, 800.0, -800.0, 1e-200, 1e200]
 PAIRS = np.array(list(itertools.product(SPECIAL, repeat=2))).T
 UFUNC_OF = {name: getattr(np, name, None) or getattr(special, name, None) for name in sorted(UFUNCS)}
+UFUNC_OF["i0"] = special.i0  # NumPy's is no ufunc
 REAL_UFUNCS = {name: each for name, each in UFUNC_OF.items() if isinstance(each, np.ufunc) and name != "wofz"}
 FUNCTIONS = {
     # Its widths are of a size that a line can have.
@@ -44,7 +46,9 @@ def by_graph(function, *rows):
 @pytest.mark.parametrize("name", REAL_UFUNCS | FUNCTIONS)
 def test_special_values_are_those_of_numpy(name):
     function = FUNCTIONS.get(name) or REAL_UFUNCS[name]
-    rows = PAIRS[: getattr(function, "nin", 2)]
+    rows = PAIRS[[0, 1, 0, 1][: getattr(function, "nin", 2)]]
+    if name in SLOPES:  # SciPy's own code, some of which takes minutes at huge orders
+        rows = np.where(abs(rows) > 100, 7.5, rows)
     with np.errstate(all="ignore"):
         expected = np.array(function(*rows), float)
     found = by_graph(function, *rows)

@@ -165,7 +165,7 @@ PLAIN = {
     "convolution": (lambda x, a, b, c: np.convolve(decay(x, a, b, c), [0.2, 0.6, 0.2], "same"), "convolve"),
     "interp": (lambda x, a, b, c: a * np.interp(x - b, [-9, 0, 9], [9, 0, 3]) + c, "interp"),
     "complex error function": (lambda x, a, b, c: a * special.erf(x - b + 1j * c).real, "complex"),
-    "Bessel": (lambda x, a, b, c: a * special.k0(b * x) + c, "k0"),
+    "Bessel": (lambda x, a, b, c: a * special.kei(b * x) + c, "kei"),
     "other density": (lambda x, a, b, c: a * stats.gamma.pdf(x, 1 + b, scale=c), ""),
     "assigned buffer": (Buffered().assigns, ""),
     "accumulated buffer": (Buffered().accumulates, "buffer"),
