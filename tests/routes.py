@@ -16,14 +16,20 @@ def decay(x, a, b, c):
 Y = decay(X, 2.5, 1.3, 0.5) + NOISE
 
 
+def opaque(parameter):
+    """The same number. A model that calls this cannot be compiled, because it uses a parameter as a key."""
+    hash(parameter)
+    return parameter
+
+
 def plain(model):
-    """The same model, which cannot be compiled because it branches on a parameter."""
+    """The same model, which cannot be compiled."""
 
     @functools.wraps(model)
-    def branching(x, *params):
-        return model(x, *params) if params[0] == params[0] else None
+    def keyed(x, *params):
+        return model(x, opaque(params[0]), *params[1:])
 
-    return branching
+    return keyed
 
 
 def by_scipy(model, x, y, p0, **options):

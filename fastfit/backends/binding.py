@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..evaluate.one_number import AnyLength
 from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_over
 from ..evaluate.program import program_for
+from ..evaluate.reuse import known_refusal, note_refusal
 from ..evaluate.source import FITTED, Source, sample_indices
-from ..evaluate.tracing import SIMPLE, identity, remember, trace_model
+from ..evaluate.tracing import SIMPLE, STATELESS, identity, remember, trace_model
 from ..graph.captures import labels_of
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.trace import Trace, is_delicate
@@ -25,6 +27,7 @@ from .tabulated import KernelEvaluator, TabulatedSource
 
 CHECKED_POINTS = 4096
 ROUNDING = 1e-9  # of the largest value: by how much a graph may differ from its function
+CLOSE_BY = 1e-5  # of a parameter: beyond the width of a special case such as `abs(c) < 1e-9`
 CANCELLATION = 1e-4  # times that, of the sum of the terms, which may be far larger than the value
 
 
@@ -136,7 +139,7 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
     for point in (params, beside)[: 1 + nearby]:
         with np.errstate(all="ignore"):
             try:
-                real = spread_over(call_model(function, x, point), data.shape)
+                real = spread_over(call_model(AnyLength(function), x, point), data.shape)
             except Exception:
                 if point is params:
                     raise
@@ -145,6 +148,17 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
                 raise Untraceable(DIFFERS)
             compared |= bool(np.isfinite(real).any())
     return compared
+
+
+def hides_a_parameter(function: Callable[..., Any], traced: Trace, data: Data, params: Any) -> bool:
+    """Whether one has no derivative here and yet an effect close by, as ``c`` has at 0 after ``if c == 0``."""
+    traced, data = _sample(function, traced, data) or (_with_x(traced, data), data)
+    source = source_of(traced, data.shape, [None, None, None])
+    table = source.table(Settings(), params, True)
+    steps = np.diag(np.where(params == 0, CLOSE_BY, CLOSE_BY * params))[
+        ~np.nan_to_num(table[: len(params)]).any(axis=1)
+    ]
+    return any((abs(source.row(Settings(), params + step, FITTED) - table[FITTED]) > 0).any() for step in steps)
 
 
 def _has_own_arithmetic(data: Data) -> bool:
@@ -163,13 +177,15 @@ def _around_gaps(model: Gapped, jac: Callable[..., Any]) -> Callable[..., Any]:
 def bind_interpreted(model: Any, data: Data, count: int, jac: Any, reason: str) -> Binding:
     """As plain Python, with no attempt to trace."""
     jac = _around_gaps(model, jac) if type(model) is Gapped and jac is not None else jac
-    evaluator = PythonEvaluator(model, data.concrete(), data.shape, jac)
+    evaluator = PythonEvaluator(AnyLength(model), data.concrete(), data.shape, jac)
     return Binding(TabulatedSource(evaluator, count, [data.y, data.sigma, data.mask], data.covariance), None, reason)
 
 
 def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
     """``start`` holds parameters at which the function may be called."""
     who, head = identity(function), [data.y, data.sigma, data.mask]
+    if reason := known_refusal(function, len(start)):
+        return bind_interpreted(function, data, len(start), jac, reason)
     try:
         traced = _trace_on(function, data, start)
         source = source_of(traced, data.shape, head, data.copied)
@@ -177,10 +193,15 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
         key, verified = (who, "doubtful") if traced.doubtful else who, source.program.verified
         if (key not in verified or _has_own_arithmetic(data)) and compare(function, traced, data, start, True):
             verified.add(key)
+        elif traced.raises:  # at the start, the user's exception says more than NaN would
+            compare(function, traced, data, start, False)
     except Untraceable as refusal:
+        note_refusal(function, len(start), refusal)
         return bind_interpreted(function, data, len(start), jac, str(refusal))
     if traced.portable and not (traced.stacked or traced.doubtful):
         remember(SIMPLE, who)
+    elif traced.doubtful and not (traced.stacked or traced.stateful):
+        remember(STATELESS, who)
     return with_covariance(source, traced, data)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..evaluate.one_number import AnyLength
 from ..evaluate.plain import call_model
 from ..evaluate.tracing import trace_model
 from ..graph.refusals import DIFFERS, Untraceable
@@ -16,7 +17,7 @@ from ..graph.traced_values import Scalar
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import UNDETERMINED
 from ..records.status import CONVERGED, INVALID_ARRAYS, INVALID_DATA, INVALID_START, NOT_FINITE, SKIPPED, TOO_FEW_POINTS
-from .binding import compare
+from .binding import compare, hides_a_parameter
 
 NEVER_BEGAN = (INVALID_ARRAYS, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS)
 
@@ -56,7 +57,11 @@ def is_faithful(function: Any, traced: Trace | None, data: Data, params: Any, st
     if traced is None or not (traced.doubtful or status == NOT_FINITE) or function is None or status in NEVER_BEGAN:
         return True
     nearby = status != CONVERGED or bool(flags & UNDETERMINED)
-    return not np.isfinite(params).all() or gives_values(function, traced, data, params, nearby) is not False
+    if not np.isfinite(params).all():
+        return True
+    if traced.branches and flags & UNDETERMINED and hides_a_parameter(function, traced, data, params):
+        return False
+    return gives_values(function, traced, data, params, nearby) is not False
 
 
 def call_last(function: Any, traced: Trace | None, data: Data, params: Any) -> None:
@@ -65,7 +70,7 @@ def call_last(function: Any, traced: Trace | None, data: Data, params: Any) -> N
         data = with_gaps_filled(data) if traced is not None and (traced.portable or traced.frozen) else data
         # The fit does not rest on this call: that step may cross an edge, or the model may refuse a repeat.
         with np.errstate(all="ignore"), suppress(Exception):
-            call_model(function, data.concrete(), np.array(params))
+            call_model(AnyLength(function), data.concrete(), np.array(params))
 
 
 def needs_function(traced: Trace | None) -> bool:

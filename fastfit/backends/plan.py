@@ -27,6 +27,7 @@ from .fidelity import gives_values
 from .subsample import allow_samples
 
 MAX_PREDICTORS = 16  # that a model is found to unpack
+BLANK_POINTS = 1009  # a length that no array of the model's own is likely to share
 
 
 def _blank(predictors: int, shape: tuple[int, ...]) -> Any:
@@ -35,17 +36,32 @@ def _blank(predictors: int, shape: tuple[int, ...]) -> Any:
     return tuple(rows) if predictors else rows[0]
 
 
+def _trace_blank(model: Callable[..., Any], count: int, predictors: int) -> Trace:
+    """A captured array sets the number of points. An x of one point broadcasts against it, and so shows its shape."""
+    try:
+        traced = trace_model(model, _blank(predictors, (BLANK_POINTS,)), count, None)
+    except Untraceable as refusal:
+        if refusal.final:
+            raise
+        try:
+            traced = trace_model(model, _blank(predictors, (1,)), count, None)
+        except Untraceable:
+            raise refusal from None
+        if None not in traced.predictors:
+            raise
+    if None in traced.predictors and traced.shape != (BLANK_POINTS,):
+        return trace_model(model, _blank(predictors, traced.shape), count, None)
+    if not traced.portable or (predictors and len(traced.shape) > 1):  # the latter has taken the rows for points
+        raise Untraceable("it depends on the number of points")
+    return traced
+
+
 def _trace_alone(model: Callable[..., Any], count: int) -> tuple[Trace, int]:
     """The graph for the first form of x that the model accepts, and the number of predictors in it, or 0."""
     reason = ""
     for predictors in [model.width] if takes_table(model) else range(MAX_PREDICTORS + 1):  # type: ignore[attr-defined]
         try:
-            traced = trace_model(model, _blank(predictors, (1,)), count, None)
-            if None in traced.predictors:  # a captured array sets the number of points
-                return trace_model(model, _blank(predictors, traced.shape), count, None), predictors
-            if not traced.portable:
-                raise Untraceable("it depends on the number of points")
-            return traced, predictors
+            return _trace_blank(model, count, predictors), predictors
         except Untraceable as refusal:
             reason = reason or str(refusal)
             if refusal.final:
@@ -126,6 +142,8 @@ class Prepared:
             raise ValueError(f"y has {data.y.size} points but the model's captured arrays have {self.job.points}")
         traced = self.on(np.broadcast_arrays(*rows))
         screen_covariance(data, options.settings)
+        if traced.raises and gives_values(self.model, traced, data, start, False) is False:
+            return None
         source = source_of(traced, data.shape, [data.y, data.sigma, data.mask])
         if not (self.trusted or traced.doubtful or self._passes(traced, data, start, True)):
             return None

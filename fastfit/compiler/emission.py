@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from ..graph.derivatives import gradient
+from ..graph.nodes import Graph, ancestors
 from ..graph.operations import BY_SCIPY, OPERATIONS
 from ..graph.special_slopes import OUTPUTS
-from . import shape_slopes, special_math, vector_math
-from .lanes import DOUBLE, Lanes, call, lane_by_lane
+from ..graph.summations import Summation
+from . import lookups, shape_slopes, special_math, vector_math
+from .lanes import DOUBLE, INTEGER, Lanes, Variable, call, lane_by_lane, loop
 from .loader import SCIPY_PREFIX
 
 SKIP_DISPATCH = ir.IntType(32)(0)  # the last argument of a function that Cython also offers to Python
@@ -34,13 +37,44 @@ def _by_scipy(operation: str, operands: Sequence[Lanes]) -> Lanes:
     return x.derived[name][int(part)]
 
 
+def _sums(name: Summation, operands: Sequence[Lanes], by: Sequence[int]) -> list[Lanes]:
+    """The sum and its derivatives by those operands, in one loop."""
+    graph, first = Graph(name.term), operands[0]
+    outputs = [graph.output, *gradient(graph.output, [graph.parameters[index] for index in by])]
+    number, *totals = (Variable(first.like(0)) for _ in range(len(outputs) + 1))
+    with loop(first.builder, INTEGER(name.terms)):
+        # New handles, so that no work from inside the loop is shared with code after it.
+        values = dict(zip(graph.parameters, [*(each.wrap(each.value) for each in operands), number.get()], strict=True))
+        for node in ancestors(outputs):
+            if node.operation == "number":
+                values[node] = first.like(node.value)
+            elif node.operands:
+                values[node] = emit(node.operation, [values[operand] for operand in node.operands])
+        for total, output in zip(totals, outputs, strict=True):
+            total.set(total.get() + values[output])
+        number.set(number.get() + 1)
+    return [total.get() for total in totals]
+
+
+def _summation(name: Summation, operands: Sequence[Lanes]) -> Lanes:
+    """The value shares its loop with the derivatives that every fit needs. That by x is rarely asked for."""
+    if name.by is not None and name.by not in name.moving:
+        return _sums(name, operands, [name.by])[1]
+    key, derived = (name.term, name.terms, *operands), operands[0].derived
+    if key not in derived:
+        derived[key] = dict(zip((None, *name.moving), _sums(name, operands, name.moving), strict=True))
+    return derived[key][name.by]
+
+
 def emit(operation: str, operands: Sequence[Lanes]) -> Lanes:
+    if type(operation) is Summation:
+        return _summation(operation, operands)
     compute = OPERATIONS[operation].compute
     if not isinstance(compute, str):
         return compute(*operands)
     if compute == BY_SCIPY:
         return _by_scipy(operation, operands)
-    for module in (vector_math, special_math, shape_slopes):
+    for module in (vector_math, special_math, shape_slopes, lookups):
         if hasattr(module, compute):
             return getattr(module, compute)(*operands)
     return operands[0].each(compute, *operands[1:])

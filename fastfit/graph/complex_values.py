@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from .traced_values import MAX_WHOLE_EXPONENT, NUMBERS, TRACED, Field, Recorder
 # The real and the imaginary part: traced values, arrays or numbers. Parts that are zero are computed with like any
 # others, in NumPy's order of operations, because the sign of a zero chooses the side of a branch cut.
 Pair = tuple[Any, Any]
+ALIKE = ("atleast_1d", "ravel", "squeeze", "copy", "nan_to_num", "zeros_like", "empty_like")  # for both parts
 
 
 def _multiply(z: Pair, w: Pair) -> Pair:
@@ -78,9 +81,33 @@ def _tanh(z: Pair) -> Pair:
     return _divide((steep * cosine, sine), (cosine, steep * sine))
 
 
-def _faddeeva(z: Pair) -> Pair:
+def _primitive(name: str, z: Pair) -> Pair:
     tape = next(part.tape for part in z if type(part) in TRACED)
-    return tape.apply("wofz_real", *z), tape.apply("wofz_imag", *z)
+    return tape.apply(f"{name}_real", *z), tape.apply(f"{name}_imag", *z)
+
+
+def _erfc(z: Pair) -> Pair:
+    """exp(-z²) w(iz) on the right, where neither factor overflows before the product does. The left is its mirror."""
+    left = z[0] < 0
+    a, b = (np.where(left, -part, part) for part in z)
+    real, imaginary = _multiply(_exp(((b - a) * (b + a), -2 * a * b)), _primitive("wofz", (-b, a)))
+    return np.where(left, 2 - real, real), np.where(left, -imaginary, imaginary)
+
+
+def _erf(z: Pair) -> Pair:
+    real, imaginary = _erfc(z)
+    return 1 - real, -imaginary
+
+
+def _turned(function: Callable[[Pair], Pair], z: Pair) -> Pair:
+    """-i f(iz)"""
+    real, imaginary = function((-z[1], z[0]))
+    return imaginary, -real
+
+
+def _arctanh(z: Pair) -> Pair:
+    a, b = z
+    return 0.25 * np.log1p(4 * a / ((1 - a) ** 2 + b * b)), 0.5 * np.arctan2(2 * b, (1 - a) * (1 + a) - b * b)
 
 
 # By NumPy's names. Those that give a pair are complex.
@@ -102,7 +129,19 @@ RULES: dict[str, Callable[..., Any]] = {
     "sinh": lambda z: (np.sinh(z[0]) * np.cos(z[1]), np.cosh(z[0]) * np.sin(z[1])),
     "cosh": lambda z: (np.cosh(z[0]) * np.cos(z[1]), np.sinh(z[0]) * np.sin(z[1])),
     "tanh": _tanh,
-    "wofz": _faddeeva,
+    "tan": partial(_turned, _tanh),
+    "arctanh": _arctanh,
+    "arctan": partial(_turned, _arctanh),
+    "log10": lambda z: tuple(part / math.log(10) for part in _log(z)),
+    "wofz": partial(_primitive, "wofz"),
+    "erfcx": lambda z: _primitive("wofz", (-z[1], z[0])),
+    "erfc": _erfc,
+    "erf": _erf,
+    "erfi": partial(_turned, _erf),
+    "loggamma": partial(_primitive, "loggamma"),
+    "gamma": lambda z: _exp(_primitive("loggamma", z)),
+    "isnan": lambda z: np.isnan(z[0]) | np.isnan(z[1]),
+    "isfinite": lambda z: np.isfinite(z[0]) & np.isfinite(z[1]),
     "where": lambda test, z, w: (np.where(test[0], z[0], w[0]), np.where(test[0], z[1], w[1])),
     "absolute": _size,
     "angle": _angle,
@@ -123,7 +162,9 @@ def _pair(value: Any) -> Pair:
 def apply(tape: Recorder, operation: str, *values: Any) -> Any:
     """An operation of which an operand is complex."""
     if operation not in RULES:
-        tape.refuse(f"it calls {operation} on a complex value")
+        tape.refuse(f"it calls {operation} on a complex value; write that with its real and imaginary parts")
+    if tape.thorough and tape.has_axes(values):
+        return tape.call(operation, *values)
     pairs = [_pair(value) for value in values]
     extent = next((part.extent for pair in pairs for part in pair if type(part) in TRACED and part.extent), ())
     with np.errstate(all="ignore"):
@@ -134,9 +175,11 @@ def apply(tape: Recorder, operation: str, *values: Any) -> Any:
         part = tape.lift(part)
         return tape.view(part.index, part.extent or extent)
 
-    if type(result) is not tuple:
-        return own(result)
-    parts = [part.astype(float) if type(part) in (*TRACED, np.ndarray) else part for part in result]
+    return _as_complex(tape, result, extent, own) if type(result) is tuple else own(result)
+
+
+def _as_complex(tape: Recorder, pair: Pair, extent: Any, own: Callable[[Any], Any]) -> ComplexValue:
+    parts = [part.astype(float) if type(part) in TRACED or isinstance(part, np.ndarray) else part for part in pair]
     if not any(type(part) in TRACED and (part.extent or not extent) for part in parts):
         parts[0] = own(parts[0])
     return ComplexValue(tape, (parts[0], parts[1]))
@@ -176,6 +219,37 @@ class ComplexValue:
     def extent(self) -> Any:
         return next((part.extent for part in self.parts if type(part) is Field), ())
 
+    def map(self, function: Callable[[Any], Any]) -> ComplexValue:
+        """For what treats both parts alike, as indexing does."""
+        return ComplexValue(self.tape, (function(self._part(0)), function(self._part(1))))
+
+    def __getitem__(self, key: Any) -> Any:
+        real, imaginary = self.real[key], self.imag[key]
+        return (
+            ComplexValue(self.tape, (real, imaginary))
+            if type(real) is type(imaginary) in TRACED
+            else real + 1j * imaginary
+        )
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.real[key], self.imag[key] = _pair(value)
+
+    def __iter__(self) -> Any:
+        return self.tape.iterate(self)
+
+    def copy(self) -> ComplexValue:
+        return self.map(lambda part: part.copy())
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
+        value = self if np.dtype(dtype).kind == "c" else self.real.astype(dtype, False)
+        return value.copy() if copy else value
+
+    def sum(self, *args: Any, **keywords: Any) -> ComplexValue:
+        return self.map(lambda part: part.sum(*args, **keywords))
+
+    shape, size = property(lambda self: self.real.shape), property(lambda self: self.real.size)
+    ndim = property(lambda self: self.real.ndim)
+
     def _part(self, which: int) -> Any:
         """A view, as in NumPy: what is written to either shows in both."""
         parts = list(self.parts)
@@ -202,6 +276,15 @@ class ComplexValue:
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         if function in (np.real, np.imag):
             return getattr(self, function.__name__)
+        if function is np.real_if_close:  # if it is not close, the function's own values will show that
+            self.tape.doubtful = True
+            return self.real
+        if function.__name__ in ALIKE and args[0] is self:
+            return self.map(lambda part: function(part, *args[1:], **keywords))
+        if function in (np.iscomplexobj, np.shape, np.size, np.ndim):
+            return function is np.iscomplexobj or getattr(self, function.__name__)
+        if function.__name__ not in RULES:
+            return self.tape.call_function(function, args, keywords)
         if function is np.angle and (keywords.get("deg") or any(args[1:])):
             return np.degrees(np.angle(args[0]))
         return apply(self.tape, function.__name__, *(args[:1] if function is np.angle else args))

@@ -16,7 +16,17 @@ ON_TRUTHS = {
     "bitwise_xor": "logical_xor",
     "invert": "logical_not",
 }
-TESTS = ("less", "greater", "equal", "not_equal", "logical_", "isnan", "isinf", "isfinite")  # how their names begin
+TESTS = (
+    "less",
+    "greater",
+    "equal",
+    "not_equal",
+    "logical_",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
+)  # how their names begin
 ON_WHOLES = frozenset({"add", "subtract", "multiply", "negative", "positive", "absolute", "maximum", "minimum"})
 
 

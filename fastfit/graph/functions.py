@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from . import complex_values
-from .dtypes import REAL, dtype_of
+from .dtypes import BOOL, REAL, dtype_of
 from .joins import join
 from .operations import PRIMITIVES
-from .traced_values import NUMBERS, TRACED, Recorder, Traced
+from .traced_values import NUMBERS, TRACED, Recorder, Scalar, Traced
 
 POWERS = ("power", "float_power")
+LARGEST = float(np.finfo(float).max)
 
 
 def power(tape: Recorder, base: Any, exponent: Any) -> Traced:
@@ -98,6 +99,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "ndtr": lambda a: 0.5 * a.tape.apply("erfc", a * -math.sqrt(0.5)),
     "voigt_profile": _voigt,
     "wofz": lambda a: complex_values.apply(a.tape, "wofz", a),
+    "fmod": lambda a, b: np.copysign(abs(a) % abs(b), a),
+    "signbit": lambda a: np.copysign(1.0, a) < 0,
     "lgamma": lambda a: a.tape.apply("gammaln", a),
     "xlogy": lambda a, b: np.where((a == 0) & (b == b), 0.0, a * np.log(b)),
 }
@@ -115,14 +118,16 @@ def _full_like(tape: Recorder, a: Traced, fill_value: Any, dtype: Any = None) ->
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if dtype == np.complex128:
         return _full_like(tape, a, 0.0, REAL) + complex(fill_value)
+    if dtype == BOOL:
+        return _full_like(tape, a, fill_value, REAL) != 0
     if dtype != REAL:
-        tape.refuse(f"it makes an array of {dtype.name}")
+        tape.refuse(f"it makes an array of {dtype.name}; use float64")
     filled = tape.lift(fill_value).astype(REAL, False)
     return tape.view(filled.index, a.extent) if a.extent else filled
 
 
 def _at_least_1d(tape: Recorder, a: Traced) -> Traced:
-    tape.doubtful |= not a.extent  # a number stands for an array of one, which could be changed in place
+    tape.doubtful |= type(a) is Scalar  # a number stands for an array of one, which could be changed in place
     return a
 
 
@@ -147,6 +152,30 @@ def _polyval(tape: Recorder, p: Any, x: Any) -> Any:
     return reduce(lambda total, coefficient: total * x + coefficient, p, _full_like(tape, x, 0.0))
 
 
+def _isclose(tape: Recorder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
+
+
+def _nan_to_num(
+    tape: Recorder, x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    high, low = LARGEST if posinf is None else posinf, -LARGEST if neginf is None else neginf
+    value = np.where(x != x, nan, np.where(x == math.inf, high, np.where(x == -math.inf, low, x)))
+    return value if copy or not x.extent else x.overwrite(value)
+
+
+def _put(tape: Recorder, a: Any, mask: Any, values: Any) -> None:
+    if type(a) not in TRACED or not a.extent:
+        tape.refuse("it writes to a number, or to a buffer that outlives the call; use np.where")
+    a[...] = np.where(mask, values, a)
+
+
+def _round(tape: Recorder, a: Any, decimals: int = 0) -> Any:
+    if decimals:  # the model means it to be smooth
+        tape.refuse("it rounds to decimals, which leaves no derivative; leave that out")
+    return np.rint(a)
+
+
 # NumPy's other functions, by name. Each takes the tape, and then the arguments as the model passed them.
 FUNCTIONS: dict[str, Callable[..., Any]] = dict(
     where=lambda tape, condition, x, y: tape.choose(condition, x, y),
@@ -166,6 +195,22 @@ FUNCTIONS: dict[str, Callable[..., Any]] = dict(
     reshape=lambda tape, a, shape: a.reshape(shape),
     copy=lambda tape, a: a.copy(),
     real=lambda tape, a: a,
+    real_if_close=lambda tape, a, tol=100: a,
+    imag=lambda tape, a: _full_like(tape, a, 0.0, REAL),
+    angle=lambda tape, z: np.arctan2(0.0, z),
+    iscomplexobj=lambda tape, x: False,
+    isrealobj=lambda tape, x: True,
+    result_type=lambda tape, *arrays: np.result_type(
+        *(each.dtype if type(each) in TRACED else each for each in arrays)
+    ),
+    isclose=_isclose,
+    nan_to_num=_nan_to_num,
+    putmask=_put,
+    copyto=lambda tape, dst, src, where=True: _put(tape, dst, where, src),
+    place=lambda tape, arr, mask, vals: arr.__setitem__(mask, vals),
+    round=_round,
+    around=_round,
+    i0=lambda tape, x: tape.call("i0", x),
     atleast_1d=_at_least_1d,
     shape=lambda tape, a: a.shape,
     size=lambda tape, a: a.size,

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .nodes import sources
+from .refusals import MOST_PIECES
 from .traced_values import Recorder, Traced
-
-MOST_PIECES = 16  # the work and the memory grow with the square of their number
 
 
 def _length(tape: Recorder, piece: Traced) -> int:
@@ -23,13 +23,13 @@ def _length(tape: Recorder, piece: Traced) -> int:
 def _repeat(tape: Recorder, pieces: list[Traced], lengths: list[int], length: int) -> dict[int, int]:
     """Record the pieces of one length again, over all the points. Returns the new index of each old one."""
     count, extent, moved = tape.parameters, (sum(lengths),), dict[int, int]()
-    for index in sorted(tape.sources(*(piece.index for piece in pieces if piece.extent == (length,)))):
+    for index in sorted(sources(tape.steps, count, (piece.index for piece in pieces if piece.extent == (length,)))):
         operation, *operands = tape.steps[index - count] if index >= count else ("",)
-        if operation == "input":
+        if operation == "input" and tape.inputs[operands[0]][0].size == length:
             array = tape.inputs[operands[0]][0]
             parts = [array.ravel() if each == length else np.full(each, array.flat[0]) for each in lengths]
             moved[index] = tape.input(np.concatenate(parts), None, extent).index
-        elif operation != "number" and not moved.keys().isdisjoint(operands):
+        elif operation not in ("input", "number") and not moved.keys().isdisjoint(operands):
             moved[index] = tape.record((operation, *[moved.get(each, each) for each in operands]), extent).index
     return moved
 
@@ -37,8 +37,7 @@ def _repeat(tape: Recorder, pieces: list[Traced], lengths: list[int], length: in
 def join(tape: Recorder, arrays: Any, axis: Any = 0) -> Traced:
     if axis not in (0, -1, None) or type(arrays) not in (tuple, list) or len(arrays) > MOST_PIECES:
         tape.refuse(f"it joins more than {MOST_PIECES} arrays, or joins them along another axis")
-    if any(predictor is not None for _, predictor in tape.inputs):
-        tape.refuse("it joins arrays, which needs the data")
+    tape.read_data()
     pieces = [tape.lift(array) for array in arrays]
     if any(piece.index in tape.dtypes for piece in pieces):
         tape.refuse("it joins masks or whole numbers")

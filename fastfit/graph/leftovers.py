@@ -11,23 +11,12 @@ from typing import Any
 import numpy as np
 
 from .complex_values import ComplexValue
-from .nodes import Graph, Node, Recipe, ancestors
-from .operations import numpy_function
+from .interpretation import value_by_numpy
+from .nodes import Recipe
 from .traced_values import TRACED, Stack
 from .tracer import Tape
 
 BUNDLES = (tuple, ComplexValue, Stack)  # which are replaced whole
-
-
-def value_by_numpy(recipe: Recipe, params: Any, constants: list[float], inputs: list[Any]) -> Any:
-    leaves = {"parameter": params, "constant": constants, "input": inputs}
-    output, values = Graph(recipe).output, dict[Node, Any]()
-    for node in ancestors([output]):
-        if node.operands:
-            values[node] = np.float64(numpy_function(node.operation)(*(values[each] for each in node.operands)))
-        else:
-            values[node] = np.float64(node.value if node.operation == "number" else leaves[node.operation][node.value])
-    return values[output]
 
 
 def _evaluate(tape: Tape, traced: Any, params: Any) -> Any:

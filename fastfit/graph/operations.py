@@ -13,6 +13,7 @@ import numpy as np
 
 from .nodes import EXACT_FORMS, Node
 from .special_slopes import OUTPUTS, SLOPES
+from .tables import Table
 
 TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 EVEN, ODD = 1, -1
@@ -28,6 +29,8 @@ class Operation(NamedTuple):
     effort: int = 0
     # EVEN or ODD, if it is so in each operand. It shows which signs of parameters cannot be told apart.
     parity: int = 0
+    # The same on arrays, unless NumPy or SciPy has it under the operation's name.
+    by_numpy: Callable[..., Any] | None = None
 
 
 def _power(result: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
@@ -107,6 +110,8 @@ OPERATIONS: dict[str, Operation] = {
         lambda a, b: a.intrinsic("copysign", b),
         lambda f, a, b: (a.then("less", 0).then("where", -1, 1) * f.graph.apply("copysign", 1, b), None),
     ),
+    "table_entry": Operation("table_entry", None, 2, by_numpy=Table.entry),
+    "table_interval": Operation("table_interval", None, 6, by_numpy=Table.interval),
     # At a kink the derivative is that of one side: zero would strand a parameter that starts there.
     "absolute": Operation(abs, lambda f, a: (a.then("less", 0).then("where", -1, 1),), parity=EVEN),
     "maximum": Operation(
@@ -146,6 +151,8 @@ PRIMITIVES = frozenset(OPERATIONS) - {"power", *EXACT_FORMS.values()}
 
 def numpy_function(operation: str) -> Any:
     """A traced operation, as NumPy or SciPy computes it."""
+    if operation in OPERATIONS and OPERATIONS[operation].by_numpy:
+        return OPERATIONS[operation].by_numpy
     if hasattr(np, operation) and operation not in SLOPES:
         return getattr(np, operation)
     import scipy.special

@@ -1,153 +1,288 @@
-"""Copies of a model in which the conversions that no object can intercept let a traced value through.
+"""Copies of a model, and of all that it calls, in which a name gives the stand-in for its value.
 
-``float(a)``, ``math.exp(a)`` and ``np.asarray(x)`` never ask their operand. A copy has its own
+``float(a)``, ``max(a, b)`` and ``np.asarray(x)`` never ask their operand. A copy has its own
 globals, so nothing that other code can see is patched.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+import builtins
+import logging
+import sys
 from contextlib import suppress
-from functools import partial
+from functools import cache, lru_cache, partial
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from .functions import UFUNCS
-from .state import names_in
-from .traced_values import TRACED, Field, Scalar, Stack
+from .conversions import IN_SCIPY, STAND_INS, Followed, vectorized
+from .distributions import Distribution
+from .grids import tape_in
+from .interpolation import interpolator
+from .positions import Captured
+from .state import MOST_ITEMS, is_library
 
+__all__ = ["Copies", "Followed", "is_jitted", "with_traceable_scalars"]
 
-class Followed(np.ndarray):
-    """Real numbers whose type the conversions keep, so that it sees all that is computed from them."""
-
-
-def _scalar_function(original: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def function(*operands: Any) -> Any:
-        for operand in operands:
-            if type(operand) is Scalar and len(operands) == (2 if name in ("power", "arctan2", "hypot") else 1):
-                return operand.tape.call(name, *operands)
-        return original(*operands)
-
-    return function
-
-
-def _conversion(original: Callable[..., Any]) -> Callable[..., Any]:
-    def function(value: Any, dtype: Any = None, **keywords: Any) -> Any:
-        traced = type(value) in TRACED or type(value) is Stack
-        if traced and np.dtype(dtype) == np.float64 and keywords.keys() <= {"copy"}:
-            copy = keywords.get("copy", original is np.array)
-            if dtype is not None and type(value) is not Stack:
-                return value.astype(dtype, copy)
-            return value.copy() if copy else value
-        converted = original(value, dtype=dtype, **keywords)
-        return converted.view(type(value)) if issubclass(type(value), Followed) else converted
-
-    return function
-
-
-def _sum(terms: Any, *args: Any, **keywords: Any) -> Any:
-    over_terms = type(terms) in (list, tuple) and (args, keywords) in (((0,), {}), ((), {"axis": 0}))
-    if not over_terms or Field not in map(type, terms):
-        return np.sum(terms, *args, **keywords)
-    first = terms[0]  # which must be a new array, and a whole number if it is a mask
-    return sum(terms[1:], first.copy() if type(first) is Field and first.dtype == float else 1 * first)
-
-
-class _FloatType(type):
-    dtype = np.dtype(float)
-    original: Any
-
-    def __call__(cls, value: Any = 0.0) -> Any:
-        return value.astype(float, False) if type(value) is Scalar else cls.original(value)
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        if type(value) is Scalar:
-            value.note_type_test()
-        return isinstance(value, cls.original)
-
-
-class _Proxy:
-    """A module or another object, whose attributes are looked up through their stand-ins."""
-
-    def __init__(self, original: Any) -> None:
-        self._original = original
-
-    def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self._original, name))
-
-
-class _Normal(_Proxy):
-    """``scipy.stats.norm``, which is NaN unless its scale is positive."""
-
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self._original(*args, **keywords)
-
-    def pdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-        scale = np.where(scale > 0, scale, np.nan)
-        return np.exp(-0.5 * ((x - loc) / scale) ** 2) / (math.sqrt(2 * math.pi) * scale)
-
-    def cdf(self, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-        from scipy.special import ndtr
-
-        return ndtr((x - loc) / np.where(scale > 0, scale, np.nan))
-
-
-_UFUNC_NAMES = {name: name for name in vars(math) if name in UFUNCS and name != "remainder"}
-_UFUNC_NAMES |= {name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}
-_UFUNC_NAMES["pow"] = "power"
-_CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
-_STAND_INS: dict[int, Any] = {
-    **{id(getattr(math, name)): _scalar_function(getattr(math, name), ufunc) for name, ufunc in _UFUNC_NAMES.items()},
-    **{id(function): _conversion(function) for function in _CONVERSIONS},
-    **{id(kind): _FloatType(kind.__name__, (), {"original": kind}) for kind in (float, np.float64)},
-    id(np.sum): _sum,
-}
-_MODULES = ("math", "numpy", "scipy", "scipy.stats")
-
-
-def _stand_in(value: Any) -> Any:
-    if type(value) is ModuleType:
-        return _Proxy(value) if value.__name__ in _MODULES else value
-    if type(value).__name__ == "norm_gen" and type(value).__module__.startswith("scipy."):
-        return _Normal(value)
-    return _STAND_INS.get(id(value), value)
+UNCHANGED = frozenset({float, int, bool, str, complex, type(None), np.float64, np.ufunc})
+NUMERICAL = ("math", "cmath", "numpy", "scipy")
+FORMULAS_OF_SCIPY = ("scipy.stats._continuous_distns", "scipy.stats._discrete_distns", "scipy.stats._distn_infra")
+# An object whose class has other special methods could not be mistaken for its stand-in.
+ORDINARY = frozenset(
+    f"__{name}__"
+    for name in "init call repr str eq hash setattr delattr post_init getstate setstate replace annotate_func".split()  # noqa: SIM905
+)
+CACHED = type(cache(len))
 
 
 def is_jitted(value: Any) -> bool:
     return type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
 
 
-def with_traceable_scalars(function: Any, depth: int = 3) -> Any:
-    """A copy of the function that uses the stand-ins.
+class _Scope(dict[str, Any]):
+    """The globals of a copy, and its builtins. It holds what the copy assigns, and looks up the rest when asked."""
 
-    Helpers from the same module or in its closure, and ``@njit`` functions, are copied in the same way.
-    """
-    function = function.py_func if is_jitted(function) else function
-    if type(function) is partial:
-        return partial(with_traceable_scalars(function.func, depth), *function.args, **function.keywords)
-    if type(function) is MethodType:
-        return MethodType(with_traceable_scalars(function.__func__, depth), function.__self__)
-    if type(function) is not FunctionType:
-        call = type(function).__call__ if callable(function) else None
-        return with_traceable_scalars(MethodType(call, function), depth) if type(call) is FunctionType else function
+    def __init__(self, original: dict[str, Any], copies: Copies) -> None:
+        self.original, self.copies = original, copies
+        self.reset()
 
-    def replaced(value: Any, is_helper: bool) -> Any:
-        helper = depth and ((is_helper and type(value) is FunctionType) or is_jitted(value))
-        return with_traceable_scalars(value, depth - 1) if helper else _stand_in(value)
+    def reset(self) -> None:
+        self.clear()
+        self.update(__name__=self.original.get("__name__"), __builtins__=self, __import__=self._import)
 
-    scope = function.__globals__
-    names = {"float": float} | scope
-    for name in names_in(function.__code__).used & names.keys():
-        value = names[name]
-        names[name] = replaced(value, type(value) is FunctionType and value.__globals__ is scope)
-    cells = list(function.__closure__ or ())
-    for index, cell in enumerate(cells):
+    def __missing__(self, name: str) -> Any:
+        value = self.original[name] if name in self.original else vars(builtins)[name]
+        return value if type(value) in UNCHANGED else self.copies.of(value)
+
+    def _import(self, name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> Any:
+        return self.copies.of(builtins.__import__(name, self.original, local, names, level))
+
+
+class _Library:
+    """A numerical module, whose attributes are looked up once."""
+
+    def __init__(self, original: ModuleType) -> None:
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._original, name)
+        stand_in = Copies(True).of(value)
+        if type(stand_in) is not Distribution:  # which has copies of its own
+            setattr(self, name, stand_in)
+        return stand_in
+
+
+_library = cache(_Library)
+
+
+class _Object:
+    """A module, a class or an object of the user's, whose attributes and methods are stand-ins."""
+
+    __slots__ = ("_copies", "_original")
+
+    def __init__(self, original: Any, copies: Copies) -> None:
+        object.__setattr__(self, "_original", original)
+        object.__setattr__(self, "_copies", copies)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._original)
+
+    def __getattr__(self, name: str) -> Any:
+        original, copies = self._original, self._copies
+        if type(member := getattr(type(original), name, None)) is property:
+            return copies.of(member.fget)(self)
+        value = getattr(original, name)
+        if type(value) is MethodType and value.__self__ is original:
+            return MethodType(copies.of(value.__func__), self)
+        return value if name.startswith("__") else copies.of(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._original, name, _original_of(value))
+
+    def __eq__(self, other: Any) -> Any:
+        return self._original == _original_of(other)
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(_original_of(value), self._original)
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        kind, copies = self._original, self._copies
+        if not isinstance(kind, type):
+            return copies.of(type(kind).__call__)(self, *args, **keywords)
+        if type(kind.__init__) is not FunctionType or kind.__setattr__ is not object.__setattr__:  # type: ignore[misc]
+            return copies.of(kind(*args, **keywords))
+        made = copies.of(object.__new__(kind))
+        copies.of(kind.__init__)(made, *args, **keywords)  # type: ignore[misc]
+        return made
+
+
+def _original_of(value: Any) -> Any:
+    if type(value) is Captured:
+        return value.view(np.ndarray)
+    return value._original if type(value) is _Object else value
+
+
+@lru_cache(maxsize=512)
+def _is_ordinary(kind: Any) -> bool:
+    own = [each for each in kind.__mro__ if each.__name__ not in ("object", "ABC", "Generic")]
+    methods = {name for each in own for name, value in vars(each).items() if callable(value) and name.startswith("__")}
+    return bool(own) and methods <= ORDINARY and not any(is_library(each.__module__) for each in own)
+
+
+def _unless_plain(cached: Any, function: Any, *args: Any, **keywords: Any) -> Any:
+    """A traced value is no key for a cache, so it goes to the function itself."""
+    return (cached if tape_in((args, list(keywords.values()))) is None else function)(*args, **keywords)
+
+
+class _QuietLog:
+    """Stands in for a logger, whose handlers no `Silence` reaches."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("debug", "info", "warning", "warn", "error", "exception", "critical", "log"):
+            return lambda *args, **keywords: None
+        return getattr(self._original, name)
+
+
+class Copies:
+    """Those of one trace. Unless ``deep``, the user's objects and arrays are left as they are."""
+
+    def __init__(self, deep: bool) -> None:
+        self.deep = deep
+        self._made: dict[int, tuple[Any, Any]] = {}  # by the identity of the original, which is kept alive
+        self._scopes: dict[int, _Scope] = {}
+
+    def of(self, value: Any) -> Any:
+        """The stand-in for any value, which may be the value itself."""
+        if type(value) in UNCHANGED or (key := id(value)) in STAND_INS:
+            return STAND_INS.get(id(value), value)
+        if key not in self._made:
+            self._made[key] = value, value  # for a container that holds itself
+            self._made[key] = value, self._stand_in(value)
+        return self._made[key][1]
+
+    def of_model(self, model: Any) -> Any:
+        if type(model) is FunctionType:
+            return self._function(model)
+        call = type(model).__call__
+        if (copy := self.of(model)) is model and type(call) is FunctionType:
+            return MethodType(self.of(call), model)
+        return copy
+
+    def undo_assignments(self) -> bool:
+        """To global variables. Returns whether there were any."""
+        assigned = [scope for scope in self._scopes.values() if len(scope) > 3 + ("__warningregistry__" in scope)]
+        for scope in assigned:
+            scope.reset()
+        return bool(assigned)
+
+    def close(self) -> None:
+        """Break the cycles, which would keep the model's objects, and the traced values in them, alive."""
+        for scope in self._scopes.values():
+            scope.clear()
+        self._made.clear()
+        self._scopes.clear()
+
+    def _stand_in(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is FunctionType or isinstance(value, type):
+            return self._definition(value)
+        if kind is np.ndarray:
+            return value.view(Captured) if self.deep and value.ndim and value.dtype.kind in "biuf" else value
+        if kind is ModuleType:
+            if value.__name__.partition(".")[0] in NUMERICAL:
+                return _library(value)
+            return (
+                _QuietLog(value) if value is logging else value if is_library(value.__name__) else _Object(value, self)
+            )
+        if kind in (list, tuple, dict):
+            return self._container(value)
+        return self._callable(value) or self._instance(value)
+
+    def _definition(self, value: Any) -> Any:
+        """Of a function or a class."""
+        module = value.__module__ or ""
+        if module.startswith("scipy.") and value.__name__ in IN_SCIPY:
+            return partial(IN_SCIPY[value.__name__], value)
+        if type(value) is not FunctionType:
+            return _Object(value, self) if self.deep and _is_ordinary(value) else value
+        module = value.__globals__.get("__name__") or ""
+        wraps_model = value.__closure__ and is_library(module) and module.startswith("fastfit.")
+        return (
+            self._function(value)
+            if not is_library(module) or wraps_model or module.startswith(FORMULAS_OF_SCIPY)
+            else value
+        )
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        original, cells = function.__globals__, function.__closure__
+        if (scope := self._scopes.get(id(original))) is None:
+            scope = self._scopes[id(original)] = _Scope(original, self)
+        defaults = function.__defaults__
+        if defaults and not UNCHANGED.issuperset(map(type, defaults)):
+            defaults = tuple(map(self.of, defaults))
+        copy = FunctionType(function.__code__, scope, None, defaults, cells and tuple(map(self._cell, cells)))
+        copy.__kwdefaults__ = function.__kwdefaults__ and {
+            key: self.of(each) for key, each in function.__kwdefaults__.items()
+        }
+        copy.__dict__ = function.__dict__
+        return copy
+
+    def _cell(self, cell: CellType) -> CellType:
         with suppress(ValueError):  # it is empty
-            if (value := replaced(cell.cell_contents, True)) is not cell.cell_contents:
-                cells[index] = CellType(value)
-    copy = FunctionType(function.__code__, names, None, function.__defaults__, tuple(cells))
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+            value = cell.cell_contents
+            if not isinstance(value, type) and (stand_in := self.of(value)) is not value:  # `super` needs its class
+                return CellType(stand_in)
+        return cell
+
+    def _container(self, container: Any) -> Any:
+        """A copy, if it holds functions or their like."""
+        items = container.values() if type(container) is dict else container
+        if len(items) > MOST_ITEMS or not any(callable(item) or hasattr(item, "dist") for item in list(items)):
+            return container
+        if type(container) is dict:
+            return {key: self.of(item) for key, item in container.items()}
+        return type(container)(map(self.of, container))
+
+    def _callable(self, value: Any) -> Any:
+        """The stand-in for what wraps a function. None for anything else."""
+        kind = type(value)
+        if kind is MethodType:
+            owner = self.of(value.__self__)
+            if type(owner) is Distribution:
+                return getattr(owner, value.__name__)
+            return MethodType(self.of(value.__func__), owner)
+        if kind is partial:
+            keywords = {key: self.of(each) for key, each in value.keywords.items()}
+            return partial(self.of(value.func), *map(self.of, value.args), **keywords)
+        if kind is np.vectorize:
+            return partial(vectorized, value, self.of(value.pyfunc))
+        if kind is CACHED or is_jitted(value):
+            inner = self.of(value.__wrapped__ if kind is CACHED else value.py_func)
+            return partial(_unless_plain, value, inner) if kind is CACHED else inner
+        return None
+
+    def _instance(self, value: Any) -> Any:
+        kind: Any = type(value)
+        stats = sys.modules.get("scipy.stats")
+        if issubclass(kind, logging.Logger):
+            return _QuietLog(value)
+        if kind.__module__.startswith("scipy.interpolate."):
+            return interpolator(value)
+        if stats and issubclass(kind, (stats.rv_continuous, stats.rv_discrete)):
+            return Distribution(value, _Object(value, self))
+        if stats and issubclass(kind, stats.distributions.rv_frozen):
+            return self.of(value.dist)(*value.args, **value.kwds)
+        return _Object(value, self) if self.deep and _is_ordinary(kind) else value
+
+
+def with_traceable_scalars(function: Any) -> Any:
+    """A copy of the function that uses the stand-ins, for a call on real numbers."""
+    return Copies(False).of_model(function)

@@ -27,6 +27,8 @@ MISSING: Any = object()
 KEYED_CALLS = frozenset({"setattr", "setdefault", "update"})  # which assign under a key that they are passed
 LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_DEREF")
+CALLS = ("LOAD_METHOD", "LOAD_ATTR")
+FILLERS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "clear")
 LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
 AFTER_KEY = ("STORE_SUBSCR", "COPY")  # in `memo["size"] = ...` and `memo["calls"] += ...`
 
@@ -39,32 +41,42 @@ class Names(NamedTuple):
     stored: set[str]  # those that it assigns, and the variables of closures
     texts: set[str]  # its literal strings, and the keywords of its calls
     keys: set[Any]  # the literal keys and indices of the items that it assigns
+    filled: set[str]  # those, other than its local variables, on which it calls a method such as `append`
+
+
+def _note(names: Names, step: dis.Instruction, following: dis.Instruction) -> None:
+    if following.opname in CALLS and following.argval in FILLERS and step.opname in (*LOADS, *CALLS, "LOAD_DEREF"):
+        names.filled.add(step.argval)
+    if step.opname in LOADS:
+        names.loaded.add(step.argval)
+    elif step.opname in STORES:
+        names.stored.add(step.argval)
+    elif step.opname in LITERALS and following.opname in AFTER_KEY and type(step.argval) in (str, int):
+        names.keys.add(step.argval)
 
 
 @lru_cache(maxsize=512)
 def names_in(code: CodeType) -> Names:
     literals = [each for item in code.co_consts for each in (item if type(item) is tuple else (item,))]
     texts = {each for each in literals if type(each) is str}
-    names = Names(set(code.co_names), set(), set(), texts, set() if KEYED_CALLS.isdisjoint(code.co_names) else {*texts})
+    names = Names(
+        set(code.co_names), set(), set(), texts, set() if KEYED_CALLS.isdisjoint(code.co_names) else {*texts}, set()
+    )
     for step, following in pairwise(dis.get_instructions(code)):  # the last one returns or raises
-        if step.opname in LOADS:
-            names.loaded.add(step.argval)
-        elif step.opname in STORES:
-            names.stored.add(step.argval)
-        elif step.opname in LITERALS and following.opname in AFTER_KEY and type(step.argval) in (str, int):
-            names.keys.add(step.argval)
+        _note(names, step, following)
     inner = [names_in(item) for item in code.co_consts if type(item) is CodeType]
     return Names(*(set.union(*sets) for sets in zip(names, *inner, strict=True)))
 
 
-def _is_library(module: Any) -> bool:
+@lru_cache(maxsize=512)
+def is_library(module: Any) -> bool:
     return type(module) is str and module.partition(".")[0] in LIBRARIES
 
 
 @lru_cache(maxsize=512)
-def _is_installed(module: Any) -> bool:
+def is_installed(module: Any) -> bool:
     """Whether it is someone else's package, in whose global variables no model keeps its state."""
-    return _is_library(module) or "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
+    return is_library(module) or "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
 
 
 def _read(place: Any, name: str) -> Any:
@@ -110,9 +122,12 @@ class Snapshot:
     def __init__(self, function: Any) -> None:
         self.used: set[str] = {"__call__"}
         self.objects: list[Any] = []  # those of libraries that it came to, but for NumPy's arrays
+        self.arrays: list[np.ndarray] = []
+        self.is_complete = True  # whether it has looked into all that it came to
         self._stored: set[str] = set()
         self._texts: set[str] = set()
         self._keys: set[Any] = set()
+        self._filled: set[str] = set()
         self._alone = threading.active_count() == 1
         self._variables: list[tuple[Any, str, Any]] = []
         self._containers: list[tuple[Any, int, Any]] = []  # each, from where it was saved, and the copy
@@ -123,8 +138,11 @@ class Snapshot:
             if type(value) not in STATELESS and id(value) not in self._seen:
                 self._seen.add(id(value))
                 self._visit(value)
+            elif type(value) is np.ndarray:
+                self.arrays.append(value)
             if not self._pending:
                 self._look_up_attributes()
+        self.is_complete &= not self._pending
 
     def _save(self, place: Any, name: str) -> None:
         value = _read(place, name)
@@ -136,7 +154,7 @@ class Snapshot:
         if kind is FunctionType:
             self._visit_function(value)
         elif kind is ModuleType:
-            self._owners += [] if _is_installed(value.__name__) else [(value, set())]
+            self._owners += [] if is_installed(value.__name__) else [(value, set())]
         elif kind is MethodType:
             self._pending += value.__func__, value.__self__
         elif kind is partial:
@@ -146,16 +164,16 @@ class Snapshot:
         elif issubclass(kind, (list, dict, set, deque, tuple)):
             self._visit_container(value)
         elif issubclass(kind, type):
-            if not _is_library(value.__module__):
+            if not is_library(value.__module__):
                 self._owners.append((value, set()))
                 self._pending += value.__bases__
-        elif kind is SimpleNamespace or not _is_library(kind.__module__):
+        elif kind is SimpleNamespace or not is_library(kind.__module__):
             self._owners.append((value, set()))
             self._pending.append(kind)
         else:
             self.objects.append(value)
             fields = vars(value) if kind.__dictoffset__ else {}
-            self._pending += fields.get("func"), fields.get("__wrapped__")  # it may wrap the user's function
+            self._pending += map(fields.get, ("func", "pyfunc", "__wrapped__"))  # it may wrap the user's function
             for name in [*fields] if hasattr(kind, "iloc") else ():  # pandas replaces these when a table grows
                 self._save(fields, name)
 
@@ -164,14 +182,15 @@ class Snapshot:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             self._save(cell, name)
         module = function.__globals__.get("__name__")
-        if function is not self._model and _is_library(module):
+        if function is not self._model and is_library(module):
             return
         names = names_in(function.__code__)
         self.used |= names.used
         self._stored |= names.stored
         self._texts |= names.texts
         self._keys |= names.keys
-        followed = function is self._model or not _is_installed(module)
+        self._filled |= names.filled
+        followed = function is self._model or not is_installed(module)
         for name in names.used:
             if (followed and name in names.loaded and name in function.__globals__) or name in names.stored:
                 self._save(function.__globals__, name)
@@ -185,6 +204,7 @@ class Snapshot:
         elif not isinstance(container, tuple):
             self._containers.append((container, 0, (dict if isinstance(container, dict) else list)(container)))
         saved = container if isinstance(container, tuple) else self._containers[-1][2]
+        self.is_complete &= len(container) <= MOST_ITEMS
         self._pending += islice(saved.values() if isinstance(saved, dict) else saved, MOST_ITEMS)
 
     def _look_up_attributes(self) -> None:
@@ -207,6 +227,26 @@ class Snapshot:
             if type(container) is dict:
                 found += [(container, key, saved[key]) for key in self._texts - self._keys if key in saved]
         return found
+
+    @property
+    def assigns(self) -> bool:
+        """Whether anything that the code assigns could outlast a call."""
+        return bool(self._keys and self._containers) or any(name in self._stored for _, name, _ in self._variables)
+
+    @property
+    def fills(self) -> bool:
+        """Whether the code changes a container that outlasts a call. Among threads that cannot always be undone."""
+        return any(
+            name in self._filled and isinstance(each, list | dict | set | deque) for _, name, each in self._variables
+        )
+
+    def changes(self) -> list[int]:
+        """Which of the variables and containers are no longer as they were."""
+        changed = [_read(place, name) is not value for place, name, value in self._variables]
+        for container, first, saved in self._containers:
+            now = container[first:] if first else container.copy()
+            changed.append(list(map(id, _contents(now))) != list(map(id, _contents(saved))))
+        return [place for place, differs in enumerate(changed) if differs]
 
     def restore(self, tape: Any = None) -> None:
         """Undo the model's changes, and no other thread's.

@@ -8,15 +8,13 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from opcode import opname
-from types import FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .dtypes import BOOL, REAL, WHOLE
 from .operations import PRIMITIVES
-from .refusals import BRANCHES, CONVERTS, NEEDS_ARRAY, TESTS_TYPE
+from .refusals import KEY, ONE_NUMBER
 
 Recorder: TypeAlias = Any  # a `tracer.Tape`, which makes these values and so lies above them
 NUMBERS = frozenset({float, int, bool, np.float64})
@@ -32,8 +30,7 @@ def _arithmetic(operation: str, reflected: bool = False, typed: bool = True) -> 
         if self.index in tape.dtypes and typed:
             return tape.call(operation, other, self) if reflected else tape.call(operation, self, other)
         if kind in NUMBERS:
-            tape.constants.append(other)
-            index = -len(tape.constants)
+            index = tape.constant(other)
         elif kind in TRACED and other.tape is tape and (not shape or other.extent in ((), shape)):
             index, shape = other.index, shape or other.extent
         elif reflected:
@@ -50,7 +47,8 @@ def _comparison(operation: str, reflected: bool = False) -> Callable[[Traced, An
 
     def method(self: Traced, other: Any) -> Any:
         result = compare(self, other)
-        self.tape.dtypes[result.index] = BOOL
+        if type(result) in TRACED:
+            self.tape.dtypes[result.index] = BOOL
         return result
 
     return method
@@ -73,14 +71,12 @@ def _refusing(reason: str) -> Callable[..., Any]:
     return lambda self, *args, **keywords: self.tape.refuse(reason)
 
 
+def _attribute(name: str) -> property:
+    return property(lambda self: self.tape.attribute(self, name))
+
+
 def _in_place(method: Callable[..., Any]) -> Callable[[Field, Any], Field]:
     return lambda self, other: self.overwrite(method(self, other))
-
-
-def _takes_result_locally(frame: FrameType) -> bool:
-    """Whether the operation under way ends as ``y += a`` does. ``self.y += a`` would keep the result for good."""
-    following = next(code for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2] if opname[code] != "CACHE")
-    return opname[following].startswith(("STORE_FAST", "RETURN"))
 
 
 class _ByType(type):
@@ -91,7 +87,7 @@ class _ByType(type):
 
 
 class Traced(metaclass=_ByType):
-    """A value in the model. ``extent`` is its shape, or ``("selected", mask)`` after ``x[mask]``."""
+    """A value in the model. ``extent`` is its shape, or ``("selected", mask, ...)`` after ``x[mask]``."""
 
     __slots__ = ("extent", "index", "tape")
     __array_priority__ = __pandas_priority__ = 5000
@@ -112,12 +108,16 @@ class Traced(metaclass=_ByType):
     __floordiv__, __rfloordiv__ = _as_ufunc("floor_divide"), _as_ufunc("floor_divide", True)
     __rpow__ = _as_ufunc("power", True)
     __abs__, __invert__, __pos__ = _as_ufunc("absolute"), _as_ufunc("invert"), _as_ufunc("positive")
-    __float__ = __int__ = __index__ = __complex__ = _refusing(CONVERTS)
-    __bool__ = _refusing(BRANCHES)
-    __hash__ = _refusing("it uses a parameter as a key")
+    __hash__ = _refusing(KEY)
+
+    def __matmul__(self, other: Any) -> Any:
+        return self.tape.call_ufunc(np.matmul, "__call__", (self, other), {})
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return self.tape.call_ufunc(np.matmul, "__call__", (other, self), {})
 
     def __repr__(self) -> str:
-        return self.tape.refuse("it prints a parameter") if self.tape.open else "<traced value>"
+        return self.tape.as_text(self) if self.tape.open else "<traced value>"
 
     def __format__(self, style: str) -> str:
         return repr(self)
@@ -147,24 +147,25 @@ class Traced(metaclass=_ByType):
             return 1 / self if exponent < 0 else self.copy() if exponent else tape.record(("number", 1.0), self.extent)
         product = _multiplied(self, abs(int(exponent)))
         quick = product if exponent > 0 else 1 / product
-        tape.constants.append(float(exponent))
-        return tape.record(("quick_power", quick.index, self.index, -len(tape.constants)), self.extent)
+        return tape.record(("quick_power", quick.index, self.index, tape.constant(float(exponent))), self.extent)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if ufunc in UNARY and method == "__call__" and not keywords and self.index not in self.tape.dtypes:
             return self.tape.record((UNARY[ufunc], self.index), self.extent)
-        if method != "__call__" or (keywords and list(keywords) != ["out"]):
-            self.tape.refuse_call(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), self)
-        self.tape.doubtful |= bool(keywords)
-        result = self.tape.call(ufunc.__name__, *inputs)
-        if keywords and type(keywords["out"][0]) is Field:
-            return keywords["out"][0].overwrite(result)
-        if keywords and not _takes_result_locally(sys._getframe(1)):
-            self.tape.refuse("it writes to a buffer that outlives the call")
-        return result
+        tape = self.tape
+        if method != "__call__" or ufunc.__name__ not in tape.ufuncs or (keywords and list(keywords) != ["out"]):
+            return tape.call_ufunc(ufunc, method, inputs, keywords)
+        if not keywords:
+            return tape.call(ufunc.__name__, *inputs)
+        tape.doubtful, target = True, keywords["out"][0]
+        if type(target) is Field:
+            return target.overwrite(tape.call(ufunc.__name__, *inputs))
+        if type(target) is not np.ndarray and tape.thorough:
+            return tape.call_ufunc(ufunc, method, inputs, keywords)
+        return tape.instead_of_buffer(tape.call(ufunc.__name__, *inputs), target)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        return self.tape.call_function(function.__name__, self, args, keywords)
+        return self.tape.call_function(function, args, keywords)
 
     @property
     def dtype(self) -> np.dtype:
@@ -172,14 +173,11 @@ class Traced(metaclass=_ByType):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if self.extent and self.extent[0] == "selected":
-            self.tape.refuse("it counts selected points")
-        self.tape.saw_size = True
-        return self.extent
+        return self.extent and self.tape.shape(self.extent)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self.tape.size(self.extent) if self.extent else 1
 
     @property
     def ndim(self) -> int:
@@ -197,11 +195,11 @@ class Traced(metaclass=_ByType):
         if (dtype := np.dtype(dtype)) == self.dtype:
             return self.copy() if copy else self
         if dtype != REAL and (dtype, self.dtype) != (WHOLE, BOOL):
-            self.tape.refuse(f"it converts to {dtype.name}")
+            return self.tape.convert(self, dtype)
         return self * (1.0 if dtype == REAL else 1)
 
     def clip(self, min: Any = None, max: Any = None) -> Traced:
-        return self.tape.call_function("clip", self, (self, min, max), {})
+        return self.tape.call_function(np.clip, (self, min, max), {})
 
 
 class Scalar(Traced):
@@ -211,15 +209,25 @@ class Scalar(Traced):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        # `isinstance` asks here. This package's own code takes no wrong branch.
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("fastfit."):
-            self.note_type_test()
-        return Scalar
+        # `isinstance` asks here. The model must take the branch that it takes for a number, and this package must not.
+        if not self.tape.open or sys._getframe(1).f_globals.get("__name__", "").startswith("fastfit."):
+            return Scalar
+        self.tape.doubtful = True
+        return self.dtype.type
 
-    def note_type_test(self) -> None:
-        """The model would take another branch for a real number."""
-        if self.tape.open:
-            self.tape.refusal = self.tape.refusal or TESTS_TYPE
+    def __bool__(self) -> bool:
+        return self.tape.decide(self)
+
+    def __float__(self) -> float:
+        return float(self.tape.as_number(self))
+
+    def __int__(self) -> int:
+        return int(self.tape.as_number(self))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.tape.as_number(self), digits)
+
+    __index__ = __int__
 
 
 class Field(Traced):
@@ -233,10 +241,17 @@ class Field(Traced):
     __ipow__, __imod__ = _in_place(Traced.__pow__), _in_place(Traced.__mod__)
     __iand__, __ior__ = _in_place(Traced.__and__), _in_place(Traced.__or__)
     __ixor__, __ifloordiv__ = _in_place(Traced.__xor__), _in_place(Traced.__floordiv__)
-    __array__ = __iter__ = __bool__ = __float__ = _refusing(NEEDS_ARRAY)
+    __bool__ = __float__ = __int__ = _refusing(ONE_NUMBER)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        array = self.tape.as_array(self)
+        return array.copy() if copy else array
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.tape.iterate(self)
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return int(self.shape[0])
 
     def overwrite(self, value: Traced) -> Field:
         """Take a value in place, as do the views of the same memory."""
@@ -244,6 +259,8 @@ class Field(Traced):
         if value.extent not in ((), self.extent):
             tape.refuse("it changes the shape of an array in place")
         if tape.dtypes and value.dtype != self.dtype:
+            if self.dtype == WHOLE and value.dtype == REAL:
+                tape.refuse("it stores floats in an array of whole numbers; make that array of floats")
             value = value.astype(self.dtype)
         self.index = value.index
         if tape.views and id(self) in tape.views:
@@ -254,41 +271,39 @@ class Field(Traced):
                 view.index = value.index
         return self
 
-    def _reshaped(self, shape: tuple[int, ...]) -> Field:
+    def reshaped(self, shape: tuple[int, ...]) -> Field:
         view, views = self.tape.view(self.index, shape), self.tape.views or {}
         views[id(view)] = views.setdefault(id(self), [self])
         views[id(view)].append(view)
         self.tape.views = views
         return view
 
-    def _is_mask(self, key: Any) -> bool:
+    def is_mask(self, key: Any) -> bool:
         return type(key) is Field and key.extent == self.extent and key.dtype == BOOL
 
-    def __getitem__(self, key: Any) -> Traced:
-        if self._is_mask(key):
-            return self.tape.view(self.index, self.tape.selection(key.index))
-        if not _is_everything(key):
-            self.tape.refuse("it picks out points by their position")
-        return self
+    def __getitem__(self, key: Any) -> Any:
+        if self.is_mask(key):
+            return self.tape.view(self.index, self.tape.selection(key))
+        return self if _is_everything(key) else self.tape.pick(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         tape, traced = self.tape, self.tape.lift(value)
         tape.doubtful = True
         if _is_everything(key):
             self.overwrite(traced)
-        elif self._is_mask(key) and traced.extent in ((), tape.selection(key.index)):
+        elif self.is_mask(key) and traced.extent in ((), tape.selection(key)):
             self.overwrite(tape.choose(key, tape.view(traced.index, ()) if traced.extent else value, self))
         else:
-            tape.refuse("it assigns to points by their position")
+            tape.assign(self, key, value)
 
-    def reshape(self, *shape: Any) -> Traced:
-        return self._reshaped(np.broadcast_to(0, self.shape).reshape(*shape).shape)
+    def reshape(self, *shape: Any) -> Any:
+        return self.tape.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def ravel(self) -> Traced:
         self.tape.flattened = True
         if self.extent[0] == "selected" or len(self.extent) == 1:
             return self
-        return self._reshaped((math.prod(self.extent),))
+        return self.reshaped((math.prod(self.extent),))
 
     def flatten(self) -> Traced:
         return self.ravel().copy()
@@ -298,10 +313,20 @@ class Stack:
     """Several predictors, to be unpacked or indexed as the rows of an array."""
 
     __class__ = np.ndarray  # type: ignore[assignment]
-    __array__ = _refusing(NEEDS_ARRAY)
+    __array_priority__ = 5000
+    __array__, __array_function__ = Field.__array__, Traced.__array_function__
+    __matmul__, __rmatmul__ = Traced.__matmul__, Traced.__rmatmul__
 
     def __init__(self, tape: Recorder, rows: list[Traced]) -> None:
         self.tape, self.rows = tape, rows
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return self.tape.call_ufunc(ufunc, method, inputs, keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return self.tape.attribute(self, name)
 
     def copy(self) -> Stack:
         return Stack(self.tape, [row.copy() for row in self.rows])
@@ -315,7 +340,7 @@ class Stack:
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if type(key) is tuple else (key,)
         if not isinstance(first, int | np.integer) or not all(map(_is_everything, rest)):
-            self.tape.refuse("it slices across the predictors")
+            return self.tape.pick(self, key)
         return self.rows[first]
 
 
@@ -325,8 +350,8 @@ def _is_everything(key: Any) -> bool:
 
 TRACED = frozenset({Scalar, Field})
 
-# The rest of an array's names refuse, and NumPy applies a ufunc to an array of objects by the method of its name.
+# An array's other names go to the tape, and NumPy applies a ufunc to an array of objects by the method of its name.
 # ``__getattr__`` would slow every access to the fields.
 for _name in (*NUMPY_UFUNCS, *dir(np.ndarray)):
     if not _name.startswith("_") and not hasattr(Traced, _name):
-        setattr(Traced, _name, _as_ufunc(_name) if _name in NUMPY_UFUNCS else property(_refusing(f"it uses .{_name}")))
+        setattr(Traced, _name, _as_ufunc(_name) if _name in NUMPY_UFUNCS else _attribute(_name))

@@ -38,6 +38,8 @@ def signature_of(model: Any) -> Signature:
         return _of_code(model.__code__, len(model.__defaults__ or ()))
     if hasattr(model, "fastfit_signature"):
         return model.fastfit_signature
+    if type(model) is np.vectorize:
+        return signature_of(model.pyfunc)
     if not callable(model):
         raise TypeError(f"the model must be a function f(x, *params), not {type(model).__name__}")
     try:

@@ -17,13 +17,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.binding import source_of
+from ..backends.binding import ROUNDING, source_of
 from ..backends.local import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_once
 from ..backends.subsample import SAMPLES_PAY, allow_samples
+from ..evaluate.one_number import AnyLength
 from ..evaluate.program import program_for
-from ..evaluate.tracing import SIMPLE, distrust, identity, trace_model
+from ..evaluate.reuse import Reusable, forget, reusable_trace
+from ..evaluate.tracing import SIMPLE, STATELESS, distrust, identity, trace_model
 from ..graph.leftovers import collect_young, replace_leftovers
 from ..graph.nodes import Recipe
+from ..graph.refusals import Untraceable
 from ..graph.trace import Trace, run
 from ..graph.tracer import Tape
 from ..kernels.entries import entry
@@ -37,7 +40,7 @@ from ..problem.options import USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
 from ..records.solution import FLOAT, Solution, outcome_type
 from .fits import Fit
-from .verdict import stands
+from .verdict import BEGAN, stands
 
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
@@ -90,15 +93,50 @@ class PackedFit(Fit):
         return problem_of(model, data, parameters, bounds, route.options, binding)
 
 
+class CheckedFit(PackedFit):
+    """That of a graph that is more than plain arithmetic, whose inputs need not be x."""
+
+    def __init__(self, fit: PackedFit, kept: Reusable, x: np.ndarray) -> None:
+        self.__dict__, self._kept, self._x = fit.__dict__, kept, x
+
+    @cached_property
+    def problem(self) -> Problem:  # type: ignore[override]
+        route, model, _, y, sigma, numbers = self._packed
+        data, traced = read_data(self._x, np.frombuffer(y), sigma and np.frombuffer(sigma)), self._kept.traced
+        traced = traced._replace(inputs=[data.x], shape=data.shape) if traced.portable else traced
+        binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
+        bounds = np.frombuffer(numbers)[: 3 * len(self.names)].reshape(3, -1)
+        parameters = Parameters(self.names, ([], [], []), (), route.free)
+        return problem_of(model, data, parameters, bounds, route.options, binding, self._kept.free_values)
+
+    def is_confirmed(self) -> bool:
+        """Whether the function gives the values of the graph at the solution."""
+        (route, model, inputs), params, points = self._packed[:3], self.solution.params, len(self._x)
+        try:
+            with np.errstate(all="ignore"):
+                real = np.asarray(AnyLength(model)(self._x.copy(), *params))
+                size = float(real.dot(real)) / points
+        except Exception:  # the general way will meet it again
+            return False
+        if not (values := _packed(real, points)):
+            return False
+        # The solver's first pass, with the function's values for y, sums the squares of the differences.
+        look, outcome = route.look, route.outcome()
+        numbers = look.pack(*params.tolist(), *look.unbounded, *self._kept.traced.constants)
+        look.kernel(look.address, points, inputs, values, None, numbers, addressof(outcome))
+        return bool(outcome.status in BEGAN and outcome.squares <= ROUNDING**2 * size < math.inf)
+
+
 class Route:
     """A graph and the options, ready for any numbers. x is one predictor, or a matrix of ``width`` columns."""
 
     def __init__(self, recipe: Recipe, constants: int, options: Options, free: int, width: int = 0) -> None:
         program, count, settings, inputs = program_for(recipe), recipe.parameters, options.settings, width or 1
         self.recipe, self.options, self.free, self.width, self.verified = recipe, options, free, width, program.verified
+        self.constants = constants
         self.linear = options.treats_as_linear(program, free)
         self.needs_start = options.needs_start(self.linear)
-        brief = LONGEST_CALL // (program.effort * settings.max_iterations) - 50
+        brief = LONGEST_CALL // (program.effort * max(settings.max_iterations, 1)) - 50
         self.most_points = min(
             MANY_POINTS, most_at_once(program, inputs, settings), brief, COPIED_BYTES // (8 * width + 8)
         )
@@ -109,6 +147,12 @@ class Route:
         columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
         self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(settings, linear=self.linear)
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
+
+    @cached_property
+    def look(self) -> Route:
+        """The same graph, with no step to take."""
+        options = USUAL._replace(settings=USUAL.settings._replace(max_iterations=0, with_errors=False))
+        return Route(self.recipe, self.constants, options, (1 << self.recipe.parameters) - 1, self.width)
 
     def packed(self, start: Any, rest: Any) -> bytes | None:
         """A start, then the bounds and the constants. None unless the start is that many plain numbers."""
@@ -124,7 +168,7 @@ class Route:
             return None
         return ONE(sigma) * points if type(sigma) is float else _packed(sigma, points)
 
-    def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> Fit | None:
+    def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> PackedFit | None:
         """``numbers`` are the packed start, bounds and constants."""
         if not (type(x) is type(y) is ARRAY) and (_is_series(y) or _is_series(x)):
             x, y, sigma = _unlabelled(x, y, sigma)
@@ -155,9 +199,14 @@ def _route(
 
 
 def _traced_route(
-    model: Any, x: Any, start: Any, options: Options | None, free: int
+    model: Any, x: Any, start: Any, options: Options | None, free: int, traced: Trace | None
 ) -> tuple[Route, list[float]] | None:
-    """With the numbers that the model captures now. None unless it is plain arithmetic that is known to be right."""
+    """With the numbers that the model captures now. None unless its graph is known to have been right."""
+    if traced is not None:
+        route = _route(
+            *traced.recipe, len(traced.constants), options, free, 0 if traced.portable else len(traced.inputs)
+        )
+        return (route, traced.constants) if (identity(model), "doubtful") in route.verified else None
     who, tape = identity(model), Tape(len(start))
     alone = getrefcount(tape)  # every stand-in refers to it
     output = run(model, tape, tape.input(x, 0, x.shape if type(x) is ARRAY else (len(x),)), len(start))[0]
@@ -174,7 +223,9 @@ def _traced_route(
     return None
 
 
-def _read_call(model: Any, x: Any, p0: Any, keywords: dict[str, Any], recipe: Recipe | None = None) -> Call | None:
+def _read_call(
+    model: Any, x: Any, p0: Any, keywords: dict[str, Any], recipe: Recipe | None = None, traced: Trace | None = None
+) -> Call | None:
     """The keywords are used up. A model of a matrix comes with its ``recipe``."""
     _, bounds, fixed = keywords.pop("sigma", None), keywords.pop("bounds", None), keywords.pop("fixed", None)
     names, (start, lower, upper), missing, free = read_parameters(model, p0, bounds, fixed)
@@ -186,7 +237,7 @@ def _read_call(model: Any, x: Any, p0: Any, keywords: dict[str, Any], recipe: Re
     found = (
         (_route(*recipe, 0, options, free, model.width), [])
         if recipe
-        else _traced_route(model, x, start, options, free)
+        else _traced_route(model, x, start, options, free, traced)
     )
     if not found or (missing and found[0].needs_start):
         return None
@@ -218,10 +269,10 @@ def _read_regression(model: Linear, x: np.ndarray, p0: Any, keywords: dict[str, 
     return (_regression_call if same else _regression_call.__wrapped__)(model.has_intercept, x.shape[1], p0, **keywords)
 
 
-def _read_start(model: Any, x: Any, p0: Any) -> Call | None:
+def _read_start(model: Any, x: Any, p0: Any, traced: Trace | None = None) -> Call | None:
     """The commonest call, which has nothing to read but the names."""
     names = parameter_names(model, len(p0))
-    if not (found := _traced_route(model, x, p0, None, (1 << len(names)) - 1)):
+    if not (found := _traced_route(model, x, p0, None, (1 << len(names)) - 1, traced)):
         return None
     route, constants = found
     numbers = route.packed(p0, route.unbounded + constants)
@@ -234,13 +285,53 @@ def _is_small(values: Any) -> bool:
     return (type(values) is list or _is_series(values)) and len(values) <= MANY_POINTS
 
 
+def _inputs_of(kept: Reusable, x: np.ndarray) -> np.ndarray | None:
+    """As a `Route` takes them. None if this graph must go the general way."""
+    traced = kept.traced
+    if traced.stateful or not traced.doubtful or not traced.inputs or traced.flattens:
+        return None
+    if traced.portable:
+        return x
+    usable = traced.shape == x.shape and all(each.shape == x.shape for each in traced.inputs) and np.isfinite(x).all()
+    if kept.free_values is not None:
+        kept.free_values.settle()
+    return np.array(traced.inputs, float).T if usable else None
+
+
+def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
+    """For a model that is more than plain arithmetic, and so is compared with its graph at the solution."""
+    listed = type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL
+    count = len(parameter_names(model, len(p0)) if listed else read_parameters(model, p0, None, None).names)
+    if not (type(x) is list or (type(x) is ARRAY and x.ndim == 1)) or not (packed := len(x) and _packed(x, len(x))):
+        return None
+    try:
+        kept = reusable_trace(model, x := np.frombuffer(packed), count)
+    except Untraceable:
+        return None
+    # Points that are omitted may have to be kept from a model that computes with all of x.
+    if (inputs := _inputs_of(kept, x)) is None or (inputs is not x and "nan_policy" in keywords):
+        return None
+    if listed and len(keywords) == ("sigma" in keywords):
+        call = _read_start(model, x, p0, kept.traced)
+    else:
+        call = _read_call(model, x, p0, keywords.copy(), None, kept.traced)
+    if not (call and (fit := call[0].fit(model, call[2], inputs, y, keywords.get("sigma"), call[3]))):
+        return None
+    if (fit := CheckedFit(fit, kept, x)).is_confirmed():
+        return fit
+    forget(model, count)
+    return None
+
+
 def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
     if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
         p0 = p0.tolist()
     if type(model) is Linear and type(x) is ARRAY:
         call = _read_regression(model, x, p0, keywords)
-    elif identity(model) not in SIMPLE or not _is_small(y) or not (type(x) is ARRAY or _is_small(x)):
+    elif not _is_small(y) or not (type(x) is ARRAY or _is_small(x)):
         return None
+    elif (who := identity(model)) not in SIMPLE:
+        return _fit_and_confirm(model, x, y, p0, keywords) if who in STATELESS else None
     elif len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
         call = _read_start(model, x, p0)
     else:

@@ -10,13 +10,14 @@ from scipy.optimize import curve_fit
 
 import fastfit as ff
 from fastfit import Status
+from tests.routes import opaque
 
 X, START = np.linspace(0, 5, 30), (2.0, 1.0, 0.5)
 decay = ff.models.decay
 
 
 def plain_decay(x, a, b, c):
-    return a * np.exp(-b * x) + c if a > -1e9 else x
+    return a * np.exp(-b * x) + c if opaque(a) > -1e9 else x
 
 
 MODELS = pytest.mark.parametrize("model", [decay, plain_decay])

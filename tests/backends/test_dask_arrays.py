@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastfit as ff
 from fastfit.backends import medians
+from tests.routes import opaque
 
 decay, START = ff.models.decay, (2.0, 1.0, 0.0)
 RNG = np.random.default_rng(0)
@@ -133,7 +134,7 @@ def test_errors_name_the_bad_point(name, value, options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": lambda x, a, b, c: a * x if a > 0 else b * x}, "can be compiled"),
+        ({"model": lambda x, a, b, c: a * x if opaque(a) > 0 else b * x}, "can be compiled"),
         ({"model": lambda x, a, b, c: a * (x - x.mean())}, "can be compiled"),
         ({"model": lambda x, a, b, c: a * x + b * SIGMA}, "further predictor"),
         ({"p0": (1, -1e3, 0)}, "not finite at p0"),
@@ -272,7 +273,7 @@ def test_a_lazy_batch_with_masks_bad_rows_its_own_x_and_no_start():
 def test_a_lazy_batch_of_a_plain_python_model_or_a_linear_one():
     x, y = X[::300], lazy(ROWS[0], (2, 30))
     with pytest.warns(ff.FitWarning, match="slow"):
-        batch = ff.fit_many(lambda x, a, b, c: decay(x, a, b, c) if a > 0 else x, x, y, START)
+        batch = ff.fit_many(lambda x, a, b, c: decay(x, a, b, c) if opaque(a) > 0 else x, x, y, START)
     assert_allclose(batch.predict(x[:3]), ff.fit_many(decay, x, ROWS[0], START).predict(x[:3]), rtol=1e-6)
     table = np.c_[x, x**2]
     expected = np.polynomial.polynomial.polyval(x[:3], np.polynomial.polynomial.polyfit(x, ROWS[0].T, 2))

@@ -62,7 +62,7 @@ def test_wrong_types_are_refused_when_compiling():
         solve_simply(fitter, X, Y, np.ones(3, int))
     with pytest.raises(numba.TypingError, match="params is read-only"):
         solve_simply(fitter, X, Y, np.broadcast_to(np.ones(3), 3))
-    with pytest.raises((TypeError, numba.TypingError), match="because it branches"):
+    with pytest.raises((TypeError, numba.TypingError), match="because it uses a parameter as a key"):
         solve_simply(ff.Fitter(plain(decay), START), X, Y, np.ones(3))
 
 

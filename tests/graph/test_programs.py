@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import fastfit as ff
 from fastfit.evaluate.tracing import trace_model
-from fastfit.graph.leftovers import value_by_numpy
+from fastfit.graph.interpretation import value_by_numpy
 from fastfit.graph.refusals import Untraceable
 from tests.routes import plain
 
@@ -33,6 +33,16 @@ STATEMENTS = [
     *("k = m; k |= x > 0.71", "m = m * (x > 0.13)", "{0} = 0.5 * np.sum([m, x > 0.53], axis=0)"),
     *("{0} = 0.5 * sum([m, x > 0.47])", "{0} = 1.0 * (np.where(m, 2, 1) & 2)", "{0} = 0.5 * ~(1 * m)"),
     *("k = np.zeros_like(m); k[x > 0.57] = 0.5; {0} = 1.0 * k", "k = 2 * m; k[x > 0.29] = 1.5; {0} = 1.0 * k"),
+    *("{0} = {1} * max(b, 0.9)", "{0} = {1} + min(a, 2 * b, 1.1)", "{0} = {1} if a > 1.1 else {1} + (a - 1.1) * {2}"),
+    *("if b < 0.9: {0} *= 0.1 + b", "if a < 0: raise ValueError(f'{{a}}')", "if m.any(): {0}[m] = 0.4 * b"),
+    *("{0}[np.where(m)] = 0.3 * a", "k = np.nonzero(m); {0}[k] = b * {1}[k]", "{0}[m] = table[m] * b"),
+    "if x.ndim == 1 and len(x) < 99: {0} = np.array([e * b if e < 0.45 else 0.45 * b for e in {1}])",
+    *("{0} = np.interp(0.3 * a * {1}, [-9, -1, 0.2, 9], [0, 0.1, 0.3, 1])", "{0} = np.full(x.shape, 0.2 * b)"),
+    *(
+        "if x.ndim == 1: {0} = np.stack([{1}, {2}], -1) @ np.array([0.3, 0.2 * b])",
+        "np.divide({1}, 1 + b, out={0}, where=m)",
+    ),
+    *("if x.ndim == 1: {0} = np.cos({1}[..., None] * np.linspace(0, 0.5 * b, 11)).mean(-1)", "{0}[:2] = 0.4 * a"),
     *("table *= 0.5", "table[table > 0.3] = 0.3", "x *= 0.9"),
 ]
 names = st.sampled_from("uvw")

@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, optimize, special
+from scipy import integrate, optimize
 
 import fastfit as ff
 from fastfit.graph.state import MOST_OBJECTS, Snapshot
-from tests.routes import START, X, Y, by_scipy, decay, plain
+from tests.routes import START, X, Y, by_scipy, decay, opaque, plain
 
 LATEST = None
 
@@ -147,7 +147,9 @@ def never_compiled():
 
 KEEPERS = [on_self, in_a_global, in_a_closure, in_a_history, out_of_sight, remembering, caching_from_x, never_compiled]
 KEEPERS += [caching_in_two_steps, caching_in_slots, caching_in_a_list]
-KEEPERS += [lambda: remembering(lambda t: special.exprel(t) * t + 1)]  # whose trace stops between two assignments
+KEEPERS += [
+    lambda: remembering(lambda t: np.exp([opaque(each) for each in t]))
+]  # whose trace stops between two assignments
 
 
 def by_solve(model, x, y):

@@ -13,7 +13,7 @@ from scipy import special, stats
 from scipy.integrate import odeint
 
 import fastfit as ff
-from tests.routes import NOISE, START, X, Y, by_scipy, decay
+from tests.routes import NOISE, START, X, Y, by_scipy, decay, opaque
 
 TRUE = (2.5, 1.3, 0.5)
 GRID = np.meshgrid(np.linspace(0, 3, 6), np.linspace(0, 2, 5))
@@ -126,14 +126,6 @@ WITH_DATA = {
 }
 
 
-def swallows(x, a, b, c):
-    try:
-        rate = b if b > 1.2 else 1.2 + 0.5 * (b - 1.2)
-    except Exception:
-        rate = 1.0
-    return decay(x, a, rate, c)
-
-
 class Buffered:
     def __init__(self):
         self.out = np.empty(len(X))
@@ -153,24 +145,14 @@ class Buffered:
 
 
 PLAIN = {
-    "if": (lambda x, a, b, c: decay(x, a, b, c) if b > 1.1 else decay(x, a, b, c) + (1.1 - b) ** 2, "branches"),
-    "max": (lambda x, a, b, c: decay(x, a, max(b, c), min(b, c)), "branches"),
-    "isinstance": (lambda x, a, b, c: decay(x, a, b, c) * (1 if isinstance(a, float) else 2), "type"),
-    "isinstance after float": (lambda x, a, b, c: decay(x, float(a), b, c) * (1 + isinstance(b, float)), "type"),
-    "isscalar": (lambda x, a, b, c: decay(x, a, b, c) * (1 if np.isscalar(a) else 2), "type"),
     "type": (lambda x, a, b, c: decay(x, a, b, c) * (1 if type(a) is np.float64 else 2), "does not give the values"),
-    "try": (swallows, "branches"),
     "cumsum": (lambda x, a, b, c: np.cumsum(a * np.exp(-b * x)) + c, "cumsum"),
     "normalised": (lambda x, a, b, c: a * np.exp(-b * x) / np.exp(-b * x).mean() + c, "mean"),
     "convolution": (lambda x, a, b, c: np.convolve(decay(x, a, b, c), [0.2, 0.6, 0.2], "same"), "convolve"),
-    "interp": (lambda x, a, b, c: a * np.interp(x - b, [-9, 0, 9], [9, 0, 3]) + c, "interp"),
-    "complex error function": (lambda x, a, b, c: a * special.erf(x - b + 1j * c).real, "complex"),
     "Bessel": (lambda x, a, b, c: a * special.kei(b * x) + c, "kei"),
-    "other density": (lambda x, a, b, c: a * stats.gamma.pdf(x, 1 + b, scale=c), ""),
     "assigned buffer": (Buffered().assigns, ""),
     "accumulated buffer": (Buffered().accumulates, "buffer"),
     "out buffer": (Buffered().writes, "buffer"),
-    "list": (lambda x, a, b, c: [a * math.exp(-b * each) + c for each in x], ""),
 }
 
 
@@ -308,7 +290,7 @@ def test_random_model_is_refused(size, each_point):
 @pytest.mark.parametrize("at_once", [True, False])
 def test_exception_of_the_model_passes_through(kind, at_once):
     def model(x, a, b, c):
-        if at_once or b > 1.2:
+        if at_once or opaque(b) > 1.2:
             raise kind("mine")
         return decay(x, a, b, c)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 import fastfit as ff
+from tests.routes import opaque
 
 TRUTH = (3.0, 1.0, 0.5)
 EXACTLY_ONE_SIGMA = 0.6826894921370859
@@ -13,8 +14,8 @@ def decay(x, a, b, c):
 
 
 def plain_decay(x, a, b, c):
-    """The branch keeps it from being compiled."""
-    return decay(x, a, b, c) if a > -1e300 else x
+    """It cannot be compiled."""
+    return decay(x, a, b, c) if opaque(a) > -1e300 else x
 
 
 def decay_data(points=30, noise=0.1, end=4.0, seed=0):

@@ -7,6 +7,7 @@ from scipy import stats
 
 import fastfit as ff
 from fastfit.models import decay, line, lorentzian
+from tests.routes import opaque
 
 LOSSES = ["huber", "soft_l1", "tukey", "cauchy", "arctan", "absolute"]
 HALF_STEP = 0.5 / stats.norm.ppf(0.75)
@@ -32,7 +33,7 @@ def assert_alike(params, stderr, expected):
 @pytest.mark.parametrize("kind", ["rounded", "empty bins", "clipped", "few"])
 def test_every_route_and_order_gives_the_same_fit(kind, loss):
     def branching(x, a, b, c):
-        return decay(x, a, b, c) if a > 0 else c + 0 * x
+        return decay(x, a, b, c) if opaque(a) > 0 else c + 0 * x
 
     (x, y), params = readings(kind), TRUE.copy()
     expected, order = ff.fit(decay, x, y, TRUE, loss=loss), np.random.default_rng(0).permutation(len(x))

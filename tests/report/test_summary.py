@@ -8,6 +8,7 @@ import pytest
 import fastfit as ff
 from fastfit.report.rounding import with_error
 from tests.inference.samples import TRUTH, decay, decay_data, decay_fit
+from tests.routes import opaque
 
 
 def words(result):
@@ -111,7 +112,7 @@ def test_a_model_that_has_started_to_raise_still_prints():
     broken = []
 
     def model(x, a):
-        return a * x if a > -1e9 and not broken else 1 / 0
+        return a * x if opaque(a) > -1e9 and not broken else 1 / 0
 
     result = ff.fit(model, *decay_data(), [1])
     broken.append(True)

@@ -13,6 +13,7 @@ from sklearn.metrics import mean_poisson_deviance, r2_score
 from sklearn.model_selection import PredefinedSplit, cross_validate
 
 import fastfit as ff
+from tests.routes import opaque
 
 LINEAR = ff.models.linear()
 X = np.linspace(0, 5, 40)
@@ -123,7 +124,7 @@ def test_a_large_offset_in_y_changes_no_score():
 
 
 def plain_decay(x, a, b, c):
-    return a * np.exp(-max(b, -5) * x) + c
+    return a * np.exp(-max(opaque(b), -5) * x) + c
 
 
 @pytest.mark.parametrize(

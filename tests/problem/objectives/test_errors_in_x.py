@@ -7,6 +7,7 @@ import pytest
 import fastfit as ff
 from fastfit.models import decay, gaussian, line, sine
 from tests.reference import needs_data, read_csv
+from tests.routes import opaque
 
 
 def measured(model, true, low, high, sigma_x, points=150):
@@ -101,4 +102,4 @@ def test_what_has_no_meaning_is_refused():
     with pytest.raises(ValueError, match="give sigma too"):
         ff.fit(line, x, y, sigma_x=0.1)
     with pytest.raises(ValueError, match="derivative by x"):
-        ff.fit(lambda x, a: a * x if a > 0 else x, x, y, [1], sigma=0.1, sigma_x=0.1)
+        ff.fit(lambda x, a: a * x if opaque(a) > 0 else x, x, y, [1], sigma=0.1, sigma_x=0.1)

@@ -9,6 +9,7 @@ from scipy import optimize, stats
 import fastfit as ff
 from fastfit.models import decay, gaussian, line, linear
 from tests.reference import needs_data, read_csv, read_json
+from tests.routes import opaque
 
 SETS = read_json("robust/reference.json", {"datasets": {}})["datasets"]
 BENDING = ["huber", "tukey", "cauchy", "arctan", "soft_l1"]
@@ -137,7 +138,7 @@ def test_weights_follow_the_formulas():
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_way_to_fit_agrees(loss):
     def branching(x, a, b, c):
-        return decay(x, a, b, c) if a > 0 else c + 0 * x
+        return decay(x, a, b, c) if opaque(a) > 0 else c + 0 * x
 
     y, params = contaminated(3, decay(X, *TRUE)), TRUE.copy()
     single = ff.fit(decay, X, y, TRUE, loss=loss)

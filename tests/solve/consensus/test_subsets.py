@@ -9,6 +9,7 @@ import pytest
 
 import fastfit as ff
 from fastfit.solve.consensus.hooks import HOOK, _answers
+from tests.routes import opaque
 
 X = np.linspace(0, 10, 120)
 EXTRA = np.cos(7 * X)
@@ -22,7 +23,7 @@ def observed(model, x, true):
 
 
 def plane(x, a, b):
-    return a * x[0] + b * x[1] if a > -1e9 else x[0]
+    return a * x[0] + b * x[1] if opaque(a) > -1e9 else x[0]
 
 
 def triangle(x, height, centre, width, offset):

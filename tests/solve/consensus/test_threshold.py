@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import fastfit as ff
 from fastfit.models import gaussian, line
+from tests.routes import opaque
 
 COLUMNS = np.arange(-80.0, 80.0)
 
@@ -37,7 +38,7 @@ def test_whole_pixels_give_the_curve_with_honest_errors(model, truth, outliers):
 
 def test_the_threshold_follows_the_units_and_needs_no_compiled_model():
     def branching(x, a, b):
-        return a + b * x if a > 0 else b * x
+        return a + b * x if opaque(a) > 0 else b * x
 
     y = pixels(line(COLUMNS, 31.1, 0.03), 0.2)
     expected, result = ff.ransac(line, COLUMNS, y), ff.ransac(branching, COLUMNS, 0.1 * y + 5, (8, 0))

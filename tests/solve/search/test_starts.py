@@ -6,6 +6,7 @@ import pytest
 import fastfit as ff
 from fastfit.models import decay, gaussian, sine
 from fastfit.solve.search import rounds, starts
+from tests.routes import opaque
 
 X = np.linspace(0, 99, 100)
 PEAK, WAVE = (-3, 62, 5, 5), (2, 0.34, -1.9, 5)
@@ -36,7 +37,7 @@ def test_options_keep_the_natural_solution(model, true, option):
     }.get(option, {})
     y = {"nan": np.where(gaps, np.nan, y), "mask": np.ma.array(np.where(gaps, -999, y), mask=gaps)}.get(option, y)
     if option == "python":
-        result = ff.fit(lambda x, a, b, c, d: model(x, a, b, c, d) if a < 1e99 else x, X, y)
+        result = ff.fit(lambda x, a, b, c, d: model(x, a, b, c, d) if opaque(a) < 1e99 else x, X, y)
         assert result.rss == pytest.approx(ff.fit(model, X, y, true).rss) and not result.compiled
     else:
         assert "found by a search" in assert_as_from_the_truth(model, true, X, y, **options).message

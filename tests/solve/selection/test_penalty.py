@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LassoCV, Ridge
 
 import fastfit as ff
+from tests.routes import opaque
 
 LINEAR = ff.models.linear()
 X = np.linspace(0, 5, 40)
@@ -89,7 +90,7 @@ def wavy_decay(x, a, b, c, d):
 
 
 def plain_wavy_decay(x, a, b, c, d):
-    return wavy_decay(x, a, max(b, -5), c, d)
+    return wavy_decay(x, a, max(opaque(b), -5), c, d)
 
 
 @pytest.mark.parametrize("name", ["ridge", "lasso"])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import curve_fit, least_squares
 
 import fastfit as ff
+from tests.routes import opaque
 
 X, START = np.linspace(0, 5, 25), (2.0, 0.6, 0.1)
 decay = ff.models.decay
@@ -34,7 +35,7 @@ def stacked(y, shared, **options):
 
 
 @pytest.mark.filterwarnings("ignore:fit_many is slow")
-@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, a, b, c) if a > -1e9 else x])
+@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, a, b, c) if opaque(a) > -1e9 else x])
 @pytest.mark.parametrize("start", [START, None])
 @pytest.mark.parametrize("shared", [[1], [1, 2], [2], [0, 1, 2]])
 def test_matches_one_stacked_fit(model, start, shared):
@@ -79,7 +80,7 @@ def test_ten_thousand_rows_at_any_thread_count():
 
 
 @pytest.mark.filterwarnings("ignore:fit_many is slow")
-@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, a, b, c) if a > -1e9 else x])
+@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, a, b, c) if opaque(a) > -1e9 else x])
 def test_bad_and_skipped_rows_take_no_part(model):
     y, start, lower = np.ma.array(curves(8)), np.tile(START, (8, 1)), np.zeros(8)
     y[0, 3], y[1, 1:], start[2], y[3], lower[3] = np.nan, np.ma.masked, np.nan, 1e6, 50
