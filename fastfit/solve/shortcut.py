@@ -285,13 +285,15 @@ def _is_small(values: Any) -> bool:
     return (type(values) is list or _is_series(values)) and len(values) <= MANY_POINTS
 
 
-def _inputs_of(kept: Reusable, x: np.ndarray) -> np.ndarray | None:
+def _inputs_of(kept: Reusable, x: np.ndarray, omits: bool) -> np.ndarray | None:
     """As a `Route` takes them. None if this graph must go the general way."""
     traced = kept.traced
     if traced.stateful or not traced.doubtful or not traced.inputs or traced.flattens:
         return None
     if traced.portable:
         return x
+    if omits:  # such points may have to be kept from a model that computes with all of x
+        return None
     usable = traced.shape == x.shape and all(each.shape == x.shape for each in traced.inputs) and np.isfinite(x).all()
     if kept.free_values is not None:
         kept.free_values.settle()
@@ -302,14 +304,13 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
     """For a model that is more than plain arithmetic, and so is compared with its graph at the solution."""
     listed = type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL
     count = len(parameter_names(model, len(p0)) if listed else read_parameters(model, p0, None, None).names)
-    if not (type(x) is list or (type(x) is ARRAY and x.ndim == 1)) or not (packed := len(x) and _packed(x, len(x))):
+    if not (packed := _packed(x, len(x) if type(x) is list else x.size)):
         return None
     try:
         kept = reusable_trace(model, x := np.frombuffer(packed), count)
     except Untraceable:
         return None
-    # Points that are omitted may have to be kept from a model that computes with all of x.
-    if (inputs := _inputs_of(kept, x)) is None or (inputs is not x and "nan_policy" in keywords):
+    if (inputs := _inputs_of(kept, x, "nan_policy" in keywords)) is None:
         return None
     if listed and len(keywords) == ("sigma" in keywords):
         call = _read_start(model, x, p0, kept.traced)
