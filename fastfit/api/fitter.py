@@ -98,9 +98,9 @@ class Fitter:
         if traced.portable and not traced.stacked:
             route = self._route = Route(traced.recipe, len(traced.constants), self._options, parameters.free)
             self._rest = (*self._bounds[LOWER:].ravel().tolist(), *traced.constants)
-            start_at_zero(bounds := self._bounds.copy(), parameters.missing)
-            searches = parameters.missing and route.needs_start
-            self._numbers = None if searches else route.pack(*bounds[START], *self._rest)
+            self._missing = parameters.missing * route.needs_start
+            start_at_zero(bounds := self._bounds.copy(), () if self._missing else parameters.missing)
+            self._numbers = route.pack(*bounds[START], *self._rest)
             self._takes_start = parameters.free == (1 << len(self._names)) - 1
 
     def __getstate__(self) -> bytes:
@@ -139,7 +139,9 @@ class Fitter:
         route = self._route
         if route is not None and self._prepared.trusted:  # type: ignore[union-attr]
             numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
-            if numbers and (quick := route.fit(self._model, self._names, x, y, sigma, numbers)):
+            if numbers and (
+                quick := route.fit(self._model, self._names, x, y, sigma, numbers, self._missing * (p0 is None))
+            ):
                 return Result(Estimate(quick))
         return deliver(solve(self._read(x, y, p0, self.options | {"sigma": sigma})))
 

@@ -35,6 +35,6 @@ def solve_from_samples(source: Source, settings: Settings, bounds: np.ndarray, l
         drain(queue, "fit_samples", (addressof(job), size), source.threads, watch)
         if entry("judge_samples")(addressof(job), first, first + stride):
             whole = source.solve(settings, near, linear, near=True)
-            if entry("bears_out")(addressof(job), first, first + stride, addressof(whole.outcome)):
+            if entry("confirms_samples")(addressof(job), first, first + stride, addressof(whole.outcome)):
                 return whole
     return source.solve(settings, bounds, linear, near=True)

@@ -177,7 +177,7 @@ class TabulatedSource(Source):
                 return serve(state)
 
             job = reducer.job(settings, linear=linear, bounds=address(bounds))
-            job.symmetries = self.symmetries()
+            job.symmetries = self.symmetries()  # type: ignore[assignment]
             return drive(job, self.progress, answer)
 
         with np.errstate(all="ignore"):

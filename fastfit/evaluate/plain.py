@@ -81,6 +81,29 @@ def _with_precision(settings: Settings, value_error: float, slope_error: float) 
     return settings._replace(value_error=value_error, slope_error=slope_error)
 
 
+def restore_signs(call: Callable[[np.ndarray], np.ndarray], solution: Solution, bounds: np.ndarray) -> None:
+    """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
+    params, variance = solution.params, solution.outcome.variance
+    if min(map(operator.mul, params.tolist(), bounds[START].tolist())) >= 0:
+        return
+    turned = [
+        [j]
+        for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *bounds.tolist(), strict=True))
+        # One that is consistent with zero has no sign to speak of.
+        if value * start < 0 and lower <= -value <= upper and not value * value < 4 * solution.inverse[j, j] * variance
+    ]
+    if not turned:
+        return
+    values = call(params).copy()
+    for group in [[j for (j,) in turned]] + turned * (len(turned) > 1):
+        signs = np.ones(len(params))
+        signs[group] = -1
+        with suppress(ArithmeticError, ValueError):
+            if (params * bounds[START])[group[0]] < 0 and np.array_equal(call(params * signs), values, True):
+                params *= signs
+                solution.inverse[:] *= np.outer(signs, signs)
+
+
 class PythonEvaluator:
     """The `Evaluator` of a function that was not compiled."""
 
@@ -109,6 +132,15 @@ class PythonEvaluator:
             self.precision = float(np.finfo(value.dtype).eps) / 2
         return spread_over(value.astype(float, copy=False), self.shape)
 
+    def _try(self, params: Any) -> np.ndarray:
+        """At a point that the solver chose. If the model refuses it, it lies outside the model's domain."""
+        try:
+            return self._call(params)
+        except ShapeMismatch:
+            raise
+        except (ArithmeticError, ValueError):
+            return np.full(math.prod(self.shape), np.nan)
+
     def values(self, params: np.ndarray) -> np.ndarray:
         return self._call(params).copy()
 
@@ -120,7 +152,8 @@ class PythonSession:
     """The `Session` of a plain function: forward differences, then more care if the outcome calls for it."""
 
     def __init__(self, model: PythonEvaluator, table: np.ndarray, bounds: Any, used: np.ndarray | None) -> None:
-        self.model, self.call, self.table, self.bounds, self.used = model, model._call, table, bounds, used
+        self.model, self.table, self.bounds, self.used = model, table, bounds, used
+        self.call = model._call if bounds is None else model._try
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
         self.hasty = False
@@ -140,8 +173,9 @@ class PythonSession:
             return self.differences.fill(params)
         model, table = self.model, self.table
         if model.jac is None:
-            bounds = np.array(np.broadcast_arrays(params, -math.inf, math.inf))
-            return self._differ(bounds, model.precision, True).fill(bounds[START])
+            careful = self.bounds is None  # it is for a result, and not for a search to judge by
+            bounds = np.array(np.broadcast_arrays(params, -math.inf, math.inf)) if careful else self.bounds
+            return self._differ(bounds, model.precision, careful or model.precision > EPSILON).fill(bounds[START])
         slopes, shape = call_model(model.jac, model.x, params), table[:-1].T.shape
         if slopes.size != math.prod(shape) or (slopes.shape[-1] != shape[1] and shape[1] > 1):
             raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
@@ -159,7 +193,7 @@ class PythonSession:
         if (sound := sound_bounds(self.call, solution.params, bounds, model.precision)) is not None:
             solution = self._made_sure(self._start_again(sound, settings, run), settings, run)
         if settings.with_errors and solution.outcome.status == CONVERGED and not (settings.ridge or settings.lasso):
-            self._restore_signs(solution)
+            restore_signs(self.call, solution, bounds)
         return solution
 
     def _made_sure(self, solution: Solution, settings: Settings, run: Run) -> Solution:
@@ -221,29 +255,3 @@ class PythonSession:
                 "the model gave different values for the same parameters: it draws random numbers or keeps "
                 "state. Draw them once, outside the model"
             )
-
-    def _restore_signs(self, solution: Solution) -> None:
-        """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
-        params, variance = solution.params, solution.outcome.variance
-        if min(map(operator.mul, params.tolist(), self.bounds[START].tolist())) >= 0:
-            return
-        turned = [
-            [j]
-            for j, (value, start, lower, upper) in enumerate(zip(params.tolist(), *self.bounds.tolist(), strict=True))
-            # One that is consistent with zero has no sign to speak of.
-            if value * start < 0
-            and lower <= -value <= upper
-            and not value * value < 4 * solution.inverse[j, j] * variance
-        ]
-        if not turned:
-            return
-        values = self.call(params).copy()
-        for group in [[j for (j,) in turned]] + turned * (len(turned) > 1):
-            signs = np.ones(len(params))
-            signs[group] = -1
-            with suppress(ArithmeticError, ValueError):
-                if (params * self.bounds[START])[group[0]] < 0 and np.array_equal(
-                    self.call(params * signs), values, True
-                ):
-                    params *= signs
-                    solution.inverse[:] *= np.outer(signs, signs)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from ctypes import addressof
 from functools import cached_property, lru_cache
+from itertools import chain, combinations
 from typing import Any
 
 from ..compiler.cache import load
@@ -13,7 +14,10 @@ from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
+from ..graph.parts import amplitudes_of, is_periodic, nonlinear_parameters, phases_of, twins_of
 from ..graph.symmetry import magnitudes, sign_symmetries
+from ..records.layouts import Anatomy
+from ..records.structures import matrix_of
 
 
 class Program:
@@ -43,16 +47,26 @@ class Program:
             self._linear[free] = is_linear(self.nodes, free)
         return self._linear[free]
 
+    def _votes(self) -> Iterator[list[float]]:
+        """For each sign symmetry, as `choose_signs` reads it. An amplitude counts less, and a phase hardly at all."""
+        positive, nonlinear = magnitudes(self.nodes), nonlinear_parameters(self.nodes)
+        kinds = ((positive, -1.0), (phases_of(self.nodes), 0.05), (nonlinear, 1.0), (-1, 0.9))
+        weights = [next(weight for mask, weight in kinds if mask >> j & 1) for j in range(self.count)]
+        return ([weight * (mask >> j & 1) for j, weight in enumerate(weights)] for mask in sign_symmetries(self.nodes))
+
+    def _twins(self) -> Iterator[list[float]]:
+        for twins in twins_of(self.nodes):
+            for first, second in combinations(twins, 2):
+                pairs = zip(first.parameters + first.constants, second.parameters + second.constants, strict=True)
+                yield [first.keys, len(first.parameters), len(first.constants), *chain(*pairs)]
+
     @cached_property
     def symmetries(self) -> int:
-        """The address of the sign symmetries, as `choose_signs` reads them. An amplitude's vote counts less."""
-        positive, votes = magnitudes(self.nodes), []
-        symmetries = sign_symmetries(self.nodes)
-        for symmetry in symmetries:
-            for bit in (1 << index for index in range(self.count)):
-                votes.append(0 if not symmetry & bit else -1 if positive & bit else 0.9 if self.is_linear(bit) else 1)
-        self._votes = array("d", [len(symmetries), *votes])
-        return self._votes.buffer_info()[0] if symmetries else 0
+        """The address of its `Anatomy`."""
+        amplitudes = ([mask >> j & 1 for j in range(self.count)] for mask in amplitudes_of(self.nodes))
+        self._tables = [matrix_of(rows) for rows in (self._votes(), self._twins(), amplitudes)]
+        self._anatomy = Anatomy(*self._tables, is_periodic(self.nodes))
+        return addressof(self._anatomy)
 
     def outputs(self) -> tuple[Node, list[Node]]:
         """The value and its derivatives, on a graph of their own."""

@@ -15,7 +15,7 @@ from ..problem.definition import Problem, frozen
 from ..problem.gaps import around_new_gaps
 from ..problem.objectives.squares import Squares
 from ..problem.units import NO_UNITS, Units
-from ..records.layouts import AT_BOUND, UNDETERMINED
+from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
 from ..records.solution import scaled
 from ..records.status import Status
 from ..solve.fits import Fit
@@ -249,6 +249,11 @@ class Estimate:
     @property
     def success(self) -> bool:
         return self.status == Status.CONVERGED
+
+    @property
+    def rescued(self) -> bool:
+        """Whether the given start described nothing, and a search replaced it."""
+        return self.solution.outcome.origin == SEARCHED and not self.problem.missing
 
     @property
     def message(self) -> str:

@@ -19,20 +19,21 @@ _SOLVING = ["solve_rows", "solve_row", "solve_pieces", "solve_packed", "refine"]
 UNITS = {
     "core": [*_SOLVING, "open_fit", "proceed", "serve_afresh", "close_fit"],
     "passes": ["reduce_pieces", "reduce_rows", "merge", "lead", "assist"],
-    "samples": ["solve_sampled", "sample_size", "fit_samples", "judge_samples", "bears_out"],
+    "samples": ["solve_sampled", "sample_size", "fit_samples", "judge_samples", "confirms_samples"],
     "tabulate": ["tabulate", "tabulate_row", "tabulate_rows"],
     "robust": ["advance_robustly", "reweigh", "weigh_residuals", "answer_question", "examine", "inspect_readings"],
     "sift": ["sift_pieces"],
     "in_place": ["solve_in_place"],
     "lockstep": ["solve_in_lockstep"],
     "trials": ["run_trials", "mark_pieces"],
+    "search": ["search_row", "explore", "adopt_best", "search_pieces", "search_packed", "draw_starts", "naturalise"],
     "differences": ["take_differences", "needs_slopes"],
     "whitening": ["substitute_rows"],
     "descent": ["descend"],
     "groups": ["reduce_groups"],
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
-_NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "sample_size")
+_NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "sample_size", "draw_starts")
 _UNIT_OF = {name: unit for unit, names in UNITS.items() for name in names}
 _DATA_FIELD = object.__basicsize__  # an array's data pointer follows its header, by NumPy's stable ABI
 _read_pointer = ctypes.c_int64.from_address
@@ -51,10 +52,10 @@ def _compile_unit(name: str, count: int) -> bytes:
     import pkgutil
 
     from ..compiler.build import build
-    from . import drivers, reduce, solver
+    from . import drivers, reduce, solver, starting
 
     kernels: dict[str, Any] = {}
-    for folder in (drivers, reduce, solver):
+    for folder in (starting, drivers, reduce, solver):
         for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
             kernels |= vars(importlib.import_module(module.name))
     return build([kernels[function] for function in UNITS[name]], count)

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..evaluate.source import sample_indices
-from ..graph.stand_ins import Followed, with_traceable_scalars
+from ..graph.conversions import Followed
+from ..graph.stand_ins import with_traceable_scalars
 from ..graph.state import Snapshot
 from ..graph.trace import Trace
 from ..records.layouts import LOWER, START, UPPER

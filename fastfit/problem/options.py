@@ -37,6 +37,7 @@ DEFAULTS: dict[str, Any] = {
     "threads": None,
     "progress": None,
     "seed": 0,
+    "rescue": True,
 }
 READ_APART = ("sigma", "sigma_x", "bounds", "fixed")  # with the data and the parameters
 MENDS = {
@@ -60,6 +61,7 @@ class Options(NamedTuple):
     progress: bool | None = None
     seed: int = 0
     limited: bool = False  # whether the caller set max_iter
+    rescue: bool = True
 
     def has_absolute_errors(self, sigma_given: bool) -> bool:
         """Whether the covariance is the inverse curvature itself, not scaled by the scatter of the residuals."""
@@ -163,7 +165,7 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
     settings = Settings(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))
     if given["jac"] is not None and not callable(given["jac"]):
         raise TypeError("jac must be a function jac(x, *params) that returns a (points, parameters) array")
-    for name in ("absolute_sigma", "progress"):
+    for name in ("absolute_sigma", "progress", "rescue"):
         if getattr(given[name], "ndim", 0) or given[name] not in (True, False, DEFAULTS[name]):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")
     return Options(
@@ -177,4 +179,5 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
         None if given["progress"] is None else bool(given["progress"]),
         whole(given["seed"], "seed", 0),
         given["max_iter"] is not None,
+        bool(given["rescue"]),
     )

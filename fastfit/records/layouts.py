@@ -15,6 +15,12 @@ START, LOWER, UPPER, BOUND_ROWS = range(4)
 
 # The bits of a parameter's flag in an outcome.
 UNDETERMINED, AT_BOUND = 1, 2
+
+# The start of a fit: the caller's; the caller's, but it may have described nothing; or one that a search found.
+GIVEN, DOUBTFUL, SEARCHED = range(3)
+
+# How a row of `Anatomy.twins` begins: the numbers of sorting keys, of parameters and of constants.
+TWIN_KEYS, TWIN_PARAMETERS, TWIN_CONSTANTS, TWIN_PAIRS = range(4)
 SMALLEST_SAMPLE = 256  # of those that give a large fit its start
 
 
@@ -79,13 +85,22 @@ class Cursor(Record):
     stop: int  # of the piece
 
 
+class Anatomy(Record):
+    """What a model's graph says about any fit of it."""
+
+    votes: Matrix  # a row for each set of parameters whose signs can be reversed together
+    twins: Matrix  # a row for each two interchangeable parts: three lengths, then pairs of parameters and of constants
+    amplitudes: Matrix  # a row for each curved shape, with 1 for the parameters that scale it
+    periodic: int
+
+
 class Job(Record):
     """A model, its data, and one or more starts."""
 
     settings: SettingsRecord
     model: int  # address of the model's kernel
     gram: int  # address of the reduction for this many parameters
-    symmetries: int  # address of the number of sign symmetries, then a row of votes for each
+    symmetries: Anatomy  # or 0, if the model has no graph
     count: int  # parameters
     inputs: int
     constants: int  # address
@@ -171,6 +186,7 @@ class Outcome(Record):
     iterations: int
     used: int
     flags: int  # all the parameters' flags together
+    origin: int  # of the start
     dof: float
     chi2: float
     cost: float

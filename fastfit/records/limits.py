@@ -6,3 +6,7 @@ LEAST_SCALE = 1e-140
 SMALLEST_MAGNITUDE, LARGEST_MAGNITUDE = 1e-130, 1e130
 ROUNDING_SHOWS = 2e-12  # the estimated relative error of a linear fit from which it is refined
 MOST_UNROLLED = 8  # parameters, for which a batch has kernels of its own
+
+# In variances: what a part of a model must explain, to be more than noise.
+SIGNIFICANT = 30.0  # wherever it was found. The best of many spikes in noise gains less
+NOTICEABLE = 9.0  # where the start put it

@@ -111,6 +111,7 @@ class Degeneracy(Part):
 
     stuck: int  # whether no step succeeded while they moved
     running_away: int  # whether steps gain next to nothing while one of them grows
+    lost: int  # one more than a parameter that is then held whatever its pivot, or 0
     milestone: float  # the objective at the last look for that
     next_look: int  # in iterations
     suspect: int  # one more than the parameter that is being tested after the fit, or 0

@@ -27,6 +27,7 @@ class Status(IntEnum):
     INVALID_ARRAYS = 10
     INDETERMINATE = 11
     OUT_OF_MEMORY = 12
+    NO_START = 13
 
     @property
     def message(self) -> str:
@@ -47,6 +48,7 @@ _MESSAGES = {
     Status.NO_CONSENSUS: "no consensus: no trial found more inliers than chance would; raise the threshold",
     Status.INVALID_ARRAYS: "the arrays do not have the sizes that the model needs",
     Status.INDETERMINATE: "the data do not determine every parameter; `Fitter.fit` names which",
+    Status.NO_START: "the search found no start from which the model describes the data; give p0",
     Status.OUT_OF_MEMORY: "there is not enough memory for the fit; fit fewer points or parameters at a time",
 }
 
@@ -66,4 +68,5 @@ RUNNING = -1
     INVALID_ARRAYS,
     INDETERMINATE,
     OUT_OF_MEMORY,
+    NO_START,
 ) = map(int, Status)

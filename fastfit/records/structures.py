@@ -7,6 +7,8 @@ pointer, and so is one that is a record, unless that is a `Part`.
 from __future__ import annotations
 
 import ctypes
+from array import array
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 
@@ -71,3 +73,13 @@ class Part(Record):
     """A record that lies inside the one whose field it is."""
 
     embedded = True
+
+
+def matrix_of(rows: Iterable[Sequence[float]]) -> Matrix:
+    """Shorter rows are filled with zeros. It owns its numbers, so keep it for as long as a kernel may read them."""
+    rows = list(rows)
+    width = max(map(len, rows), default=0)
+    numbers = array("d", [number for row in rows for number in (*row, *[0] * (width - len(row)))])
+    matrix = Matrix(numbers.buffer_info()[0], len(rows), width)
+    matrix.numbers = numbers
+    return matrix

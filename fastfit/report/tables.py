@@ -11,7 +11,7 @@ from ..inference.estimate import Estimate
 from ..records.status import Status
 
 _SCALARS = (
-    *("success", "message", "method", "loss", "iterations", "compiled", "absolute_sigma", "n_points"),
+    *("success", "message", "method", "loss", "iterations", "compiled", "rescued", "absolute_sigma", "n_points"),
     *("chi2", "dof", "reduced_chi2", "p_value", "rss", "mse", "rmse", "r2", "adj_r2", "aic", "bic"),
     *("scale", "ridge", "lasso", "threshold", "trials"),
 )

@@ -12,7 +12,7 @@ from ..inference.batch_curves import BatchCurves
 from ..inference.estimate import explained_share, per_degree
 from ..problem.definition import frozen
 from ..records.errors import FitWarning
-from ..records.layouts import AT_BOUND, UNDETERMINED
+from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
 from ..records.solution import scaled
 from ..records.status import CONVERGED, SKIPPED, Status
 from ..report.console import printable
@@ -96,6 +96,11 @@ class BatchResult(Wrapper):
     @cached_property
     def success(self) -> np.ndarray:
         return frozen(np.asarray(self.status == CONVERGED))
+
+    @cached_property
+    def rescued(self) -> np.ndarray:
+        """For each row, whether its given start described nothing, and a search replaced it."""
+        return frozen((self._outcomes["origin"] == SEARCHED) & (not self._problem.parameters.missing))
 
     @property
     def iterations(self) -> np.ndarray:

@@ -69,7 +69,7 @@ class LazyBatchResult(BatchResult):
     params, last_params, scale = _lazily("params"), _lazily("last_params"), _lazily("scale")
     cov, stderr, r2 = _lazily("cov"), _lazily("stderr"), _lazily("r2")
     chi2, dof, reduced_chi2 = _lazily("chi2"), _lazily("dof"), _lazily("reduced_chi2")
-    undetermined, at_bound = _lazily("undetermined"), _lazily("at_bound")
+    undetermined, at_bound, rescued = _lazily("undetermined"), _lazily("at_bound"), _lazily("rescued")
 
     def _parameter(self, index: int) -> Any:
         return self.params[..., index]

@@ -59,6 +59,7 @@ class Result(Wrapper):
     status: Status
     success: bool
     compiled: bool
+    rescued: bool
     message: str
     method: str
     loss: str

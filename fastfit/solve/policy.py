@@ -7,10 +7,11 @@ from collections.abc import Callable
 from ..backends.fidelity import is_faithful
 from ..backends.in_memory import as_plain_python
 from ..problem.definition import Problem
+from ..records.layouts import DOUBTFUL
 from ..records.solution import Solution
+from ..records.status import NOT_FINITE
 from .fits import Fit
 from .linear import solve_linear, solve_plainly
-from .verdict import explains_little, is_sound
 
 
 def solve(problem: Problem, minimise: Callable[[Problem], Fit] | None = None) -> Fit:
@@ -38,13 +39,16 @@ def find_minimum(problem: Problem) -> Fit:
 
         return fit_by_search(problem)
     fit = find_nearest_minimum(problem)
-    if problem.linear or (is_sound(fit.outcome) and not explains_little(fit.outcome)):
+    if problem.linear or fit.outcome.origin != DOUBTFUL:
         return fit
     from .search.starts import rescue
 
-    return rescue(problem, fit)
+    return rescue(fit)
 
 
 def find_nearest_minimum(problem: Problem) -> Fit:
     """The one below the start."""
-    return solve_linear(problem) if problem.linear else solve_plainly(problem)
+    fit = solve_linear(problem) if problem.linear else solve_plainly(problem)
+    if fit.outcome.status == NOT_FINITE and problem.traced is None and problem.start_given:
+        problem.source.table(problem.settings, problem.start)  # what the model raises at the caller's start passes
+    return fit

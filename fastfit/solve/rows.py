@@ -29,7 +29,6 @@ from .single_row import CANCELLING, solve_alone, unfitted
 from .verdict import is_undetermined, needs_more_digits
 
 LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are spread over the threads
-FEW_ROWS = 24  # with no start, up to this many are each searched
 COMPARED_ROWS = 16  # from along a batch, at whose solutions a doubtful graph is compared with its function
 QUICK = 2_000_000  # points in all, below which no progress bar is worth its import
 ROUNDING_MATTERS = 1e-8  # the estimated relative error of a linear fit from which a row gets the care of `fit`
@@ -46,6 +45,14 @@ def _solve_apart(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None
         else:
             unfitted(outcome, SKIPPED if not wanted[place] else INVALID_DATA if usable[place] else INVALID_START)
         show(row + 1)
+
+
+def rescue_rows(problem: BatchProblem, rows: slice, outcomes: np.ndarray, row_bounds: np.ndarray) -> None:
+    """Judge the starts of those that are in doubt, and search where one described nothing."""
+    if problem.options.rescue and not problem.linear and len(doubtful := np.flatnonzero(outcomes["origin"])):
+        from .search.row_search import Slab
+
+        Slab(problem, rows, outcomes, row_bounds).search(doubtful)
 
 
 def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None:
@@ -65,6 +72,7 @@ def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> N
         show=lambda done: show(rows.start + done),
         batch=problem.batch,
     )
+    rescue_rows(problem, rows, outcomes, row_bounds)
     if problem.linear:
         doubtful = (outcomes["status"] == CONVERGED) & (outcomes["rounding"] > ROUNDING_MATTERS)
         if has_better_basis(problem.template):
@@ -72,6 +80,15 @@ def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> N
             doubtful |= (outcomes["status"] == CONVERGED) & (outcomes["inflation"] > CANCELLING)
         for place in np.flatnonzero(doubtful).tolist():
             outcomes[place : place + 1] = solve_alone(problem, rows.start + place, series=fit.series)
+
+
+def _search_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None:
+    from .search.row_search import Slab
+
+    problem, outcomes = fit.problem, fit.outcomes[rows]
+    usable = has_usable_start(row_bounds := problem.row_bounds(rows))
+    Slab(problem, rows, outcomes, row_bounds).find_starts(problem.wanted(rows) & usable)
+    outcomes["status"][problem.wanted(rows) & ~usable] = INVALID_START
 
 
 def _telling_rows(outcomes: np.ndarray, doubtful: bool) -> list[int]:
@@ -116,16 +133,11 @@ def solve_rows(problem: BatchProblem) -> BatchFit:
     together = problem.together and layout.points * template.source.effort <= LONG_ROW
     quick = together and layout.rows * layout.points < QUICK
     with progress_bar(False if quick and not progress else progress, total=layout.rows, unit=" fits") as show:
-        if template.missing and together and len(wanted := np.flatnonzero(problem.wanted())) > FEW_ROWS:
-            from .search.row_search import search_rows
-
-            unfitted(fit.outcomes, SKIPPED)
-            search_rows(problem, wanted, fit.outcomes, show)
-        else:
-            for rows in problem.slabs():
-                (_solve_together if together and not template.missing else _solve_apart)(fit, rows, show)
-                show(rows.stop)
-        show(layout.rows)
+        for rows in problem.slabs():
+            (_solve_apart if not together else _search_together if template.missing else _solve_together)(
+                fit, rows, show
+            )
+            show(rows.stop)
     return fit
 
 

@@ -7,6 +7,7 @@ verdict does not let stand, it leaves to the general way by returning None.
 
 from __future__ import annotations
 
+import copy
 import math
 from ctypes import addressof
 from functools import cached_property, lru_cache
@@ -38,15 +39,21 @@ from ..problem.measurements import COPIED_BYTES
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
+from ..records.layouts import SEARCHED
+from ..records.search_state import Search
 from ..records.solution import FLOAT, Solution, outcome_type
 from .fits import Fit
-from .verdict import BEGAN, stands
+from .verdict import BEGAN, stands, why_searched
 
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
 CONSTANT = frozenset((bool, int, float, str, type(None)))  # options that mean the same whenever they are equal
 ONE = Struct("d").pack
 MOST_COLUMNS = 64  # of `models.linear`; beyond them the solve costs more than the general way
+
+
+Missing = tuple[int, ...]
+NO_NOTES: tuple[str, ...] | None = ()
 
 
 def _packed(values: Any, points: int) -> bytes | None:
@@ -76,12 +83,20 @@ def _unlabelled(*arrays: Any) -> list[Any]:
 class PackedFit(Fit):
     """It knows its solution and names, and keeps the packed arguments from which its problem can be read."""
 
-    def __init__(self, solution: Solution, names: tuple[str, ...], absolute_sigma: bool, packed: Any) -> None:
-        self.solution, self.names, self.absolute_sigma, self._packed = solution, names, absolute_sigma, packed
+    def __init__(
+        self, solution: Solution, names: tuple[str, ...], absolute: bool, notes: tuple[str, ...], packed: Any
+    ) -> None:
+        self.solution, self.names, self.absolute_sigma, self.notes, self._packed = (
+            solution,
+            names,
+            absolute,
+            notes,
+            packed,
+        )
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
-        route, model, x, y, sigma, numbers = self._packed
+        route, model, (x, y, sigma, numbers), missing = self._packed
         inputs = tuple(np.frombuffer(x).reshape(route.width or 1, -1))
         data = read_data(inputs if route.width else inputs[0], np.frombuffer(y), sigma and np.frombuffer(sigma))
         values, count = np.frombuffer(numbers), len(self.names)
@@ -89,7 +104,7 @@ class PackedFit(Fit):
         places: list[Any] = list(range(len(inputs)))
         traced = Trace(route.recipe, constants, list(inputs), places, data.shape, True, route.width > 0, False, True)
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
-        parameters = Parameters(self.names, ([], [], []), (), route.free)
+        parameters = Parameters(self.names, ([], [], []), missing, route.free)
         return problem_of(model, data, parameters, bounds, route.options, binding)
 
 
@@ -101,17 +116,17 @@ class CheckedFit(PackedFit):
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
-        route, model, _, y, sigma, numbers = self._packed
+        route, model, (_, y, sigma, numbers), missing = self._packed
         data, traced = read_data(self._x, np.frombuffer(y), sigma and np.frombuffer(sigma)), self._kept.traced
         traced = traced._replace(inputs=[data.x], shape=data.shape) if traced.portable else traced
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
         bounds = np.frombuffer(numbers)[: 3 * len(self.names)].reshape(3, -1)
-        parameters = Parameters(self.names, ([], [], []), (), route.free)
+        parameters = Parameters(self.names, ([], [], []), missing, route.free)
         return problem_of(model, data, parameters, bounds, route.options, binding, self._kept.free_values)
 
     def is_confirmed(self) -> bool:
         """Whether the function gives the values of the graph at the solution."""
-        (route, model, inputs), params, points = self._packed[:3], self.solution.params, len(self._x)
+        (route, model, (inputs, *_), _), params, points = self._packed, self.solution.params, len(self._x)
         try:
             with np.errstate(all="ignore"):
                 real = np.asarray(AnyLength(model)(self._x.copy(), *params))
@@ -145,7 +160,8 @@ class Route:
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
         self.unbounded = [-math.inf] * count + [math.inf] * count
         columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
-        self.job = CompiledSource(program, [], columns, [True] * inputs, 1).job(settings, linear=self.linear)
+        self.source = CompiledSource(program, [], columns, [True] * inputs, 1)
+        self.job = self.source.job(settings, linear=self.linear)
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
 
     @cached_property
@@ -168,8 +184,10 @@ class Route:
             return None
         return ONE(sigma) * points if type(sigma) is float else _packed(sigma, points)
 
-    def fit(self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes) -> PackedFit | None:
-        """``numbers`` are the packed start, bounds and constants."""
+    def fit(
+        self, model: Any, names: Any, x: Any, y: Any, sigma: Any, numbers: bytes, missing: Missing = ()
+    ) -> PackedFit | None:
+        """``numbers`` are the packed start, bounds and constants. The starts that are ``missing`` are searched for."""
         if not (type(x) is type(y) is ARRAY) and (_is_series(y) or _is_series(x)):
             x, y, sigma = _unlabelled(x, y, sigma)
         points = len(y) if type(y) is list or (type(y) is ARRAY and y.ndim == 1) else 0
@@ -178,17 +196,50 @@ class Route:
         x = len(x) == points and x.tobytes("F") if self.width else _packed(x, points)
         if not (x and (y := _packed(y, points)) and (sigma is None or (sigma := self._packed_sigma(sigma, points)))):
             return None
-        if points >= SAMPLES_PAY:
-            allow_samples(self.job)
-        outcome = self.outcome()
-        self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome))
-        if not stands(outcome, self.linear):
+        return self._solve(model, names, points, (x, y, sigma, numbers), missing)
+
+    def _solve(
+        self, model: Any, names: Any, points: int, packed: tuple[Any, ...], missing: Missing
+    ) -> PackedFit | None:
+        outcome, notes, (x, y, sigma, numbers) = self.outcome(), NO_NOTES, packed
+        if not missing:
+            if points >= SAMPLES_PAY:
+                allow_samples(self.job)
+            self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome))
+        if missing or (outcome.origin and not self.linear):
+            notes = self._search(points, packed, outcome, missing)
+        if notes is None or not stands(outcome, self.linear):
             return None
-        absolute = self.absolute[sigma is not None]
-        return PackedFit(Solution(outcome), names, absolute, (self, model, x, y, sigma, numbers))
+        return PackedFit(
+            Solution(outcome), names, self.absolute[sigma is not None], notes, (self, model, packed, missing)
+        )
+
+    def _search(self, points: int, packed: tuple[Any, ...], outcome: Any, missing: Missing) -> tuple[str, ...] | None:
+        """The notes on how the outcome was found. None if the search must be made by the general way."""
+        note = why_searched(None if missing else outcome)
+        searches, judges, most = _searches(self, missing, packed[-1][8 * self.recipe.parameters :])
+        if (missing and points > most) or entry("search_packed")(
+            addressof(searches if points <= most else judges), points, *packed, addressof(outcome)
+        ):
+            return None
+        return (note,) if outcome.origin == SEARCHED else NO_NOTES
 
 
-Call = tuple[Route, Any, tuple[str, ...], bytes]  # with the model, its parameters' names, and the packed numbers
+@lru_cache(maxsize=256)
+def _searches(route: Route, missing: Missing, numbers: bytes) -> tuple[Search, Search, int]:
+    """A search, one that only judges a given start, and the most points for the first. ``numbers`` lack the start."""
+    from .search.searcher import WHOLE, brief_points, search_of
+
+    values, count, source = np.frombuffer(numbers), route.recipe.parameters, copy.copy(route.source)
+    bounds, source.constants = values[: 2 * count].reshape(2, -1)[[0, 0, 1]], values[2 * count :].tolist()
+    searches, judges = (
+        search_of(source, route.job, bounds, route.options, missing, route.options.settings.robust) for _ in range(2)
+    )
+    judges.work = 0.0
+    return searches, judges, min(WHOLE, brief_points(searches, source.effort))
+
+
+Call = tuple[Route, Any, tuple[str, ...], bytes, Missing]  # with the arguments of `Route.fit` but the data
 
 
 @lru_cache(maxsize=512)
@@ -239,12 +290,12 @@ def _read_call(
         if recipe
         else _traced_route(model, x, start, options, free, traced)
     )
-    if not found or (missing and found[0].needs_start):
+    if not found:
         return None
-    for index in missing:
+    for index in () if found[0].needs_start else missing:
         start[index] = min(max(lower[index], 0.0), upper[index])
     numbers = found[0].packed(start, lower + upper + found[1])
-    return (found[0], model, names, numbers) if numbers else None
+    return (found[0], model, names, numbers, missing * found[0].needs_start) if numbers else None
 
 
 @lru_cache(maxsize=64)
@@ -276,7 +327,7 @@ def _read_start(model: Any, x: Any, p0: Any, traced: Trace | None = None) -> Cal
         return None
     route, constants = found
     numbers = route.packed(p0, route.unbounded + constants)
-    return (route, model, names, numbers) if numbers else None
+    return (route, model, names, numbers, ()) if numbers else None
 
 
 def _is_small(values: Any) -> bool:
@@ -316,7 +367,7 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
         call = _read_start(model, x, p0, kept.traced)
     else:
         call = _read_call(model, x, p0, keywords.copy(), None, kept.traced)
-    if not (call and (fit := call[0].fit(model, call[2], inputs, y, keywords.get("sigma"), call[3]))):
+    if not (call and (fit := call[0].fit(model, call[2], inputs, y, keywords.get("sigma"), *call[3:]))):
         return None
     if (fit := CheckedFit(fit, kept, x)).is_confirmed():
         return fit
@@ -339,5 +390,5 @@ def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -
         call = _read_call(model, x, p0, keywords.copy())
     if call is None:
         return None
-    route, model, names, numbers = call
-    return route.fit(model, names, x, y, keywords.get("sigma"), numbers)
+    route, model, names, numbers, missing = call
+    return route.fit(model, names, x, y, keywords.get("sigma"), numbers, missing)

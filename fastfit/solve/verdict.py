@@ -12,7 +12,7 @@ import numpy as np
 
 from ..problem.diagnosis import check_magnitude, check_values, explain_start
 from ..records.layouts import MASK, UNDETERMINED
-from ..records.limits import LARGEST_MAGNITUDE, ROUNDING_SHOWS, SMALLEST_MAGNITUDE
+from ..records.limits import LARGEST_MAGNITUDE, ROUNDING_SHOWS, SIGNIFICANT, SMALLEST_MAGNITUDE
 from ..records.status import (
     CONVERGED,
     INVALID_DATA,
@@ -24,9 +24,6 @@ from ..records.status import (
     Status,
 )
 from .fits import BatchFit, Fit
-
-SIGNIFICANT = 30  # variances, by which a curve must beat a constant; the best of many spikes in noise gains less
-
 
 BEGAN = (CONVERGED, MAX_ITERATIONS, STALLED)  # the statuses that have a cost
 RUNAWAY = 1e4  # times its start, from which a parameter that is still moving is said to run away
@@ -58,21 +55,21 @@ def is_significant(outcome: Any) -> Any:
     return (outcome["spread"] - outcome["squares"]) * outcome["dof"] > SIGNIFICANT * outcome["squares"]
 
 
-def explains_little(outcome: Any) -> bool:
-    """Whether R² is below a tenth, or below a half and no more than chance would give."""
-    if not outcome.squares > 0.5 * outcome.spread > 0:
-        return False
-    # Outliers lower R² too, but they do not raise the robust variance.
-    if outcome.scale > 0 and not outcome.variance * outcome.dof > 0.1 * outcome.spread:
-        return False
-    return outcome.squares > 0.9 * outcome.spread or not is_significant(outcome)
+def why_searched(first: Any) -> str:
+    """``first`` is the outcome from the given start, if there was one."""
+    if first is None:
+        return "the start was found by a search"
+    cause = "did not converge" if first.status != CONVERGED else "left parameters without effect"
+    if is_sound(first):
+        cause = "explained almost nothing" if first.squares > 0.5 * first.spread else "missed part of the data"
+    return f"the fit from p0 {cause}, so the start was found by a search"
 
 
 def stands(outcome: Any, linear: bool) -> bool:
-    """Whether a local fit is the answer, so that the policy would do nothing more and warn of nothing."""
+    """Whether a fit whose start has been judged is the answer, with nothing to refine or to warn of."""
     if not is_sound(outcome) or outcome.dof <= 0:
         return False
-    return outcome.rounding <= ROUNDING_SHOWS if linear else not explains_little(outcome)
+    return not linear or outcome.rounding <= ROUNDING_SHOWS
 
 
 def describe_status(fit: Fit) -> str:

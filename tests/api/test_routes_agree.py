@@ -437,10 +437,10 @@ DIFFERENCES = [
         "linear.md: a polynomial is solved in a Chebyshev basis only if it compiles, and not by `solve`",
     ),
     Difference(
-        "solve.*|batch(?!.*plain).*",
+        "solve.*",
         "start without effect",
         lambda case, answer: NOTHING_DETERMINED,
-        "loops.md, batches.md: `solve` and a compiled batch are local, and do not rescue a bad start",
+        "loops.md: `solve` is local, and does not rescue a bad start",
     ),
     Difference(
         "solve.*",

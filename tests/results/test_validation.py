@@ -175,7 +175,10 @@ def test_a_covariance_matrix_is_cut_to_the_training_points():
 def test_a_fold_is_the_fit_of_its_training_points(options):
     model, y = ff.models.polynomial(2), Y + 2 * (np.arange(40) % 11 == 3)
     validation = ff.cross_validate(model, X, y, **options)
-    assert_scores(validation, y, lambda train: ff.fit(model, X[train], y[train], **options).predict(X), rtol=1e-5)
+    start = validation.result.params if "sigma_x" in options else None  # outliers then make several minima
+    assert_scores(
+        validation, y, lambda train: ff.fit(model, X[train], y[train], start, **options).predict(X), rtol=1e-5
+    )
 
 
 def test_counts_are_judged_by_their_deviance():

@@ -10,10 +10,11 @@ from ...records.solver_state import Solver
 from ...records.status import CONVERGED, OUT_OF_MEMORY, RUNNING, SKIPPED
 from ..reduce.blocks import new_block, open_block
 from ..reduce.passes import extent, reduce_points, sums_size
-from ..solver.covariance import conclude, outcome_at, outcome_of
+from ..solver.covariance import conclude
 from ..solver.edges import advance_on_edge, keep_to_edge
 from ..solver.levenberg_marquardt import advance
 from ..solver.memory import begin, bounds_of, bounds_size, open_solver, resume
+from ..solver.outcomes import outcome_at, outcome_of
 from ..solver.runaways import judge_suspect, try_next_suspect
 from .refinement import is_abandoned, refine_row
 
@@ -156,12 +157,18 @@ def copy_row(original: Job, row: int, job: Job, spare: int) -> int:
 
 
 @kernel
-def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers: int, outcome: int) -> int:
-    """Do a job on other contiguous data. ``numbers`` are the start, the bounds and then the constants."""
-    job, outcome_at(outcome).status = new_job(), OUT_OF_MEMORY  # unless the fit gets as far as its own status
+def unpack_job(original: Job, job: Job, points: int, x: int, y: int, sigma: int, numbers: int) -> None:
+    """Copy a job for other contiguous data. ``numbers`` are the start, the bounds and then the constants."""
     copy_job(original, job, 0)
-    job.points, job.bounds, job.constants, job.outcomes = points, numbers, numbers + bounds_size(job.count), outcome
+    job.points, job.bounds, job.constants = points, numbers, numbers + bounds_size(job.count)
     job.columns[OBSERVED].data, job.columns[SIGMA].data = y, sigma
     for k in range(job.inputs):
         job.columns[INPUTS + k].data = x + 8 * points * k
+
+
+@kernel
+def solve_packed(original: Job, points: int, x: int, y: int, sigma: int, numbers: int, outcome: int) -> int:
+    job, outcome_at(outcome).status = new_job(), OUT_OF_MEMORY  # unless the fit gets as far as its own status
+    unpack_job(original, job, points, x, y, sigma, numbers)
+    job.outcomes = outcome
     return solve_rows(job, 0, 1)

@@ -21,8 +21,8 @@ from ...records.layouts import (
 )
 from ...records.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS, OUT_OF_MEMORY
 from ...records.structures import Vector
-from ..solver.covariance import covariance_of, outcome_of, outcome_size, params_of
 from ..solver.memory import bounds_of
+from ..solver.outcomes import covariance_of, outcome_of, outcome_size, params_of
 from .drive import copy_row, new_job
 
 # The order of a call's arrays. The predictors follow these.

@@ -14,8 +14,8 @@ from ...records.status import CONVERGED
 from ...records.structures import Vector
 from ..reduce.blocks import evaluate_block, new_block, open_block
 from ..reduce.passes import less_dot
-from ..solver.covariance import covariance_of, params_of
 from ..solver.memory import bounds_of, copy
+from ..solver.outcomes import covariance_of, params_of
 
 REFINABLE = 1e20  # the variance inflation beyond which the inverse curvature cannot steer a correction
 MOST_CORRECTIONS = 4  # each gains as many digits as the first solution had

@@ -23,6 +23,7 @@ from ...compiler.primitives import (
 from ...compiler.vector_primitives import load, store, total, where
 from ...records.layouts import (
     ABSOLUTE,
+    DOUBTFUL,
     INPUTS,
     LEVENBERG_MARQUARDT,
     LOWER,
@@ -37,8 +38,9 @@ from ...records.layouts import (
 )
 from ...records.status import CONVERGED, SKIPPED
 from ..reduce.blocks import evaluate_block, new_block, open_block
-from ..solver.covariance import covariance_of, outcome_at, outcome_of, outcome_size, params_of
+from ..solver.doubt import DIRECT
 from ..solver.memory import bounds_of
+from ..solver.outcomes import covariance_of, outcome_at, outcome_of, outcome_size, params_of
 from .drive import copy_row, copy_settings, is_skipped, new_job, new_settings
 
 # A sample has that share of the points, within these sizes, and at least that many for each parameter.
@@ -89,13 +91,14 @@ def judge_samples(job: Job, first: Outcome, second: Outcome) -> int:
 
 
 @kernel
-def bears_out(job: Job, first: Outcome, second: Outcome, whole: Outcome) -> int:
+def confirms_samples(job: Job, first: Outcome, second: Outcome, whole: Outcome) -> int:
     """Whether the fit of all the data, from the job's start, is what the samples promised."""
     count, typical = job.count, (first.cost + second.cost) / (first.used + second.used)
     most = COSTLIER * typical * whole.used + ROUNDED_COST * whole.spread
     expected = job.settings.loss != SQUARED or whole.cost <= most
     for j in range(count):
         expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.bounds, count)[j])
+    whole.origin = DOUBTFUL if first.iterations > DIRECT else whole.origin  # the way from the start was the sample's
     return is_convex(job) or (expected and whole.status == CONVERGED)
 
 
@@ -177,5 +180,5 @@ def solve_sampled(job: Job, row: int) -> int:
     done = judge_samples(near, first, second)
     if done:
         call_kernel(job.solver, near, row, row + 1)
-        done = bears_out(near, first, second, outcome_of(job, row))
+        done = confirms_samples(near, first, second, outcome_of(job, row))
     return done

@@ -22,8 +22,8 @@ from ...records.trial_round import FOUND, INLIERS, RAW_SCORE, SCORE, USABLE, Tri
 from ..reduce.blocks import load_block, new_block, open_block
 from ..reduce.passes import extent
 from ..reduce.ranks import collect_sizes, select
-from ..solver.covariance import outcome_of, outcome_size, params_of
 from ..solver.memory import bounds_of, copy
+from ..solver.outcomes import outcome_of, outcome_size, params_of
 from .drive import copy_row, copy_settings, new_job, new_settings
 
 GLANCE = 64  # the fewest points scored before a decision to give up

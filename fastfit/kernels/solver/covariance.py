@@ -1,47 +1,30 @@
 """The end of a fit: the inverse curvature, what the data leave undetermined, and the outcome."""
 
-import ctypes
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import integers_at, larger, matrix_at, record_at, vector_at, whole_part
-from ...records.layouts import AT_BOUND, LOWER, POISSON, SQUARED, START, UNDETERMINED, UPPER, Job, Outcome
+from ...compiler.primitives import larger, vector_at, whole_part
+from ...records.layouts import (
+    AT_BOUND,
+    DOUBTFUL,
+    GIVEN,
+    LOWER,
+    POISSON,
+    SQUARED,
+    UNDETERMINED,
+    UPPER,
+    Outcome,
+)
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED
-from ...records.structures import Integers, Matrix, Vector
 from ..reduce.deviance import report_counts
 from ..reduce.passes import less_dot, system_of
 from . import tuning
+from .doubt import is_doubtful
+from .equivalents import choose_equivalent
 from .memory import drops_weak, fill, is_free, lies_on_bound, restore_weak, unit_variance
+from .outcomes import covariance_of, flags_of, params_of
 from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, has_faded, share_of, solve
-
-TIE_BREAK = 1e-3  # of the vote of a parameter whose start has no sign
-OUTCOME_SIZE, outcome_at = ctypes.sizeof(Outcome), record_at(Outcome)
-
-
-@kernel
-def outcome_of(job: Job, row: int) -> Outcome:
-    return outcome_at(job.outcomes + row * job.outcome_stride)
-
-
-@kernel
-def outcome_size(count: int) -> int:
-    return OUTCOME_SIZE + 8 * count * (2 + count)
-
-
-@kernel
-def params_of(outcome: Outcome, count: int) -> Vector:
-    return vector_at(outcome.address + OUTCOME_SIZE, count)
-
-
-@kernel
-def flags_of(outcome: Outcome, count: int) -> Integers:
-    return integers_at(params_of(outcome, count).address + 8 * count, count)
-
-
-@kernel
-def covariance_of(outcome: Outcome, count: int) -> Matrix:
-    return matrix_at(flags_of(outcome, count).address + 8 * count, count, count)
 
 
 @kernel
@@ -169,30 +152,6 @@ def rounding_error(solver: Solver) -> float:
 
 
 @kernel
-def choose_signs(solver: Solver, outcome: Outcome) -> None:
-    """Of solutions that differ only in signs, take the one most like the start.
-
-    A parameter's vote is its weight in that choice. A negative vote asks for a positive value.
-    """
-    count, job = solver.count, solver.job
-    params, start = params_of(outcome, count), solver.active.given[START]
-    symmetries = matrix_at(job.symmetries + 8, whole_part(vector_at(job.symmetries, 1)[0]), count)
-    for m in range(symmetries.height):
-        votes, balance = symmetries[m], 0.0
-        for j in range(count):
-            if votes[j] != 0.0:
-                like_start = math.copysign(votes[j], start[j]) if start[j] else TIE_BREAK * votes[j]
-                balance += (1.0 if votes[j] < 0.0 else like_start) * math.copysign(1.0, params[j])
-                balance += 0.0 if solver.active.lower[j] <= -params[j] <= solver.active.upper[j] else math.inf
-        for j in range(count if balance < 0.0 else 0):
-            if votes[j] != 0.0:
-                params[j] = -params[j]
-                for k in range(count if solver.settings.with_errors else 0):
-                    covariance_of(outcome, count)[j, k] *= -1.0
-                    covariance_of(outcome, count)[k, j] *= -1.0
-
-
-@kernel
 def chi_square(solver: Solver) -> float:
     """At the parameters, even if no pass has seen the last step to them."""
     count, gain = solver.count, solver.progress.unevaluated
@@ -226,8 +185,6 @@ def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
         flags[j] = solver.flags[j] | (AT_BOUND if is_at_bound(solver, j) else 0)
     if solver.settings.with_errors:
         write_covariance(solver, outcome)
-    if status == CONVERGED and solver.job.symmetries:
-        choose_signs(solver, outcome)
     estimate = outcome.chi2 / outcome.dof if loss == SQUARED else solver.errors.variance
     outcome.variance = estimate if outcome.dof > 0.0 else math.inf
     if loss == POISSON:
@@ -236,3 +193,6 @@ def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
     outcome.rounding, outcome.flags = rounding_error(solver) if doubtful else 0.0, 0
     for j in range(count):
         outcome.flags |= flags[j]
+    outcome.origin = DOUBTFUL if solver.settings.with_errors and is_doubtful(solver, outcome) else GIVEN
+    if status == CONVERGED:
+        choose_equivalent(solver.job, solver.active.given, outcome, False)

@@ -106,6 +106,7 @@ def forget(solver: Solver) -> None:
     obstacles.obstructed = obstacles.kinks = obstacles.probe = obstacles.culprit = obstacles.axial = 0
     obstacles.jump, obstacles.jump_length, obstacles.has_barrier, solver.first_order.steps = 0.0, 0.0, 0, 0.0
     solver.edge.task = solver.edge.followed = solver.edge.bent = 0
+    degeneracy.lost = 0
     degeneracy.stuck, degeneracy.running_away, degeneracy.suspect, degeneracy.next_look = 0, 0, 0, tuning.PATIENCE
     solver.objective = progress.variance_cap = degeneracy.milestone = solver.active.landing_gain = math.inf
     solver.robust.scale = solver.errors.variance = solver.factor.inflation = math.nan

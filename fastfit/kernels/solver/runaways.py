@@ -30,6 +30,20 @@ def is_running_away(solver: Solver) -> bool:
 
 
 @kernel
+def most_inflated(solver: Solver) -> int:
+    """One more than the parameter that the others most nearly make up for, if they nearly do; else 0.
+
+    Pivots alone can miss it: each may be fair while their product is not.
+    """
+    found, most = 0, 1.0 / (tuning.NEARLY_DEPENDENT * tuning.NEARLY_DEPENDENT)
+    for j in range(solver.count):
+        inflation = solver.factor.inverse[j, j] * solver.squares[j]
+        if inflation > most:
+            found, most = j + 1, inflation
+    return found
+
+
+@kernel
 def look_for_runaway(solver: Solver) -> None:
     """Hold what is nearly lost, for as long as many steps gain next to nothing while a parameter grows.
 
@@ -41,6 +55,7 @@ def look_for_runaway(solver: Solver) -> None:
     if not (solver.settings.method or solver.job.linear or degeneracy.stuck):
         crawl = smaller(tuning.CRAWL * unit_variance(solver), tuning.CRAWL_SHARE * solver.progress.gain)
         degeneracy.running_away = degeneracy.milestone - solver.objective < crawl and is_running_away(solver)
+        degeneracy.lost = most_inflated(solver) if degeneracy.running_away else 0
     degeneracy.milestone, degeneracy.next_look = solver.objective, solver.iterations + tuning.PATIENCE
 
 

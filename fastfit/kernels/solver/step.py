@@ -138,7 +138,7 @@ def factorize(solver: Solver, damping: float) -> None:
     if drops_weak(solver):
         for j in range(solver.count):
             idle = 0.0 < share_of(solver, j) < tuning.IDLE * solver.objective
-            if solver.active.held[j] == MOVING and (idle or has_faded(solver, j)):
+            if solver.active.held[j] == MOVING and (idle or has_faded(solver, j) or solver.degeneracy.lost == j + 1):
                 solver.active.held[j] = DEPENDENT
     if solver.triangular:
         while not orthogonal_factor(solver, damping):

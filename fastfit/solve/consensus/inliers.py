@@ -125,10 +125,9 @@ def _find(problem: Problem, demands: Demands) -> Fit:
     first = None if problem.missing else _from_starts(problem, problem.bounds[:1], demands, searched=False)
     if first and (problem.linear or is_sound(first.outcome)):
         return first
-    from ..search.starts import preferring_positive
+    pass
     from .trial_starts import varied_starts
 
-    problem = preferring_positive(problem)
     fit = _from_starts(problem, varied_starts(problem), demands, searched=True)
     if first and fit.outcome.status != CONVERGED:
         return first

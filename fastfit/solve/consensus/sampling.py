@@ -21,7 +21,7 @@ from ...records.layouts import LOWER, MASK, TRUNCATED, Queue
 from ...records.settings import Settings
 from ...records.solution import Solution, started_at
 from ...records.trial_round import FOUND, Trials
-from ..search.domain import OUT_OF_DOMAIN
+from ..callbacks import OUT_OF_DOMAIN
 from .hooks import Hooks
 from .subsets import Subsets
 

@@ -15,7 +15,7 @@ from ...records.layouts import HUBER, LOWER, OBSERVED
 from ...records.limits import LEAST_SCALE
 from ...records.scaling import NORMAL_MEDIAN, REPEATS, ROWS, Scaling
 from ...records.status import CONVERGED
-from ..search.domain import OUT_OF_DOMAIN
+from ..callbacks import OUT_OF_DOMAIN
 from .sampling import REFINING, Best, Sampler
 
 SCALES = 3.0  # in the automatic threshold

@@ -4,51 +4,42 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...evaluate.plain import restore_signs
+from ...evaluate.source import sample_indices
+from ...kernels.entries import address
 from ...problem.definition import Problem
-from ...records.layouts import START
-from ..search.blind import blind_candidates, blind_naturally
-from ..search.rounds import Search, screen
-from ..search.sample import Sample
-from ..search.starts import SAMPLE_SIZES, robust_start
+from ...records.solution import Solution
+from ..search.sample import samples_of
+from ..search.searcher import WHOLE
+from ..search.starts import Searcher
 
 CANDIDATES = 128
 
 
-def _sought(problem: Problem) -> tuple[int, ...]:
-    return problem.missing or tuple(range(len(problem.names)))
-
-
-def _candidates(problem: Problem) -> np.ndarray:
-    """Random values of the nonlinear parameters, with the linear ones to match."""
-    whole, bounds, missing = problem.source.in_memory(), problem.bounds, _sought(problem)
-    if whole is None:
-        return blind_candidates(problem, missing, CANDIDATES)
-    sample = Sample(whole, SAMPLE_SIZES[0])
-    if sample.points <= 2:
-        return bounds[:0]
-    search = Search(sample, bounds, missing, True, problem.options.seed)
-    row_bounds = np.tile(bounds, (CANDIDATES, 1, 1))
-    row_bounds[:, START] = search.drawer.draw(
-        bounds[START], search.given[:, None].repeat(CANDIDATES, 1), search.residuals
-    )
-    return screen(sample.source, search.structure, row_bounds, search.screening)["params"]
+def _searcher(problem: Problem, robust: bool) -> Searcher:
+    return Searcher(problem, problem.missing or tuple(range(len(problem.names))), robust)
 
 
 def varied_starts(problem: Problem) -> np.ndarray:
     """The result of a search, which many outliers can mislead, in turn with random candidates."""
-    start = robust_start(problem)
-    with np.errstate(all="ignore"):
-        candidates = _candidates(problem)
-    return np.insert(candidates, range(0, len(candidates) + 1, 2), start, axis=0)
+    searcher, candidates = _searcher(problem, True), np.empty((CANDIDATES, len(problem.names)))
+    searcher.explore()
+    start = searcher.pool["params"][0].copy() if searcher.search.found else problem.start
+    searcher.open(searcher.whole if searcher.plain else next(samples_of(searcher.whole))[0])
+    candidates[:] = start
+    searcher.run("draw_starts", CANDIDATES, address(candidates))
+    return np.insert(candidates, range(0, CANDIDATES + 1, 2), start, axis=0)
 
 
 def naturally(problem: Problem, params: np.ndarray, threshold: float) -> np.ndarray:
-    """Of the equivalent fits that random starts lead to, the one with the signs and phases that a search gives."""
-    whole = problem.source.in_memory()
-    with np.errstate(all="ignore"):
-        if whole is None:
-            return blind_naturally(problem, params)
-        inliers = Sample(whole.with_data(mask=whole.beyond(problem.settings, params, threshold)), SAMPLE_SIZES[1])
-        if inliers.points <= len(params):
-            return params
-        return Search(inliers, problem.bounds, _sought(problem), False).naturally(params)
+    """Of the equivalent fits that random starts lead to, the one with the signs, phases and order of a search."""
+    searcher, solution = _searcher(problem, False), Solution.blank(len(params))
+    solution.params[:] = params
+    if searcher.plain:
+        restore_signs(searcher.plain.evaluator.values, solution, problem.bounds)
+        return solution.params
+    inliers = searcher.whole.with_data(mask=searcher.whole.beyond(problem.settings, params, threshold))
+    searcher.open(inliers.take(sample_indices(inliers.points, WHOLE)) if inliers.points > WHOLE else inliers)
+    searcher.pool[:1] = solution.as_row()
+    searcher.run("naturalise")
+    return searcher.pool["params"][0].copy()

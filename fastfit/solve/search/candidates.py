@@ -1,185 +1,204 @@
-"""Random starts for the nonlinear parameters, each over the scales that its role and the data suggest."""
+"""How candidates are drawn: each nonlinear parameter over the scales that its role and the data suggest.
+
+This runs once for a model, and writes a `Script`. A candidate sees the data at its *probes*: the landmarks, which all
+share, then its own foci, which lean toward large residuals, and then a neighbour of each focus.
+"""
 
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import Any
+import operator
+from collections.abc import Callable
+from functools import reduce
 
-import numpy as np
-
-from ...graph.nodes import Node
-from ...records.layouts import LOWER, UPPER
+from ...graph.nodes import Node, ancestors
+from ...graph.parts import PERIODIC, PRODUCTS, indices_of
+from ...records.layouts import INPUTS, LOWER, OBSERVED, UPPER
+from ...records.search_state import BOUND, CYCLES, LANDMARKS, LEVEL, POINTS, PROBE, REGULAR, ROOT
 from .algebra import Evaluation
-from .magnitudes import magnitudes
-from .roles import PERIODIC, SHIFTS, Meeting, Structure, bits
-from .sample import Sample
+from .magnitudes import typical_sizes
+from .roles import SHIFTS, Meeting, Structure
+from .script import Script, Value
+
+
+class Extent:
+    """The range of some values."""
+
+    def __init__(self, values: list[Value]) -> None:
+        values = [value.unless_infinite(math.nan) for value in values]
+        self.low, self.high = reduce(Value.least, values), reduce(Value.most, values)
+        self.size = self.high.most(-self.low)
+        self.span = (self.high > self.low).choose(self.high - self.low, self.size)
+        nearest = reduce(Value.least, [(abs(value) > 0.0).choose(abs(value), math.nan) for value in values])
+        self.fine = nearest.least(self.span / 20).most(1e-12 * self.span)
+
+
+def within_bounds(script: Script, index: int, values: Value) -> Value:
+    """Mirrored if that helps; else anywhere between two bounds, or at some distance inside one."""
+    lower, upper = script.read(BOUND, LOWER, index), script.read(BOUND, UPPER, index)
+    values = (values < lower).most(values > upper).choose(-values, values)
+    edge, inward = lower.unless_infinite(upper), (lower > -math.inf).choose(1.0, -1.0)
+    beside_edge = edge + inward * abs(values - edge) * script.between(0.01, 1.0)
+    anywhere = lower + (upper - lower) * script.random()
+    inside = script.either(0.15, anywhere.unless_infinite(values), values)
+    return (values < lower).most(values > upper).choose(anywhere.unless_infinite(beside_edge), inside)
 
 
 class Drawer:
-    """One round of candidates. Where ``kept`` is set, a candidate takes that parameter from ``base``."""
+    """For a model that has a graph. ``free`` and ``bounded`` are bits."""
 
-    def __init__(self, sample: Sample, structure: Structure, bounds: np.ndarray, rng: np.random.Generator) -> None:
-        self.sample, self.structure, self.bounds, self.rng = sample, structure, bounds, rng
-        self.sides = bounds[LOWER:].T.tolist()
-        self.nonlinear = ~bits(structure.linear, bounds.shape[1]) & (bounds[LOWER] < bounds[UPPER])
-        self.foci = max(len(structure.groups), 3)  # points of interest that a candidate has, each for another position
-
-    def draw(self, base: np.ndarray, kept: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        """``(candidates, count)``. Positions and frequencies lean toward what the residuals show."""
-        sample, structure = self.sample, self.structure
-        self.base, self.kept, self.size, self.residuals = base, kept, kept.shape[1], residuals
-        self.positions: dict[Node, int] = {}
-        # Many parts drawn one by one are never all right, so some candidates are a row of parts of one width.
-        many = len(structure.groups) > 2
-        self.regular = self._chance(0.5) & ~kept[self.nonlinear].any(axis=0) if many else np.zeros(self.size, bool)
-        self.common = self.rng.random(self.size) if many else None
-        points = sample.probes(residuals, self.foci, self.regular, self.rng)
-        self.graph = graph = Evaluation(
-            sample.constants, [row if row is None else row[points] for row in sample.inputs], self._settle
+    def __init__(self, nodes: list[Node], structure: Structure, free: int, bounded: int) -> None:
+        self.structure, self.free, self.bounded, self.script = structure, free, bounded, Script()
+        self.foci = max(len(structure.parts), 3)
+        self.graph, self.sizes = (
+            Evaluation(self.script, self._choose),
+            typical_sizes(self.script, nodes, free),
         )
-        for index, (lower, upper) in enumerate(self.sides):
-            if lower == upper:
-                graph.assign(index, lower)
-        for node, meeting in structure.meetings.items():
-            other = graph.value(meeting.other)
-            if meeting.scalar.parameters & ~graph.known:
-                graph.aim(meeting.scalar, self._target(node, meeting, other))
-        for term in structure.terms:
-            self._match_height(term, sample.y[points])
-        candidates = np.empty((self.size, len(base)))
-        for index in range(len(base)):
-            if not (graph.known | structure.linear) >> index & 1:
-                graph.assign(index, None)
-            candidates[:, index] = graph.params.get(index, min(max(0.0, self.sides[index][0]), self.sides[index][1]))
-        return candidates
+        self.turns: dict[Node, int] = {}  # how many positions each node has been given
+        self.anchors: dict[int, int] = {}  # the focus at which each such parameter was put
+        self.rescaled = 0  # the parameters whose target may be NaN, since a later one can set the size of their product
+        self.regular, self.common = self.script.read(REGULAR), self.script.random()
 
-    def _chance(self, share: float) -> Any:
-        return self.rng.random(self.size) < share
-
-    def _between(self, low: Any, high: Any) -> np.ndarray:
-        """Evenly in the logarithm."""
-        return low * np.exp(self.rng.random(self.size) * np.log(high / low))
-
-    def _signed(self, values: Any, positive: float = 0.5) -> np.ndarray:
-        return np.where(self._chance(positive), values, -values)
-
-    @cached_property
-    def _magnitudes(self) -> np.ndarray:
-        sample = self.sample
-        return magnitudes(sample.source.program.nodes, self.bounds, sample.constants, sample.inputs, sample.y)
-
-    def _settle(self, index: int, values: Any) -> Any:
-        """Values within the bounds. Where none is wanted (None or NaN), one of the size that the formula asks for."""
-        lower, upper = self.sides[index]
-        if lower == upper:
-            return lower
-        if values is None or math.isnan(np.sum(values)):
-            sizes = np.where(self._chance(0.75), self._magnitudes[index], 1.0)
-            sizes *= self._between(np.where(self._chance(0.6), 0.2, 0.01), np.where(self._chance(0.8), 5.0, 50.0))
-            sizes = self._signed(sizes, 0.85)
-            values = sizes if values is None else np.where(np.isnan(values), sizes, values)
-        if index in self.structure.reversals:
-            values = abs(values) * (-1 if upper <= 0 or self.base[index] < 0 else 1)
-        if lower > -math.inf or upper < math.inf:
-            values = np.where((values < lower) | (values > upper), -values, values)
-            outside = ~((values >= lower) & (values <= upper))
-            if upper - lower < math.inf:
-                anywhere = lower + (upper - lower) * self.rng.random(self.size)
-                values = np.where(outside | self._chance(0.15), anywhere, values)
-            else:
-                edge, inward = (lower, 1) if lower > -math.inf else (upper, -1)
-                values = np.where(outside, edge + inward * abs(values - edge) * self._between(0.01, 1.0), values)
-        return np.where(self.kept[index], self.base[index], values)
-
-    def _target(self, node: Node, meeting: Meeting, other: np.ndarray) -> Any:
-        """Values of the scalar for which something happens within the data."""
-        operation, scalar_first = node.operation, node.operands[0] is meeting.scalar
-        if operation == "power" and not scalar_first:
-            steep = self._between(0.3, 10.0) / _Extent(np.log(abs(other))).span
-            return self._signed(np.where(self._chance(0.75), self._between(0.15, 6.0), steep), 0.7)
-        if operation in SHIFTS and not (meeting.use in PERIODIC and meeting.other.parameters):
-            return self._position(meeting, other) * (-1 if operation == "add" else 1)
-        if operation == "power":
-            return np.exp(self._rate(meeting, _Extent(other)))
-        factor, pending = self._factor(meeting)
-        if meeting.is_swept and operation in SHIFTS:
-            return self._frequency(meeting, _Extent(factor))
-        if operation in SHIFTS:
-            return (self.rng.random(self.size) - 0.5) * (2 * math.pi / factor)
-        if operation not in ("multiply", "divide"):
-            extent = _Extent(other)
-            return self._between(extent.fine, 2 * extent.size)
-        # What the scalar, or its reciprocal, multiplies by the time that the product is used.
-        lever = (1 / other if operation == "divide" and scalar_first else other) * factor
-        extent = _Extent(lever if meeting.exponent > 0 else 1 / lever)
-        rate = self._frequency(meeting, extent) if meeting.use in PERIODIC else self._rate(meeting, extent)
-        if pending:  # a later parameter of the same product can set its size
-            rate = np.where(self._chance(0.6), np.nan, rate)
-        return rate if (scalar_first or operation == "multiply") == (meeting.exponent > 0) else 1 / rate
-
-    def _factor(self, meeting: Meeting) -> tuple[Any, bool]:
-        """The product of the factors that have values by now, and whether one waits for a nonlinear parameter."""
-        product, pending = 1.0, False
-        for node, power in meeting.factors:
-            if unknown := node.parameters & ~self.graph.known:
-                pending |= not unknown & (self.structure.linear | meeting.scalar.parameters)
-            else:
-                value = self.graph.value(node)
-                product = product * np.power(value if node.varies and abs(power) == 1 else abs(value), power)
-        return product, pending
-
-    def _frequency(self, meeting: Meeting, extent: _Extent) -> Any:
-        """In a sum of several, as in a chirp or a plane wave, each has its own sign and shows in no spectrum."""
-        cycles = self.sample.cycles(self.residuals, meeting.other, self.size, self.rng)
-        if meeting.is_swept or (meeting.beside is not None and meeting.beside.varies):
-            few = self._between(0.5, 1.5 * math.sqrt(self.sample.points))
-            cycles = self._signed(np.where(self._chance(0.6), few, cycles), 0.65)
-        return 2 * math.pi * cycles / extent.span
-
-    def _rate(self, meeting: Meeting, extent: _Extent) -> Any:
-        """That which brings the product to about 1 somewhere, or to the size of what it is added to."""
-        longest = 3 * np.where(self._chance(0.7), extent.span, extent.size)
-        rate, beside = self._signed(1 / self._between(extent.fine, longest)), meeting.beside
-        if self.common is not None and meeting.other.parameters:
-            width = extent.span / self.foci * 0.03**self.common
-            rate = np.where(self.regular, np.copysign(1 / width, rate), rate)
-        if beside is None or beside.parameters & ~self.graph.known or meeting.use == "exp":
-            return rate
-        level = np.abs(self.graph.value(beside))
-        level = self._between(1e-3 * level.mean(axis=0), level.max(axis=0)) if beside.varies else level
-        return rate * np.where(level > 0, level, 1.0) ** (1 / abs(meeting.exponent))
-
-    def _position(self, meeting: Meeting, other: np.ndarray) -> np.ndarray:
-        """Where the sum passes through zero: at a point of interest, or somewhere outside the data."""
-        turn = self.positions[meeting.other] = self.positions.get(meeting.other, -1) + 1
-        here, neighbour = other[turn % self.foci], other[turn % self.foci + self.foci]
-        extent = _Extent(other)
-        inside = here + (neighbour - here) * (self.rng.random(self.size) - 0.5)
-        distance = self._between(extent.fine, 5 * np.where(self._chance(0.5), extent.span, extent.size))
-        outside = np.where(self._chance(0.6), extent.low - distance, extent.high + distance)
-        return np.where(self._chance(0.2 if meeting.use == "pole" else 0.8) | self.regular, inside, outside)
-
-    def _match_height(self, term: Node, y: np.ndarray) -> None:
-        """Give a part of the model that has no linear amplitude the size of the data, if its parameters can."""
+    def write(self, count: int) -> Script:
         graph, structure = self.graph, self.structure
-        values = np.broadcast_to(graph.value(term), y.shape)
-        if len(structure.terms) == 1 and not structure.linear:
-            ratio = (values * y).sum(axis=0) / (values * values).sum(axis=0)
+        for node, meeting in structure.meetings.items():
+            graph.value(meeting.other)
+            if meeting.scalar.parameters & self.free & ~graph.known:
+                for index in indices_of(meeting.scalar.parameters & ~self.free & ~graph.known):
+                    graph.assign(index, None)
+                graph.aim(meeting.scalar, self._target(node, meeting))
+        for term in structure.terms:
+            self._match_height(term)
+        for index in indices_of((1 << count) - 1 & ~graph.known):
+            graph.assign(index, self.script.value(0.0) if structure.linear >> index & 1 else None)
+        return self.script
+
+    def _choose(self, index: int, values: Value | None) -> Value:
+        """Where none is wanted (None or NaN), one of the size that the formula asks for."""
+        script = self.script
+        if not self.free >> index & 1:
+            return script.settle(index, 0.0)
+        sizes = script.either(0.75, self.sizes.get(index, 1.0), 1.0)
+        sizes = script.signed(
+            sizes * script.between(script.either(0.6, 0.2, 0.01), script.either(0.8, 5.0, 50.0)), 0.85
+        )
+        values = sizes if values is None else values.unless_infinite(sizes) if self.rescaled >> index & 1 else values
+        curved_and_bounded = (self.bounded & ~self.structure.linear) >> index & 1
+        return script.settle(index, within_bounds(script, index, values) if curved_and_bounded else values)
+
+    def _probes(self, node: Node) -> list[int]:
+        """Those that show the range of a node, and its least size."""
+        foci = {focus for index, focus in self.anchors.items() if node.parameters >> index & 1}
+        return [*range(LANDMARKS), *(LANDMARKS + focus + self.foci * side for focus in foci for side in (0, 1))]
+
+    def _extent(self, node: Node, of: Callable[[Value, int], Value] = lambda value, probe: value) -> Extent:
+        return Extent([of(self.graph.value(node, probe), probe) for probe in self._probes(node)])
+
+    def _target(self, node: Node, meeting: Meeting) -> Value:
+        """Values of the scalar for which something happens within the data."""
+        script, operation, other = self.script, node.operation, meeting.other
+        if operation == "power" and node.operands[0] is other:
+            steep = script.between(0.3, 10.0) / self._extent(other, lambda value, probe: value.log()).span
+            return script.signed(script.either(0.75, script.between(0.15, 6.0), steep), 0.7)
+        if operation == "power":
+            return self._rate(meeting, self._extent(other)).exp()
+        if operation in PRODUCTS:
+            return self._factor_target(node, meeting)
+        if operation not in SHIFTS:
+            return script.between((extent := self._extent(other)).fine, 2 * extent.size)
+        if not (meeting.use in PERIODIC and other.parameters):
+            return self._position(meeting) * (-1 if operation == "add" else 1)
+        if meeting.is_swept:
+            return self._frequency(meeting, self._extent(other, lambda value, probe: self._factor(meeting, probe)))
+        return (script.random() - 0.5) * (2 * math.pi / self._factor(meeting, 0))
+
+    def _factor_target(self, node: Node, meeting: Meeting) -> Value:
+        """By what the scalar, or its reciprocal, multiplies by the time that the product is used."""
+        scalar_first, sign = node.operands[0] is meeting.scalar, 1 if meeting.exponent > 0 else -1
+        side = -1 if node.operation == "divide" and scalar_first else 1
+        extent = self._extent(meeting.other, lambda value, probe: (value**side * self._factor(meeting, probe)) ** sign)
+        rate = self._frequency(meeting, extent) if meeting.use in PERIODIC else self._rate(meeting, extent)
+        unknown = [factor.parameters & self.free & ~self.graph.known for factor, _ in meeting.factors]
+        if any(mask and not mask & (self.structure.linear | meeting.scalar.parameters) for mask in unknown):
+            rate = self.script.either(0.6, math.nan, rate)  # a later parameter of the same product can set its size
+            self.rescaled |= meeting.scalar.parameters
+        return rate if (scalar_first or node.operation == "multiply") == (sign > 0) else 1.0 / rate
+
+    def _factor(self, meeting: Meeting, probe: int) -> Value:
+        """The product of the factors that have values by now."""
+        product = self.script.value(1.0)
+        for node, power in meeting.factors:
+            if not node.parameters & self.free & ~self.graph.known:
+                value = self.graph.value(node, probe)
+                product = product * value**power
+        return product
+
+    def _frequency(self, meeting: Meeting, extent: Extent) -> Value:
+        """In a sum of several, as in a chirp or a plane wave, each has its own sign and shows in no spectrum."""
+        script, nodes = self.script, ancestors([meeting.other])
+        cycles = script.read(
+            CYCLES, INPUTS + next(node.value for node in nodes if node.operation == "input"), len(script.steps)
+        )
+        if meeting.is_swept or (meeting.beside is not None and meeting.beside.varies):
+            few = script.between(0.5, 1.5 * script.read(POINTS).then(ROOT))
+            cycles = script.signed(script.either(0.6, few, cycles), 0.65)
+        return 2 * math.pi * (script.signed(cycles) if meeting.paired else cycles) / extent.span
+
+    def _rate(self, meeting: Meeting, extent: Extent) -> Value:
+        """That which brings the product to about 1 somewhere, or to the size of what it is added to."""
+        script, beside = self.script, meeting.beside
+        length = script.between(extent.fine, 3 * script.either(0.7, extent.span, extent.size))
+        if len(self.structure.parts) > 2 and meeting.other.parameters:
+            # Many parts drawn one by one are never all right, so some candidates are a row of parts of one width.
+            length = self.regular.choose(extent.span / self.foci * (self.common * math.log(0.03)).exp(), length)
+        rate = script.signed(1.0 / length)
+        if meeting.use == "exp":  # far more exponentials fall than rise
+            falling = (extent.low + extent.high > 0.0).choose(-meeting.sign, meeting.sign) / length
+            rate = (extent.low * extent.high < 0.0).choose(rate, script.signed(falling, 0.8))
+        if beside is None or beside.parameters & self.free & ~self.graph.known or meeting.use == "exp":
+            return rate
+        level = self._extent(beside).size * (script.between(1e-3, 1.0) if beside.varies else 1.0)
+        return rate * (level > 0.0).choose(level, 1.0) ** (1 / abs(meeting.exponent))
+
+    def _position(self, meeting: Meeting) -> Value:
+        """Where the sum passes through zero: at a point of interest, or somewhere outside the data."""
+        script, other, extent = self.script, meeting.other, self._extent(meeting.other)
+        self.turns[other] = self.turns.get(other, -1) + 1
+        focus = self.turns[other] % self.foci
+        self.anchors |= dict.fromkeys(indices_of(meeting.scalar.parameters & ~self.graph.known), focus)
+        here, neighbour = (self.graph.value(other, LANDMARKS + focus + self.foci * side) for side in (0, 1))
+        inside = here + (neighbour - here) * (script.random() - 0.5)
+        distance = script.between(extent.fine, 5 * script.either(0.5, extent.span, extent.size))
+        outside = script.either(0.6, extent.low - distance, extent.high + distance)
+        return self.regular.choose(inside, script.either(0.2 if meeting.use == "pole" else 0.8, inside, outside))
+
+    def _match_height(self, term: Node) -> None:
+        """Give a part of the model that has no linear amplitude the size of the data, if its parameters can."""
+        script, graph, probes = self.script, self.graph, [*self._probes(term), LANDMARKS]
+        values = [graph.value(term, probe) for probe in probes]
+        if len(self.structure.terms) == 1 and not self.structure.linear:
+            products = (
+                value * script.read(PROBE, probe, OBSERVED) for value, probe in zip(values, probes, strict=True)
+            )
+            ratio = reduce(operator.add, products) / reduce(operator.add, (value * value for value in values))
         else:
-            ratio = self._between(0.1, 2.0) * np.ptp(self.sample.y) / abs(values).max(axis=0)
-        movable = sum(1 << index for index, (lower, upper) in enumerate(self.sides) if lower < upper)
-        for index, value in (graph.changes(term, ratio, False, movable) or {}).items():
-            graph.params[index] = np.where(np.isfinite(value), np.clip(value, *self.sides[index]), graph.params[index])
+            ratio = script.between(0.1, 2.0) * script.read(LEVEL, OBSERVED) / Extent(values).size
+        for index, value in (graph.changes(term, ratio, False, self.free) or {}).items():
+            graph.params[index] = script.settle(index, value.unless_infinite(graph.params[index]))
 
 
-class _Extent:
-    """The range of a varying node over the probed points, for each candidate."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        values = np.where(np.isfinite(values), values, np.nan)
-        self.low, self.high = np.fmin.reduce(values), np.fmax.reduce(values)
-        self.size = np.maximum(self.high, -self.low)
-        self.span = np.where(self.high > self.low, self.high - self.low, self.size)
-        nearest = np.fmin.reduce(np.where(values == 0, np.nan, abs(values)))
-        self.fine = np.maximum(np.fmin(nearest, self.span / 20), 1e-12 * self.span)
+def draw_blindly(count: int, inputs: int, bounded: int) -> Script:
+    """For a model with no graph: each parameter as a place in x, a width, a rate, a level of y or a plain number."""
+    script = Script()
+    for index in range(count):
+        place, span = script.read(PROBE, LANDMARKS + index % 3, INPUTS), script.read(LEVEL, INPUTS)
+        for axis in range(1, inputs):
+            other = script.random() < 1 / (axis + 1)
+            place = other.choose(script.read(PROBE, LANDMARKS + index % 3, INPUTS + axis), place)
+            span = other.choose(script.read(LEVEL, INPUTS + axis), span)
+        width, level = span * script.between(0.01, 2.0), script.read(LEVEL, OBSERVED) * script.between(0.1, 2.0)
+        plain = script.either(0.25, level, script.either(0.6, script.between(0.2, 5.0), script.between(1e-12, 1e6)))
+        size = script.signed(script.either(0.37, width, script.either(0.43, 1.0 / width, plain)), 0.88)
+        value = script.either(0.27, place, size)
+        script.settle(index, within_bounds(script, index, value) if bounded >> index & 1 else value)
+    return script

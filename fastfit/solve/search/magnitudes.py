@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...graph.nodes import Node
-from ...records.layouts import LOWER, UPPER
+from ...records.layouts import INPUTS, LOWER, OBSERVED
+from ...records.search_state import BOUND, CONSTANT, LEVEL
+from .script import Script, Value
 
-POWERS = {
+EXPONENTS = {
     "negative": (1,),
     "absolute": (1,),
     "square": (2,),
@@ -23,48 +25,63 @@ POWERS = {
     "multiply": (1, 1),
     "divide": (1, -1),
 }
-SUMS = ("add", "subtract", "maximum", "minimum", "hypot", "where", "remainder")
+SUMS_OF_TERMS = ("add", "subtract", "maximum", "minimum", "hypot", "where", "remainder")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal", "arctan2")
 
 
-def magnitudes(nodes: list[Node], bounds: np.ndarray, constants: list[float], inputs: list[Any], y: Any) -> np.ndarray:
-    """A typical size for each parameter; 1 where the formula does not say."""
-    count = bounds.shape[1]
-    unit = np.eye(count + 1)  # a logarithm is a row: its factors on those of the parameters, then a number
+def telling_constants(nodes: list[Node], constants: list[float]) -> tuple[float | None, ...]:
+    """Those whose values shape the search: exponents, and 0 and ±1, which `simplified` takes out. None for others."""
+    exponents = {
+        node.operands[1].value
+        for node in nodes
+        if node.operation == "power" and node.operands[1].operation == "constant"
+    }
+    return tuple(value if index in exponents or value in (0, 1, -1) else None for index, value in enumerate(constants))
 
-    def of_values(values: Any) -> np.ndarray:
-        """NaN for zero, which goes with any size."""
-        size = np.ptp(values) or np.max(np.abs(values))
-        return unit[count] * (math.log(size) if 0 < size < math.inf else math.nan)
 
-    def of_leaf(node: Node) -> np.ndarray:
-        if node.operation == "parameter":
-            return (
-                unit[node.value]
-                if bounds[LOWER, node.value] < bounds[UPPER, node.value]
-                else of_values(bounds[LOWER, node.value])
-            )
-        if node.operation == "number":
-            return of_values(node.value)
-        return of_values((inputs if node.operation == "input" else constants)[node.value])
-
-    logs: dict[Node, Any] = {}
-    zeros: list[np.ndarray] = []
-    for node in nodes:
+def _equations(nodes: list[Node], leaves: dict[Node, np.ndarray]) -> list[np.ndarray]:
+    """Sums of the leaves' logarithms that should be zero, and last that of the model's value. NaN is a zero's."""
+    logs, zeros, one = dict(leaves), [], 0 * np.nan_to_num(next(iter(leaves.values())))
+    for node in (node for node in nodes if node.operands):
         operation, given = node.operation, [logs[operand] for operand in node.operands]
-        if not given:
-            logs[node] = of_leaf(node)
-        elif operation in POWERS:
-            logs[node] = sum(power * log for power, log in zip(POWERS[operation], given, strict=True))
-        elif operation == "power" and (exponent := node.operands[1]).operation in ("number", "constant"):
-            logs[node] = given[0] * (exponent.value if exponent.operation == "number" else constants[exponent.value])
-        elif operation in SUMS or operation in COMPARISONS:
+        if operation in EXPONENTS:
+            logs[node] = np.dot(EXPONENTS[operation], given)
+        elif operation == "power" and node.operands[1].operation == "number":
+            logs[node] = given[0] * node.operands[1].value
+        elif operation in SUMS_OF_TERMS or operation in COMPARISONS:
             first, second = given[-2:]
             zeros.append(first - second)
-            logs[node] = 0 * unit[count] if operation in COMPARISONS else second if np.isnan(first[0]) else first
+            logs[node] = one if operation in COMPARISONS else second if np.isnan(first[0]) else first
         else:
             zeros += given
-            logs[node] = 0 * unit[count]
-    equations = np.array([*zeros, logs[nodes[-1]] - of_values(y)])
+            logs[node] = one
+    return [*zeros, logs[nodes[-1]]]
+
+
+def _size(script: Script, leaf: Node | None) -> Value:
+    """The logarithm of a known leaf's, or of that of y."""
+    if leaf is None or leaf.operation == "input":
+        size = script.read(LEVEL, OBSERVED if leaf is None else INPUTS + leaf.value)
+    elif leaf.operation == "parameter":
+        size = script.read(BOUND, LOWER, leaf.value)
+    else:
+        size = script.read(CONSTANT, leaf.value) if leaf.operation == "constant" else script.value(leaf.value)
+    return size.log().unless_infinite(0.0)
+
+
+def typical_sizes(script: Script, nodes: list[Node], free: int) -> dict[int, Value]:
+    """For each free parameter that the model uses; 1 where the formula does not say."""
+    leaves = sorted((node for node in nodes if not node.operands), key=lambda node: not node.parameters & free)
+    unit, count = np.eye(len(leaves) + 1), (nodes[-1].parameters & free).bit_count()  # the last column is y's
+    logs = {leaf: row * (math.nan if leaf.is_number(0) else 1) for leaf, row in zip(leaves, unit, strict=False)}
+    equations = np.array(_equations(nodes, logs))
+    equations[-1] -= unit[-1]
     equations = equations[np.isfinite(equations).all(axis=1)]
-    return np.exp(np.linalg.lstsq(equations[:, :count], -equations[:, count])[0].clip(-600, 600))
+    powers = np.linalg.lstsq(equations[:, :count], -equations[:, count:])[0].round(6).tolist()
+    known: list[Any] = [*leaves[count:], None]
+    return {
+        leaf.value: sum(
+            (power * _size(script, each) for power, each in zip(row, known, strict=True) if power), script.value(0)
+        ).exp()
+        for leaf, row in zip(leaves, powers, strict=False)
+    }

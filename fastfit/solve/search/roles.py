@@ -6,22 +6,14 @@ them it is a position or a phase; multiplying them, a rate or a frequency; above
 
 from __future__ import annotations
 
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from ...evaluate.program import Program
 from ...graph.linearity import linear_subset
-from ...graph.nodes import Node
-from ...graph.symmetry import sign_symmetries
+from ...graph.nodes import Graph, Node, Recipe, ancestors
+from ...graph.parts import PERIODIC, PRODUCTS, SIGNS, indices_of, nonlinear_parameters, phases_of, terms_of, users_of
 
-PERIODIC = ("sin", "cos")
 SHIFTS = ("add", "subtract", "less", "less_equal", "maximum", "minimum")
-
-
-def bits(mask: int, count: int) -> np.ndarray:
-    return np.array([mask >> index & 1 for index in range(count)], bool)
 
 
 Factors = tuple[tuple[Node, float], ...]  # nodes that multiply a result on its way on, with their powers
@@ -34,6 +26,8 @@ class Meeting(NamedTuple):
     use: str  # the operation that then receives it; "pole" if that is singular at zero
     beside: Node | None  # what it is added to before that
     exponent: float  # to which it is raised before that sum
+    sign: int  # that it is given on the way
+    paired: bool  # whether both a sine and a cosine receive it, so that the sign of a frequency matters
 
     @property
     def is_swept(self) -> bool:
@@ -45,85 +39,118 @@ class Structure(NamedTuple):
     linear: int  # the free parameters that can be solved out, as bits
     meetings: dict[Node, Meeting]
     terms: list[Node]  # the parts of the model's sum that have no linear amplitude
-    groups: list[int]  # the nonlinear parameters of each part of the sum
-    reversals: dict[int, int]  # parameters whose sign makes no difference, each with all that change sign with it
+    parts: list[int]  # the free parameters that each curved part of the sum has to itself
     phases: int  # parameters that are themselves a phase
-    frequencies: int
-    periods: int  # those of the frequencies that divide
-    amplitudes: int  # linear parameters that multiply a curved part
+    pitches: list[int]  # for each parameter: 1 for a frequency, -1 for a period, and else 0
 
 
-def _follow(node: Node, users: dict[Node, list[Node]]) -> tuple[Factors, str, Node | None, float]:
-    """The last four fields of a `Meeting`, from the way that its result takes."""
-    inner: list[tuple[Node, float]] = []
-    outer: list[tuple[Node, float]] = []  # those that come after a sum
-    beside, exponent, use, shifted = None, 1.0, "", node.operation in SHIFTS
-    while users[node] and not use:
-        user = users[node][0]
-        operation, other = user.operation, next((operand for operand in user.operands if operand is not node), None)
-        second = len(user.operands) > 1 and user.operands[1] is node
-        inverts = operation == "divide" and second
-        if other is not None and operation in ("multiply", "divide") and not (inverts and (shifted or beside)):
-            exponent *= -1 if inverts else 1
-            power = (1 if operation == "multiply" or inverts else -1) / exponent
-            (outer if beside else inner).append((other, power))
-        elif operation in ("add", "subtract"):
-            beside = beside or other
-        elif (operation == "square" or (operation == "multiply" and other is None)) and beside is None:
-            exponent *= 2
-        elif operation != "negative":
-            pole = operation in ("log", "sqrt", "divide" if second else "power")
-            use = "pole" if pole and exponent == 1 else operation
-        node = user
-    # Only a function sets a size for a whole sum, and a part of the model's value need not be near 1.
-    factors = inner + outer if use in (*PERIODIC, "exp") else inner if use or beside else []
-    return tuple(factors), use, beside, exponent
+def _folded(graph: Graph, operation: str, operands: list[Node]) -> Node:
+    first, last = operands[0], operands[-1]
+    numbers = [operand.value if operand.operation == "number" else None for operand in (first, last)]
+    match operation, *numbers:
+        case ("multiply" | "divide", 0, _) | ("divide", _, 1) | ("add" | "subtract" | "negative", _, 0):
+            return first
+        case ("multiply", _, 0) | ("add", 0, _):
+            return last
+        case ("multiply", -1, _) | ("subtract", 0, _):
+            return -last
+        case "multiply", _, -1:
+            return -first
+    is_one = (operation == "divide" and first is last) or (operation == "exp" and first.is_number(0))
+    return graph.leaf("number", 1.0) if is_one else graph.apply(operation, *operands)
 
 
-def _summands(output: Node) -> list[Node]:
-    found, pending = [], [output]
-    while pending:
-        node = pending.pop()
-        if node.operation in ("add", "subtract", "negative"):
-            pending += node.operands
+def simplified(recipe: Recipe, constants: tuple[float | None, ...]) -> list[Node]:
+    """The nodes without terms of 0 and factors of ±1, which complex arithmetic is full of and which hide roles."""
+    graph, new = Graph(recipe), dict[Node, Node]()
+    for node in ancestors([graph.output]):
+        if node.operands:
+            new[node] = _folded(graph, node.operation, [new[operand] for operand in node.operands])
         else:
-            found.append(node)
-    return found
+            known = constants[node.value] if node.operation == "constant" else None
+            new[node] = node if known is None else graph.leaf("number", known)
+    return ancestors([new[graph.output]])
 
 
-@lru_cache(maxsize=128)
-def structure_of(program: Program, free: int) -> Structure:
-    nodes, indices = program.nodes, [index for index in range(program.count) if free >> index & 1]
-    linear = max((linear_subset(nodes, order) for order in (indices, indices[::-1])), key=int.bit_count)
-    users: dict[Node, list[Node]] = {node: [] for node in nodes}
-    for node in nodes:
-        for operand in node.operands:
-            users[operand].append(node)
-    meetings, phases, frequencies, periods = {}, 0, 0, 0
+@dataclass
+class _Way:
+    """The way that a result takes, up to the function that receives it."""
+
+    shifted: bool  # whether it is a sum or a comparison
+    inner: list[tuple[Node, float]] = field(default_factory=list)
+    outer: list[tuple[Node, float]] = field(default_factory=list)  # the factors that come after a sum
+    use: str = ""
+    beside: Node | None = None
+    exponent: float = 1.0
+    sign: int = 1
+
+    def multiply(self, other: Node, divides: bool, inverts: bool) -> None:
+        self.exponent *= -1 if inverts else 1
+        (self.outer if self.beside else self.inner).append(
+            (other, (-1 if divides and not inverts else 1) / self.exponent)
+        )
+
+    def follow(self, node: Node, user: Node) -> None:
+        operation, other = user.operation, next((operand for operand in user.operands if operand is not node), None)
+        second = user.operands[1:2] == (node,)
+        inverts = operation == "divide" and second
+        if other and operation in PRODUCTS and not (inverts and (self.shifted or self.beside)):
+            self.multiply(other, operation == "divide", inverts)
+        elif operation in SIGNS:
+            self.beside, self.sign = self.beside or other, self.sign * SIGNS[operation][second]
+        elif operation in ("square", "multiply") and self.beside is None:
+            self.exponent *= 2
+        else:
+            pole = operation in ("log", "sqrt", ("power", "divide")[second]) and self.exponent == 1
+            self.use = "pole" if pole else operation
+
+
+def _meeting(node: Node, scalar: Node, other: Node, users: dict[Node, list[Node]]) -> Meeting:
+    way = _Way(node.operation in SHIFTS)
+    while users[node] and not way.use:
+        way.follow(node, node := users[node][0])
+    paired = way.use in PERIODIC and len(users[node.operands[0]]) > 1
+    # Only a function sets a size for a whole sum, and a part of the model's value need not be near 1.
+    factors = way.inner + way.outer if way.use in (*PERIODIC, "exp") else way.inner if way.use or way.beside else []
+    return Meeting(scalar, other, tuple(factors), way.use, way.beside, way.exponent, way.sign, paired)
+
+
+def _meetings(nodes: list[Node], users: dict[Node, list[Node]], free: int, linear: int) -> dict[Node, Meeting]:
+    meetings = {}
     for node in nodes:
         if node.varies and len(node.operands) == 2 and not node.parameters & linear:
             scalar, other = sorted(node.operands, key=lambda operand: operand.varies)
             if not scalar.varies and scalar.parameters & free:
-                meeting = meetings[node] = Meeting(scalar, other, *_follow(node, users))
-                if meeting.use in PERIODIC and node.operation in ("multiply", "divide"):
-                    frequencies |= scalar.parameters
-                    divisors = [each.operands[1] for each in (node, scalar) if each.operation == "divide"]
-                    periods |= sum(divisor.parameters for divisor in divisors if not divisor.varies)
-                elif meeting.is_swept:
-                    frequencies |= scalar.parameters
-                elif users[node] and users[node][0].operation in PERIODIC and scalar.operation == "parameter":
-                    phases |= scalar.parameters if len(users[scalar]) == 1 and node.operation in SHIFTS[:2] else 0
-    summands = _summands(nodes[-1])
-    groups = list(
-        dict.fromkeys(term.parameters & free & ~linear for term in summands if term.parameters & free & ~linear)
-    )
-    reversals = {}
-    for symmetry in sign_symmetries(nodes):
-        if (nonlinear := symmetry & ~linear & ~phases).bit_count() == 1:
-            reversals[nonlinear.bit_length() - 1] = symmetry
+                meetings[node] = _meeting(node, scalar, other, users)
+    return meetings
+
+
+def _pitches(meetings: dict[Node, Meeting], count: int) -> list[int]:
+    pitches = [0] * count
+    for node, meeting in meetings.items():
+        if meeting.is_swept or (meeting.use in PERIODIC and node.operation in PRODUCTS):
+            divisors = [each.operands[1] for each in (node, meeting.scalar) if each.operation == "divide"]
+            periods = sum(divisor.parameters for divisor in divisors if not divisor.varies)
+            for index in indices_of(meeting.scalar.parameters):
+                pitches[index] = -1 if periods >> index & 1 else 1
+    return pitches
+
+
+def _parts(summands: list[Node], free: int, linear: int) -> list[int]:
+    shapes: dict[int, int] = {}  # the terms with the same nonlinear parameters are one part
+    for term in summands:
+        if shape := term.parameters & free & ~linear:
+            shapes[shape] = shapes.get(shape, 0) | term.parameters & free
+    once = twice = 0
+    for mask in shapes.values():
+        once, twice = once | mask, twice | once & mask
+    return [mask & ~twice for mask in shapes.values()]
+
+
+def structure_of(nodes: list[Node], count: int, free: int) -> Structure:
+    indices, users = indices_of(free & ~nonlinear_parameters(nodes)), users_of(nodes)
+    linear = max((linear_subset(nodes, order) for order in (indices, indices[::-1])), key=int.bit_count)
+    meetings, summands = _meetings(nodes, users, free, linear), [term for term, _ in terms_of(nodes[-1], SIGNS, users)]
     terms = [term for term in summands if term.parameters & free and not term.parameters & linear]
-    curved = [term.parameters & linear for term in summands if term.parameters & free & ~linear]
-    amplitudes = sum({mask for mask in curved if mask.bit_count() == 1})
-    return Structure(
-        linear, meetings, terms, groups, reversals, phases & free, frequencies & free, periods & free, amplitudes
-    )
+    phases = phases_of(nodes) & free
+    return Structure(linear, meetings, terms, _parts(summands, free, linear), phases, _pitches(meetings, count))

@@ -1,196 +1,179 @@
-"""A fit with no start, and the rescue of one whose start failed."""
+"""One problem's search: for a start, or for a better one than it has."""
 
 from __future__ import annotations
 
-import math
+import copy
+import ctypes
+from collections.abc import Callable
+from ctypes import addressof
+from typing import Any
 
 import numpy as np
 
 from ...backends.local import CompiledSource
-from ...evaluate.source import WEIGHT, free_mask
-from ...problem.definition import Problem, frozen
-from ...records.layouts import HUBER, LOWER, OBSERVED, SIGMA, SQUARED, START, UPPER
+from ...backends.queues import drain
+from ...evaluate.source import sample_indices
+from ...kernels.entries import address, entry
+from ...problem.definition import Problem
+from ...records.layouts import SEARCHED, START, Job, Queue, SettingsRecord
+from ...records.search_state import PITCH, POOL, Search
 from ...records.settings import Settings
-from ...records.solution import Solution, started_at
-from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
+from ...records.solution import Solution, held_at, outcome_dtype, outcome_words
+from ...records.status import CONVERGED, NO_START, NOT_FINITE
+from ..callbacks import OUT_OF_DOMAIN, answering, floats_at
 from ..fits import Fit
-from ..linear import solve_plainly
-from ..verdict import SIGNIFICANT, is_significant, is_sound
-from .blind import blind_starts
-from .roles import structure_of
-from .rounds import WORK, Search
-from .sample import Sample, smoothness
+from ..verdict import is_significant, why_searched
+from .blind import PLAIN_PASSES, PlainModel, stand_in_for
+from .sample import samples_of
+from .searcher import WORK, blind_draws, brief_points, curable_statuses, new_search, search_of
 
-SAMPLE_SIZES = (192, 1024, 8192)
-
-
-def _holds_elsewhere(whole: CompiledSource, search: Search) -> bool:
-    """Whether a wave shows in other points too. A sample with runs of neighbours has faint aliases."""
-    if not search.structure.frequencies:
-        return True
-    bounds = started_at(search.found[0].params, search.bounds)
-    return is_significant(Sample(whole, 4001).source.solve(Settings(max_iterations=0), bounds).outcome)
+CONFIRMING_POINTS = 4001  # other than a sample's, in which its wave must show too
+FEWEST_STEPS = 200  # that the fit of a contender may take, however large the data
 
 
-def explore(
-    problem: Problem, whole: CompiledSource, robust: bool, missing: tuple[int, ...], lift: float
-) -> Search | None:
-    """Search on larger and larger samples, until a fit convinces or more points bring nothing."""
-    search = None
-    for level, size in enumerate(SAMPLE_SIZES):
-        size = max(size, 12 * whole.count)
-        size = size if whole.points > 1.5 * size else whole.points
-        sample = Sample(whole, size, with_extremes=level > 0, full_band=level > 1)
-        if sample.points < max(int(problem.free.sum()), 2):
-            continue
-        columns = sample.source.columns
-        sample.y, columns[SIGMA] = problem.objective.for_search(sample.y, columns[SIGMA], lift)
-        columns[OBSERVED] = sample.y
-        earlier, search = search, Search(sample, problem.bounds, missing, robust, problem.options.seed)
-        if earlier is not None and earlier.found:
-            search.improve(np.array([solution.params for solution in earlier.found]))
-            search.rounds = 1
-        parts = max(len(search.structure.groups), 1)
-        patience = 2 + parts if level == 1 or (level == 0 and sample.is_whole) else 1
-        convinced = search.run(patience, (4 + 4 * parts) if level < 2 else 2 + parts)
-        if sample.is_whole or (convinced and (level == 0 or _holds_elsewhere(whole, search))):
-            break
-    return search if search is not None and search.found else None
+class Searcher:
+    """It holds the outcome that the kernels judge and replace, and answers them where they need Python."""
 
+    def __init__(self, problem: Problem, missing: tuple[int, ...], robust: bool, first: Solution | None = None) -> None:
+        self.problem, self.missing, self.robust, count = problem, missing, robust, len(problem.names)
+        self.solution = copy.copy(first) if first else Solution.blank(count)
+        self.pool = np.zeros(POOL + 1, outcome_dtype(count))
+        whole = problem.source.in_memory()
+        self.plain = PlainModel(problem) if whole is None else None
+        self.whole: CompiledSource = stand_in_for(problem) if whole is None else whole
+        self.search: Any = None
+        self.refusal = ""  # the last that the model raised
 
-def _contenders(problem: Problem, search: Search) -> list[np.ndarray]:
-    """The best fit, and those so nearly as good that they may overtake it on all the data or under the true loss."""
-    best, *others = search.found[:3]
-    if (search.sample.is_whole and problem.settings.loss == SQUARED) or search.passes_left <= 0:
-        return [best.params]
-    low, high = best.outcome.cost * (1 + 1e-5), best.outcome.cost * (1 + 9 / search.sample.points)
-    return [best.params, *(other.params for other in others if low < other.outcome.cost < high)]
+    def open(self, sample: CompiledSource) -> None:
+        """Begin a search of these points, which goes on from what the last one found."""
+        problem, last, self.sample = self.problem, self.search or Search(), sample
+        self.job = sample.job(
+            problem.settings, bounds=address(problem.bounds), outcomes=addressof(self.solution.outcome)
+        )
+        if self.plain is None:
+            self.search = search_of(sample, self.job, problem.bounds, problem.options, self.missing, self.robust)
+        else:
+            draws, self.job.symmetries = blind_draws(len(sample.checked), problem.bounds), 0  # type: ignore[assignment]
+            self.search = new_search(draws, self.job, 1, problem.options, self.missing, self.robust)
+            self.search.work = PLAIN_PASSES * sample.points
+        self.search.start_given &= problem.start_given
+        self.search.pool, self.search.found, self.search.confirmed = address(self.pool), last.found, last.confirmed
 
+    def run(self, kernel: str, *arguments: int) -> int:
+        """A plain model is called on this thread. A long search of a compiled one leaves it free for Ctrl-C."""
+        search = self.search
+        if self.plain is not None:
+            with (
+                np.errstate(all="ignore"),
+                answering(self._solve, self._tabulate) as (search.solve_hook, search.table_hook),
+            ):
+                return int(entry(kernel)(addressof(search), *arguments))
+        if self.sample.points <= brief_points(search, self.sample.effort) or search.finish_hook:
+            return int(entry(kernel)(addressof(search), *arguments))
+        self.job.queue = addressof(queue := Queue(0, 1, 1, 1))  # type: ignore[assignment]
+        drain(queue, kernel, (addressof(search), *arguments), 1, lambda: None)
+        self.job.queue = 0  # type: ignore[assignment]
+        return 0
 
-def _notes(problem: Problem, search: Search, robust: bool) -> tuple[str, ...]:
-    if search.passes_left <= 0 and not search.is_convincing():
-        return ("it reached its limit of work, so a better fit may exist: give p0",)
-    if not search.sample.is_whole or robust or not (rival := search.rival()):
-        return ()
-    values = ", ".join(f"{name}={value:.4g}" for name, value in zip(problem.names, rival[0].params, strict=True))
-    return (f"a different solution fits about as well (Δχ² = {rival[1]:.2g}): {values}",)
+    def _answer(self, solve: Callable[[Settings, np.ndarray], Solution]) -> int:
+        """Write the outcome of each row of the job that the kernel asks about."""
+        job: Any = Job.from_address(self.search.asked)
+        record, count = SettingsRecord.from_address(job.settings), job.count
+        settings = Settings(
+            **{name: getattr(record, name) for name in ("loss", "scale", "tolerance", "max_iterations", "with_errors")}
+        )
+        for row in range(self.search.rows):
+            (solution := Solution.blank(count)).outcome.status = NOT_FINITE
+            try:
+                solution = solve(settings, floats_at(job.bounds + row * job.bounds_stride, 3 * count).reshape(3, count))
+            except OUT_OF_DOMAIN as error:
+                self.refusal = repr(error)
+            finally:
+                size = 8 * outcome_words(count, settings.with_errors)
+                ctypes.memmove(job.outcomes + row * job.outcome_stride, addressof(solution.outcome), size)
+        return CONVERGED
 
+    def _solve(self, _: int) -> int:
+        assert self.plain is not None
+        job: Any = Job.from_address(self.search.asked)
+        if job.settings != self.search.screening:
+            return self._answer(self.plain.solve)
+        self.plain.find_linear(
+            floats_at(job.bounds, 3 * job.count * self.search.rows).reshape(-1, 3, job.count)[:, START]
+        )
+        return self._answer(self.plain.screen)
 
-def _starts(
-    problem: Problem, robust: bool, missing: tuple[int, ...], lift: float = 0.0
-) -> tuple[list[np.ndarray], tuple[str, ...]]:
-    """Starts, the best first, and anything to say about them."""
-    whole = problem.source.in_memory()
-    with np.errstate(all="ignore"):
-        if whole is None:
-            return blind_starts(problem, missing, robust), ()
-        search = explore(problem, whole, robust, missing, lift)
-        if search is None:
-            return [], ()
-        return [search.naturally(params) for params in _contenders(problem, search)], _notes(problem, search, robust)
+    def _tabulate(self, _: int) -> int:
+        assert self.plain is not None
+        table, places = self.search.table, self.search.places
+        rows = np.ctypeslib.as_array((ctypes.c_double * table.stride * table.height).from_address(table.address))
+        index = np.array((ctypes.c_int64 * places.size).from_address(places.address))
+        rows[:, : places.size] = self.plain.table(floats_at(self.search.asked, table.height - 1), index)
+        return CONVERGED
 
+    def _finish(self, _: int) -> int:
+        source, settings = self.problem.source, self.problem.settings
+        if self.plain is None and not (self.problem.options.limited or settings.method):
+            affordable = max(WORK // (source.points * self.whole.effort), FEWEST_STEPS)
+            settings = settings._replace(max_iterations=min(settings.max_iterations, affordable))
+        return self._answer(lambda _, bounds: source.solve(settings, bounds, near=True))
 
-def preferring_positive(problem: Problem) -> Problem:
-    """The middle of two bounds stands in for a missing start, but its sign is no guess of the caller's."""
-    bounds = problem.bounds.copy()
-    for index in problem.missing:
-        if bounds[START, index] < 0 < bounds[UPPER, index]:
-            bounds[START, index] = 0.5 * bounds[UPPER, index]
-    return problem._replace(bounds=frozen(bounds))
+    def _holds_elsewhere(self) -> bool:
+        """Whether a wave shows in other points too. A sample with runs of neighbours has faint aliases."""
+        others = self.whole.take(sample_indices(self.whole.points, CONFIRMING_POINTS))
+        settings = Settings(max_iterations=0, omit_nan=True)
+        return bool(is_significant(others.solve(settings, held_at(self.pool["params"][0])).outcome))
 
+    def explore(self) -> None:
+        """On larger and larger samples, until a fit convinces or more points bring nothing."""
+        for level, (sample, band) in enumerate([(self.whole, 0.0)] if self.plain else samples_of(self.whole)):
+            self.open(sample)
+            search, whole = self.search, sample is self.whole
+            search.patient, search.band = whole or level == 1, band
+            if self.plain and self.missing:  # the model may be slow, and the plain start good enough
+                self.pool["params"][0], search.found = self.problem.start, 1
+            self.run("explore", 0)
+            waves = level and not whole and search.found and any(search.held[0].roles[PITCH])
+            if search.settled and (not waves or self._holds_elsewhere()):
+                break
 
-def robust_start(problem: Problem) -> np.ndarray:
-    """A start despite outliers: for the parameters that have none, or else for all."""
-    return (_starts(problem, True, problem.missing or tuple(range(len(problem.names))))[0] or [problem.bounds[START]])[
-        0
-    ]
+    def find(self) -> Solution:
+        self.explore()
+        if self.sample is self.problem.source:
+            self.run("adopt_best", 0)
+        else:
+            with answering(self._finish) as (self.search.finish_hook,):
+                self.run("adopt_best", 0)
+        return self.solution
 
-
-def _best_fit(problem: Problem, missing: tuple[int, ...], lift: float = 0.0) -> Fit | None:
-    starts, notes = _starts(problem, problem.objective.robust, missing, lift)
-    attempt, source = problem, problem.source
-    if source.pointwise and source.is_local and not (problem.options.limited or problem.settings.method):
-        affordable = max(int(WORK // (source.points * source.effort)), 200)
-        attempt = problem.with_settings(max_iterations=min(problem.settings.max_iterations, affordable))
-    if lift:
-        starts += [np.clip(abs(start), *problem.bounds[LOWER:]) for start in starts[:1] if (start < 0).any()]
-    solutions = [solve_plainly(attempt.started_at(start), near=True).solution for start in starts]
-    if problem.objective.sets_errors and not lift and not any(is_sound(each.outcome) for each in solutions):
-        return _best_fit(problem, missing, 0.5)
-
-    def rank(solution: Solution) -> tuple[bool, float]:
-        outcome = solution.outcome
-        # An estimated scale differs from fit to fit, and with it the meaning of the cost.
-        estimated = outcome.scale > 0 and not problem.settings.scale
-        return outcome.status != CONVERGED, outcome.scale if estimated else outcome.cost
-
-    return Fit(problem, min(solutions, key=rank), notes) if solutions else None
+    def remarks(self) -> tuple[str, ...]:
+        search, best, rival = self.search, self.pool[0], self.pool[self.search.rival]
+        if self.solution.outcome.status == NO_START:
+            return (f"the model raised {self.refusal}",) * bool(self.refusal)
+        if self.solution.outcome.status != CONVERGED and not self.problem.options.limited:
+            return ("give p0",)
+        if search.exhausted:
+            return ("it reached its limit of work, so a better fit may exist: give p0",)
+        if not search.rival or self.sample is not self.whole:
+            return ()
+        values = ", ".join(
+            f"{name}={value:.4g}" for name, value in zip(self.problem.names, rival["params"], strict=True)
+        )
+        worse = (rival["cost"] - best["cost"]) / best["variance"]
+        return (f"a different solution fits about as well (Δχ² = {worse:.2g}): {values}",)
 
 
 def fit_by_search(problem: Problem) -> Fit:
-    problem = preferring_positive(problem)
-    fit = _best_fit(problem, problem.missing)
-    if fit is None or fit.outcome.status == NOT_FINITE:
-        return solve_plainly(problem)  # whose status names what is wrong with the data or the model
-    return Fit(problem, fit.solution, ("the start was found by a search", *fit.notes))
+    searcher = Searcher(problem, problem.missing, problem.objective.robust)
+    return Fit(problem, searcher.find(), (why_searched(None), *searcher.remarks()))
 
 
-def _leaves_only_noise(problem: Problem, fit: Fit) -> bool:
-    """Whether a sample of the residuals shows no pattern and no peak, so that a search has nothing to find."""
-    whole = problem.source.in_memory()
-    if whole is None:
-        table = problem.source.table(problem.settings, fit.solution.params)
-        table = table[:, table[WEIGHT] != 0]
-    elif structure_of(whole.program, free_mask(problem.bounds)).frequencies and not is_significant(fit.outcome):
-        return False  # a fast wave looks like noise
-    else:
-        sample = Sample(whole, SAMPLE_SIZES[1], with_extremes=True)
-        table = sample.source.table(Settings(), fit.solution.params)
-    residuals = problem.objective.symmetric_residuals(table)
-    if fit.outcome.scale > 0:  # a robust loss has been told that peaks are outliers
-        limit = 4 * np.nanmedian(abs(residuals))
-        residuals = np.clip(residuals, -limit, limit)
-    # The largest of many normal errors is a little below sqrt(2 ln n) standard deviations, each 1.5 medians.
-    sizes, peak = abs(residuals), max(8, 1.5 * (1 + math.sqrt(2 * math.log(problem.source.points))))
-    return len(sizes) >= 30 and abs(smoothness(residuals)) < 2.5 and np.nanmax(sizes) < peak * np.nanmedian(sizes)
-
-
-def _is_curable(problem: Problem, first: Fit) -> bool:
-    options, status = problem.options, first.outcome.status
-    if options.method not in ("auto", "lm"):
-        return False
-    if is_sound(first.outcome):  # it explains little, as a penalty may well intend
-        return not (problem.settings.ridge or problem.settings.lasso or _leaves_only_noise(problem, first))
-    if status == MAX_ITERATIONS:
-        return not options.limited
-    return status in (CONVERGED, STALLED) or (status == NOT_FINITE and not problem.start_given)
-
-
-def _is_preferable(problem: Problem, found: Fit, first: Fit) -> bool:
-    new, old = found.outcome, first.outcome
-    estimated = old.scale > 0 and not problem.settings.scale
-    before, after = (old.scale**2, new.scale**2) if estimated else (old.cost, new.cost)
-    if estimated and after >= before and not is_sound(first.outcome):
-        # Where most points tie, a curve that misses the peak has the smaller scale.
-        at_new = problem.settings._replace(scale=new.scale)
-        before, after = (problem.source.sums(at_new, each.solution.params, loss=HUBER)[0] for each in (first, found))
-    if new.status != CONVERGED or not before < math.inf:
-        return bool(new.status == CONVERGED)
-    if is_sound(first.outcome):  # the caller's minimum stands, unless the other is beyond doubt
-        return bool((before - after) * new.dof > SIGNIFICANT * after)
-    variance = before / max(old.used, 1)
-    if is_sound(found.outcome) or old.status != CONVERGED:
-        return bool(after <= before + 1e-3 * variance)
-    return bool(after < before - 0.1 * variance)  # a runaway is stopped a little short of its limit
-
-
-def rescue(problem: Problem, first: Fit) -> Fit:
-    """A better fit than the one from the given start, if a search finds one."""
-    found = _best_fit(problem, tuple(range(len(problem.names)))) if _is_curable(problem, first) else None
-    if found is None or not _is_preferable(problem, found, first):
+def rescue(first: Fit) -> Fit:
+    """A better fit than the doubtful one from the given start, if that described nothing and a search finds one."""
+    problem = first.problem
+    if not curable_statuses(problem.options) >> first.outcome.status & 1:
         return first
-    cause = "did not converge"
-    if first.outcome.status == CONVERGED:
-        cause = "explained almost nothing" if is_sound(first.outcome) else "left parameters without effect"
-    note = f"the fit from p0 {cause}, so the start was found by a search"
-    return Fit(problem, found.solution, (note, *found.notes))
+    searcher = Searcher(problem, (), problem.objective.robust, first.solution)
+    if (found := searcher.find()).outcome.origin != SEARCHED:
+        return first
+    return Fit(problem, found, (why_searched(first.outcome), *searcher.remarks()))

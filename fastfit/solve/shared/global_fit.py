@@ -14,7 +14,7 @@ from ...records.layouts import AT_BOUND, LOWER, SQUARED, START, UNDETERMINED, UP
 from ...records.solution import Solution
 from ...records.status import CONVERGED, INVALID_DATA
 from ..fits import BatchFit, Whole
-from ..rows import solve_batch, solve_rows
+from ..rows import rescue_rows, solve_batch, solve_rows
 from ..verdict import is_sound
 from .elimination import INFLATION, upper_triangle
 from .projection import Profile, minimise_common
@@ -45,6 +45,16 @@ def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.nda
     return row_bounds, np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
 
 
+def _rescued(profile: Profile, outcomes: np.ndarray, common: np.ndarray) -> np.ndarray:
+    """Judge each row's own start, with the common parameters held at theirs. Returns the outcomes' origins."""
+    problem = profile.problem
+    for rows in problem.slabs() if problem.together and not problem.parameters.missing else ():
+        row_bounds = np.array(problem.row_bounds(rows))
+        row_bounds[:, :, profile.common] = common
+        rescue_rows(problem, rows, outcomes[rows], row_bounds)
+    return outcomes["origin"].copy()
+
+
 def solve_shared(problem: BatchProblem, names: Any) -> BatchFit:
     settings = problem.options.settings
     names = [names] if isinstance(names, str) else list(names)
@@ -60,8 +70,10 @@ def solve_shared(problem: BatchProblem, names: Any) -> BatchFit:
     profile = Profile(problem, common, row_bounds, used)
     outcomes = profile.set_out(bounds)
     outcomes["status"][invalid] = INVALID_DATA
+    origins = _rescued(profile, outcomes, bounds[START])
     solution = minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
     whole = None if solution is None else _combine(profile, outcomes, solution, bounds)
+    outcomes["origin"] = origins
     return BatchFit(problem, outcomes, {}, tuple(problem.names[index] for index in common), whole)
 
 

@@ -165,8 +165,9 @@ def test_a_start_without_effect_is_not_passed_as_the_least_absolute_deviations()
     y = arrhenius(t, *true) + np.random.default_rng(0).normal(0, 0.1, 15)
     result = ff.fit(arrhenius, t, y, start, loss="absolute")
     assert abs(result.residuals).sum() <= abs(y - arrhenius(t, *true)).sum()
+    np.testing.assert_allclose(ff.fit_many(arrhenius, t, [y], start, loss="absolute").params[0], result.params)
     with pytest.warns(ff.FitWarning):
-        ff.fit_many(arrhenius, t, [y], start, loss="absolute")
+        ff.fit_many(arrhenius, t, [y], start, loss="absolute", rescue=False)
     assert ff.Fitter(arrhenius, loss="absolute").solve(t, y, start) != 0
 
 
@@ -181,7 +182,6 @@ def test_a_minimum_that_explains_little_is_rescued(options):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_outliers_alone_start_no_search(loss, monkeypatch):
-    monkeypatch.setattr("fastfit.solve.search.starts.rescue", None)
+def test_outliers_alone_start_no_search(loss, searches):
     y = contaminated(0, decay(X, *TRUE)) + 100 * (np.arange(60) % 15 == 7)
-    assert ff.fit(decay, X, y, TRUE, loss=loss).r2 < 0.1
+    assert ff.fit(decay, X, y, TRUE, loss=loss).r2 < 0.1 and not searches

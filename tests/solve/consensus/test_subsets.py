@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastfit as ff
-from fastfit.solve.consensus.hooks import HOOK, _answers
+from fastfit.solve.callbacks import HOOK, _answers
 from tests.routes import opaque
 
 X = np.linspace(0, 10, 120)

@@ -5,7 +5,7 @@ import pytest
 
 import fastfit as ff
 from fastfit.models import decay, gaussian, sine
-from fastfit.solve.search import rounds, starts
+from fastfit.solve.search import searcher
 from tests.routes import opaque
 
 X = np.linspace(0, 99, 100)
@@ -147,7 +147,7 @@ def test_ten_peaks():
 
 @pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
 def test_a_search_stops_at_its_limit_of_work_and_says_so(monkeypatch):
-    monkeypatch.setattr(rounds, "WORK", 1)
+    monkeypatch.setattr(searcher, "WORK", 1e7)
     model, _, x, y = comb_of(10)
     try:
         result = ff.fit(model, x, y + np.sin(40 * x))
@@ -183,11 +183,10 @@ def test_an_amplitude_of_one_for_huge_data_is_rescued():
 
 
 @pytest.mark.parametrize(("points", "noise"), [(100, 0.1), (100, 1.5), (20_000, 8.0)])
-def test_a_good_start_is_not_searched_around(monkeypatch, points, noise):
-    monkeypatch.delattr(starts, "explore")
+def test_a_good_start_is_not_searched_around(searches, points, noise):
     x = np.linspace(0, 99, points)
     result = ff.fit(gaussian, x, noisy(gaussian, PEAK, x, noise), PEAK)
-    assert (abs(result.params - PEAK) < 4 * result.stderr).all()
+    assert (abs(result.params - PEAK) < 4 * result.stderr).all() and not searches
 
 
 def test_a_start_is_not_given_up_for_a_better_fit_to_noise():

@@ -1,0 +1,150 @@
+"""The parts that a model is made of: their amplitudes, and which of them are interchangeable."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .nodes import Node, ancestors
+
+LARGEST_TWIN = 200  # nodes of a part that is compared with others
+PERIODIC = ("sin", "cos")
+SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
+PRODUCTS: dict[str, tuple[int, ...]] = {"multiply": (1, 1), "divide": (1, -1)}
+
+
+class Twin(NamedTuple):
+    """One of several parts of the same shape. The lists of two twins pair up."""
+
+    parameters: list[int]  # its own, and first those by which twins are sorted: positions, then other nonlinear ones
+    keys: int  # the number of those
+    constants: list[int]  # twins are interchangeable only while these have equal values
+
+
+def nonlinear_parameters(nodes: list[Node]) -> int:
+    """Those in which the model is not linear even when all the others are held."""
+    found = 0
+    for node in nodes:
+        masks = [operand.parameters for operand in node.operands]
+        if node.operation == "multiply":
+            found |= masks[0] & masks[1]
+        elif node.operation in ("divide", "where"):
+            found |= masks[node.operation == "divide"]
+        elif masks and node.operation not in SIGNS:
+            found |= node.parameters
+    return found
+
+
+def _factors(node: Node, known: dict[Node, int]) -> int:
+    """The parameters to which a node is proportional."""
+    given = [known[operand] for operand in node.operands]
+    if node.operation in SIGNS:
+        return given[0] & given[-1]
+    if node.operation in PRODUCTS:
+        return given[0] | given[1] * (node.operation == "multiply")
+    return node.parameters * (node.operation == "parameter")
+
+
+def amplitudes_of(nodes: list[Node]) -> list[int]:
+    """For each curved shape, the parameters that scale it, as bits."""
+    nonlinear, factors, shapes = nonlinear_parameters(nodes), dict[Node, int](), dict[int, int]()
+    for node in nodes:
+        factors[node] = _factors(node, factors)
+        if node.operation in PRODUCTS and node.varies:
+            for bit in (1 << index for index in indices_of(factors[node] & ~nonlinear)):
+                shapes[bit] = shapes.get(bit, 0) | node.parameters & nonlinear
+    return [sum(bit for bit in shapes if shapes[bit] == shape) for shape in dict.fromkeys(shapes.values()) if shape]
+
+
+def indices_of(mask: int) -> list[int]:
+    return [index for index in range(mask.bit_length()) if mask >> index & 1]
+
+
+def users_of(nodes: list[Node]) -> dict[Node, list[Node]]:
+    users: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for node in nodes:
+        for operand in node.operands:
+            users[operand].append(node)
+    return users
+
+
+def terms_of(root: Node, rules: dict[str, tuple[int, ...]], users: dict[Node, list[Node]]) -> list[tuple[Node, int]]:
+    """The terms of a sum with their `SIGNS`, or the factors of a product with their powers, as they were written."""
+    found, pending = [], [(root, 1)]
+    while pending:
+        node, sign = pending.pop()
+        if node.operation in rules and (node is root or len(users[node]) == 1):
+            pending += [(each, sign * own) for each, own in zip(node.operands, rules[node.operation], strict=True)][
+                ::-1
+            ]
+        else:
+            found.append((node, sign))
+    return found
+
+
+def _own_parameters(term: Node, inside: set[Node], users: dict[Node, list[Node]]) -> int:
+    """Those that reach the model's value through this term alone."""
+    shared = 0
+    for node in inside - {term}:
+        shared |= 0 if inside.issuperset(users[node]) else node.parameters
+    return term.parameters & ~shared if len(users[term]) == 1 else 0
+
+
+def _shape(
+    node: Node, own: int, parameters: list[int], constants: list[int], known: dict[Node, int], steps: list[Any]
+) -> int:
+    """Add a node to the steps, with its own parameters and its constants numbered as they are met."""
+    if node not in known:
+        operands = tuple(_shape(each, own, parameters, constants, known, steps) for each in node.operands)
+        listed = constants if node.operation == "constant" else parameters if node.parameters & own else None
+        if listed is not None and not operands:
+            listed.append(node.value)
+        known[node] = len(steps)
+        steps.append((node.operation, operands or (node.value if listed is None else None)))
+    return known[node]
+
+
+def _twin(term: Node, nonlinear: int, users: dict[Node, list[Node]]) -> tuple[Any, Twin] | None:
+    """Its shape, and its lists."""
+    inside = set(ancestors([term]))
+    if len(inside) > LARGEST_TWIN or not (own := _own_parameters(term, inside, users)) & nonlinear:
+        return None
+    parameters, constants, steps, positions = list[int](), list[int](), list[Any](), 0
+    _shape(term, own, parameters, constants, {}, steps)
+    for node in inside:
+        if node.operation in SIGNS and any(each.varies and not each.parameters for each in node.operands):
+            positions |= node.parameters
+    parameters.sort(key=lambda index: (not nonlinear >> index & 1, not positions >> index & 1))
+    return tuple(steps), Twin(parameters, (own & nonlinear).bit_count(), constants)
+
+
+def twins_of(nodes: list[Node]) -> list[list[Twin]]:
+    """The sets of terms of a sum, or factors of a product, that can change places."""
+    users, nonlinear, sets = users_of(nodes), nonlinear_parameters(nodes), dict[Any, list[Twin]]()
+    for root in nodes if nonlinear.bit_count() > 1 else ():
+        rules = SIGNS if root.operation in SIGNS else PRODUCTS
+        if root.operation in rules and not (len(users[root]) == 1 and users[root][0].operation in rules):
+            for term, sign in terms_of(root, rules, users):
+                if twin := _twin(term, nonlinear, users):
+                    sets.setdefault((root, sign, twin[0]), []).append(twin[1])
+    return [sorted(twins) for twins in sets.values() if len(twins) > 1]
+
+
+def is_periodic(nodes: list[Node]) -> bool:
+    """Whether parameters act inside a wave, whose fit has a minimum at each of its side lobes."""
+    return any(node.operation in (*PERIODIC, "j0", "j1") and node.varies and node.parameters for node in nodes)
+
+
+def _is_phase(parameter: Node, users: dict[Node, list[Node]]) -> bool:
+    """Whether it reaches the model only as a term of the arguments of waves."""
+    pending = [parameter]
+    while pending:
+        node = pending.pop()
+        if not users[node] or any(user.operation not in (*SIGNS, *PERIODIC) for user in users[node]):
+            return False
+        pending += [user for user in users[node] if user.operation in SIGNS]
+    return True
+
+
+def phases_of(nodes: list[Node]) -> int:
+    users = users_of(nodes)
+    return sum(node.parameters for node in nodes if node.operation == "parameter" and _is_phase(node, users))

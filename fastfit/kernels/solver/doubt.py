@@ -1,0 +1,55 @@
+"""Whether a start may have described nothing. Every fit asks, so this reads only what the solver has at its end."""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.primitives import larger, smaller
+from ...records.layouts import LOWER, POISSON, UNDETERMINED, UPPER, Job, Outcome
+from ...records.limits import NOTICEABLE
+from ...records.solver_state import Solver
+from ...records.status import CONVERGED, NOT_FINITE
+from ...records.structures import Matrix, Vector
+
+DIRECT = 7  # steps. A fit that takes no more began inside the bowl of its minimum, and did not wander there
+
+
+@kernel
+def is_sound(outcome: Outcome) -> bool:
+    return outcome.status == CONVERGED and outcome.flags & UNDETERMINED == 0
+
+
+@kernel
+def is_wave(job: Job) -> bool:
+    return job.symmetries.address != 0 and job.symmetries.periodic != 0
+
+
+@kernel
+def weakest_part(job: Job, bounds: Matrix, params: Vector, squares: Vector, whole: float) -> float:
+    """The least that any curved part of the model explains, or the ``whole``. ``squares`` are of J's columns."""
+    for m in range(job.symmetries.amplitudes.height if job.symmetries.address else 0):
+        size = -1.0
+        for j in range(job.count):
+            if job.symmetries.amplitudes[m, j] != 0.0 and bounds[LOWER, j] < bounds[UPPER, j]:
+                size = larger(size, params[j] * params[j] * squares[j])
+        whole = size if 0.0 <= size < whole else whole
+    return whole
+
+
+@kernel
+def may_be_side_lobe(job: Job, weakest: float, misfit: float) -> bool:
+    """A side lobe of a wave is significant, and is reached directly. But it leaves more than it explains."""
+    return is_wave(job) and weakest < misfit
+
+
+@kernel
+def is_doubtful(solver: Solver, outcome: Outcome) -> bool:
+    """Unless it went directly to a sound minimum, at which each part of the model explains something."""
+    if not is_sound(outcome) or outcome.iterations > DIRECT:
+        return outcome.status <= NOT_FINITE
+    # A robust fit need not explain its outliers.
+    whole = math.inf if outcome.scale > 0.0 else outcome.spread - outcome.squares
+    weakest = weakest_part(solver.job, solver.active.given, solver.params, solver.squares, whole)
+    variance = outcome.variance if solver.settings.loss != POISSON else smaller(1.0, outcome.squares / outcome.used)
+    if outcome.dof > 0.0 and weakest < NOTICEABLE * variance:
+        return True
+    return may_be_side_lobe(solver.job, weakest, outcome.dof * variance)

@@ -1,0 +1,198 @@
+"""What a given start is worth: whether its fit stands without a search, and against what a search has found."""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.primitives import call, copy_bytes, larger, matrix_at, smaller
+from ...records.layouts import LOWER, POISSON, UPPER
+from ...records.limits import SIGNIFICANT
+from ...records.search_state import Exploration
+from ...records.structures import Matrix, Vector
+from ..reduce.blocks import evaluate_block, new_block, open_block
+from ..reduce.passes import less_dot
+from ..solver.doubt import may_be_side_lobe, weakest_part
+from .patterns import CLIP, is_white, noise_of, smoothness
+
+ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
+MOSTLY = 0.5  # the share of a feature that must be in the data for it to be real, and in the start to be pointed at
+PLAINLY_WHITE = 1.5  # as `WHITE`, for a fit that may have wandered: a mirrored curve can leave a faint pattern
+MOSTLY_ONE = 0.9  # of the squares of a column
+NEGLIGIBLE_GAIN = 0.01  # variances
+
+
+@kernel
+def whole_table_at(exploration: Exploration, params: Vector, number: int) -> Matrix:
+    """The weighted Jacobian and then the weighted residuals, in one of three tables."""
+    search, sample, count = exploration.search, exploration.sample, exploration.sample.count
+    stride = exploration.tables.stride
+    table, block = matrix_at(exploration.tables[number * (count + 1)].address, count + 1, stride), new_block()
+    if search.table_hook:
+        search.asked, search.table = params.address, table
+        call(search.table_hook, search)
+    else:
+        open_block(block, sample, params.address)
+        for first in range(0, sample.points, block.capacity):
+            size = evaluate_block(block, sample, 0, first, search.job.model)
+            for j in range(count + 1):
+                copy_bytes(block.rows[j].address, table[j].address + 8 * first, 8 * size)
+    return table
+
+
+@kernel
+def table_at(exploration: Exploration, params: Vector, number: int) -> Matrix:
+    """The same with outliers cut off, and anything whose square would not be finite."""
+    table, count = whole_table_at(exploration, params, number), exploration.sample.count
+    edge = CLIP * exploration.noise if exploration.search.robust else 1e150
+    for i in range(exploration.points):
+        table[count, i] = larger(-edge, smaller(edge, table[count, i]))
+    return table
+
+
+@kernel
+def is_in_domain(exploration: Exploration, params: Vector) -> bool:
+    """Whether the model is finite there, though its squares may not be. Counts need more."""
+    residuals, inside = (
+        whole_table_at(exploration, params, 0)[params.size],
+        exploration.search.job.settings.loss != POISSON,
+    )
+    for i in range(exploration.points):
+        inside &= abs(residuals[i]) < math.inf
+    return inside
+
+
+@kernel
+def product(exploration: Exploration, a: Vector, b: Vector) -> float:
+    return -less_dot(0.0, a, b, 0, exploration.points)
+
+
+@kernel
+def weakest_of(exploration: Exploration, params: Vector, table: Matrix) -> float:
+    """What the weakest part of a fit explains. Where the model has no amplitudes, that is the whole."""
+    sample, count, whole = exploration.sample, exploration.sample.count, math.inf
+    for j in range(count):
+        exploration.squares[j] = product(exploration, table[j], table[j])
+    if sample.symmetries.address == 0 or sample.symmetries.amplitudes.height == 0:
+        whole = exploration.spread - product(exploration, table[count], table[count])
+    return weakest_part(sample, exploration.bounds, params, exploration.squares, whole)
+
+
+@kernel
+def is_convincing(exploration: Exploration, params: Vector, table: Matrix) -> bool:
+    """Whether a fit leaves only noise, and needs all of its parts to do so."""
+    residuals = table[exploration.sample.count]
+    misfit = product(exploration, residuals, residuals)
+    if misfit <= exploration.floor:
+        return True
+    variance = misfit / exploration.points
+    believed = exploration.telling != 0 or variance < exploration.search.variance
+    explains = smaller(weakest_of(exploration, params, table), exploration.spread - misfit) > SIGNIFICANT * variance
+    return believed and explains and is_white(residuals, exploration.points, exploration.spare, 1.0)
+
+
+@kernel
+def is_alike(exploration: Exploration, start: Matrix, end: Matrix, cosine: float) -> bool:
+    """Whether every free parameter has at the end about the effect that it had at the start."""
+    for j in range(exploration.sample.count):
+        sizes = math.sqrt(product(exploration, start[j], start[j])) * math.sqrt(product(exploration, end[j], end[j]))
+        free = exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j]
+        if free and not product(exploration, start[j], end[j]) > cosine * sizes:
+            return False
+    return True
+
+
+@kernel
+def rests_on_one_point(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a parameter does nearly all its work at a single point, as a spike or a pole among the data does."""
+    for j in range(exploration.sample.count):
+        most = MOSTLY_ONE * product(exploration, table[j], table[j])
+        for i in range(exploration.points if exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j] else 0):
+            if table[j, i] * table[j, i] > most:
+                return True
+    return False
+
+
+@kernel
+def first_stands(exploration: Exploration, sound: bool) -> bool:
+    """Whether the converged fit from a given start needs no search: it convinces, or it stayed on a real feature."""
+    end, count = table_at(exploration, exploration.first, 0), exploration.sample.count
+    if sound and exploration.search.trusting:
+        return True
+    misfit = product(exploration, end[count], end[count])
+    plainly = misfit <= exploration.floor or smoothness(end[count], exploration.points) < PLAINLY_WHITE
+    if plainly and (sound or exploration.search.parts < 2) and is_convincing(exploration, exploration.first, end):
+        return True
+    if not (sound and is_alike(exploration, table_at(exploration, exploration.start, 1), end, ALIKE)):
+        return False
+    weakest = weakest_of(exploration, exploration.first, end)
+    noise = noise_of(end[count], exploration.points, exploration.spare)  # which other features do not inflate
+    variance = smaller(noise * noise, misfit / exploration.points)
+    if misfit > MOSTLY * exploration.spread and rests_on_one_point(exploration, end):
+        return False
+    return weakest > SIGNIFICANT * variance and not may_be_side_lobe(exploration.sample, weakest, misfit)
+
+
+@kernel
+def is_as_expected(exploration: Exploration, direct: bool) -> bool:
+    """Whether the fit from a start that other rows suggested needs no search: it convinces, and is not mirrored."""
+    end = table_at(exploration, exploration.first, 0)
+    if not is_convincing(exploration, exploration.first, end):
+        return False
+    return direct or is_alike(exploration, table_at(exploration, exploration.start, 1), end, 0.0)
+
+
+@kernel
+def take_out(exploration: Exploration, direction: Vector, values: Vector) -> None:
+    """Leave of the values what is orthogonal to a unit direction."""
+    share = product(exploration, direction, values)
+    for i in range(exploration.points):
+        values[i] -= share * direction[i]
+
+
+@kernel
+def take_out_span(exploration: Exploration, table: Matrix, earlier: Matrix, values: Vector) -> None:
+    """The same for the free columns of a Jacobian, which are made orthonormal, also to ``earlier`` ones."""
+    for j in range(exploration.sample.count):
+        before = product(exploration, table[j], table[j])
+        for k in range(earlier.height):
+            take_out(exploration, earlier[k], table[j])
+        for k in range(j):
+            take_out(exploration, table[k], table[j])
+        left = product(exploration, table[j], table[j])
+        usable = exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j] and 1e-16 * before < left < math.inf
+        for i in range(exploration.points):
+            table[j, i] = table[j, i] / math.sqrt(left) if usable else 0.0
+        take_out(exploration, table[j], values)
+
+
+@kernel
+def points_at_feature(exploration: Exploration, start: Matrix, first: Matrix, best: Matrix) -> bool:
+    """Whether the first fit has a feature that the best one lacks, the data hold it, and the start was on it.
+
+    The feature is their difference, less whatever the best fit could imitate, such as a background. A broad dip that
+    only makes up for a missed peak is gone from the best fit's residuals; a second, smaller line is still there.
+    """
+    count, feature = exploration.sample.count, exploration.running
+    for i in range(exploration.points):
+        feature[i] = best[count, i] - first[count, i]
+    take_out_span(exploration, best, matrix_at(0, 0, 0), feature)
+    size, held = product(exploration, feature, feature), product(exploration, feature, best[count])
+    noise = noise_of(best[count], exploration.points, exploration.spare)
+    if not (held > MOSTLY * size and held * held > SIGNIFICANT * noise * noise * size):
+        return False
+    take_out_span(exploration, start, matrix_at(best.address, count, best.stride), feature)
+    return product(exploration, feature, feature) < (1.0 - MOSTLY) * size
+
+
+@kernel
+def first_prevails(exploration: Exploration, found: Vector, sound: bool) -> bool:
+    """Whether the fit from the caller's start is kept in spite of this one. If not, note what that must gain."""
+    search, count = exploration.search, exploration.sample.count
+    first, best = table_at(exploration, exploration.first, 0), table_at(exploration, found, 2)
+    before, after = product(exploration, first[count], first[count]), product(exploration, best[count], best[count])
+    search.gain, search.margin = (before - after) / (after + exploration.floor) * exploration.points, NEGLIGIBLE_GAIN
+    if not sound:
+        return False
+    start = table_at(exploration, exploration.start, 1)
+    if is_alike(exploration, start, first, ALIKE):  # a faint signal is not given up for a peak in the noise
+        search.margin = SIGNIFICANT
+    return points_at_feature(exploration, start, first, best)

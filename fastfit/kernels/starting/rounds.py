@@ -1,0 +1,89 @@
+"""Round after round, until a fit convinces or more of them bring nothing."""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.primitives import fewer
+from ...records.search_state import Exploration
+from ...records.status import CONVERGED
+from ..drivers.refinement import is_abandoned
+from ..solver.doubt import is_sound, is_wave
+from ..solver.memory import copy
+from ..solver.outcomes import params_of
+from .judging import is_convincing, table_at
+from .patterns import is_white
+from .screening import FLAW, blur_of, count_nonlinear, pooled, run_round
+from .surveying import FEW_POINTS, survey_row
+
+EXCURSION = 6  # idle rounds: two that vary the best fit, a fresh one, and three that vary what that found
+MOST_ROUNDS = 48  # and a few more for each part
+LEEWAY = 1.5  # on the limits of white noise, within which a pattern may well be chance, and earns few further rounds
+CONFIRMED = 3  # fits from different starts that must end at the best one, where nothing else speaks for it
+
+
+@kernel
+def review_best(exploration: Exploration) -> bool:
+    """Returns whether the best fit convinces."""
+    search, count, best = exploration.search, exploration.sample.count, pooled(exploration.search, 0)
+    table = table_at(exploration, params_of(best, count), 2)
+    search.noise_only = best.cost <= exploration.floor or is_white(
+        table[count], exploration.points, exploration.spare, LEEWAY
+    )
+    return best.cost <= exploration.floor or (
+        best.status == CONVERGED and is_convincing(exploration, params_of(best, count), table)
+    )
+
+
+@kernel
+def patience_of(exploration: Exploration, convinced: bool) -> int:
+    """The rounds in a row that must bring nothing, for the search to end."""
+    search, several = exploration.search, exploration.search.parts > 1
+    if convinced:  # a sum of several parts has many minima that look good, above all where two parts cancel
+        return several if is_sound(pooled(search, 0)) else 1 + 2 * EXCURSION * several
+    if not search.patient or count_nonlinear(exploration) == 0:
+        return 1
+    if (
+        search.noise_only != 0
+        and not is_wave(search.job)
+        and (exploration.hits >= CONFIRMED or exploration.points > FEW_POINTS)
+    ):
+        return several or exploration.hits < CONFIRMED
+    return EXCURSION * fewer(1 + count_nonlinear(exploration) // 2, 4) - 1
+
+
+@kernel
+def choose_base(exploration: Exploration, idle: int) -> None:
+    """Rounds vary the best fit. While that brings nothing, most of them follow another line from a fresh start."""
+    search, count, turn = exploration.search, exploration.sample.count, idle % EXCURSION
+    if search.found == 0 or turn == 2:
+        survey_row(exploration)
+        return
+    if turn < 2:
+        exploration.base_cost = pooled(search, 0).cost
+        copy(params_of(pooled(search, 0), count), exploration.base, count)
+    copy(table_at(exploration, exploration.base, 2)[count], exploration.residuals, exploration.points)
+
+
+@kernel
+def run_rounds(exploration: Exploration) -> bool:
+    """Until a fit convinces, or several rounds in a row bring nothing. Returns whether one does."""
+    search, idle, most = exploration.search, 0, MOST_ROUNDS + 4 * exploration.search.parts
+    convinced = search.found > 0 and review_best(exploration)
+    while exploration.rounds < most and exploration.passes > 0.0 and not is_abandoned(search.job):
+        if idle >= patience_of(exploration, convinced):
+            break
+        before = pooled(search, 0).cost if search.found else math.inf
+        if exploration.rounds:
+            choose_base(exploration, idle)
+        run_round(exploration)
+        after = pooled(search, 0).cost if search.found else math.inf
+        idle = 0 if after < before - FLAW * blur_of(exploration, after) else idle + 1
+        convinced = review_best(exploration) if after != before else convinced
+    search.confirmed |= (
+        convinced
+        or exploration.hits > 1
+        or count_nonlinear(exploration) == 0
+        or (search.noise_only != 0 and exploration.points > FEW_POINTS)
+    )
+    search.exhausted = exploration.passes <= 0.0 and not convinced
+    return convinced
