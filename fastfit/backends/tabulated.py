@@ -38,7 +38,8 @@ class Evaluator(Protocol):
 class Session(Protocol):
     """An evaluator with whatever it remembers from pass to pass. One thread uses it."""
 
-    hasty: bool  # whether a run of failed steps should end the solver's run, since better slopes can follow
+    def gives_up(self, solver: Solver) -> bool:
+        """Whether a run of failed steps should end the solver's run, since better slopes can follow."""
 
     def values(self, params: np.ndarray) -> np.ndarray: ...
 
@@ -52,7 +53,7 @@ class Session(Protocol):
 class KernelEvaluator:
     """A compiled model as an `Evaluator`, and as its own `Session`."""
 
-    hasty, precision = False, EPSILON
+    precision = EPSILON
 
     def __init__(self, source: CompiledSource, table: Any = None, bounds: Any = None) -> None:
         self.compiled, self.table, self.bounds = source.unweighted(), table, bounds
@@ -63,6 +64,9 @@ class KernelEvaluator:
 
     def slopes(self, params: np.ndarray) -> None:
         self.table[:-1] = self._latest[: len(params)]
+
+    def gives_up(self, solver: Solver) -> bool:
+        return False
 
     def is_linear(self, free: int) -> bool:
         return self.compiled.is_linear(free)
@@ -166,7 +170,7 @@ class TabulatedSource(Source):
 
             def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
                 nonlocal valued, sloped
-                if session.hasty and solver.rejections > 2:
+                if session.gives_up(solver):
                     return STALLED
                 if (point := trial.tobytes()) != valued:
                     values[...], valued = session.values(trial), point

@@ -77,6 +77,11 @@ class Differences:
         """The largest relative error of the latest slopes."""
         return self.record.error
 
+    def rounding_of(self, values: np.ndarray) -> float:
+        """The relative error that rounding, of the parameters too, leaves in these values."""
+        level = math.sqrt(squares(values[np.isfinite(values)]))
+        return self.precision * math.hypot(level, *self._shares) / level if level else math.inf
+
     def fill(self, params: np.ndarray) -> None:
         """Write the slopes above the values, which are the table's last row."""
         if not (self.central and self._shares.any()):  # the first parabolas too start from what forward steps show

@@ -14,8 +14,10 @@ import numpy as np
 from ..records.layouts import START, UNDETERMINED
 from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution, started_at
+from ..records.solver_state import Solver
 from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
+from .roughness import Patience, is_within_errors, measure_roughness, noise_that_hides
 from .sound_bounds import TOLERABLE, sound_bounds
 
 Run = Callable[[Settings, np.ndarray], Solution]  # the solver, from a start and its bounds
@@ -24,6 +26,9 @@ TOLERANCE = Settings().tolerance
 ENOUGH = 1e-5  # standard errors: the most that differences may leave in a parameter
 # The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
 ROUGHNESS = (EPSILON, 1e-10, 1e-7)
+SMOOTH = 100.0  # times the rounding: a measured noise below that is none
+NOISE_MARGINS = (1.0, 4.0, 16.0, 64.0)  # for each tangent in turn: noise comes in rare jumps, and some are missed
+TANGENT_ERROR = 1e-6  # of its slopes, as the solver is told: with more it would take correlated ones for dependent
 
 
 class ShapeMismatch(ValueError):
@@ -156,10 +161,14 @@ class PythonSession:
         self.call = model._call if bounds is None else model._try
         self.differences: Differences | None = None
         self._known: np.ndarray | None = None  # the values for the next pass
-        self.hasty = False
+        self._patience: Patience | None = None
+        self._tangent: tuple[np.ndarray, np.ndarray] | None = None  # a point and its table, in place of the model
         self._visited: set[bytes] = set()
 
     def values(self, params: np.ndarray) -> np.ndarray:
+        if self._tangent is not None:
+            point, table = self._tangent
+            return table[-1] + (params - point) @ table[:-1]
         known, self._known = self._known, None
         self._visited.add(params.tobytes())
         return self.call(params.flat) if known is None else known
@@ -169,6 +178,8 @@ class PythonSession:
         return self.differences
 
     def slopes(self, params: np.ndarray) -> None:
+        if self._tangent is not None:
+            return np.copyto(self.table[:-1], self._tangent[1][:-1])
         if self.differences is not None:
             return self.differences.fill(params)
         model, table = self.model, self.table
@@ -187,8 +198,9 @@ class PythonSession:
         if model.jac is None:
             differences = self._differ(bounds, model.precision, model.precision > EPSILON)
             settings = _for_differences(settings, min(len(self._known) - len(differences.free), 1000))
-            self.hasty = settings.robust and not (settings.method or differences.central)
-        solution, self.hasty = run(self._with_errors(settings), bounds), False
+            if not (settings.method or differences.central):
+                self._patience = Patience(len(self._known), settings.robust)
+        solution, self._patience = run(self._with_errors(settings), bounds), None
         solution = self._made_sure(solution, settings, run)
         if (sound := sound_bounds(self.call, solution.params, bounds, model.precision)) is not None:
             solution = self._made_sure(self._start_again(sound, settings, run), settings, run)
@@ -200,7 +212,34 @@ class PythonSession:
         if not self._is_doubtful(solution):
             return solution
         self._check_repeatable(solution.params)
-        return solution if self.model.jac else self._go_on_carefully(solution, settings, run)
+        if self.model.jac:
+            return solution
+        return self._settle_in_noise(solution, settings, run) or self._go_on_carefully(solution, settings, run)
+
+    def _settle_in_noise(self, solution: Solution, settings: Settings, run: Run) -> Solution | None:
+        """For a model with noise of its own, which no step gets past: fit its tangent, taken over steps that are
+        long enough for that noise, until the fit stays within a standard error. None if it is smooth or does not."""
+        if solution.outcome.status != STALLED or self.differences is None:
+            return None
+        noise = measure_roughness(self.call, solution, self.bounds)
+        if not noise > SMOOTH * self.differences.rounding_of(values := self.call(solution.params)):
+            return None
+        noise = max(noise, noise_that_hides(solution, values))
+        smooth, steps = self.differences, solution.outcome.iterations
+        settings = _with_precision(settings, EPSILON, TANGENT_ERROR)
+        for margin in NOISE_MARGINS:
+            bounds = started_at(solution.params, self.bounds)
+            self.table[-1] = self.call(bounds[START])
+            self._differ(bounds, margin * noise, True).fill(bounds[START])
+            self._tangent, self._known = (bounds[START], self.table.copy()), None
+            solution, self._tangent = run(settings, bounds), None
+            steps = solution.outcome.iterations = steps + 1
+            if solution.outcome.status != CONVERGED or solution.outcome.flags & UNDETERMINED:
+                break
+            if is_within_errors(solution, bounds[START]):
+                return solution
+        self.differences = smooth
+        return None
 
     def _start_again(self, bounds: np.ndarray, settings: Settings, run: Run) -> Solution:
         """From the same start, within bounds at which the values are noisy but usable."""
@@ -224,7 +263,7 @@ class PythonSession:
         if self.differences.central:
             return self.differences.error > 1e-3
         # A smooth fit ends with a step to a new point. One that ends where it was has run into noise.
-        # A robust fit always ends with a pass for its errors, so it is hasty instead.
+        # A robust fit always ends with a pass for its errors, so it gives up early instead.
         if outcome.flags & UNDETERMINED or (solution.params.tobytes() in self._visited and not outcome.scale > 0):
             return True
         return self.differences.error**2 * max(1.0, outcome.inflation) > ENOUGH**2
@@ -247,6 +286,9 @@ class PythonSession:
             solution = run(self._with_errors(left), bounds)
             solution.outcome.iterations += done
         return solution
+
+    def gives_up(self, solver: Solver) -> bool:
+        return self._patience is not None and self._patience.is_spent(solver)
 
     def _check_repeatable(self, params: np.ndarray) -> None:
         first, second = (np.nan_to_num(self.call(params)) for _ in range(2))

@@ -62,7 +62,8 @@ def look_for_runaway(solver: Solver) -> None:
 @kernel
 def error_dwarfs(solver: Solver, j: int) -> bool:
     """Whether a parameter's error is a thousand times its value, or rounding alone leaves it three digits."""
-    variance = tuning.DOUBTFUL * unit_variance(solver) + tuning.DOUBTFUL_NOISE * solver.precision.noise
+    rounding = solver.precision.noise if solver.settings.value_error <= tuning.ONLY_ROUNDING else 0.0
+    variance = tuning.DOUBTFUL * unit_variance(solver) + tuning.DOUBTFUL_NOISE * rounding
     return solver.factor.inverse[j, j] * variance > solver.params[j] * solver.params[j] > 0.0
 
 

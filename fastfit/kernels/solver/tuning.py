@@ -55,6 +55,7 @@ PATIENCE = 32  # steps between two looks
 CRAWL, CRAWL_SHARE = 1e-3, 0.01  # they gain under that, and under that share of what the undamped step promises
 GROWING, RUN_AWAY = 1e3, 1e8  # a variance over the squared value: to hold the parameter, and to flag it without a test
 LOST_INFLATION, LOST_EFFECT = 1e10, 1e-10  # for the latter, others must match its effect, or that must have faded
+ONLY_ROUNDING = 1e-6  # the error of values beyond which they are noisy, and three digits of a parameter are many
 DOUBTFUL, DOUBTFUL_NOISE = 1e-6, 1e6  # to test it: its error is 1,000 times its value, or rounding leaves 3 digits
 ENLARGEMENT = 1.513  # of the parameter, in the test. A simple fraction could take a place from one point to another
 STEADY = 2.0  # the factor within which the squares of its effect must then stay

@@ -12,7 +12,6 @@ from ..reduce.ranks import select
 from ..solver.doubt import is_wave
 from ..solver.memory import bounds_of, bounds_size, copy
 from .gathering import axis_of, column_of, gather_row, weight_of
-from .judging import product
 from .patterns import BUMP, CLIP, TELLING, find_peaks, is_white, noise_of, resolved_periods, smoothness
 from .screening import MOST_DRAWS, brief_size
 
@@ -90,7 +89,9 @@ def survey_row(exploration: Exploration) -> None:
         )
         for i in range(points):
             deviations[i] = larger(-edge, smaller(edge, deviations[i]))
-    exploration.spread = product(exploration, deviations, deviations)
+    edge, exploration.spread = CLIP * exploration.noise if robust else math.inf, 0.0
+    for i in range(points):
+        exploration.spread += smaller(deviations[i] * deviations[i], edge * edge)
     exploration.base_cost = math.inf
     copy(exploration.bounds[START], exploration.base, sample.count)
     exploration.telling = abs(smoothness(deviations, points)) > TELLING
