@@ -17,7 +17,7 @@ from ..records.solution import FLOAT, Solution, started_at
 from ..records.solver_state import Solver
 from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
-from .roughness import Patience, is_within_errors, measure_roughness, noise_that_hides
+from .roughness import Patience, in_errors, measure_roughness, noise_that_hides
 from .sound_bounds import TOLERABLE, sound_bounds
 
 Run = Callable[[Settings, np.ndarray], Solution]  # the solver, from a start and its bounds
@@ -27,8 +27,9 @@ ENOUGH = 1e-5  # standard errors: the most that differences may leave in a param
 # The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
 ROUGHNESS = (EPSILON, 1e-10, 1e-7)
 SMOOTH = 100.0  # times the rounding: a measured noise below that is none
-NOISE_MARGINS = (1.0, 4.0, 16.0, 64.0)  # for each tangent in turn: noise comes in rare jumps, and some are missed
-TANGENT_ERROR = 1e-6  # of its slopes, as the solver is told: with more it would take correlated ones for dependent
+TANGENTS, AT_REST = 4, 0.03  # the most that are fitted in turn, and the move in standard errors that ends them
+HIDDEN_NOISE = 4.0  # on the noise, while they disagree: it comes in rare jumps, and the largest may have been missed
+TANGENT_ERROR = 1e-6  # of their slopes, as the solver is told: with more it would take correlated ones for dependent
 
 
 class ShapeMismatch(ValueError):
@@ -225,21 +226,30 @@ class PythonSession:
         if not noise > SMOOTH * self.differences.rounding_of(values := self.call(solution.params)):
             return None
         noise = max(noise, noise_that_hides(solution, values))
-        smooth, steps = self.differences, solution.outcome.iterations
-        settings = _with_precision(settings, EPSILON, TANGENT_ERROR)
-        for margin in NOISE_MARGINS:
-            bounds = started_at(solution.params, self.bounds)
-            self.table[-1] = self.call(bounds[START])
-            self._differ(bounds, margin * noise, True).fill(bounds[START])
-            self._tangent, self._known = (bounds[START], self.table.copy()), None
-            solution, self._tangent = run(settings, bounds), None
-            steps = solution.outcome.iterations = steps + 1
+        smooth, steps, settled = self.differences, solution.outcome.iterations, None
+        for turn in range(TANGENTS):
+            point, solution = solution.params, self._fit_tangent(solution.params, noise, settings, run)
+            solution.outcome.iterations = steps + turn + 1
             if solution.outcome.status != CONVERGED or solution.outcome.flags & UNDETERMINED:
                 break
-            if is_within_errors(solution, bounds[START]):
-                return solution
+            if (moved := in_errors(solution, point)) <= 1:
+                settled = solution
+            elif turn:
+                noise *= HIDDEN_NOISE
+            if moved < AT_REST:
+                break
         self.differences = smooth
-        return None
+        return settled
+
+    def _fit_tangent(self, point: np.ndarray, noise: float, settings: Settings, run: Run) -> Solution:
+        bounds = started_at(point, self.bounds)
+        self.table[-1] = self.call(point)
+        self._differ(bounds, noise, True).fill(bounds[START])
+        self._tangent, self._known = (point, self.table.copy()), None
+        try:
+            return run(_with_precision(settings, EPSILON, TANGENT_ERROR), bounds)
+        finally:
+            self._tangent = None
 
     def _start_again(self, bounds: np.ndarray, settings: Settings, run: Run) -> Solution:
         """From the same start, within bounds at which the values are noisy but usable."""

@@ -38,8 +38,10 @@ def _errors(solution: Solution) -> np.ndarray:
     return np.sqrt(solution.inverse.diagonal() * solution.outcome.chi2 / max(solution.outcome.dof, 1))
 
 
-def is_within_errors(solution: Solution, point: np.ndarray) -> bool:
-    return not (abs(solution.params - point) > _errors(solution)).any()
+def in_errors(solution: Solution, point: np.ndarray) -> float:
+    """How far the point lies from the fit, in the parameter where that is most."""
+    moves = abs(solution.params - point)
+    return float((moves[moves > 0] / _errors(solution)[moves > 0]).max(initial=0.0))
 
 
 def measure_roughness(call: Callable[[np.ndarray], np.ndarray], solution: Solution, bounds: np.ndarray) -> float:

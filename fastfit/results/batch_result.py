@@ -16,7 +16,7 @@ from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
 from ..records.solution import scaled
 from ..records.status import CONVERGED, SKIPPED, Status
 from ..report.console import printable
-from ..report.tables import batch_dataset, batch_frame
+from ..report.frames import batch_dataset, batch_frame
 from ..solve.fits import BatchFit
 from ..solve.verdict import doubt_about_rows
 from .result import Result

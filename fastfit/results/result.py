@@ -10,7 +10,7 @@ import numpy as np
 
 from ..inference.estimate import Estimate
 from ..records.status import Status
-from ..report.tables import result_dict, result_frame
+from ..report.frames import result_dict, result_frame
 from .contour import labelled_contour
 from .wrapper import Wrapper, showing
 
