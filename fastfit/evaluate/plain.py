@@ -215,17 +215,27 @@ class PythonSession:
         self._check_repeatable(solution.params)
         if self.model.jac:
             return solution
-        return self._settle_in_noise(solution, settings, run) or self._go_on_carefully(solution, settings, run)
+        if not (noise := self._noise_at(solution)):
+            return self._go_on_carefully(solution, settings, run)
+        return self._settle_in_noise(solution, noise, settings, run) or self._go_on_carefully(
+            solution, settings, run, noisy=True
+        )
 
-    def _settle_in_noise(self, solution: Solution, settings: Settings, run: Run) -> Solution | None:
-        """For a model with noise of its own, which no step gets past: fit its tangent, taken over steps that are
-        long enough for that noise, until the fit stays within a standard error. None if it is smooth or does not."""
+    def _noise_at(self, solution: Solution) -> float:
+        """The model's own, relative to its values, if the fit has stalled and there is any."""
         if solution.outcome.status != STALLED or self.differences is None:
-            return None
-        noise = measure_roughness(self.call, solution, self.bounds)
-        if not noise > SMOOTH * self.differences.rounding_of(values := self.call(solution.params)):
-            return None
-        noise = max(noise, noise_that_hides(solution, values))
+            return 0.0
+        noise, values = measure_roughness(self.call, solution, self.bounds), self.call(solution.params)
+        if not noise > SMOOTH * self.differences.rounding_of(values):
+            return 0.0
+        # If it is too little to have spoilt the slopes, then a jump elsewhere stopped the fit.
+        return noise if noise > ROUGHNESS[1] else max(noise, noise_that_hides(solution, values))
+
+    def _settle_in_noise(self, solution: Solution, noise: float, settings: Settings, run: Run) -> Solution | None:
+        """No step gets past the noise, so fit the model's tangent, taken over steps that are long enough for it.
+
+        None unless such a fit stays within a standard error of the point at which its tangent was taken.
+        """
         smooth, steps, settled = self.differences, solution.outcome.iterations, None
         for turn in range(TANGENTS):
             point, solution = solution.params, self._fit_tangent(solution.params, noise, settings, run)
@@ -278,7 +288,7 @@ class PythonSession:
             return True
         return self.differences.error**2 * max(1.0, outcome.inflation) > ENOUGH**2
 
-    def _go_on_carefully(self, solution: Solution, settings: Settings, run: Run) -> Solution:
+    def _go_on_carefully(self, solution: Solution, settings: Settings, run: Run, noisy: bool = False) -> Solution:
         """Continue with central differences, for ever rougher values."""
         for precision in sorted({max(each, self.model.precision) for each in ROUGHNESS}):
             done, params = solution.outcome.iterations, solution.params
@@ -293,7 +303,8 @@ class PythonSession:
             # An estimated scale can chase the roughness without end, so it must leave steps for a rougher try.
             share = 2 if solution.outcome.scale > 0 and precision < ROUGHNESS[-1] else 1
             left = settings._replace(max_iterations=-((done - settings.max_iterations) // share))
-            solution = run(self._with_errors(left), bounds)
+            self._patience = Patience(len(self._known), settings.robust) if noisy else None
+            solution, self._patience = run(self._with_errors(left), bounds), None
             solution.outcome.iterations += done
         return solution
 

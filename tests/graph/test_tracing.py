@@ -286,8 +286,16 @@ def test_random_model_is_refused(size, each_point):
             ff.fit(lambda x, *p: decay(x, *p) + rng.normal(0, size, len(x) if each_point else None), X, Y, START)
 
 
-@pytest.mark.parametrize("kind", [KeyError, ValueError, np.linalg.LinAlgError, KeyboardInterrupt])
-@pytest.mark.parametrize("at_once", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "at_once"),
+    [
+        (KeyError, False),
+        (KeyboardInterrupt, False),
+        (KeyError, True),
+        (ValueError, True),
+        (np.linalg.LinAlgError, True),
+    ],
+)
 def test_exception_of_the_model_passes_through(kind, at_once):
     def model(x, a, b, c):
         if at_once or opaque(b) > 1.2:

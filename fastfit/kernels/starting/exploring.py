@@ -26,7 +26,7 @@ from .judging import (
     is_as_expected,
     is_in_domain,
 )
-from .rounds import run_rounds
+from .rounds import run_rounds, try_mirror_images
 from .screening import (
     MOST_DRAWS,
     cost_of,
@@ -147,8 +147,10 @@ def explore(search: Search, row: int) -> int:
     tried_another = missing and first.origin == DOUBTFUL and is_sound(first)  # a start that suited other rows
     if tried_another and is_as_expected(exploration, first.iterations <= DIRECT):
         copy_bytes(first.address, search.pool, outcome_size(count))
-        make_natural(exploration, pooled(search, 0))
         search.found = search.contenders = search.confirmed = 1
+        make_natural(exploration, pooled(search, 0))
+        try_mirror_images(exploration)
+        make_natural(exploration, pooled(search, 0))
         return is_same(params_of(pooled(search, 0), count), exploration.first)
     mark_columns(exploration)
     seed_pool(exploration, search.found)

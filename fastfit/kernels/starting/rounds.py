@@ -4,7 +4,8 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import fewer
-from ...records.search_state import Exploration
+from ...records.layouts import LOWER, START, UPPER
+from ...records.search_state import LINEAR, Exploration
 from ...records.status import CONVERGED
 from ..drivers.refinement import is_abandoned
 from ..solver.doubt import is_sound, is_wave
@@ -12,12 +13,26 @@ from ..solver.memory import copy
 from ..solver.outcomes import params_of
 from .judging import is_convincing, table_at
 from .patterns import is_white
-from .screening import FLAW, blur_of, count_nonlinear, pooled, run_round
+from .screening import (
+    FLAW,
+    blur_of,
+    cost_of,
+    count_nonlinear,
+    is_pooled,
+    polish,
+    pooled,
+    run_round,
+    set_trial,
+    solve_trials,
+    sort_tried,
+    tried,
+)
 from .surveying import FEW_POINTS, survey_row
 
 EXCURSION = 6  # idle rounds: two that vary the best fit, a fresh one, and three that vary what that found
 MOST_ROUNDS = 48  # and a few more for each part
 LEEWAY = 1.5  # on the limits of white noise, within which a pattern may well be chance, and earns few further rounds
+RESEMBLING = 0.7  # of the spread of y: the most that a mirror image may leave, before it is polished
 CONFIRMED = 3  # fits from different starts that must end at the best one, where nothing else speaks for it
 
 
@@ -65,6 +80,36 @@ def choose_base(exploration: Exploration, idle: int) -> None:
 
 
 @kernel
+def try_mirror_images(exploration: Exploration) -> bool:
+    """A curve that is nearly symmetric also fits upside down and back to front, so an unexpected sign is suspect.
+
+    Each nonlinear parameter is negated in turn, and the best of those that change the fit but little is polished.
+    Returns whether one was. A sum of parts has other means.
+    """
+    search, count, bounds = exploration.search, exploration.sample.count, exploration.bounds
+    best, number, odd = pooled(search, 0), 0, False
+    for j in range(count if search.found and search.parts < 2 else 0):
+        odd |= (params_of(best, count)[j] < 0.0) != (bounds[START, j] < 0.0)
+    for j in range(count if odd else 0):
+        if search.roles[LINEAR, j] == 0.0 and bounds[LOWER, j] < -params_of(best, count)[j] < bounds[UPPER, j]:
+            params_of(best, count)[j] *= -1.0
+            set_trial(exploration, number, params_of(best, count), True)
+            params_of(best, count)[j] *= -1.0
+            number += 1
+    if number == 0:
+        return False
+    solve_trials(exploration, search.screening, number, exploration.outcomes)
+    sort_tried(exploration, number, False)
+    for k in range(number):
+        image = tried(exploration, exploration.order[k])
+        if cost_of(image) < RESEMBLING * exploration.spread and not is_pooled(exploration, image):
+            set_trial(exploration, 0, params_of(image, count), False)
+            polish(exploration, 1)
+            return True
+    return False
+
+
+@kernel
 def run_rounds(exploration: Exploration) -> bool:
     """Until a fit convinces, or several rounds in a row bring nothing. Returns whether one does."""
     search, idle, most = exploration.search, 0, MOST_ROUNDS + 4 * exploration.search.parts
@@ -79,11 +124,9 @@ def run_rounds(exploration: Exploration) -> bool:
         after = pooled(search, 0).cost if search.found else math.inf
         idle = 0 if after < before - FLAW * blur_of(exploration, after) else idle + 1
         convinced = review_best(exploration) if after != before else convinced
-    search.confirmed |= (
-        convinced
-        or exploration.hits > 1
-        or count_nonlinear(exploration) == 0
-        or (search.noise_only != 0 and exploration.points > FEW_POINTS)
-    )
+    if try_mirror_images(exploration):
+        convinced = review_best(exploration)
+    search.noise_only &= exploration.points > FEW_POINTS
+    search.confirmed |= convinced or exploration.hits > 1 or count_nonlinear(exploration) == 0 or search.noise_only != 0
     search.exhausted = exploration.passes <= 0.0 and not convinced
     return convinced
