@@ -16,6 +16,7 @@ PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "statsmodels", "scikit-im
 SECTIONS = {
     "test_single": "One fit",
     "test_batch": "Batches",
+    "test_coupled": "Coupled points",
     "test_linear": "Linear fits",
     "test_robust": "Robust fits",
     "test_large": "Large data",

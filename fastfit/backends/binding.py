@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_ove
 from ..evaluate.program import program_for
 from ..evaluate.reuse import known_refusal, note_refusal
 from ..evaluate.source import FITTED, Source, sample_indices
-from ..evaluate.tracing import SIMPLE, STATELESS, identity, remember, trace_model
+from ..evaluate.staged import staged_program
+from ..evaluate.tracing import SIMPLE, STATELESS, identity, remember, trace_for_any_x, trace_model
 from ..graph.captures import labels_of
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.trace import Trace, is_delicate
@@ -23,6 +25,7 @@ from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import INPUTS
 from ..records.settings import Settings
 from .local import CompiledSource
+from .staged_source import StagedSource
 from .tabulated import KernelEvaluator, TabulatedSource
 
 CHECKED_POINTS = 4096
@@ -65,6 +68,10 @@ def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool 
             array = array.astype(float)
         inputs.append(array)
     checked = [array is not None and place is not None for array, place in zip(inputs, traced.predictors, strict=True)]
+    if traced.whole is not None:
+        return StagedSource(
+            staged_program(traced.recipe), traced.constants, head + inputs, checked, points, traced.whole
+        )
     return CompiledSource(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
 
 
@@ -131,7 +138,13 @@ def compare(function: Callable[..., Any], traced: Trace, data: Data, params: Any
 
     A second point ``nearby`` shows terms that a parameter of zero hides, and branches that agree only there.
     """
-    traced, data = _sample(function, traced, data) or (_with_x(traced, data), data)
+    if sample := _sample(function, traced, data):
+        with suppress(ValueError, IndexError):  # it needs all the points, for an array that its value does not use
+            return _compare_on(function, *sample, params, nearby)
+    return _compare_on(function, _with_x(traced, data), data, params, nearby)
+
+
+def _compare_on(function: Callable[..., Any], traced: Trace, data: Data, params: Any, nearby: bool) -> bool:
     if (traced.portable or traced.frozen) and (filled := with_gaps_filled(data)) is not data:
         traced, data = _with_x(traced, filled), filled
     source, x, compared = source_of(traced, data.shape, [None, None, None]), data.concrete(), False
@@ -200,9 +213,19 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
         return bind_interpreted(function, data, len(start), jac, str(refusal))
     if traced.portable and not (traced.stacked or traced.doubtful):
         remember(SIMPLE, who)
-    elif traced.doubtful and not (traced.stacked or traced.stateful):
+    elif traced.doubtful and not (traced.stacked or traced.stateful or traced.whole):
         remember(STATELESS, who)
     return with_covariance(source, traced, data)
+
+
+def bind_to_any_x(function: Callable[..., Any], data: Data, start: Any) -> Binding | None:
+    """For the rows of a batch, if the function computes with all of x at once. None if it must see the numbers."""
+    try:
+        traced = trace_for_any_x(function, data.x, len(start), start)
+        source = source_of(traced, data.shape, [data.y, data.sigma, data.mask], data.copied)
+        return Binding(source, traced, "") if compare(function, traced, data, start, True) else None
+    except Untraceable:
+        return None
 
 
 def with_covariance(source: CompiledSource, traced: Trace, data: Data) -> Binding:

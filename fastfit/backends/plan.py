@@ -16,13 +16,14 @@ from ..graph.trace import Trace, unnoticed
 from ..kernels.entries import address, entry_address, reader_address
 from ..problem.definition import Binding
 from ..problem.diagnosis import screen_covariance
-from ..problem.measurements import Data
+from ..problem.measurements import Data, rows_of
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
 from ..problem.pipeline import takes_table
 from ..records.layouts import START, Plan
 from ..records.solution import FLOAT
-from .binding import compare, source_of, with_covariance
+from ..records.structures import Matrix
+from .binding import bind, compare, source_of, with_covariance
 from .fidelity import gives_values
 from .subsample import allow_samples
 
@@ -88,8 +89,10 @@ def _trace_and_try(model: Callable[..., Any], start: np.ndarray) -> Trace:
 class Prepared:
     """A compiled model with its options. Creating one raises `Untraceable` if the model needs data to be traced."""
 
+    needs_x = False  # whether it holds for one x alone
+
     def __init__(self, model: Any, bounds: np.ndarray, free: int, options: Options, traced: Trace | None) -> None:
-        if traced is None:
+        if traced is None or not traced.frozen:
             with unnoticed(model):
                 traced = _trace_and_try(model, bounds[START])
         self.model, self.traced = model, traced
@@ -97,11 +100,14 @@ class Prepared:
         source = source_of(traced, traced.inputs[0].shape, [np.zeros(traced.inputs[0].size), None, None])
         # Whether the graph is plain arithmetic that has given the function's values on real data.
         self.trusted = not traced.doubtful and identity(model) in source.program.verified
+        self._open(source, free, options)
+
+    def _open(self, source: Any, free: int, options: Options) -> None:
         self.linear = options.treats_as_linear(source, free)
-        self.job = allow_samples(source.job(options.settings, linear=self.linear, bounds=address(bounds)))
+        self.job = allow_samples(source.job(options.settings, linear=self.linear, bounds=address(self.bounds)))
         if self.linear and objective_of(options.settings).quadratic:
             self.job.extended = source.program.kernel("extended")
-        self.job.points = 0 if traced.portable else source.points
+        self.job.points = 0 if self.traced.portable else source.points
         self.record = Plan(
             entry=entry_address("solve_in_place"),
             job=addressof(self.job),
@@ -109,7 +115,7 @@ class Prepared:
             reader=reader_address(FLOAT),
             absolute=options.has_absolute_errors(True),
             takes_sigma=not objective_of(options.settings).sets_errors,
-            transposed=takes_table(model),
+            transposed=takes_table(self.model),
         )
         self.address = addressof(self.record)
 
@@ -148,3 +154,25 @@ class Prepared:
         if not (self.trusted or traced.doubtful or self._passes(traced, data, start, True)):
             return None
         return with_covariance(objective_of(options.settings, data).attach(source, traced, data, ""), traced, data)
+
+
+class PreparedOnX(Prepared):
+    """A model that needs its x to be traced. It serves compiled code, which must pass that same x."""
+
+    needs_x, trusted = True, False
+
+    def __init__(self, model: Any, bounds: np.ndarray, free: int, options: Options, x: Any, shape: Any) -> None:
+        """``x`` is float64 predictors of one shape, which no one else holds, and ``shape`` is that of y."""
+        with unnoticed(model):
+            source, traced, reason = bind(model, Data(x, np.zeros(math.prod(shape)), shape, True), bounds[START])
+        if traced is None:
+            raise Untraceable(reason)
+        self._known = np.array([row.reshape(-1) for row in rows_of(x)])
+        self.model, self.traced = model, traced._replace(stacked=type(x) is tuple, portable=False)
+        self.bounds, self.predictors = bounds, len(self._known)
+        self._open(source, free, options)
+        self.record.known = Matrix(address(self._known), *self._known.shape)
+
+    def bind(self, data: Data, options: Options, start: Any) -> Binding | None:
+        """From Python it is traced for each fit, with what it captures then."""
+        return None

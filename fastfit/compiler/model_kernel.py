@@ -12,52 +12,42 @@ from .emission import emit
 from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
-KINKS = frozenset({"absolute", "maximum", "minimum"})
+KINKS = frozenset({"absolute", "maximum", "minimum", "argmax", "locate"})
 
 
-class BlockRoutine(Routine):
-    """``run(block)``, which evaluates nodes of a graph at the block's points.
+class NodeRoutine(Routine):
+    """``run(block)``, which computes nodes of a graph at the block's parameters. The first output is the value."""
 
-    ``across`` gives each lane parameters of its own, which then lie in memory as a vector each.
-    """
-
-    def __init__(self, outputs: Sequence[Node], exact_division: bool = False, across: bool = False) -> None:
+    def __init__(self, outputs: Sequence[Node], exact_division: bool = False) -> None:
         super().__init__(1)
-        (block,) = self.arguments
-        fields = ("size", "params", "constants", "sources", "weights", "rows")
-        self.size, self.params, constants, self._sources, self._weights, self._rows = (
-            self.integer(block, getattr(Block, field).offset // 8) for field in fields
-        )
-        self._stride = self.integer(block, vars(Block)["rows"].offset // 8 + 2)
-        self._nodes = ancestors(outputs)
+        (self.block,) = self.arguments
+        self.params, self.constants = (self.field(self.block, Block, name) for name in ("params", "constants"))
         # Multiplying by a reciprocal can be one ulp off, which only a threshold would notice.
         value_nodes = ancestors(outputs[:1])
         self._reciprocals = not exact_division and not any(node.operation in THRESHOLDS for node in value_nodes)
         self._unnudged = set(ancestors(node for node in value_nodes if node.operation in THRESHOLDS | KINKS))
-        self._nudge = load(self.builder, self.pointer(block, vars(Block)["nudge"].offset // 8), 1)
-        self._addresses = {
-            column: self.integer(self._sources, column)
-            for column in (OBSERVED, *(INPUTS + node.value for node in self._nodes if node.operation == "input"))
-        }
-        self._single = self._hoist(constants, LANES if across else 1)
-        self.use_width(LANES)
+        self._nudge = load(self.builder, self.pointer(self.block, vars(Block)["nudge"].offset // 8), 1)
+        self._single: dict[Node, Lanes] = {}
 
-    def _hoist(self, constants: Any, width: int) -> dict[Node, Lanes]:
-        """Compute what is the same at every point once, before the loop, on that many lanes."""
-        single: dict[Node, Lanes] = {}
-        for node in self._nodes:
+    def field(self, record: Any, layout: type, name: str) -> Any:
+        """The first word of a record's field."""
+        return self.integer(record, getattr(layout, name).offset // 8)
+
+    def hoist(self, nodes: Sequence[Node], width: int = 1) -> None:
+        """Compute those that are the same at every point once, before the loop, on that many lanes."""
+        single = self._single
+        for node in (node for node in nodes if node not in single):
             if node.operation == "number":
                 single[node] = self.number(node.value, width)
             elif node.operation == "parameter":
                 single[node] = load(self.builder, self.pointer(self.params, node.value * width), width)
             elif node.operation == "constant":
-                single[node] = load(self.builder, self.pointer(constants, node.value), 1).shuffle([0] * width)
+                single[node] = load(self.builder, self.pointer(self.constants, node.value), 1).shuffle([0] * width)
             elif not node.varies:
                 single[node] = self._apply(node, single)
-        for node in self._nodes:
+        for node in nodes:
             if node.varies and node.operation == "divide" and node.operands[1] in single:
                 self._inverse(single[node.operands[1]])
-        return single
 
     def use_width(self, width: int) -> None:
         """Work on that many points at a time from here on."""
@@ -94,6 +84,27 @@ class BlockRoutine(Routine):
             operands[0] *= nudge
         return emit(node.operation, operands)
 
+
+class BlockRoutine(NodeRoutine):
+    """It evaluates a pointwise graph at the block's points.
+
+    ``across`` gives each lane parameters of its own, which then lie in memory as a vector each.
+    """
+
+    def __init__(self, outputs: Sequence[Node], exact_division: bool = False, across: bool = False) -> None:
+        super().__init__(outputs, exact_division)
+        self.size, self._sources, self._weights, self._rows = (
+            self.field(self.block, Block, name) for name in ("size", "sources", "weights", "rows")
+        )
+        self._stride = self.integer(self.block, vars(Block)["rows"].offset // 8 + 2)
+        nodes = ancestors(outputs)
+        self._addresses = {
+            column: self.integer(self._sources, column)
+            for column in (OBSERVED, *(INPUTS + node.value for node in nodes if node.operation == "input"))
+        }
+        self.hoist(nodes, LANES if across else 1)
+        self.use_width(LANES)
+
     def column(self, column: int, point: Any) -> Lanes:
         address = self._addresses[column] if column in self._addresses else self.integer(self._sources, column)
         return load(self.builder, self.pointer(address, point), self._width)
@@ -129,14 +140,18 @@ class BlockRoutine(Routine):
             self.write(row, point, used.select(value * weight, 0))
 
 
+def widths_for(nodes: Sequence[Node]) -> tuple[int, ...]:
+    """A function is one long chain of dependent steps. If there are few, vectors side by side fill the waits."""
+    calls = sum(node.varies and OPERATIONS[node.operation].effort > 0 for node in nodes if node.operation in OPERATIONS)
+    return (4 * LANES, LANES) if 0 < calls <= 3 else (2 * LANES, LANES) if 0 < calls <= 6 else (LANES,)
+
+
 def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool = False) -> bytes:
     """Fill a block's rows. With no ``slopes``, the Jacobian's rows are left as they are."""
     outputs = [value, *slopes]
     routine = BlockRoutine(outputs, across=across)
     builder, done = routine.builder, INTEGER(0)
-    calls = sum(node.varies and OPERATIONS[node.operation].effort > 0 for node in ancestors([value]) if node.operands)
-    # A function is one long chain of dependent steps. If there are few, several vectors side by side fill the waits.
-    for width in (4 * LANES, LANES) if 0 < calls <= 3 else (2 * LANES, LANES) if 0 < calls <= 6 else (LANES,):
+    for width in widths_for(ancestors([value])):
         routine.use_width(width)
         span = builder.and_(builder.sub(routine.size, done), INTEGER(-width))
         with routine.loop(span, width) as offset:

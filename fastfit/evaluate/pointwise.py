@@ -20,6 +20,13 @@ ABSENT = (0, 0, 0, 0, 0)
 UNDESCRIBED: tuple[list[Any], array[int]] = ([], array("q"))
 
 
+def column_fields(column: np.ndarray, checked: bool = False) -> tuple[int, ...]:
+    """Those of its `Column`."""
+    strides = column.strides
+    reader = 0 if strides[-1] == 8 and column.dtype is FLOAT else reader_address(column.dtype)
+    return address(column), strides[-1], strides[0] if len(strides) > 1 else 0, reader, checked
+
+
 class Pointwise(Source):
     """``columns`` are y, sigma, the mask and the model's inputs. Each is None, ``(points,)`` or ``(rows, points)``."""
 
@@ -74,14 +81,9 @@ class Pointwise(Source):
         if len(known) != len(self.columns) or not all(map(operator.is_, known, self.columns)):
             table: list[int] = []
             for column, checked in zip(self.columns, (True, False, False, *self.checked), strict=True):
-                if column is None:
-                    table += ABSENT
-                else:
-                    if column.shape[-1] != self.points:  # the kernels would read past its end
-                        raise ValueError(f"an array of shape {column.shape} does not list the {self.points} points")
-                    strides = column.strides
-                    reader = 0 if strides[-1] == 8 and column.dtype is FLOAT else reader_address(column.dtype)
-                    table += (address(column), strides[-1], strides[0] if len(strides) > 1 else 0, reader, checked)
+                if column is not None and column.shape[-1] != self.points:  # the kernels would read past its end
+                    raise ValueError(f"an array of shape {column.shape} does not list the {self.points} points")
+                table += ABSENT if column is None else column_fields(column, checked)
             records = array("q", table)
             self._described = (self.columns.copy(), records)
         return records

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from ..graph.refusals import DIFFERS, ONE_NUMBER, Untraceable
+from ..graph.refusals import DIFFERS, FINAL, ONE_NUMBER, Untraceable
 from ..graph.stand_ins import is_jitted
 from ..graph.state import Snapshot
+from ..graph.summations import sums_a_curve
 from ..graph.trace import Trace, Way, trace
 
 MOST_KNOWN = 4096  # functions
@@ -20,6 +22,8 @@ HARMLESS: set[Any] = set()  # the functions whose latest trace left nothing behi
 SIMPLE: set[Any] = set()  # those of them that have been seen to be plain arithmetic on one symbolic predictor
 
 STATELESS: set[Any] = set()  # those that have been seen to be more than that, and to keep no state
+
+STAGED: set[Any] = set()  # those whose latest trace on data coupled its points
 
 WAYS: dict[Any, Way] = {}  # of those that the plain way does not trace, which an @njit helper takes long to show
 
@@ -54,6 +58,8 @@ def _next_way(who: Any, tried: dict[Way, Untraceable], has_data: bool) -> Way:
         return Way.THOROUGH
     if has_data and not refusal.final and Way.LITERAL not in tried:
         return Way.LITERAL
+    if has_data and Way.COUPLED not in tried and not any(each.reason in FINAL for each in tried.values()):
+        return Way.COUPLED
     raise _most_telling(tried, who) from None
 
 
@@ -74,9 +80,48 @@ def _most_telling(tried: dict[Way, Untraceable], who: Any) -> Untraceable:
     refusal = tried.get(Way.THOROUGH) or next(iter(tried.values()))
     if refusal.reason == ONE_NUMBER:
         refusal = tried.get(Way.ONE_BY_ONE, refusal)
+    elif Way.COUPLED in tried:  # which has gone at least as far
+        refusal = tried[Way.COUPLED]
     if refusal.place is None and type(who) is CodeType and refusal.reason != DIFFERS:
         refusal.place = who, who.co_firstlineno
     return refusal
+
+
+def _trace_in(
+    way: Way, function: Any, x: Any, count: int, concrete: Any, shape: Any, state: Snapshot | None, start: Any
+) -> Trace:
+    if x is not None and way not in (Way.LITERAL, Way.COUPLED):
+        return trace(function, x, count, True, shape, state, start, way, concrete)
+    with np.errstate(all="ignore"):
+        return trace(function, concrete(), count, False, None, state, start, way, concrete)
+
+
+def _staged(function: Any, count: int, concrete: Any, state: Snapshot | None, start: Any) -> Trace | None:
+    with suppress(Untraceable):
+        traced = _trace_in(Way.COUPLED, function, None, count, concrete, None, state or Snapshot(function), start)
+        return None if traced.whole is None else traced
+    return None
+
+
+def _first_trace(
+    function: Any, x: Any, count: int, concrete: Any, shape: Any, state: Snapshot | None, start: Any
+) -> Trace:
+    """In the first way that the model allows."""
+    who, tried = identity(function), dict[Way, Untraceable]()
+    way = WAYS.get(who, Way.THOROUGH if is_jitted(function) else Way.PLAIN)
+    while True:
+        try:
+            traced = _trace_in(way, function, x, count, concrete, shape, state, start)
+            break
+        except Untraceable as refusal:
+            distrust(who)
+            tried[way] = refusal.with_traceback(None)
+            way = _next_way(who, tried, concrete is not None)
+            state = state or Snapshot(function)
+    if traced.doubtful:
+        SIMPLE.discard(who)
+    _note(who, traced, way, state)
+    return traced
 
 
 def trace_model(
@@ -88,24 +133,21 @@ def trace_model(
     start: Any = None,
 ) -> Trace:
     """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
-    who, tried = identity(function), dict[Way, Untraceable]()
-    way = WAYS.get(who, Way.THOROUGH if is_jitted(function) else Way.PLAIN)
+    who = identity(function)
     state = None if who in HARMLESS else Snapshot(function)  # which each refused attempt goes back to
-    while True:
-        try:
-            if x is not None and way is not Way.LITERAL:
-                traced = trace(function, x, count, True, shape, state, start, way, concrete)
-            else:
-                assert concrete is not None
-                with np.errstate(all="ignore"):
-                    traced = trace(function, concrete(), count, False, None, state, start, way, concrete)
-            break
-        except Untraceable as refusal:
-            distrust(who)
-            tried[way] = refusal.with_traceback(None)
-            way = _next_way(who, tried, concrete is not None)
-            state = state or Snapshot(function)
-    if traced.doubtful:
-        SIMPLE.discard(who)
-    _note(who, traced, way, state)
+    if concrete is not None and who in STAGED:
+        if traced := _staged(function, count, concrete, state, start):
+            _note(who, traced, Way.COUPLED, state)
+            return traced
+        STAGED.discard(who)
+    traced = _first_trace(function, x, count, concrete, shape, state, start)
+    if concrete is not None and not traced.portable and sums_a_curve(traced.recipe):
+        traced = _staged(function, count, concrete, None, start) or traced
+    if traced.whole is not None:
+        remember(STAGED, who)
     return traced
+
+
+def trace_for_any_x(function: Callable[..., Any], x: Any, count: int, start: Any) -> Trace:
+    """With a symbolic x, of which even a mean or a difference is an array operator. Raises `Untraceable`."""
+    return trace(function, x, count, True, None, Snapshot(function), start, Way.COUPLED)

@@ -264,10 +264,10 @@ def call_function(tape: Recorder, function: Any, args: Any, keywords: dict[str, 
 def _value_of_ufunc(tape: Recorder, ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
     name = ufunc.__name__
     if ufunc is np.matmul:
-        return call_function(tape, ufunc, inputs, keywords)
+        return tape.call_function(ufunc, inputs, keywords)
     if method == "reduce" and name in REDUCTIONS:
         options = {key: value for key, value in keywords.items() if key == "axis" or value not in (None, False)}
-        return call_function(tape, REDUCTIONS[name], inputs, {"axis": 0} | options)
+        return tape.call_function(REDUCTIONS[name], inputs, {"axis": 0} | options)
     if method == "outer" and not keywords:
         return _outer(tape, ufunc, *inputs)
     if method == "__call__" and not keywords and name in tape.ufuncs:

@@ -249,6 +249,29 @@ def _by_weights(original: Callable[..., Any], y: Any, x: Any = None, dx: Any = 1
     return reductions.weighted(tape, y, original(np.eye(nodes), x=tape.known(x), dx=dx), axis)
 
 
+def coupling(
+    rule: Callable[..., Any], otherwise: Callable[..., Any], original: Any, *args: Any, **keywords: Any
+) -> Any:
+    """One of SciPy's functions that has a rule for coupled points."""
+    tape, given = ACTIVE.get(), (args, list(keywords.values()))
+    if tape is None or not tape.couples:
+        return otherwise(*args, **keywords)
+    if tape.is_known(given):
+        return otherwise(*tape.known(args), **dict(zip(keywords, tape.known(given[1]), strict=True)))
+    return rule(tape, original, *map(tape.gathered, args), **keywords)
+
+
+class _Joiner:
+    """``np.r_``"""
+
+    def __getitem__(self, key: Any) -> Any:
+        if tape_in(key) is None:
+            return np.r_[key]
+        return np.hstack(
+            [np.r_[each] if type(each) is slice else each for each in (key if type(key) is tuple else [key])]
+        )
+
+
 class _NumberType(type):
     """Stands in for ``float`` or ``complex``, as a function, as a dtype and in `isinstance`."""
 
@@ -284,7 +307,7 @@ _MATH = {name: name for name in vars(math) if name in UFUNCS and name != "remain
 _MATH |= {name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}
 _MATH["pow"] = "power"
 _ON_ARRAYS = "sum mean prod max min amax amin average any all dot inner outer einsum tensordot interp transpose reshape"
-_ON_ARRAYS += " atleast_1d squeeze where clip real cumsum diff trapezoid"
+_ON_ARRAYS += " atleast_1d squeeze where clip real cumsum diff trapezoid convolve correlate"
 _RULES: list[tuple[Any, Callable[..., Any]]] = [
     *((getattr(math, name), partial(_of_numbers, ufunc)) for name, ufunc in _MATH.items()),
     *((getattr(cmath, name), partial(_of_complex, name)) for name in vars(cmath) if name in RULES),
@@ -330,6 +353,7 @@ def _is_close(a: Any, b: Any, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> An
 
 # By the identity of the original.
 STAND_INS: dict[int, Any] = {id(original): partial(rule, original) for original, rule in _RULES}
+STAND_INS[id(np.r_)] = _Joiner()
 for _kind in (float, np.float64, complex, np.complex128):
     STAND_INS[id(_kind)] = _NumberType(_kind.__name__, (), {"original": _kind, "dtype": np.dtype(_kind)})
 for _name in ("exit", "quit"):  # which would close the standard input, on a side that no fit may take

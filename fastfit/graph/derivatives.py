@@ -47,7 +47,7 @@ def _total(paths: list[Path], graph: Graph) -> Node:
 
 
 def gradient(output: Node, leaves: Sequence[Node]) -> list[Node]:
-    """The derivative of ``output`` by each leaf."""
+    """The derivative of ``output`` by each leaf. No path leads through an array operator, which may be a leaf."""
     graph, nodes = output.graph, ancestors([output])
     one = graph.leaf("number", 1.0)
     arriving: dict[Node, list[Path]] = {leaf: [] for leaf in leaves}  # for each node that depends on the leaves
@@ -57,7 +57,7 @@ def gradient(output: Node, leaves: Sequence[Node]) -> list[Node]:
     arriving.get(output, []).append(Path(one, one, True))
     for node in reversed(nodes):
         paths = arriving.get(node)
-        if not (paths and node.operands and (rule := OPERATIONS[node.operation].partials)):
+        if not (paths and node.operation in OPERATIONS and (rule := OPERATIONS[node.operation].partials)):
             continue
         path = paths[0] if len(paths) == 1 else Path(one, _total(paths, graph), all(each.finite for each in paths))
         for operand, partial in zip(node.operands, rule(node, *node.operands), strict=True):

@@ -247,6 +247,10 @@ def _object_at(tape: Recorder, array: np.ndarray, indices: tuple[Index, ...]) ->
 def _field_at(tape: Recorder, field: Traced, indices: tuple[Index, ...]) -> Any:
     if len(indices) == 1 and indices[0] == range(field.extent[0]):
         return field
+    if tape.couples:  # its formula may hold array operators, which no index passes through
+        if Computed in map(type, indices):
+            raise Listed
+        return field[tuple(_as_slice(index) if type(index) is range else index for index in indices)]  # type: ignore[index]
 
     def replace(array: np.ndarray) -> Any:
         array = array.reshape(field.extent) if array.size == math.prod(field.extent) else array

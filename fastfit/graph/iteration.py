@@ -22,7 +22,11 @@ def length_of(original: Callable[..., Any], value: Any) -> Any:
 
 def positions_in(original: Callable[..., Any], *args: Any) -> Any:
     tape, stop = ACTIVE.get(), args[-1] if args else None
-    if tape is None or not (len(args) == 1 or (len(args) == 2 and type(args[0]) is int and args[0] == 0)):
+    if (
+        tape is None
+        or tape.couples
+        or not (len(args) == 1 or (len(args) == 2 and type(args[0]) is int and args[0] == 0))
+    ):
         return original(*args)
     if type(stop) is int and stop > MOST_PIECES and (stop,) == tape.points and tape.loop is None:
         tape.saw_size = True

@@ -35,6 +35,8 @@ def _repeat(tape: Recorder, pieces: list[Traced], lengths: list[int], length: in
 
 
 def join(tape: Recorder, arrays: Any, axis: Any = 0) -> Traced:
+    if tape.couples:
+        return tape.joined(arrays)  # type: ignore[no-any-return]
     if axis not in (0, -1, None) or type(arrays) not in (tuple, list) or len(arrays) > MOST_PIECES:
         tape.refuse(f"it joins more than {MOST_PIECES} arrays, or joins them along another axis")
     tape.read_data()

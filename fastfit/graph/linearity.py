@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .array_operators import CARRIED, LOOP, linear_operands
 from .nodes import Node
+
+# Operations that are linear in all their operands together.
+ADDITIVE = frozenset({"add", "subtract", "negative", LOOP, CARRIED})
+
+
+def factor_places(node: Node) -> tuple[int, ...]:
+    """The places of the operands to each of which a node is proportional, as a product or a linear operator is."""
+    return (0, 1) if node.operation == "multiply" else (0,) if node.operation == "divide" else linear_operands(node)
 
 
 def is_linear(nodes: list[Node], chosen: int) -> bool:
     """Whether the last of ``nodes`` is an affine function of the chosen parameters together."""
     for node in nodes:
         involved = [bool(operand.parameters & chosen) for operand in node.operands]
-        if not any(involved) or node.operation in ("add", "subtract", "negative"):
+        if not any(involved) or node.operation in ADDITIVE or (node.operation == "where" and not involved[0]):
             continue
-        if node.operation == "multiply" and not all(involved):
-            continue
-        if (node.operation == "divide" and not involved[1]) or (node.operation == "where" and not involved[0]):
-            continue
-        return False
+        if sum(involved) > 1 or involved.index(True) not in factor_places(node):
+            return False
     return True
 
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 LEAVES = ("parameter", "constant", "input", "number")
+# A value varies from point to point if an operand does; but these always do, and these array operators never.
+SPREADS = frozenset({"input", "stored", "carried", "bell"})
+REDUCTIONS = frozenset({"item", "inner", "argmax"})
 
 # Under a threshold, the last bit of a value decides the result.
 ROUNDINGS = frozenset({"floor", "rint", "remainder"})
@@ -58,7 +61,9 @@ class Node:
     def __init__(self, graph: Graph, operation: str, operands: tuple[Node, ...], value: Any) -> None:
         self.graph, self.operation, self.operands, self.value = graph, operation, operands, value
         self.order = len(graph.nodes)
-        self.varies: bool = operation == "input" or any(operand.varies for operand in operands)
+        self.varies: bool = operation in SPREADS or (
+            operation not in REDUCTIONS and any(operand.varies for operand in operands)
+        )
         self.parameters: int = 1 << value if operation == "parameter" else 0  # a bit for each that it uses
         for operand in operands:
             self.parameters |= operand.parameters

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from .conversions import IN_SCIPY, STAND_INS, Followed, vectorized
+from .conversions import IN_SCIPY, STAND_INS, Followed, coupling, vectorized
+from .coupled_tape import COUPLING_IN_SCIPY
 from .distributions import Distribution
 from .grids import tape_in
 from .interpolation import interpolator
@@ -139,6 +140,13 @@ def _unless_plain(cached: Any, function: Any, *args: Any, **keywords: Any) -> An
     return (cached if tape_in((args, list(keywords.values()))) is None else function)(*args, **keywords)
 
 
+def _in_scipy(value: Any, package: str) -> Any:
+    """The stand-in for a function or a class of one of SciPy's packages, if it has one."""
+    stand_in = partial(IN_SCIPY[value.__name__], value) if value.__name__ in IN_SCIPY else value
+    rule = COUPLING_IN_SCIPY.get((package, value.__name__))
+    return stand_in if rule is None else partial(coupling, rule, stand_in, value)
+
+
 class _QuietLog:
     """Stands in for a logger, whose handlers no `Silence` reaches."""
 
@@ -209,8 +217,8 @@ class Copies:
     def _definition(self, value: Any) -> Any:
         """Of a function or a class."""
         module = value.__module__ or ""
-        if module.startswith("scipy.") and value.__name__ in IN_SCIPY:
-            return partial(IN_SCIPY[value.__name__], value)
+        if module.startswith("scipy.") and (stand_in := _in_scipy(value, module.split(".")[1])) is not value:
+            return stand_in
         if type(value) is not FunctionType:
             return _Object(value, self) if self.deep and _is_ordinary(value) else value
         module = value.__globals__.get("__name__") or ""
@@ -262,6 +270,8 @@ class Copies:
         if kind is partial:
             keywords = {key: self.of(each) for key, each in value.keywords.items()}
             return partial(self.of(value.func), *map(self.of, value.args), **keywords)
+        if kind.__name__ == "_Function" and getattr(value, "__module__", "").startswith("scipy.fft"):
+            return _in_scipy(value, "fft")
         if kind is np.vectorize:
             return partial(vectorized, value, self.of(value.pyfunc))
         if kind is CACHED or is_jitted(value):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .interpretation import value_by_numpy
-from .nodes import Node, Recipe
+from .nodes import Graph, Node, Recipe, ancestors
 from .operations import OPERATIONS, Operation
 from .tables import Table
 
@@ -45,3 +46,16 @@ class Summation(str):
     def _by_numpy(self, *operands: Any) -> Any:
         spread = [each if type(each) is Table else np.asarray(each)[..., None] for each in operands]
         return value_by_numpy(self.term, [*spread, np.arange(self.terms)], (), ()).sum(axis=-1)
+
+
+@lru_cache(maxsize=512)
+def sums_a_curve(recipe: Recipe) -> bool:
+    """Whether stages would be quicker: a sum takes a curve term by term, or as a stored matrix does at every point."""
+    for node in ancestors([Graph(recipe).output]):
+        if type(node.operation) is Summation:
+            varying = sum(operand.varies << place for place, operand in enumerate(node.operands))
+            term = ancestors([Graph(node.operation.term).output])
+            at_point = {each.operation for each in term if each.operands and each.parameters & varying}
+            if at_point <= {"table_entry", "add", "multiply"}:
+                return True
+    return False

@@ -7,6 +7,10 @@ equation modulo 2, and the symmetries are the solutions of all of them.
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import xor
+
+from .array_operators import linear_operands
 from .nodes import Node
 from .operations import EVEN, ODD, OPERATIONS
 
@@ -19,7 +23,9 @@ def _character(node: Node, given: list[int]) -> tuple[int, list[int]]:
         return given[0] ^ given[1], []
     if node.operation in ("add", "subtract"):
         return given[0], [given[0] ^ given[1]]
-    parity = OPERATIONS[node.operation].parity
+    if places := linear_operands(node):
+        return reduce(xor, given[: len(places)]), given[len(places) :]
+    parity = OPERATIONS[node.operation].parity if node.operation in OPERATIONS else 0
     return given[0] if parity == ODD else 0, [] if parity in (EVEN, ODD) else given
 
 

@@ -14,14 +14,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .branches import explore
+from .coupled_tape import CoupledTape
 from .iteration import ACTIVE
 from .leftovers import collect_young, replace_leftovers
 from .loops import at_each_point
 from .nodes import EXACT_FORMS, ROUNDINGS, THRESHOLDS, Graph, Node, Recipe, ancestors
 from .operations import OPERATIONS
-from .refusals import CARRIES, COUPLES, MAX_FUNCTIONS, SIDE_EFFECTS, TOO_LONG, Untraceable, place_among, raised
+from .refusals import (
+    CARRIES,
+    COUPLES,
+    MAX_FUNCTIONS,
+    MAX_STEPS,
+    NEEDS_DATA,
+    SIDE_EFFECTS,
+    TOO_LONG,
+    Untraceable,
+    place_among,
+    raised,
+)
 from .rewriting import MOVES, ONE_POINT, pruned
 from .silence import Silence
+from .staged_recipe import compacted, is_staged, point_columns
 from .stand_ins import Copies
 from .state import Snapshot
 from .thorough_tape import ThoroughTape
@@ -41,6 +54,7 @@ class Way(Enum):
     THOROUGH = "a copy of it with stand-ins"
     ONE_BY_ONE = "the same, for a model that is written for one number"
     LITERAL = "a copy that keeps its own arrays, objects and loops"
+    COUPLED = "a copy with stand-ins, whose loops are run through and whose arrays are whole"
 
 
 class Trace(NamedTuple):
@@ -58,6 +72,8 @@ class Trace(NamedTuple):
     frozen: bool = False  # whether it is meant to keep what it captured, whatever the function captures later
     raises: bool = False  # whether it is NaN at some parameters because the function raises there
     branches: bool = False  # whether it has joined the sides of an `if`
+    # If it is staged, what its graph reads, with None for a predictor. Its `inputs` are then `point_columns`.
+    whole: tuple[np.ndarray | None, ...] | None = None
 
 
 def _note_error(tape: Tape, error: BaseException) -> None:
@@ -107,7 +123,7 @@ class _Paths:
         tape, copies = self.tape, Copies(self.way is not Way.LITERAL)
         first = x.rows[0] if type(x) is Stack else x
         tape.points = first.extent if type(first) is Field else first.shape if type(first) is np.ndarray else ()
-        token = ACTIVE.set(None if tape.literal else tape)
+        token = ACTIVE.set(None if self.way is Way.LITERAL else tape)
         try:
             function = copies.of_model(self.model)
             value = explore(tape, lambda: self._path(function, copies, x, parameters))
@@ -124,6 +140,7 @@ class _Paths:
         tape = self.tape
         tape.looped, tape.pieces = None, 0
         x = x.copy() if type(x) in (Field, Stack) else tape.concrete() if tape.branched and tape.concrete else x
+        x = tape.captured(x) if tape.couples else x
         try:
             if self.way is Way.ONE_BY_ONE:
                 value = at_each_point(tape, lambda each: function(each, *parameters), [tape.lift(x)])
@@ -150,6 +167,10 @@ class _Paths:
             self.changes = changes
 
 
+def _tape_for(way: Way, count: int, concrete: Callable[[], Any] | None) -> ThoroughTape:
+    return CoupledTape(count, concrete) if way is Way.COUPLED else ThoroughTape(count, concrete, way is Way.LITERAL)
+
+
 def trace(
     function: Callable[..., Any],
     x: Any,
@@ -173,7 +194,7 @@ def trace(
     """
     tape = Tape(count)
     if way is not Way.PLAIN:
-        tape = ThoroughTape(count, concrete, way is Way.LITERAL)
+        tape = _tape_for(way, count, concrete)
         function = _Paths(function, tape, way, state)
     if state is not None and state.used.isdisjoint(DEBUGGERS):
         tape.silence = Silence()
@@ -217,13 +238,16 @@ def is_delicate(recipe: Recipe) -> bool:
     return False
 
 
-def _needed(tape: Tape, recipe: Recipe) -> tuple[Recipe, list[tuple[Any, int | None]]]:
+def _needed(tape: Tape, recipe: Recipe, extent: Any) -> tuple[Recipe, list[tuple[Any, int | None]]]:
     """The recipe that is compiled, and its inputs."""
     inputs = tape.inputs
-    if tape.thorough:
+    if tape.couples:
+        recipe, inputs = compacted(tape, recipe.output, extent)
+    elif tape.thorough:
         recipe, used = pruned(recipe, sum(predictor is not None for _, predictor in inputs))
         inputs = [inputs[index] for index in used]
-    if len(recipe.steps) > MAX_FUNCTIONS and sum(step[0] in COSTLY for step in recipe.steps) > MAX_FUNCTIONS:
+    costly = len(recipe.steps) > MAX_FUNCTIONS and sum(step[0] in COSTLY for step in recipe.steps) > MAX_FUNCTIONS
+    if costly or len(recipe.steps) > MAX_STEPS:
         raise Untraceable(TOO_LONG)
     return recipe, inputs
 
@@ -238,14 +262,24 @@ def _on_grid(inputs: list[Any], grid: tuple[int, ...] | None, extent: Any) -> li
         raise Untraceable("it uses arrays of different shapes") from None
 
 
+def _by_point_numbers(traced: Trace) -> Trace:
+    """A staged model, as a function of the number of the point."""
+    flat = [np.asarray(array).reshape(-1) for array in traced.inputs]
+    whole = tuple(array if place is None else None for array, place in zip(flat, traced.predictors, strict=True))
+    if any(each is None and array.size != math.prod(traced.shape) for each, array in zip(whole, flat, strict=True)):
+        raise Untraceable(NEEDS_DATA)
+    columns, predictors = point_columns(flat, traced.shape), [*traced.predictors, None]
+    return traced._replace(inputs=columns, predictors=predictors, portable=False, whole=whole)
+
+
 def conclude(tape: Tape, recipe: Recipe, extent: Any, symbolic: bool, stacked: bool, stateful: bool) -> Trace:
-    recipe, kept = _needed(tape, recipe)
+    recipe, kept = _needed(tape, recipe, extent)
     symbolic = symbolic and not tape.has_read
     inputs = _on_grid([array for array, _ in kept], tape.grid, extent)
     predictors = [predictor if symbolic else None for _, predictor in kept]
     portable = symbolic and not tape.saw_size and None not in predictors
     doubtful = tape.doubtful or stateful or not symbolic or is_delicate(recipe)
     form = (extent, symbolic, symbolic and stacked, tape.flattened, portable)
-    return Trace(
-        recipe, tape.constants, inputs, predictors, *form, doubtful, stateful, False, tape.raises, tape.branched
-    )
+    habits = (doubtful, stateful, False, tape.raises, tape.branched)
+    traced = Trace(recipe, tape.constants, inputs, predictors, *form, *habits)
+    return _by_point_numbers(traced) if tape.couples and is_staged(recipe) else traced

@@ -44,7 +44,7 @@ class Tape:
     place: Place | None = None  # of the refusal
     raises = False  # whether the model raises at some parameters, where the graph is NaN
     doubtful = False  # whether the call was more than plain arithmetic, so that the graph may not be the function
-    saw_size = flattened = final = thorough = stateful = has_read = branched = False
+    saw_size = flattened = final = thorough = stateful = has_read = branched = couples = False
 
     def __init__(self, parameters: int) -> None:
         self.next = parameters

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..compiler.cache import load
 from ..compiler.loader import Library
+from ..graph.array_operators import STAGE_KERNELS
 from ..records.status import OUT_OF_MEMORY, Status
 
 _SOLVING = ["solve_rows", "solve_row", "solve_pieces", "solve_packed", "refine"]
@@ -31,6 +32,7 @@ UNITS = {
     "whitening": ["substitute_rows"],
     "descent": ["descend"],
     "groups": ["reduce_groups"],
+    "arrays": list(STAGE_KERNELS),
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
 _NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "sample_size", "draw_starts")
@@ -52,10 +54,10 @@ def _compile_unit(name: str, count: int) -> bytes:
     import pkgutil
 
     from ..compiler.build import build
-    from . import drivers, reduce, solver, starting
+    from . import drivers, reduce, solver, starting, whole_arrays
 
     kernels: dict[str, Any] = {}
-    for folder in (starting, drivers, reduce, solver):
+    for folder in (starting, drivers, reduce, solver, whole_arrays):
         for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
             kernels |= vars(importlib.import_module(module.name))
     return build([kernels[function] for function in UNITS[name]], count)

@@ -94,6 +94,17 @@ class Anatomy(Record):
     periodic: int
 
 
+class Staging(Record):
+    """What a staged model needs beside the job's columns, which may list only some of its points."""
+
+    kernels: int  # address of the addresses of those that it calls
+    inputs: Column  # whole, and each of its own length
+    point_numbers: int  # the job's column that gives each point's place in the curve
+    row_numbers: int  # and the one that gives its row, if the inputs have rows; or 0
+    spare: int  # floats in a workspace for an operator's own use
+    room: int  # floats in all
+
+
 class Job(Record):
     """A model, its data, and one or more starts."""
 
@@ -119,6 +130,7 @@ class Job(Record):
     extended: int  # address of the model's kernel for the gradient in twice the precision; or 0, not to refine
     is_sample: int  # whether the points were drawn from other data, whose magnitude is not judged by them
     memory: int  # of a copy that a kernel made
+    staging: Staging  # or 0, if the model is pointwise
 
 
 class Span(Record):
@@ -139,6 +151,7 @@ class Plan(Record):
     absolute: int  # whether a given sigma is the true error
     takes_sigma: int
     transposed: int  # whether a matrix of predictors has a row for each point
+    known: Matrix  # the predictors, if the job holds for these alone. Its inputs are then all its own
 
 
 class Request(Record):
@@ -220,6 +233,8 @@ class Block(Record):
     resident: int  # whether the block holds all the data already
     checksum: int
     memory: int
+    staging: Staging
+    workspace: int  # address of a staged model's `Workspace`
 
 
 class Lockstep(Record):

@@ -57,6 +57,7 @@ def test_other_verbs_agree_with_plain_python():
     assert_allclose(ours, theirs, rtol=1e-5)
 
 
-def test_too_many_pieces_run_as_plain_python():
-    result = ff.fit(lambda x, a: np.concatenate([a * x] * 17), X, np.tile(2 * X, 17), [1])
-    assert not result.compiled and result["a"] == pytest.approx(2)
+@pytest.mark.parametrize(("pieces", "compiled"), [(17, True), (65, False)])
+def test_many_pieces_are_staged_and_too_many_run_as_plain_python(pieces, compiled):
+    result = ff.fit(lambda x, a: np.concatenate([a * x] * pieces), X, np.tile(2 * X, pieces), [1])
+    assert result.compiled == compiled and result["a"] == pytest.approx(2)

@@ -43,6 +43,10 @@ STATEMENTS = [
         "np.divide({1}, 1 + b, out={0}, where=m)",
     ),
     *("if x.ndim == 1: {0} = np.cos({1}[..., None] * np.linspace(0, 0.5 * b, 11)).mean(-1)", "{0}[:2] = 0.4 * a"),
+    *("{0} = np.convolve({1}.ravel(), [0.2, 0.5 * b, 0.1], 'same').reshape(x.shape)", "{0} = np.roll({1}, 5)"),
+    *("{0} = np.cumsum({1}).reshape(x.shape) / x.size", "{0} = {1} / (1 + np.max({2} ** 2))", "{0} = {1}[::-1] + 0"),
+    *("{0}[1:] += 0.3 * np.diff({1}, axis=0)", "{0} = {1} - 0.5 * {2}.flat[3]", "part = {0}[2:]; part *= 0.5"),
+    "for i in range(1, len(x) * (x.size < 99)): {0}[i] = 0.4 * b * {0}[i - 1] + 0.5 * {1}[i]",
     *("table *= 0.5", "table[table > 0.3] = 0.3", "x *= 0.9"),
 ]
 names = st.sampled_from("uvw")

@@ -161,9 +161,6 @@ def fails_on_one_side(x, a, b, c):
 
 
 REFUSED = {
-    accumulates: ("carries a value", "return np.array(values)"),
-    leaves_early: ("leaves a loop", "if t > 3 * b:"),
-    couples_by_any: ("whether any or all", "if (y > 50).any():"),
     iterates: ("more than 64 ways", "while abs("),
     fails_on_one_side: ("AttributeError", "return decay(x, a, b, c) if b > 1.2"),
     plain(decay): ("as a key", "hash(parameter)"),
@@ -175,6 +172,13 @@ def test_refusal_names_the_line_and_a_way_out(model):
     result, (cause, line) = ff.fit(model, X, model(X, *TRUE), START), REFUSED[model]
     assert not result.compiled and cause in result.message
     assert f".py, `{line}" in result.message and "To compile it, " in result.message
+    assert_allclose(result.predict(X), model(X, *TRUE), rtol=1e-5)
+
+
+@pytest.mark.parametrize("model", [accumulates, leaves_early, couples_by_any])
+def test_what_couples_the_points_compiles_only_with_its_data(model):
+    result = ff.fit(model, X, model(X, *TRUE), START)
+    assert result.compiled and "To compile it, " in repr(ff.Fitter(model, START))
     assert_allclose(result.predict(X), model(X, *TRUE), rtol=1e-5)
 
 

@@ -123,6 +123,9 @@ WITH_DATA = {
     "interp of x": lambda x, a, b, c: decay(np.interp(x, [0, 2, 5], [0, 1, 5]), a, b, c),
     "ascending polyval": lambda x, a, b, c: np.polynomial.polynomial.polyval(x, [a, b, c]),
     "real array": accumulated_in_a_real_array,
+    "cumsum": lambda x, a, b, c: np.cumsum(a * np.exp(-b * x)) + c,
+    "normalised": lambda x, a, b, c: a * np.exp(-b * x) / np.exp(-b * x).mean() + c,
+    "convolution": lambda x, a, b, c: np.convolve(decay(x, a, b, c), [0.2, 0.6, 0.2], "same"),
 }
 
 
@@ -146,9 +149,7 @@ class Buffered:
 
 PLAIN = {
     "type": (lambda x, a, b, c: decay(x, a, b, c) * (1 if type(a) is np.float64 else 2), "does not give the values"),
-    "cumsum": (lambda x, a, b, c: np.cumsum(a * np.exp(-b * x)) + c, "cumsum"),
-    "normalised": (lambda x, a, b, c: a * np.exp(-b * x) / np.exp(-b * x).mean() + c, "mean"),
-    "convolution": (lambda x, a, b, c: np.convolve(decay(x, a, b, c), [0.2, 0.6, 0.2], "same"), "convolve"),
+    "sorted": (lambda x, a, b, c: np.sort(decay(x, a, b, c)), "sort"),
     "Bessel": (lambda x, a, b, c: a * special.kei(b * x) + c, "kei"),
     "assigned buffer": (Buffered().assigns, ""),
     "accumulated buffer": (Buffered().accumulates, "buffer"),
@@ -190,9 +191,9 @@ def test_runs_as_plain_python_and_says_why(name):
     assert not result.compiled and reason in result.message.split("plain Python because")[1]
 
 
-@pytest.mark.parametrize("name", [*WITH_DATA, "cumsum", "normalised", "convolution"])
+@pytest.mark.parametrize("name", WITH_DATA)
 def test_whole_array_keeps_its_meaning_beyond_one_block(name):
-    model, x = WITH_DATA.get(name) or PLAIN[name][0], np.linspace(0.1, 4, 20_000)
+    model, x = WITH_DATA[name], np.linspace(0.1, 4, 20_000)
     start = (2.0, 1e-3 if name == "len" else 1.0, 0.1)
     assert_allclose(ff.fit(model, x, model(x, *TRUE), start).params, TRUE, rtol=1e-8)
 

@@ -36,6 +36,14 @@ def item(span: Span, index: int) -> Vector:
 
 
 @kernel
+def is_known(span: Span, known: Vector) -> bool:
+    same = span.size == known.size
+    for i in range(span.size if same else 0):
+        same &= item(span, i)[0] == known[i]
+    return same
+
+
+@kernel
 def sizes_agree(plan: Plan, spans: Span, predictors: int) -> bool:
     """An absent array has the size -1."""
     count, points = plan.job.count, spans[Y].size
@@ -44,7 +52,8 @@ def sizes_agree(plan: Plan, spans: Span, predictors: int) -> bool:
     agree &= spans[STATS].size < 0 or spans[STATS].size >= 3
     agree &= abs(spans[ERRORS].size) == 1 or spans[ERRORS].size == points
     for k in range(predictors if agree else 0):
-        agree &= spans[PREDICTORS + k].size == points
+        span = spans[PREDICTORS + k]
+        agree &= is_known(span, plan.known[k]) if plan.known.height else span.size == points
     return agree and (spans[ERRORS].size < 0 or plan.takes_sigma != 0)
 
 
@@ -87,7 +96,7 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
     point_at(job.columns[OBSERVED], spans[Y], plan.reader)
     if spans[ERRORS].size > 0:
         point_at(job.columns[SIGMA], spans[ERRORS], plan.reader)
-    for k in range(predictors):
+    for k in range(predictors - plan.known.height):
         point_at(job.columns[INPUTS + k], spans[PREDICTORS + k], plan.reader)
     bounds, outcome = bounds_of(job, 0), outcome_of(job, 0)
     for j in range(count):

@@ -170,7 +170,7 @@ def fit_samples(job: Job, size: int) -> None:
 def solve_sampled(job: Job, row: int) -> int:
     """Fit one row from samples. Returns whether its outcome is written; if not, it must be fitted from its start."""
     count, size = job.count, sample_size(job.settings, job.count, job.points)
-    if size == 0 or is_skipped(job, row):
+    if size == 0 or job.staging.address or is_skipped(job, row):  # a staged sample costs as much as the whole
         return 0
     near, stride = new_job(), outcome_size(count)
     room = copy_row(job, row, near, 2 * stride)

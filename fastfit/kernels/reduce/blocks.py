@@ -4,7 +4,18 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import allocate, call, fewer, integers_at, larger, local, matrix_at, vector_at, whole_part
+from ...compiler.primitives import (
+    allocate,
+    call,
+    fewer,
+    integers_at,
+    larger,
+    local,
+    matrix_at,
+    record_at,
+    vector_at,
+    whole_part,
+)
 from ...compiler.vector_primitives import (
     add_bits,
     fma,
@@ -20,13 +31,14 @@ from ...compiler.vector_primitives import (
     where,
 )
 from ...records.layouts import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums
+from ...records.staging import NOTHING, Workspace
 from ...records.structures import Matrix, Vector
 
 CACHE_LINE = 64  # bytes
 LONGEST_BLOCK, FEW_ROWS = 256, 10  # points, and rows of them, that the first-level cache holds with room to spare
 # A block's scatter has lost digits if it is under the first share of its squares, and the whole's under the second.
 CANCELLED, CANCELLED_IN_ALL = 1e-4, 1e-2
-new_block = local(Block)
+new_block, workspace_at = local(Block), record_at(Workspace)
 
 
 @kernel
@@ -51,7 +63,8 @@ def open_block_for(block: Block, job: Job, params: int, points: int) -> None:
     columns, height = INPUTS + job.inputs, job.count + 2
     block.capacity = padded(fewer(points, LONGEST_BLOCK if height + job.inputs <= FEW_ROWS else LONGEST_BLOCK // 2))
     stride = block.capacity + CACHE_LINE // 8  # rows a power of two apart would compete for the same cache sets
-    block.memory = allocate(8 * (stride * (2 * height + columns + 1) + columns) + CACHE_LINE)
+    room = job.staging.room if job.staging.address else 0
+    block.memory = allocate(8 * (stride * (2 * height + columns + 1) + columns + room) + 2 * CACHE_LINE)
     weights = matrix_at(aligned(block.memory), 1, stride)
     block.weights, block.rows = weights[0], following(weights, height, stride)
     block.residuals, block.values = block.rows[job.count], block.rows[job.count + 1]
@@ -59,6 +72,9 @@ def open_block_for(block: Block, job: Job, params: int, points: int) -> None:
     block.nudged = following(block.buffers, height, stride)
     block.sources = integers_at(following(block.nudged, 1, columns).address, columns)
     block.params, block.constants, block.nudge = params, job.constants, 1.0
+    if room:
+        block.staging, block.workspace = job.staging, aligned(block.sources.address + 8 * columns)
+        workspace_at(block.workspace).holds = NOTHING
 
 
 @kernel
