@@ -58,10 +58,6 @@ class Poisson(Squares):
         with np.errstate(all="ignore"):
             return np.where(table[RESIDUAL] == 0, 0.0, table[RESIDUAL] / np.sqrt(table[FITTED]))
 
-    def symmetric_residuals(self, table: np.ndarray) -> np.ndarray:
-        """By Anscombe's transform."""
-        return np.asarray(2 * (np.sqrt(table[RESIDUAL] + table[FITTED] + 0.375) - np.sqrt(table[FITTED] + 0.375)))
-
     def normalisation(self, y: np.ndarray, weights: np.ndarray) -> float:
         from scipy.special import gammaln, xlogy
 
@@ -87,11 +83,6 @@ class Poisson(Squares):
         gradient, lowest = _gradient(tables(), solution.count)
         reach = math.sqrt(max(gradient @ known @ gradient, 0.0))
         return Slope(known @ gradient / reach, min(2 * reach, 1.0)) if lowest < NO_MEAN and reach else None
-
-    def for_search(self, y: np.ndarray, sigma: Any, lift: float) -> tuple[np.ndarray, Any]:
-        """A ``lift`` of half a count keeps the means of a start positive."""
-        counts = np.maximum(y, 0)
-        return counts + lift, np.sqrt(counts + 1)
 
     def simulate(self, truth: np.ndarray, noise: np.ndarray, errors: Any) -> np.ndarray:
         """The counts at the quantiles of that normal noise."""

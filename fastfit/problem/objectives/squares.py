@@ -70,10 +70,6 @@ class Squares:
         """A table's residuals over their standard errors."""
         return np.asarray(table[RESIDUAL])
 
-    def symmetric_residuals(self, table: np.ndarray) -> np.ndarray:
-        """The same, without any skew."""
-        return self.normalized(table)
-
     def weights(self, settings: Settings, scale: float, normalized: np.ndarray) -> np.ndarray:
         return 0 * normalized + 1.0
 
@@ -98,10 +94,6 @@ class Squares:
     def slope(self, solution: Solution, cov: np.ndarray, tables: Callable[[], Iterator[Any]] | None) -> Slope | None:
         """None if the minimum is a parabola. ``tables`` have the Jacobian, if all the data are at hand."""
         return None
-
-    def for_search(self, y: np.ndarray, sigma: Any, lift: float) -> tuple[np.ndarray, Any]:
-        """The y and sigma of a least-squares problem with about the same minima."""
-        return y, sigma
 
     # Simulated data
 

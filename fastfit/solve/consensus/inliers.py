@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...problem.definition import Problem
+from ...records.layouts import SEARCHED
 from ...records.status import CONVERGED, INVALID_DATA, NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
 from ..fits import Consensus, Fit
 from ..linear import has_better_basis, in_chebyshev_basis, solve_plainly
@@ -123,14 +124,14 @@ def _from_starts(problem: Problem, starts: np.ndarray, demands: Demands, searche
 def _find(problem: Problem, demands: Demands) -> Fit:
     """The consensus from the given start; or from a search, if there is no start or it leads to none."""
     first = None if problem.missing else _from_starts(problem, problem.bounds[:1], demands, searched=False)
-    if first and (problem.linear or is_sound(first.outcome)):
+    if first and (problem.linear or is_sound(first.outcome) or not problem.options.rescue):
         return first
-    pass
     from .trial_starts import varied_starts
 
     fit = _from_starts(problem, varied_starts(problem), demands, searched=True)
     if first and fit.outcome.status != CONVERGED:
         return first
+    fit.outcome.origin = SEARCHED if first else fit.outcome.origin
     fit.notes = (f"{'p0 led to no sound fit, so ' if first else ''}the start was found by a search",)
     return fit
 
