@@ -44,6 +44,14 @@ def most_inflated(solver: Solver) -> int:
 
 
 @kernel
+def renew_metric(solver: Solver) -> None:
+    """Effects that were large long ago give the trust region a shape in which steps crawl. What has faded stays so."""
+    for j in range(solver.count):
+        if solver.squares[j] >= tuning.FADED * solver.region.metric[j]:
+            solver.region.metric[j] = solver.squares[j] + solver.ridge[j]
+
+
+@kernel
 def look_for_runaway(solver: Solver) -> None:
     """Hold what is nearly lost, for as long as many steps gain next to nothing while a parameter grows.
 
@@ -56,6 +64,8 @@ def look_for_runaway(solver: Solver) -> None:
         crawl = smaller(tuning.CRAWL * unit_variance(solver), tuning.CRAWL_SHARE * solver.progress.gain)
         degeneracy.running_away = degeneracy.milestone - solver.objective < crawl and is_running_away(solver)
         degeneracy.lost = most_inflated(solver) if degeneracy.running_away else 0
+        if degeneracy.milestone - solver.objective < tuning.SLOW * unit_variance(solver):
+            renew_metric(solver)
     degeneracy.milestone, degeneracy.next_look = solver.objective, solver.iterations + tuning.PATIENCE
 
 

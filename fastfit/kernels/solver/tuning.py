@@ -52,6 +52,7 @@ LEAST_WEIGHT = 1e-3  # in place of a sum of robust weights that is zero
 
 # Runaway parameters.
 PATIENCE = 32  # steps between two looks
+SLOW = 1.0  # if they gain under that, steps are measured afresh
 CRAWL, CRAWL_SHARE = 1e-3, 0.01  # they gain under that, and under that share of what the undamped step promises
 GROWING, RUN_AWAY = 1e3, 1e8  # a variance over the squared value: to hold the parameter, and to flag it without a test
 LOST_INFLATION, LOST_EFFECT = 1e10, 1e-10  # for the latter, others must match its effect, or that must have faded
