@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import pickle
+import threading
 from array import array
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.fidelity import NEVER_BEGAN, untraced
-from ..backends.plan import Prepared
+from ..backends.plan import Prepared, PreparedOnX
 from ..graph.refusals import Untraceable
 from ..graph.trace import Trace
 from ..inference.estimate import Estimate
@@ -31,6 +32,7 @@ from ..solve.shortcut import Route
 from .calls import deliver, read_call
 
 ABSENT = (0, -1, 0)
+_compiling = threading.RLock()  # so that no plan is replaced, whose address compiled code may hold
 
 
 class Fitter:
@@ -64,6 +66,7 @@ class Fitter:
                 raise ValueError(f"{name} belongs to the data, which a Fitter does not hold; {mend}")
         self._prepared: Prepared | None = None
         self._route: Route | None = None
+        self._first_data: tuple[Any, ...] | None = ()  # what a model that needs its x is compiled on; None if too late
         self._names: tuple[str, ...] = ()
         if takes_table(model) and (p0 is None or isinstance(p0, Mapping)):
             self._read_options(model, ("",), penalize=None)
@@ -73,7 +76,7 @@ class Fitter:
             model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]
         parameters = self._read_parameters(model, p0)
         self._model, self._names, self._bounds = model, parameters.names, parameters.bounds()
-        self._options = self._read_options(model, parameters.names)
+        self._options, self._free = self._read_options(model, parameters.names), parameters.free
         starts = enumerate(zip(parameters.names, parameters.rows[0], strict=True))
         self._given = {name: value for index, (name, value) in starts if index not in parameters.missing}
         try:
@@ -103,6 +106,26 @@ class Fitter:
             self._numbers = route.pack(*bounds[START], *self._rest)
             self._takes_start = parameters.free == (1 << len(self._names)) - 1
 
+    def _see(self, x: Any, y: Any) -> None:
+        """Keep a copy of the first x that is float64 arrays, as compiled code would pass it."""
+        if self._prepared is not None or self._first_data != () or not self._names or type(y) is not np.ndarray:
+            return
+        rows = x if type(x) is tuple else (x,)
+        if all(type(row) is np.ndarray and row.dtype == FLOAT and row.shape == rows[0].shape for row in rows):
+            stacked = type(x) is tuple or (x.ndim > 1 and x.shape != y.shape)
+            self._first_data = (tuple(np.array(x)) if stacked else x.copy(), y.shape)
+
+    def _for_compiled_code(self) -> Prepared | None:
+        with _compiling:
+            if self._prepared is None and self._first_data:
+                data, self._first_data = self._first_data, None
+                try:
+                    self._prepared = PreparedOnX(self._model, self._bounds, self._free, self._options, *data)
+                    self._reason = ""
+                except Untraceable as refusal:
+                    self._reason = str(refusal)
+        return self._prepared
+
     def __getstate__(self) -> bytes:
         import cloudpickle  # the model may be a lambda
 
@@ -118,8 +141,8 @@ class Fitter:
 
     @property
     def compiled(self) -> bool:
-        """Whether the model was compiled without data, as `solve` inside ``@njit`` needs."""
-        return self._prepared is not None
+        """Whether `solve` works inside ``@njit``. A model that needs its x compiles once a fit has shown it that."""
+        return self._for_compiled_code() is not None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -130,8 +153,10 @@ class Fitter:
     def _numba_type_(self) -> Any:
         from ..compiler.fitter_type import numba_type_of
 
-        if (prepared := self._prepared) is None:
-            raise TypeError(f"this Fitter cannot be used in compiled code, because {self._reason}")
+        if (prepared := self._prepared or self._for_compiled_code()) is None:
+            unseen = self._first_data == () and self._names
+            advice = ". If the model needs its x, first call .fit or .solve with that, from Python" if unseen else ""
+            raise TypeError(f"this Fitter cannot be used in compiled code, because {self._reason}{advice}")
         return numba_type_of(prepared.traced.recipe, prepared.traced.stacked, prepared.record.transposed)
 
     def fit(self, x: Any, y: Any, p0: Any = None, sigma: Any = None) -> Result:
@@ -143,7 +168,9 @@ class Fitter:
                 quick := route.fit(self._model, self._names, x, y, sigma, numbers, self._missing * (p0 is None))
             ):
                 return Result(Estimate(quick))
-        return deliver(solve(self._read(x, y, p0, self.options | {"sigma": sigma})))
+        result = deliver(solve(self._read(x, y, p0, self.options | {"sigma": sigma})))
+        self._see(x, y)
+        return result
 
     def _read(self, x: Any, y: Any, p0: Any, options: dict[str, Any]) -> Problem:
         if isinstance(p0, Mapping) and self._names:
@@ -177,7 +204,7 @@ class Fitter:
         words += _span(params, "params", True)
         words += ABSENT if cov is None else _span(cov, "cov", True)
         words += ABSENT if stats is None else _span(stats, "stats", True)
-        if prepared is None:
+        if prepared is None or prepared.needs_x:
             return self._solve_in_python(x, y, params, sigma, cov, stats)
         if not prepared.traced.stacked:
             rows = x if type(x) is tuple else (x,)
@@ -197,7 +224,10 @@ class Fitter:
 
     def _solve_in_python(self, x: Any, *arrays: Any) -> int:
         if self._names:
-            return solve_in_python(self._model, self._bounds[LOWER:], self._options, x, *arrays)
+            status = solve_in_python(self._model, self._bounds[LOWER:], self._options, x, *arrays)
+            if status not in NEVER_BEGAN:
+                self._see(x, arrays[0])
+            return status
         try:
             model, x = adapt(self.model, x)
         except ValueError:

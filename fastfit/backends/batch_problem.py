@@ -19,7 +19,7 @@ from ..problem.measurements import Data
 from ..problem.objectives.catalogue import objective_of
 from ..problem.parameters import has_usable_start
 from ..records.layouts import INPUTS, START
-from .binding import bind_interpreted
+from .binding import bind_interpreted, bind_to_any_x
 from .fidelity import untraced
 from .in_memory import bind_checked
 from .local import CompiledSource
@@ -67,9 +67,18 @@ class BatchProblem(BatchData):
             template = self._keep_out_gaps(template)
             if self._has_own_x and type(self.model) is Gapped:  # a graph that counted one row's points suits no other
                 symbolic = symbolic and self.model.way is Way.REPLACED
+        if self._has_own_x and traced is not None and not symbolic and (general := self._for_any_x(template)):
+            template, symbolic = general, True
         self.template, self.linear, self.is_direct = template, template.linear, template.is_direct
         # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
         self.together = template.source.pointwise and (symbolic or (not self._has_own_x and self._masks_all_gaps()))
+
+    def _for_any_x(self, template: Problem) -> Problem | None:
+        """A model that computes with all of x, with a graph that does so too."""
+        model, data = self.model, template.data
+        if type(model) is Gapped or not (binding := bind_to_any_x(model, data, template.start)):
+            return None
+        return problem_of(model, data, self.parameters, self._usable_bounds(), self.options, binding)
 
     def _keep_out_gaps(self, template: Problem) -> Problem:
         """Find the way in which the model must be called on a row whose x has gaps."""

@@ -213,13 +213,15 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
         return bind_interpreted(function, data, len(start), jac, str(refusal))
     if traced.portable and not (traced.stacked or traced.doubtful):
         remember(SIMPLE, who)
-    elif traced.doubtful and not (traced.stacked or traced.stateful or traced.whole):
+    elif traced.doubtful and not (traced.stacked or traced.stateful):
         remember(STATELESS, who)
     return with_covariance(source, traced, data)
 
 
 def bind_to_any_x(function: Callable[..., Any], data: Data, start: Any) -> Binding | None:
     """For the rows of a batch, if the function computes with all of x at once. None if it must see the numbers."""
+    if data.sigma_x is not None or data.original is not None:
+        return None
     try:
         traced = trace_for_any_x(function, data.x, len(start), start)
         source = source_of(traced, data.shape, [data.y, data.sigma, data.mask], data.copied)

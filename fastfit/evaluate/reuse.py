@@ -63,8 +63,6 @@ class Reusable:
 
     def __init__(self, model: Any, x: np.ndarray, count: int) -> None:
         self.traced: Trace = trace_model(model, x, count, x.copy)
-        if self.traced.whole is not None:
-            raise Untraceable("its points are coupled")
         self.surroundings = Surroundings(model)
         self.x = None if self.traced.portable else x.tobytes()
         self.free_values = None if self.traced.portable else FreeValues(self.surroundings.state)

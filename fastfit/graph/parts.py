@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
+from .linearity import ADDITIVE, factor_places
 from .nodes import Node, ancestors
 
 LARGEST_TWIN = 200  # nodes of a part that is compared with others
@@ -25,11 +28,11 @@ def nonlinear_parameters(nodes: list[Node]) -> int:
     found = 0
     for node in nodes:
         masks = [operand.parameters for operand in node.operands]
-        if node.operation == "multiply":
-            found |= masks[0] & masks[1]
-        elif node.operation in ("divide", "where"):
-            found |= masks[node.operation == "divide"]
-        elif masks and node.operation not in SIGNS:
+        if factors := len(factor_places(node)):
+            found |= reduce(or_, masks[factors:], masks[0] & masks[1] if factors > 1 else 0)
+        elif node.operation == "where":
+            found |= masks[0]
+        elif masks and node.operation not in ADDITIVE:
             found |= node.parameters
     return found
 
@@ -39,8 +42,8 @@ def _factors(node: Node, known: dict[Node, int]) -> int:
     given = [known[operand] for operand in node.operands]
     if node.operation in SIGNS:
         return given[0] & given[-1]
-    if node.operation in PRODUCTS:
-        return given[0] | given[1] * (node.operation == "multiply")
+    if places := factor_places(node):
+        return reduce(or_, given[: len(places)])
     return node.parameters * (node.operation == "parameter")
 
 

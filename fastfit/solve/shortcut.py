@@ -23,7 +23,7 @@ from ..backends.local import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_
 from ..backends.subsample import SAMPLES_PAY, allow_samples
 from ..evaluate.one_number import AnyLength
 from ..evaluate.program import program_for
-from ..evaluate.reuse import Reusable, forget, reusable_trace
+from ..evaluate.reuse import MOST_KEPT, Reusable, forget, reusable_trace
 from ..evaluate.tracing import SIMPLE, STATELESS, distrust, identity, trace_model
 from ..graph.leftovers import collect_young, replace_leftovers
 from ..graph.nodes import Recipe
@@ -39,7 +39,7 @@ from ..problem.measurements import COPIED_BYTES
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..records.layouts import SEARCHED
+from ..records.layouts import INPUTS, SEARCHED
 from ..records.search_state import Search
 from ..records.solution import FLOAT, Solution, outcome_type
 from .fits import Fit
@@ -50,6 +50,7 @@ REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy nu
 CONSTANT = frozenset((bool, int, float, str, type(None)))  # options that mean the same whenever they are equal
 ONE = Struct("d").pack
 MOST_COLUMNS = 64  # of `models.linear`; beyond them the solve costs more than the general way
+_staged_routes: dict[Any, Route] = {}
 
 
 Missing = tuple[int, ...]
@@ -145,13 +146,23 @@ class CheckedFit(PackedFit):
 class Route:
     """A graph and the options, ready for any numbers. x is one predictor, or a matrix of ``width`` columns."""
 
-    def __init__(self, recipe: Recipe, constants: int, options: Options, free: int, width: int = 0) -> None:
-        program, count, settings, inputs = program_for(recipe), recipe.parameters, options.settings, width or 1
+    def __init__(
+        self, recipe: Recipe, constants: int, options: Options, free: int, width: int = 0, staged: Trace | None = None
+    ) -> None:
+        """The route of a ``staged`` trace holds that one's arrays."""
+        count, settings, inputs, self.staged = recipe.parameters, options.settings, width or 1, staged
+        if staged is None:
+            columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
+            source = CompiledSource(program_for(recipe), [], columns, [True] * inputs, 1)
+        else:
+            source = source_of(staged, staged.shape, [np.empty(staged.shape)] * 2 + [None])
+            source.columns[INPUTS:] = [np.empty(staged.shape)] * inputs  # as float64, which is how they are packed
+        program = source.program
         self.recipe, self.options, self.free, self.width, self.verified = recipe, options, free, width, program.verified
         self.constants = constants
         self.linear = options.treats_as_linear(program, free)
         self.needs_start = options.needs_start(self.linear)
-        brief = LONGEST_CALL // (program.effort * max(settings.max_iterations, 1)) - 50
+        brief = LONGEST_CALL // (source.effort * max(settings.max_iterations, 1)) - 50
         self.most_points = min(
             MANY_POINTS, most_at_once(program, inputs, settings), brief, COPIED_BYTES // (8 * width + 8)
         )
@@ -159,16 +170,14 @@ class Route:
         self.absolute = (options.has_absolute_errors(False), options.has_absolute_errors(True))
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
         self.unbounded = [-math.inf] * count + [math.inf] * count
-        columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
-        self.source = CompiledSource(program, [], columns, [True] * inputs, 1)
-        self.job = self.source.job(settings, linear=self.linear)
+        self.source, self.job = source, source.job(settings, linear=self.linear)
         self.address, self.kernel = addressof(self.job), entry("solve_packed")
 
     @cached_property
     def look(self) -> Route:
         """The same graph, with no step to take."""
         options = USUAL._replace(settings=USUAL.settings._replace(max_iterations=0, with_errors=False))
-        return Route(self.recipe, self.constants, options, (1 << self.recipe.parameters) - 1, self.width)
+        return Route(self.recipe, self.constants, options, (1 << self.recipe.parameters) - 1, self.width, self.staged)
 
     def packed(self, start: Any, rest: Any) -> bytes | None:
         """A start, then the bounds and the constants. None unless the start is that many plain numbers."""
@@ -249,14 +258,26 @@ def _route(
     return Route(Recipe(count, steps, output), constants, options or USUAL, free, width)
 
 
+def _staged_route(traced: Trace, options: Options | None, free: int) -> Route:
+    """Each keeps its trace alive, so that no other has that identity."""
+    if (route := _staged_routes.get(key := (id(traced), options, free))) is None:
+        if len(_staged_routes) > MOST_KEPT:
+            _staged_routes.clear()
+        shape = (traced.recipe, len(traced.constants), options or USUAL, free, len(traced.inputs))
+        route = _staged_routes[key] = Route(*shape, traced)
+    return route
+
+
 def _traced_route(
     model: Any, x: Any, start: Any, options: Options | None, free: int, traced: Trace | None
 ) -> tuple[Route, list[float]] | None:
     """With the numbers that the model captures now. None unless its graph is known to have been right."""
     if traced is not None:
-        route = _route(
-            *traced.recipe, len(traced.constants), options, free, 0 if traced.portable else len(traced.inputs)
-        )
+        width = 0 if traced.portable else len(traced.inputs)
+        if traced.whole is None:
+            route = _route(*traced.recipe, len(traced.constants), options, free, width)
+        else:
+            route = _staged_route(traced, options, free)
         return (route, traced.constants) if (identity(model), "doubtful") in route.verified else None
     who, tape = identity(model), Tape(len(start))
     alone = getrefcount(tape)  # every stand-in refers to it
@@ -363,10 +384,13 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
         return None
     if (inputs := _inputs_of(kept, x, "nan_policy" in keywords)) is None:
         return None
-    if listed and len(keywords) == ("sigma" in keywords):
-        call = _read_start(model, x, p0, kept.traced)
-    else:
-        call = _read_call(model, x, p0, keywords.copy(), None, kept.traced)
+    try:
+        if listed and len(keywords) == ("sigma" in keywords):
+            call = _read_start(model, x, p0, kept.traced)
+        else:
+            call = _read_call(model, x, p0, keywords.copy(), None, kept.traced)
+    except Untraceable:  # it is staged, and past the limits
+        return None
     if not (call and (fit := call[0].fit(model, call[2], inputs, y, keywords.get("sigma"), *call[3:]))):
         return None
     if (fit := CheckedFit(fit, kept, x)).is_confirmed():

@@ -88,7 +88,7 @@ class Sampler:
         elif self.total:
             index = _shuffled(self.total, self.points)
             self.source = self._scored = source.take(index if used is None else used[index])
-            self._effort: float = (self.points + FIT_EFFORT) * source.program.effort
+            self._effort: float = (self.points + FIT_EFFORT) * source.effort
 
     def _take_plain(self, source: Any, used: np.ndarray, masked: bool) -> None:
         problem, start = self.problem, self.starts[0]

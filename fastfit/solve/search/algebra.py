@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 
+from ...graph.array_operators import linear_operands
 from ...graph.nodes import Node, ancestors
 from ...records.layouts import INPUTS
 from ...records.search_state import ARC_TANGENT, CONSTANT, PROBE, ROOT, SINE
@@ -94,6 +96,9 @@ class Evaluation:
     def _compute(self, node: Node, probe: int) -> Value:
         if node.operation in FORMULAS:
             return FORMULAS[node.operation](*(self.values[each, probe * each.varies] for each in node.operands))
+        if node.varies and (places := linear_operands(node)):  # an array operator, as the product of its arrays
+            arrays = node.operands[: len(places)]
+            return reduce(operator.mul, (self.values[each, probe * each.varies] for each in arrays))
         if node.operation == "parameter":
             if not self.known & node.parameters:
                 self.assign(node.value, None)

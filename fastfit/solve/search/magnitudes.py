@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...graph.array_operators import linear_operands
 from ...graph.nodes import Node
 from ...records.layouts import INPUTS, LOWER, OBSERVED
 from ...records.search_state import BOUND, CONSTANT, LEVEL
@@ -46,6 +47,8 @@ def _equations(nodes: list[Node], leaves: dict[Node, np.ndarray]) -> list[np.nda
         operation, given = node.operation, [logs[operand] for operand in node.operands]
         if operation in EXPONENTS:
             logs[node] = np.dot(EXPONENTS[operation], given)
+        elif places := linear_operands(node):
+            logs[node] = np.sum(given[: len(places)], axis=0)
         elif operation == "power" and node.operands[1].operation == "number":
             logs[node] = given[0] * node.operands[1].value
         elif operation in SUMS_OF_TERMS or operation in COMPARISONS:
