@@ -8,6 +8,7 @@ from .api.fit_many import fit_many
 from .api.fitter import Fitter
 from .api.holdout import cross_validate, holdout
 from .api.ransac import ransac
+from .models.composition import Model
 from .records.errors import FitError, FitWarning
 from .records.status import Status
 from .results.batch_result import BatchResult
@@ -21,6 +22,7 @@ __all__ = [
     "FitError",
     "FitWarning",
     "Fitter",
+    "Model",
     "Result",
     "Status",
     "Validation",

@@ -8,8 +8,8 @@ from typing import Any
 from ..problem.definition import Problem
 from ..problem.objectives.catalogue import measure_for
 from ..problem.pairing import check_indexes
-from ..problem.parameters import parameter_names, read_parameters
-from ..problem.pipeline import adapt
+from ..problem.parameters import parameter_names
+from ..problem.pipeline import adapt, read_start
 from ..results.comparison import Comparison, Row, fitted_row, validated_row
 from ..results.result import Result
 from ..results.validation import validated
@@ -20,17 +20,16 @@ from .fitter import Fitter
 
 
 def _merged_limits(fitter: Fitter, x: Any, shared: dict[str, Any]) -> dict[str, Any]:
-    """``bounds`` and ``fixed`` where both give them: the shared ones hold for what the Fitter's do not name."""
+    """The options by parameter that both give them: the shared ones hold for what the Fitter's do not name."""
     merged = {}
-    for option in ("bounds", "fixed"):
+    for option in ("bounds", "fixed", "tied", "priors"):
         own, common = fitter.options.get(option), shared.get(option)
         if not isinstance(own, Mapping) or common is None:
             continue
         model = adapt(fitter.model, x)[0]
         names = parameter_names(model, len(fitter.names) or None)
         if not isinstance(common, Mapping):  # it is a pair of sides, or it is refused here
-            given = {"bounds": None, "fixed": None, option: common}
-            _, lower, upper = read_parameters(model, [1.0] * len(names), **given).rows
+            _, lower, upper = read_start(model, [1.0] * len(names), {option: common}, None)[1].rows
             common = dict(zip(names, zip(lower, upper, strict=True), strict=True))
         merged[option] = {name: common[name] for name in names if name in common} | dict(own)
     return merged
@@ -73,7 +72,7 @@ def compare(models: Mapping[Any, Any], x: Any, y: Any, *, folds: Any = 5, seed: 
         Of models, or of `Fitter`s for those that need a start or options of their own.
     x, y, folds, seed, **options
         As for `cross_validate`. The options go to each model, except those that its `Fitter` sets.
-        ``bounds`` and ``fixed`` are merged with a Fitter's by parameter name.
+        ``bounds``, ``fixed``, ``tied`` and ``priors`` are merged with a Fitter's by parameter name.
 
     Returns
     -------

@@ -24,7 +24,7 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     y : array_like
         Any shape that the model returns. Masked points are left out.
     p0 : sequence or dict, optional
-        The start. What is missing is searched for.
+        The start. What is missing is searched for. A dict also names the parameters of ``f(x, *p)`` or ``f(x, **p)``.
     sigma : float or array_like, optional
         Standard errors of y: one value, one for each point, or a covariance matrix.
     absolute_sigma : bool, default True
@@ -35,6 +35,10 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
         As in SciPy, or such as ``{"b": (0, None)}``. Equal bounds fix a parameter.
     fixed : dict, optional
         Such as ``{"c": 0.0}``.
+    tied : dict, optional
+        Parameters that are functions of others, which those take by name: ``{"b": lambda a: a / 2}``.
+    priors : dict, optional
+        Earlier measurements of parameters, as ``{"b": (mean, sigma)}``. Such a sigma is always the true error.
     loss : {"squared", "huber", "tukey", "cauchy", "arctan", "soft_l1", "absolute", "poisson"}
     scale, tuning : float, optional
         A robust loss bends at ``tuning * scale``. The scale is estimated unless given.

@@ -19,8 +19,9 @@ from ..inference.estimate import Estimate
 from ..kernels.entries import address, entry
 from ..problem.definition import Problem, start_at_zero
 from ..problem.options import Options, read_options
-from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..problem.pipeline import adapt, takes_table
+from ..problem.parameters import Parameters, parameter_names
+from ..problem.pipeline import adapt, read_start, takes_table
+from ..problem.wrapping import named_by_start
 from ..records.layouts import LOWER, START
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
@@ -33,6 +34,7 @@ from .calls import deliver, read_call
 
 ABSENT = (0, -1, 0)
 _compiling = threading.RLock()  # so that no plan is replaced, whose address compiled code may hold
+BY_PARAMETER = ("bounds", "fixed", "penalize", "tied", "priors")  # options that the caller may go on to change
 
 
 class Fitter:
@@ -56,8 +58,10 @@ class Fitter:
     """
 
     def __init__(self, model: Callable[..., Any], p0: Any = None, **options: Any) -> None:
-        owned = copy.deepcopy({name: options[name] for name in ("bounds", "fixed", "penalize") if name in options})
-        self._prepare(model, copy.deepcopy(p0), options | owned, None)
+        owned = copy.deepcopy({name: options[name] for name in BY_PARAMETER if name in options})
+        if owned.get("tied"):
+            owned["tied"] = _as_they_are_now(owned["tied"])
+        self._prepare(named_by_start(model, p0), copy.deepcopy(p0), options | owned, None)
 
     def _prepare(self, model: Any, p0: Any, options: dict[str, Any], traced: Trace | None) -> None:
         self.model, self.p0, self.options = model, p0, options
@@ -69,12 +73,12 @@ class Fitter:
         self._first_data: tuple[Any, ...] | None = ()  # what a model that needs its x is compiled on; None if too late
         self._names: tuple[str, ...] = ()
         if takes_table(model) and (p0 is None or isinstance(p0, Mapping)):
-            self._read_options(model, ("",), penalize=None)
+            self._read_options(model, ("",), penalize=None, priors=None)
             self._reason = "models.linear needs a p0 to tell it the number of columns"
             return
         if takes_table(model):
             model = adapt(model, np.empty((1, len(p0) - model.has_intercept)))[0]
-        parameters = self._read_parameters(model, p0)
+        model, parameters = read_start(model, p0, dict(options), None)
         self._model, self._names, self._bounds = model, parameters.names, parameters.bounds()
         self._options, self._free = self._read_options(model, parameters.names), parameters.free
         starts = enumerate(zip(parameters.names, parameters.rows[0], strict=True))
@@ -87,9 +91,6 @@ class Fitter:
             self._solve, self._reason = entry("solve_in_place"), ""
             self._open_route(self._prepared.traced, parameters)
 
-    def _read_parameters(self, model: Any, p0: Any) -> Parameters:
-        return read_parameters(model, p0, self.options.get("bounds"), self.options.get("fixed"))
-
     def _read_options(self, model: Any, names: tuple[str, ...], **changes: Any) -> Options:
         options = {name: value for name, value in self.options.items() if name not in ("bounds", "fixed")}
         choices = read_options(options | changes, model, names)
@@ -98,7 +99,7 @@ class Fitter:
         return choices
 
     def _open_route(self, traced: Trace, parameters: Parameters) -> None:
-        if traced.portable and not traced.stacked:
+        if traced.portable and not (traced.stacked or self._options.ties or self._options.settings.priors):
             route = self._route = Route(traced.recipe, len(traced.constants), self._options, parameters.free)
             self._rest = (*self._bounds[LOWER:].ravel().tolist(), *traced.constants)
             self._missing = parameters.missing * route.needs_start
@@ -175,7 +176,8 @@ class Fitter:
     def _read(self, x: Any, y: Any, p0: Any, options: dict[str, Any]) -> Problem:
         if isinstance(p0, Mapping) and self._names:
             p0 = dict(zip(self._names_for(x), map(self._given.get, self._names), strict=True)) | dict(p0)
-        return read_call(self.model, x, y, self.p0 if p0 is None else p0, options, self._prepared)
+        prepared = self._prepared if options.get("tied") is self.options.get("tied") else None  # they are in its graph
+        return read_call(self.model, x, y, self.p0 if p0 is None else p0, options, prepared)
 
     def _names_for(self, x: Any) -> tuple[str, ...]:
         """The names, which under `models.linear` are those of a DataFrame's columns."""
@@ -232,8 +234,18 @@ class Fitter:
             model, x = adapt(self.model, x)
         except ValueError:
             return INVALID_ARRAYS
-        parameters = self._read_parameters(model, None)
+        model, parameters = read_start(model, None, dict(self.options), None)
         return solve_in_python(model, parameters.bounds()[1:], self._read_options(model, parameters.names), x, *arrays)
+
+
+def _as_they_are_now(ties: Any) -> Any:
+    """Copies of the functions, with the values that they capture. They are called after each fit."""
+    import cloudpickle
+
+    try:
+        return pickle.loads(cloudpickle.dumps(ties))
+    except (TypeError, pickle.PicklingError):
+        return ties
 
 
 def _holds_more(values: np.ndarray) -> bool:

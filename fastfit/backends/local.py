@@ -102,7 +102,7 @@ class CompiledSource(Pointwise):
         return outcomes
 
     def _suits_lockstep(self, settings: Settings, linear: bool) -> bool:
-        plain = not (settings.robust or settings.method or settings.ridge or settings.lasso)
+        plain = not (settings.robust or settings.method or settings.ridge or settings.lasso or settings.priors)
         small = self.count <= MOST_UNROLLED and self.points <= 128 and self.variant == "full"
         return plain and small and not (linear and settings.loss == SQUARED)
 

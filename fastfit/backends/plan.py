@@ -20,7 +20,9 @@ from ..problem.measurements import Data, rows_of
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
 from ..problem.pipeline import takes_table
-from ..records.layouts import START, Plan
+from ..problem.ties import tied_values
+from ..records.layouts import START, Job, Plan
+from ..records.settings import Settings
 from ..records.solution import FLOAT
 from ..records.structures import Matrix
 from .binding import bind, compare, source_of, with_covariance
@@ -86,6 +88,13 @@ def _trace_and_try(model: Callable[..., Any], start: np.ndarray) -> Trace:
     return traced
 
 
+def _job_for_ties(options: Options, start: np.ndarray) -> Job:
+    """With a point for each. A tie that the model's graph has no use for may still be untraceable."""
+    places = np.array(options.tied, float)
+    traced = trace_model(tied_values(options.ties), places, len(start), None, start=start)
+    return source_of(traced, places.shape, [np.zeros(len(places)), None, None]).job(Settings())
+
+
 class Prepared:
     """A compiled model with its options. Creating one raises `Untraceable` if the model needs data to be traced."""
 
@@ -118,6 +127,9 @@ class Prepared:
             transposed=takes_table(self.model),
         )
         self.address = addressof(self.record)
+        if options.ties:
+            self._tie_job = _job_for_ties(options, self.bounds[START])
+            self.record.ties = addressof(self._tie_job)  # type: ignore[assignment]
 
     def on(self, rows: Any) -> Trace:
         """The graph, with the values that it captured, on these predictors."""

@@ -62,11 +62,14 @@ class HeldSettings:
     """`SettingsRecord` in memory, with what they point to. Keep it for as long as a kernel may read them."""
 
     def __init__(self, settings: Settings) -> None:
-        self._penalized = np.array(settings.penalized, float)
-        self.record = SettingsRecord(**settings._replace(penalized=0)._asdict())  # type: ignore[arg-type]
+        self._penalized, self._priors = np.array(settings.penalized, float), np.array(settings.priors, float)
+        self.record = SettingsRecord(**settings._asdict() | {"penalized": 0, "priors": 0})
         self.address = ctypes.addressof(self.record)
         if settings.penalized:
             self.record.penalized = address(self._penalized)
+        if settings.priors:
+            self.record.priors = address(self._priors)  # type: ignore[assignment]
+            self.record.prior_hook = entry_address("heed_priors")
         if settings.loss != SQUARED:
             self.record.advance_hook = entry_address("advance_robustly")
             self.record.reweigh_hook = entry_address("reweigh")

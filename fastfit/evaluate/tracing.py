@@ -33,7 +33,9 @@ def identity(function: Any) -> Any:
     function = getattr(function, "pyfunc" if type(function) is np.vectorize else "func", function)
     if type(function) is FunctionType:
         return function.__code__
-    return (type(function), function.__code__) if is_jitted(function) else getattr(function, "__code__", type(function))
+    if is_jitted(function):
+        return type(function), function.__code__
+    return getattr(function, "__code__", None) or getattr(function, "fastfit_identity", type(function))
 
 
 def remember(known: set[Any], who: Any) -> None:

@@ -272,6 +272,8 @@ class Copies:
             return partial(self.of(value.func), *map(self.of, value.args), **keywords)
         if kind.__name__ == "_Function" and getattr(value, "__module__", "").startswith("scipy.fft"):
             return _in_scipy(value, "fft")
+        if hasattr(kind, "fastfit_identity"):  # a model that this library has made of the user's functions
+            return self.of(value.__wrapped__)
         if kind is np.vectorize:
             return partial(vectorized, value, self.of(value.pyfunc))
         if kind is CACHED or is_jitted(value):

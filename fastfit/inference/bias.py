@@ -11,8 +11,8 @@ from ..backends.local import CompiledSource
 from ..evaluate.source import FITTED, Source
 from ..problem.objectives.errors_in_x import ErrorsInX
 from ..records.errors import FitWarning
-from ..records.layouts import LOWER, MASK, OBSERVED, SIGMA, START
-from ..records.settings import Settings
+from ..records.layouts import MASK, OBSERVED, SIGMA, START
+from ..records.settings import Prior, Settings
 from ..records.solution import started_at
 from ..solve.fits import Whole
 from .estimate import Estimate
@@ -69,6 +69,10 @@ def _of_errors_in_x(estimate: Estimate) -> Bias | None:
     problem = estimate.problem
     settings = refit_options(estimate, TOLERANCE, False)._replace(ridge=0.0, lasso=0.0, max_iterations=MOST_STEPS)
     source = _doubled(problem.source, copies_of(problem.source.points, 1))
+    if settings.priors:  # they measure the simulated truth, and once for each copy of the points
+        priors = tuple(map(Prior, estimate.params.tolist(), [prior.weight for prior in settings.priors]))
+        copies = source.points / problem.source.points
+        settings = settings._replace(priors=priors, prior_variance=estimate.scale**2 * copies)
     world = NoisyX(source, settings, started_at(estimate.params, problem.bounds), estimate.scale)
     if world.is_straight():
         return None
@@ -107,12 +111,24 @@ def _if_it_matters(estimate: Estimate, bias: Bias) -> Bias | None:
     return Bias(*(np.where(known, part.T, 0.0).T for part in bias))
 
 
+def _through_ties(estimate: Estimate, bias: Bias) -> Bias:
+    """A tied parameter follows the others, to first order."""
+    problem, errors = estimate.problem, estimate.stderr
+    if not (tied := problem.options.tied):
+        return bias
+    known = problem.free & (errors > 0) & (errors < np.inf)
+    response = np.eye(len(errors))
+    shares = estimate.corr[tied][:, known] @ np.linalg.pinv(estimate.corr[np.ix_(known, known)], hermitian=True)
+    response[tied], response[np.ix_(tied, known)] = 0.0, np.nan_to_num(errors[tied, None] * shares / errors[known])
+    return Bias(*(response @ part for part in bias))
+
+
 def _find_bias(estimate: Estimate) -> Bias | None:
     whole, may_be_biased = estimate.fit.whole, estimate.fit.whole or estimate.objective.biased
     if not (may_be_biased and estimate.problem.data and estimate.success and 0 < estimate.scale < math.inf):
         return None
     bias = _of_global_row(estimate, whole) if whole else _of_errors_in_x(estimate)
-    return bias and _if_it_matters(estimate, bias)
+    return bias and _if_it_matters(estimate, _through_ties(estimate, bias))
 
 
 def bias_of(estimate: Estimate, measure: bool = True) -> Bias | None:
@@ -132,5 +148,5 @@ def allow_for_bias(estimate: Estimate, limits: np.ndarray, level: float, method:
     moved = (estimate.params - bias.size)[:, None] + reach * [-1, 1]
     if method == "covariance":
         return moved
-    bounds = estimate.problem.bounds[LOWER:].T
+    bounds = estimate.problem.limits.T
     return np.where(limits == bounds, limits, np.clip(moved, bounds[:, :1], bounds[:, 1:]))

@@ -17,8 +17,10 @@ import numpy as np
 from ..evaluate.source import progress_bar
 from ..problem.definition import Problem
 from ..problem.options import whole
+from ..problem.ties import fill_in_ties
 from ..records.errors import FitWarning
 from ..records.layouts import OBSERVED
+from ..records.settings import Prior, Settings
 from ..records.solution import started_at
 from ..records.status import CONVERGED
 from ..solve.linear import constrained_fit
@@ -79,7 +81,19 @@ class Experiment:
         row_bounds = np.broadcast_to(started_at(estimate.params, problem.bounds), (rows, *problem.bounds.shape))
         noise: Any = partial(self.random.normal, 0.0, estimate.scale, observed.shape)
         source = estimate.objective.with_noise_in_x(self.source, noise)
-        return source.solve_each(settings, row_bounds, problem.linear, batch=samples, observed=observed)
+        if not settings.priors:
+            return source.solve_each(settings, row_bounds, problem.linear, batch=samples, observed=observed)
+        each = (source.of_rows(row) if source.pointwise else source for row in range(rows))
+        sources = (one.with_data(y) for one, y in zip(each, observed, strict=True))
+        return np.concatenate(
+            [one.solve_rows(self._measured_again(settings), row_bounds[:1], problem.linear) for one in sources]
+        )
+
+    def _measured_again(self, settings: Settings) -> Settings:
+        """A prior is a measurement too, which a repeat of the experiment would make anew."""
+        weights = np.array(settings.priors)[:, 1]
+        means = self.estimate.params + self.random.standard_normal(len(weights)) / np.where(weights, weights, np.inf)
+        return settings._replace(priors=tuple(map(Prior, means.tolist(), weights.tolist())))
 
 
 def _replicates(estimate: Estimate, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -90,6 +104,7 @@ def _replicates(estimate: Estimate, samples: int, seed: int) -> Iterator[tuple[n
     with progress_bar(estimate.problem.options.progress if size < samples else False, total=samples) as show:
         for first in range(0, samples, size):
             rows = experiment.refit(min(size, samples - first), samples, twin)
+            fill_in_ties(estimate.problem.options.ties, rows)
             good = rows["status"] == CONVERGED
             params, inverse = rows["params"], rows["inverse"]
             if estimate.stable and not twin:
@@ -108,7 +123,7 @@ def _quantiles(values: np.ndarray, tail: float) -> np.ndarray:
 
 
 def _studentised(estimate: Estimate, params: np.ndarray, errors: np.ndarray, tail: float) -> np.ndarray:
-    _, lower, upper = estimate.problem.bounds
+    lower, upper = estimate.problem.limits
     best, stderr = estimate.params, estimate.stderr
     low, high = _quantiles(np.nan_to_num((params - best) / errors), tail).T
     # A bound cuts one tail of the pivot short, which would shorten the interval on the far side.

@@ -73,7 +73,7 @@ def contour(estimate: Estimate, pair: list[int], level: float, points: int) -> n
     level, (first, second) = read_level(level), (estimate.names[index] for index in pair)
     angles = np.linspace(0, 2 * math.pi, whole(points, "points", 4), endpoint=False)
     require_likelihood(estimate)
-    if first == second or first in estimate.fixed or second in estimate.fixed:
+    if first == second or not estimate.problem.free[pair].all():
         raise ValueError(f"a contour needs two different free parameters, not {first} and {second}")
     edge = (_ellipse if is_quadratic(estimate) else _trace)(estimate, pair, joint_multiplier(estimate, level), angles)
     if bias := bias_of(estimate):

@@ -13,6 +13,7 @@ from ..problem.definition import frozen
 from ..problem.measurements import Data
 from ..problem.objectives.catalogue import measure_for
 from ..problem.objectives.squares import CHI2, SQUARES, Measure
+from ..problem.ties import fill_in_ties
 from ..records.layouts import UNDETERMINED
 from ..records.solution import Solution
 from ..records.status import CONVERGED
@@ -49,6 +50,7 @@ def _fit_folds(estimate: Estimate, refits: Refits) -> tuple[np.ndarray, Any]:
     with progress_bar(bool(problem.options.progress), total=folds.number, unit=" folds") as show:
         # A strength that was chosen on all the points has seen the test points, so each fold chooses again.
         for outcomes in () if problem.options.validated else refits.solve(settings, estimate.params):
+            fill_in_ties(problem.options.ties, outcomes)
             part = slice(done, done := done + len(outcomes))
             params[part], flags[part] = outcomes["params"], outcomes["flag"]
             lost = outcomes["flags"] & ~estimate.solution.outcome.flags & UNDETERMINED != 0

@@ -11,10 +11,12 @@ import numpy as np
 
 from ..backends.fidelity import needs_function
 from ..evaluate.source import Source
+from ..models.composition import Model, model_within
 from ..problem.definition import Problem, frozen
 from ..problem.gaps import around_new_gaps
 from ..problem.objectives.squares import Squares
 from ..problem.units import NO_UNITS, Units
+from ..problem.wrapping import title_of
 from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
 from ..records.solution import scaled
 from ..records.status import Status
@@ -26,7 +28,7 @@ from .repeats import Bias
 from .witness import Witness
 
 # What needs the data, but is small enough to travel without them.
-KEPT = ("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers")
+KEPT = ("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers", "parts")
 
 
 class Estimate:
@@ -123,14 +125,19 @@ class Estimate:
 
     @property
     def chi2(self) -> float:
-        """Σ((y - f)/sigma)²; Pearson's for counts."""
+        """Σ((y - f)/sigma)², with a term for each prior; Pearson's for counts."""
         return self.solution.outcome.chi2
 
     @property
     def dof(self) -> float:
-        """Points less free parameters: a whole number, except for the effective count of a ridge."""
+        """Points and priors less free parameters: a whole number, except for the effective count of a ridge."""
         dof = self.solution.outcome.dof
         return dof if self.problem.settings.ridge else int(dof)
+
+    @property
+    def n_free(self) -> float:
+        """The number of parameters that were fitted, or the effective count of a penalty."""
+        return self.n_points + len(self.priors) - self.dof
 
     @property
     def pooled_dof(self) -> float:
@@ -158,7 +165,7 @@ class Estimate:
     @cached_property
     def rss(self) -> float:
         """Σ(y - f)², in the units of y."""
-        return self.chi2 if self.unweighted else self.points.totals.squares
+        return self.solution.outcome.squares if self.unweighted else self.points.totals.squares
 
     @property
     def mse(self) -> float:
@@ -190,15 +197,23 @@ class Estimate:
     def deviance(self) -> float:
         """-2 ln L at the fit, with all its constants."""
         rest = self.objective.deviance(self.solution.outcome, self.absolute_sigma) if self.n_points else math.nan
+        rest += self._deviance_of_priors() if self.priors else 0.0
         return rest if self.unweighted or math.isnan(rest) else rest + self.points.totals.normalisation
+
+    def _deviance_of_priors(self) -> float:
+        """Their squares are in the cost already if the errors are absolute."""
+        rows = [
+            ((self.params[self.names.index(name)] - mean) / sigma, sigma) for name, (mean, sigma) in self.priors.items()
+        ]
+        return sum(math.log(2 * math.pi * sigma**2) + (not self.absolute_sigma) * pull**2 for pull, sigma in rows)
 
     @cached_property
     def aic(self) -> float:
-        return self.deviance + 2 * (self.n_points - self.dof)
+        return self.deviance + 2 * self.n_free
 
     @cached_property
     def bic(self) -> float:
-        return self.deviance + math.log(self.n_points or 1) * (self.n_points - self.dof)
+        return self.deviance + math.log(self.n_points or 1) * self.n_free
 
     # Per point
 
@@ -234,7 +249,7 @@ class Estimate:
     @property
     def scale(self) -> float:
         """The noise of a point in units of ``sigma`` (of y, without one), as given or estimated for a robust loss."""
-        if self.fit.shared:  # from all the rows
+        if self.fit.shared or (self.priors and not self.objective.robust):  # χ² and dof are not the data's alone
             return math.sqrt(self.variance) if self.variance < math.inf else math.nan
         if not self.objective.robust:
             return 1.0 if self.absolute_sigma else math.sqrt(self.reduced_chi2)
@@ -288,8 +303,7 @@ class Estimate:
 
     @cached_property
     def model_name(self) -> str:
-        model = self.problem.model
-        return str(getattr(getattr(model, "func", model), "__name__", type(model).__name__))
+        return title_of(self.problem.model)
 
     @property
     def ridge(self) -> float:
@@ -321,13 +335,28 @@ class Estimate:
 
     @property
     def fixed(self) -> tuple[str, ...]:
-        return self.fit.named(~self.problem.free)
+        return tuple(name for name in self.fit.named(~self.problem.free) if name not in self.tied)
+
+    @property
+    def tied(self) -> tuple[str, ...]:
+        return tuple(self.names[index] for index in self.problem.options.tied)
+
+    @property
+    def priors(self) -> dict[str, tuple[float, float]]:
+        """The mean and the sigma of each."""
+        pairs = zip(self.names, self.problem.settings.priors, strict=False)
+        return {name: (mean, 1 / weight) for name, (mean, weight) in pairs if weight}
 
     # Curves
 
     @cached_property
     def curve(self) -> Curve:
         return Curve(self.problem.model, self.problem.traced, self.problem.options.jac, self.witness)
+
+    @cached_property
+    def parts(self) -> Model | None:
+        """The model, if it was built of parts."""
+        return model_within(self.problem.model)
 
     @cached_property
     def to_powers(self) -> Any:

@@ -13,9 +13,11 @@ import numpy as np
 from ..problem.definition import Problem
 from ..problem.objectives.squares import Slope
 from ..problem.options import positive
+from ..problem.ties import ties_hold
 from ..records.layouts import LEVENBERG_MARQUARDT
 from ..records.settings import Settings
 from ..solve.linear import as_series, is_constrained
+from .curve import MODEL_CHANGED
 from .estimate import Estimate
 
 
@@ -34,6 +36,8 @@ def require_refittable(estimate: Estimate) -> None:
     require_minimum(estimate)
     if estimate.fit.shared:
         raise ValueError("one row of a global fit cannot be refitted alone; use interval(method='covariance')")
+    if not ties_hold(estimate.problem.options.ties, estimate.params):
+        raise ValueError(MODEL_CHANGED)
 
 
 def refit_options(estimate: Estimate, tolerance: float, with_errors: bool) -> Settings:
@@ -80,7 +84,10 @@ def slope_of(estimate: Estimate) -> Slope | None:
 
     def tables() -> Iterator[np.ndarray]:
         estimate.points.check()
-        return problem.source.tables(problem.settings, estimate.params, True)
+        yield from problem.source.tables(problem.settings, estimate.params, True)
+        if problem.settings.priors:  # as points whose variance is 1
+            means, weights = np.array(problem.settings.priors).T
+            yield np.vstack([np.diag(weights), weights * (means - estimate.params), np.ones((2, len(means)))])
 
     at_hand = problem.data is not None and not estimate.fit.shared
     return estimate.objective.slope(estimate.solution, estimate.cov, tables if at_hand else None)

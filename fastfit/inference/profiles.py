@@ -5,13 +5,20 @@ Every search that is under way takes its next step in one compiled call.
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
+from functools import partial
 
 import numpy as np
 
+from ..backends.binding import bind
+from ..backends.joint_source import JointSource, Share
+from ..problem.measurements import Data
+from ..problem.ties import gap_of_tie, tied_values
 from ..records.errors import FitWarning
 from ..records.layouts import LOWER, START, UPPER
+from ..records.settings import Settings
 from ..records.status import CONVERGED
 from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, Search, find_crossing
 from ..solve.linear import constrained_fit
@@ -19,6 +26,7 @@ from .estimate import Estimate
 from .levels import constrained_twin, multiplier, refit_options, require_refittable, slope_of
 
 ANOTHER_MINIMUM = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
+TIGHT = 0.01  # of a tied parameter's error: the slack of its tie. The square of that is the relative error of a limit
 INWARD = (1, 4, 16)  # standard errors
 ENDINGS = {
     BOUND: "is its bound, which the profile meets first",
@@ -42,7 +50,9 @@ def is_quadratic(estimate: Estimate) -> bool:
     if not estimate.absolute_sigma and (estimate.is_exact or estimate.dof <= 0):
         return True
     problem = estimate.problem
-    return problem.is_direct and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
+    return (
+        problem.is_direct and not problem.options.ties and not np.isfinite(problem.bounds[LOWER:, problem.free]).any()
+    )
 
 
 def _limit(value: float, step: float, lower: float, upper: float) -> Search:
@@ -63,10 +73,30 @@ class Surface:
         # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
         strictness = math.sqrt(max(outcome.cost / max(outcome.dof, 1) / self.unit, 1))
         self.settings = refit_options(estimate, 1e-4 / strictness, False)
+        if self.settings.priors:  # at the weight that they had in the fit, or the costs would not compare
+            self.settings = self.settings._replace(prior_variance=estimate.variance)
         self.slope = slope_of(estimate)
         twin = constrained_twin(estimate)
         self.source = constrained_fit(twin) if twin else self.problem.source
         self.lowest, self.lowest_params = -ANOTHER_MINIMUM / multiplier**2, None
+
+    def along_tie(self, index: int) -> Surface:
+        """The same surface, on which a tied parameter can be held: a tight measurement makes its tie follow."""
+        other, estimate, problem = copy.copy(self), self.estimate, self.problem
+        bounds = problem.bounds.copy()
+        bounds[LOWER:, index] = -math.inf, math.inf
+        inverse = estimate.solution.inverse[index, index]
+        error = math.sqrt(inverse) if inverse < math.inf else abs(estimate.params[index]) or 1.0
+        gap = Data(np.array([float(index)]), np.zeros(1), (1,), True)
+        gap.sigma = np.array([TIGHT * error])
+        tie = bind(partial(gap_of_tie, tied_values(problem.options.ties), index), gap, estimate.params).source
+        places = np.arange(bounds.shape[1])
+        shares = [
+            Share(self.source, self.settings, places, estimate.params),
+            Share(tie, Settings(), places, estimate.params),
+        ]
+        other.source, other.problem = JointSource(shares, len(places)), problem._replace(bounds=bounds, linear=False)
+        return other
 
     def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """The parameters and the height from each start: infinity outside the model's domain, NaN on failure."""
@@ -175,13 +205,21 @@ class Surface:
             warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
 
 
+def _write_limits(surface: Surface, indices: list[int], limits: np.ndarray) -> list[str]:
+    """Returns a remark on each limit that is no crossing."""
+    values, endings, _ = surface.limits(indices)
+    limits[indices] = np.array(values).reshape(2, -1).T
+    names = [f"the {side} limit of {surface.estimate.names[index]}" for side in ("lower", "upper") for index in indices]
+    return [f"{name} {ENDINGS[end]}" for name, end in zip(names, endings, strict=True) if end != CROSSED]
+
+
 def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
     limits = estimate.params[:, None].repeat(2, 1)
     indices = estimate.problem.free.nonzero()[0].tolist()
     if indices:
         surface = Surface(estimate, multiplier(estimate, level))
-        values, endings, _ = surface.limits(indices)
-        limits[indices] = np.array(values).reshape(2, -1).T
-        names = [f"the {side} limit of {estimate.names[index]}" for side in ("lower", "upper") for index in indices]
-        surface.report([f"{name} {ENDINGS[end]}" for name, end in zip(names, endings, strict=True) if end != CROSSED])
+        remarks = _write_limits(surface, indices, limits)
+        for index in (index for index in estimate.problem.options.tied if estimate.stderr[index] > 0):
+            remarks += _write_limits(surface.along_tie(index), [index], limits)
+        surface.report(remarks)
     return limits

@@ -40,6 +40,7 @@ def covariance_root(estimate: Estimate) -> np.ndarray:
     known = np.flatnonzero((errors > 0) & (errors < np.inf))
     root = np.zeros((len(errors), len(known)))
     plain = not (estimate.ridge or estimate.undetermined or estimate.objective.sets_errors)
+    plain &= not (estimate.priors or estimate.tied)
     if estimate.solution.outcome.inflation > CANCELS and plain and problem.data is not None:
         # The Jacobian's own triangle has half the condition number, in digits.
         estimate.points.check()
@@ -145,7 +146,7 @@ def derived(estimate: Estimate, func: Callable[..., Any]) -> tuple[Any, Any]:
 
     value, uncertain = evaluate(params), errors > 0
     step = np.clip(1e-8 * np.max(abs(params[uncertain]) / errors[uncertain], initial=0), 1e-4, 0.1)  # in σ
-    _, lower, upper = estimate.problem.bounds
+    lower, upper = estimate.problem.limits
     room = np.where(upper - params >= params - lower, upper - params, lower - params)  # on the wider side
 
     def inwards(index: Any, distance: float) -> tuple[np.ndarray, float]:

@@ -92,7 +92,7 @@ class SharedBias:
         settings = problem.options.settings._replace(max_iterations=Settings().max_iterations)
         problem = problem.replace(options=problem.options._replace(settings=settings, progress=False))
         row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
-        row_bounds[:, START] = outcomes["params"]
+        np.copyto(row_bounds[:, START], outcomes["params"], where=row_bounds[:, LOWER] < row_bounds[:, UPPER])
         scale = 1.0 if problem.absolute_sigma else math.sqrt(outcomes["variance"][used[0]])
         most = MOST_POINTS if problem.together else min(MOST_SLOW_ROWS * points, MOST_POINTS)
         rows = used[copies_of(len(used), points, most)]
@@ -100,7 +100,7 @@ class SharedBias:
 
 
 def with_bias(fit: BatchFit) -> BatchFit:
-    """A global fit whose rows can ask for its bias. Linear least squares has none."""
-    if fit.whole is None or fit.problem.is_direct:
+    """A global fit whose rows can ask for its bias. Linear least squares has none, and priors pull on purpose."""
+    if fit.whole is None or fit.problem.is_direct or fit.problem.options.settings.priors:
         return fit
     return fit._replace(whole=fit.whole._replace(measure_bias=SharedBias(fit)))

@@ -25,19 +25,24 @@ from .formulas import (
     power_law,
     sine,
 )
+from .peaks import gaussian_peak, lorentzian_peak, pseudo_voigt_peak, voigt_peak
 
 __all__ = [
     "decay",
     "exponential",
     "gaussian",
     "gaussian_2d",
+    "gaussian_peak",
     "hill",
     "line",
     "linear",
     "logistic",
     "lorentzian",
+    "lorentzian_peak",
     "michaelis_menten",
     "polynomial",
     "power_law",
+    "pseudo_voigt_peak",
     "sine",
+    "voigt_peak",
 ]

@@ -15,61 +15,61 @@ from ..problem.quantities import Measured, unwrap
 from ..records.capacity import MAX_PARAMETERS
 
 
-def _array(x: Any) -> Any:
+def as_floats(x: Any) -> Any:
     """Lists and integers as floats. Other arrays, and the tracer's stand-ins for them, pass through."""
     return x if isinstance(x, np.ndarray) and x.dtype.kind == "f" else np.asanyarray(x, float)
 
 
 def exponential(x: Any, a: float, b: float) -> Any:
     """``a*exp(b*x)``"""
-    return a * np.exp(b * _array(x))
+    return a * np.exp(b * as_floats(x))
 
 
 def decay(x: Any, a: float, b: float, c: float) -> Any:
     """``a*exp(-b*x) + c``"""
-    return a * np.exp(-b * _array(x)) + c
+    return a * np.exp(-b * as_floats(x)) + c
 
 
 def power_law(x: Any, a: float, b: float) -> Any:
     """``a*x**b``"""
-    return a * _array(x) ** b
+    return a * as_floats(x) ** b
 
 
 def logistic(x: Any, L: float, k: float, x0: float) -> Any:
     """``L/(1 + exp(-k*(x - x0)))``"""
-    return L / (1 + np.exp(-k * (_array(x) - x0)))
+    return L / (1 + np.exp(-k * (as_floats(x) - x0)))
 
 
 def gaussian(x: Any, amplitude: float, center: float, width: float, offset: float) -> Any:
     """A peak of height ``amplitude`` and standard deviation ``width``, on a constant ``offset``."""
-    return amplitude * np.exp(-0.5 * ((_array(x) - center) / abs(width)) ** 2) + offset
+    return amplitude * np.exp(-0.5 * ((as_floats(x) - center) / abs(width)) ** 2) + offset
 
 
 def lorentzian(x: Any, amplitude: float, center: float, width: float, offset: float) -> Any:
     """A peak of height ``amplitude`` and half width at half maximum ``width``, on a constant ``offset``."""
-    return amplitude / (1 + ((_array(x) - center) / abs(width)) ** 2) + offset
+    return amplitude / (1 + ((as_floats(x) - center) / abs(width)) ** 2) + offset
 
 
 def sine(x: Any, amplitude: float, frequency: float, phase: float, offset: float) -> Any:
     """``amplitude*sin(2*pi*frequency*x + phase) + offset``"""
-    return amplitude * np.sin(2 * np.pi * frequency * _array(x) + phase) + offset
+    return amplitude * np.sin(2 * np.pi * frequency * as_floats(x) + phase) + offset
 
 
 def michaelis_menten(x: Any, vmax: float, km: float) -> Any:
     """``vmax*x/(km + x)``"""
-    x = _array(x)
+    x = as_floats(x)
     return vmax * x / (km + x)
 
 
 def hill(x: Any, bottom: float, top: float, ec50: float, n: float) -> Any:
     """``bottom + (top - bottom)/(1 + (ec50/x)**n)``, with its limit at a dose of 0."""
     with np.errstate(divide="ignore"):
-        return bottom + (top - bottom) / (1 + (ec50 / _array(x)) ** n)
+        return bottom + (top - bottom) / (1 + (ec50 / as_floats(x)) ** n)
 
 
 def gaussian_2d(xy: Any, amplitude: float, x0: float, y0: float, width_x: float, width_y: float, offset: float) -> Any:
     """A peak over ``xy = (x, y)``, with a standard deviation along each axis."""
-    x, y = map(_array, xy)
+    x, y = map(as_floats, xy)
     return amplitude * np.exp(-0.5 * (((x - x0) / abs(width_x)) ** 2 + ((y - y0) / abs(width_y)) ** 2)) + offset
 
 
@@ -94,7 +94,7 @@ class Polynomial(_Family):
     def __call__(self, x: Any, *coefficients: Any, **named: Any) -> Any:
         if named or len(coefficients) != self.fastfit_signature.required:
             coefficients = self.__signature__.bind(x, *coefficients, **named).args[1:]
-        x = _array(x)
+        x = as_floats(x)
         value = coefficients[-1] if len(coefficients) > 1 else coefficients[0] + 0 * x
         for coefficient in coefficients[-2::-1]:
             value = value * x + coefficient
@@ -165,7 +165,7 @@ class Linear:
 
     def __call__(self, table: Any, *coefficients: Any) -> Any:
         model, columns = self.fastfit_adapt(table)
-        return model([_array(unwrap(column, "X")[0]) for column in columns], *coefficients)
+        return model([as_floats(unwrap(column, "X")[0]) for column in columns], *coefficients)
 
     def fastfit_adapt(self, table: Any) -> tuple[Any, Any]:
         if np.shape(table)[1:] > (MAX_PARAMETERS,):

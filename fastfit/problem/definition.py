@@ -62,6 +62,13 @@ class Problem(NamedTuple):
         return np.asarray(self.bounds[LOWER] < self.bounds[UPPER])
 
     @property
+    def limits(self) -> np.ndarray:
+        """The lower and the upper bounds of the values that are reported. A tied parameter has none."""
+        limits = self.bounds[LOWER:].copy()
+        limits[:, self.options.tied] = [[-np.inf], [np.inf]]
+        return limits
+
+    @property
     def is_direct(self) -> bool:
         """Whether its cost is a parabola, which one step solves."""
         return self.linear and self.objective.quadratic
@@ -115,6 +122,8 @@ def problem_of(
         missing = ()
     if options.threads or options.progress or source.points > LONG_WAIT:
         source.threads, source.progress = options.threads, options.progress
+    if options.settings.priors:
+        options = options.for_errors(data.sigma is not None or data.covariance is not None)
     objective = objective_of(options.settings, data)
     posed = (model, data, parameters.names, frozen(bounds), missing, options, objective)
     return Problem(*posed, source, traced, reason, linear, data.units, free_values)

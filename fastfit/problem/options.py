@@ -11,6 +11,8 @@ from ..evaluate.source import Source
 from ..records import layouts as records
 from ..records.settings import Settings
 from .objectives.catalogue import LOSSES, objective_of
+from .priors import read_priors
+from .ties import Tie
 
 METHODS = {
     "auto": records.LEVENBERG_MARQUARDT,
@@ -28,6 +30,8 @@ DEFAULTS: dict[str, Any] = {
     "ridge": None,
     "lasso": None,
     "penalize": None,
+    "tied": None,
+    "priors": None,
     "method": "auto",
     "learning_rate": None,
     "jac": None,
@@ -62,6 +66,18 @@ class Options(NamedTuple):
     seed: int = 0
     limited: bool = False  # whether the caller set max_iter
     rescue: bool = True
+    ties: tuple[Tie, ...] = ()
+
+    @property
+    def tied(self) -> list[int]:
+        """The places of the tied parameters."""
+        return sorted(tie.place for tie in self.ties)
+
+    def for_errors(self, sigma_given: bool) -> Options:
+        """Priors are weighed against the variance of a point, which is known if the errors are absolute."""
+        if not (self.settings.priors and self.has_absolute_errors(sigma_given)):
+            return self
+        return self._replace(settings=self.settings._replace(prior_variance=1.0))
 
     def has_absolute_errors(self, sigma_given: bool) -> bool:
         """Whether the covariance is the inverse curvature itself, not scaled by the scatter of the residuals."""
@@ -154,6 +170,14 @@ def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dic
     return fields | {"penalized": tuple(name in chosen for name in names)}
 
 
+def _jacobian(jac: Any, ties: tuple[Tie, ...]) -> Any:
+    if jac is not None and not callable(jac):
+        raise TypeError("jac must be a function jac(x, *params) that returns a (points, parameters) array")
+    if jac is not None and ties:
+        raise ValueError("jac has no derivatives through tied parameters; leave it out")
+    return jac
+
+
 def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -> Options:
     if not keywords:
         return USUAL
@@ -163,8 +187,9 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
     given = DEFAULTS | keywords
     omit = one_of(given["nan_policy"], "nan_policy", ("raise", "omit")) == "omit"
     settings = Settings(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))
-    if given["jac"] is not None and not callable(given["jac"]):
-        raise TypeError("jac must be a function jac(x, *params) that returns a (points, parameters) array")
+    if given["priors"] is not None:
+        settings = settings._replace(priors=read_priors(given["priors"], names))
+    ties = getattr(model, "fastfit_ties", ())
     for name in ("absolute_sigma", "progress", "rescue"):
         if getattr(given[name], "ndim", 0) or given[name] not in (True, False, DEFAULTS[name]):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")
@@ -174,10 +199,11 @@ def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -
         given["method"],
         bool(given["absolute_sigma"]),
         tuple(name for name in ("ridge", "lasso") if isinstance(given[name], str)),
-        given["jac"],
+        _jacobian(given["jac"], ties),
         None if given["threads"] is None else whole(given["threads"], "threads"),
         None if given["progress"] is None else bool(given["progress"]),
         whole(given["seed"], "seed", 0),
         given["max_iter"] is not None,
         bool(given["rescue"]),
+        ties,
     )

@@ -25,12 +25,14 @@ class Signature(NamedTuple):
     names: tuple[str, ...]  # after x
     required: int
     rest: str | None  # the name of *params
+    takes_keywords: bool = False  # whether it has **params
 
 
 @lru_cache(maxsize=256)
 def _of_code(code: Any, defaults: int) -> Signature:
     rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & inspect.CO_VARARGS else None
-    return Signature(code.co_varnames[1 : code.co_argcount], code.co_argcount - 1 - defaults, rest)
+    names, takes_keywords = code.co_varnames[1 : code.co_argcount], bool(code.co_flags & inspect.CO_VARKEYWORDS)
+    return Signature(names, code.co_argcount - 1 - defaults, rest, takes_keywords)
 
 
 def signature_of(model: Any) -> Signature:
@@ -49,15 +51,28 @@ def signature_of(model: Any) -> Signature:
     positional = [item for item in listed if item.kind <= item.POSITIONAL_OR_KEYWORD][1:]
     rest = next((item.name for item in listed if item.kind == item.VAR_POSITIONAL), None)
     required = sum(item.default is item.empty for item in positional)
-    return Signature(tuple(item.name for item in positional), required, rest)
+    takes_keywords = any(item.kind == item.VAR_KEYWORD for item in listed)
+    return Signature(tuple(item.name for item in positional), required, rest, takes_keywords)
+
+
+def names_in_start(model: Any, p0: Any) -> tuple[str, ...]:
+    """Those that a dict ``p0`` gives to the model's ``*params`` or ``**params``."""
+    if p0 is None or not isinstance(p0, Mapping):
+        return ()
+    names, _, rest, takes_keywords = signature_of(model)
+    further = tuple(name for name in p0 if name not in names) if rest or takes_keywords else ()
+    for name in further:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise ValueError(f"the keys of p0 name the parameters, so each must be a word such as 'a1', not {name!r}")
+    return further
 
 
 def parameter_names(model: Any, given: int | None) -> tuple[str, ...]:
     """The names for a start of ``given`` values, or of all the parameters."""
-    names, required, rest = signature_of(model)
+    names, required, rest, _ = signature_of(model)
     if given is None:
         if rest and not names:
-            raise ValueError(f"the model takes *{rest}, so the number of parameters is unknown; give p0 as a sequence")
+            raise ValueError(f"the model takes *{rest}, so the number of parameters is unknown; give p0")
         # A trailing default that is not a number is a setting, as in f(x, a, table=table).
         defaults = getattr(model, "__defaults__", None) or ()
         numeric = [type(value) in PLAIN_NUMBERS for value in defaults[max(len(defaults) - len(names), 0) :]]
@@ -86,7 +101,7 @@ def _in_order(value: Any, names: tuple[str, ...]) -> Any:
     return value[sorted(labels, key=names.index)] if labels and set(labels) == set(names[: len(labels)]) else value
 
 
-def _by_name(entries: Any, names: tuple[str, ...], argument: str) -> list[tuple[int, Any]]:
+def by_name(entries: Any, names: tuple[str, ...], argument: str) -> list[tuple[int, Any]]:
     if not isinstance(entries, Mapping):
         raise TypeError(f"{argument} must be a dict by parameter name, such as {{{names[-1]!r}: 0.0}}")
     for name in entries:
@@ -115,7 +130,7 @@ def _read_bounds(bounds: Any, names: tuple[str, ...]) -> tuple[list[Any], list[A
     if bounds is None:
         return lower, upper
     if isinstance(bounds, Mapping):
-        for index, pair in _by_name(bounds, names, "bounds"):
+        for index, pair in by_name(bounds, names, "bounds"):
             if not hasattr(pair, "__len__") or len(pair) != 2:
                 raise ValueError(f"bounds for {names[index]} must be a pair (lower, upper), with None for no limit")
             lower[index], upper[index] = _number(pair[0], "bounds", -math.inf), _number(pair[1], "bounds", math.inf)
@@ -146,6 +161,11 @@ class Parameters(NamedTuple):
     rows: tuple[list[Any], list[Any], list[Any]]  # start, lower, upper
     missing: tuple[int, ...]  # the parameters whose start is only a placeholder
     free: int  # as bits
+
+    def held_at_zero(self, places: list[int]) -> Parameters:
+        rows: Any = tuple([0.0 if index in places else each for index, each in enumerate(row)] for row in self.rows)
+        missing = tuple(index for index in self.missing if index not in places)
+        return Parameters(self.names, rows, missing, self.free & ~sum(1 << index for index in places))
 
     def placeholders(self) -> list[float]:
         """Values at which the model may be called, when no row has a usable start."""
@@ -182,16 +202,17 @@ def _read_start(model: Any, p0: Any) -> tuple[tuple[str, ...], list[Any]]:
     if type(p0) in (tuple, list, np.ndarray):
         names = parameter_names(model, p0.shape[-1] if type(p0) is np.ndarray else len(p0))
         return names, _per_parameter(p0, names, "p0", None)
-    names = parameter_names(model, None)
+    further = names_in_start(model, p0)
+    names = signature_of(model).names + further if further else parameter_names(model, None)
     start: list[Any] = [None] * len(names)
-    for index, value in _by_name(p0 or {}, names, "p0"):
+    for index, value in by_name(p0 or {}, names, "p0"):
         start[index] = _number(value, "p0", None)
     return names, start
 
 
 def _fix(fixed: Any, names: tuple[str, ...], start: list[Any], lower: list[Any], upper: list[Any]) -> None:
     """Close the bounds of each fixed parameter on its value."""
-    for index, value in _by_name(fixed, names, "fixed"):
+    for index, value in by_name(fixed, names, "fixed"):
         value, low, high = _number(value, "fixed"), lower[index], upper[index]
         if type(value) is float and not (math.isfinite(value) and np.all((low <= value) & (value <= high))):
             raise ValueError(f"fixed sets {names[index]} to {value}, which is not finite or is outside its bounds")

@@ -11,7 +11,10 @@ from .measurements import Data
 from .objectives.catalogue import objective_of
 from .options import Options, read_options
 from .parameters import Parameters, read_parameters
+from .priors import read_priors, started_at_priors
+from .ties import Tied, check_untied, read_ties
 from .units import Units
+from .wrapping import named_by_start
 
 
 def takes_table(model: Any) -> bool:
@@ -24,12 +27,20 @@ def adapt(model: Any, x: Any) -> tuple[Any, Any]:
     return model.fastfit_adapt(x) if takes_table(model) else (model, x)
 
 
-def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | None) -> Parameters:
-    """The parameters, from p0 and the keywords that belong to them, which are used up."""
+def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | None) -> tuple[Any, Parameters]:
+    """The model with its names and ties, and its parameters. ``bounds`` and ``fixed`` are used up."""
     bounds, fixed = keywords.pop("bounds", None), keywords.pop("fixed", None)
     if units is not None:
         p0, bounds, fixed = units.parameters(p0, binding=False), units.parameters(bounds), units.parameters(fixed)
-    return read_parameters(model, p0, bounds, fixed)
+    model = named_by_start(model, p0)
+    parameters = read_parameters(model, p0, bounds, fixed)
+    if keywords.get("tied") is not None and (ties := read_ties(keywords["tied"], parameters.names)):
+        check_untied(ties, parameters, bounds, keywords | {"fixed": fixed})
+        model, parameters = Tied(model, parameters.names, ties), parameters.held_at_zero([tie.place for tie in ties])
+    if keywords.get("priors") is not None:
+        keywords["priors"] = keywords["priors"] if units is None else units.parameters(keywords["priors"])
+        parameters = started_at_priors(parameters, read_priors(keywords["priors"], parameters.names))
+    return model, parameters
 
 
 class Backend(Protocol):
@@ -45,7 +56,7 @@ class Backend(Protocol):
 def read_problem(backend: Backend, model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Problem:
     """The keywords are used up."""
     model, data = backend.read(model, x, y, keywords.pop("sigma", None), keywords.pop("sigma_x", None))
-    parameters = read_start(model, p0, keywords, data.units)
+    model, parameters = read_start(model, p0, keywords, data.units)
     options, bounds = read_options(keywords, model, parameters.names), parameters.bounds()
     objective_of(options.settings, data).check(data)
     model, binding = backend.bind(model, data, bounds, options)

@@ -19,6 +19,9 @@ UNDETERMINED, AT_BOUND = 1, 2
 # The start of a fit: the caller's; the caller's, but it may have described nothing; or one that a search found.
 GIVEN, DOUBTFUL, SEARCHED = range(3)
 
+# When `heed_priors` is called: after a pass, at a minimum, and once the outcome is written.
+AFTER_PASS, AT_MINIMUM, AFTER_FIT = range(3)
+
 # How a row of `Anatomy.twins` begins: the numbers of sorting keys, of parameters and of constants.
 TWIN_KEYS, TWIN_PARAMETERS, TWIN_CONSTANTS, TWIN_PAIRS = range(4)
 SMALLEST_SAMPLE = 256  # of those that give a large fit its start
@@ -32,6 +35,13 @@ class Column(Record):
     row_stride: int  # from one fit of a batch to the next; 0 if they share it
     reader: int  # address of the conversion; 0 for contiguous float64
     checked: int  # whether NaN here is missing data
+
+
+class PriorRecord(Record):
+    """An earlier measurement of a parameter."""
+
+    mean: float
+    weight: float  # 1/sigma; 0 if the parameter has none
 
 
 class SettingsRecord(Record):
@@ -52,10 +62,13 @@ class SettingsRecord(Record):
     slope_error: float  # and of its derivatives
     with_errors: int
     huber_first: int  # whether a loss with several minima starts from the Huber fit
+    priors: PriorRecord  # one for each parameter; or 0
+    prior_variance: float  # of a weighted residual, against which they are weighed. 0: estimate it
     advance_hook: int
     reweigh_hook: int
     median_hook: int
     descend_hook: int
+    prior_hook: int
 
 
 class Queue(Record):
@@ -151,6 +164,7 @@ class Plan(Record):
     absolute: int  # whether a given sigma is the true error
     takes_sigma: int
     transposed: int  # whether a matrix of predictors has a row for each point
+    ties: Job  # as `write_ties` takes it; or 0
     known: Matrix  # the predictors, if the job holds for these alone. Its inputs are then all its own
 
 

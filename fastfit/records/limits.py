@@ -10,3 +10,9 @@ MOST_UNROLLED = 8  # parameters, for which a batch has kernels of its own
 # In variances: what a part of a model must explain, to be more than noise.
 SIGNIFICANT = 30.0  # wherever it was found. The best of many spikes in noise gains less
 NOTICEABLE = 9.0  # where the start put it
+
+# Of a variance that is estimated in order to weigh data against priors, or against other data.
+LEAST_NOISE = 1e-16  # of the mean square of y. Beside a smaller variance, QR would lose a prior in rounding
+LEAST_VARIANCE = 1e-280
+SETTLED = 10.0  # times the tolerance: the relative change of the variance at which the repeats end
+FEWEST_DOF = 0.5  # left to the data, below which their scatter says nothing

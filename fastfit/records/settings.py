@@ -9,6 +9,13 @@ from .layouts import LEVENBERG_MARQUARDT, POISSON, SQUARED
 EPSILON = 2.0**-53
 
 
+class Prior(NamedTuple):
+    """An earlier measurement of a parameter, as `PriorRecord` has it."""
+
+    mean: float = 0.0
+    weight: float = 0.0
+
+
 class Settings(NamedTuple):
     """The fields of `SettingsRecord` that a caller chooses."""
 
@@ -27,6 +34,8 @@ class Settings(NamedTuple):
     slope_error: float = EPSILON
     with_errors: bool = True
     huber_first: bool = True
+    priors: tuple[Prior, ...] = ()  # one for each parameter, or none
+    prior_variance: float = 0.0
 
     @property
     def robust(self) -> bool:

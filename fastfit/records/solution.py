@@ -100,8 +100,9 @@ def held_at(params: np.ndarray) -> np.ndarray:
 
 
 def started_at(params: Any, bounds: np.ndarray) -> np.ndarray:
-    """The same bounds, with another start."""
-    return np.array([params, *bounds[LOWER:]])
+    """The same bounds, with another start. A parameter that they fix, as they do a tied one, stays where it is."""
+    lower, upper = bounds[LOWER:]
+    return np.array([np.where(lower == upper, lower, params), lower, upper])
 
 
 def scaled(inverse: np.ndarray, variance: Any) -> np.ndarray:

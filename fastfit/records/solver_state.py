@@ -153,6 +153,18 @@ class FirstOrder(Part):
     initial: float
 
 
+class PriorWeight(Part):
+    """What priors are weighed by. It outlasts the repeats of one row's fit."""
+
+    variance: float  # of a weighted residual
+    error_variance: float  # the same as a robust fit's errors have it
+    least: float
+    unknown: int  # whether the data have no degrees of freedom from which to estimate it
+    repeats: int
+    steps: int  # of the earlier repeats
+    row: int
+
+
 class Solver(Record):
     job: Job
     settings: SettingsRecord
@@ -190,6 +202,7 @@ class Solver(Record):
     robust: RobustScale
     errors: RobustErrors
     first_order: FirstOrder
+    priors: PriorWeight
 
     work: Vector  # for any kernel to overwrite
     spare: Matrix

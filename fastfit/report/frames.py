@@ -15,7 +15,7 @@ _SCALARS = (
     *("chi2", "dof", "reduced_chi2", "p_value", "rss", "mse", "rmse", "r2", "adj_r2", "aic", "bic"),
     *("scale", "ridge", "lasso", "threshold", "trials"),
 )
-_FLAGS = ("fixed", "at_bound", "undetermined")
+_FLAGS = ("fixed", "tied", "at_bound", "undetermined")
 _PER_ROW = ("chi2", "dof", "reduced_chi2", "r2", "iterations", "success")
 
 

@@ -28,7 +28,9 @@ class Summary(NamedTuple):
 
 
 def parameter_rows(estimate: Estimate) -> list[tuple[str, str, str]]:
-    remarks = dict.fromkeys(estimate.at_bound, "at a bound") | dict.fromkeys(estimate.undetermined, "undetermined")
+    remarks = {name: f"prior {with_error(*prior)}" for name, prior in estimate.priors.items()}
+    remarks |= dict.fromkeys(estimate.tied, "tied")
+    remarks |= dict.fromkeys(estimate.at_bound, "at a bound") | dict.fromkeys(estimate.undetermined, "undetermined")
     remarks |= dict.fromkeys(estimate.fixed, "fixed")
     return [
         (name, with_error(value, error), remarks.get(name, ""))
@@ -72,7 +74,8 @@ def _goodness(estimate: Estimate) -> list[tuple[str, str]]:
 
 def _correlations(estimate: Estimate) -> str:
     corr, names = estimate.corr, estimate.names
-    rows, columns = np.nonzero(np.triu(abs(corr) >= STRONG, 1))
+    free = estimate.problem.free  # a tied parameter is correlated by design
+    rows, columns = np.nonzero(np.triu(abs(corr) >= STRONG, 1) & free & free[:, None])
     order = np.argsort(-abs(corr[rows, columns]), kind="stable")[:MOST_PAIRS]
     pairs = [
         f"{names[i]} and {names[j]} ({near_one(corr[i, j])})" for i, j in zip(rows[order], columns[order], strict=True)

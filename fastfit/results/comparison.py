@@ -81,7 +81,7 @@ class Comparison(Wrapper):
 
 
 def fitted_row(result: Result) -> Row:
-    count, room = result.n_points - result.dof, result.dof - 1
+    count, room = result._inner.n_free, result.dof - 1
     row = Row(count, r2=result.r2, adj_r2=result.adj_r2, overfit=result.dof <= 0, result=result)
     if row.overfit and not result.absolute_sigma:  # its likelihood would measure only rounding
         return row

@@ -72,6 +72,8 @@ class Result(Wrapper):
     undetermined: tuple[str, ...]
     at_bound: tuple[str, ...]
     fixed: tuple[str, ...]
+    tied: tuple[str, ...]
+    priors: dict[str, tuple[float, float]]
 
     def _kept(self) -> dict[str, Any]:
         from ..inference.bias import bias_of
@@ -88,6 +90,21 @@ class Result(Wrapper):
     def predict(self, x: Any = None) -> np.ndarray:
         """The fitted curve at x, or at the data's own x: bare numbers in the unit of y, and NaN where x is masked."""
         return self._inner.predict(x)
+
+    def components(self, x: Any = None) -> dict[str, np.ndarray]:
+        """The curve of each part of a sum of `Model` objects, by name. They add up to `predict`.
+
+        Examples
+        --------
+        >>> import numpy as np, fastfit as ff
+        >>> model, x = ff.Model(ff.models.gaussian_peak, "a") + ff.models.line, np.linspace(0, 9, 50)
+        >>> parts = ff.fit(model, x, model(x, 3, 4, 1, 2, 0.5)).components(4.0)
+        >>> {name: round(float(value), 3) for name, value in parts.items()}
+        {'a': 2.818, 'line': 4.0}
+        """
+        from ..inference.components import components
+
+        return components(self._inner, x)
 
     def jacobian(self, x: Any = None) -> np.ndarray:
         """The curve's derivatives by the parameters, along a last axis."""

@@ -87,6 +87,8 @@ def _columns(problem: Problem) -> Columns | None:
 def has_better_basis(problem: Problem) -> bool:
     """Whether the model is a compiled polynomial."""
     single = problem.linear and problem.traced is not None and problem.traced.predictors == [0]
+    if problem.options.ties or problem.settings.priors:  # they are stated in the model's own coefficients
+        return False
     if not (single and problem.source.count > 1 and problem.source.pointwise):
         return False
     return type(problem.model) is Polynomial or (type(problem.model) is not Chebyshev and _columns(problem) is not None)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from ..backends.fidelity import is_faithful
 from ..backends.in_memory import as_plain_python
 from ..problem.definition import Problem
+from ..problem.ties import fill_in_ties
 from ..records.layouts import DOUBTFUL
 from ..records.solution import Solution
 from ..records.status import NOT_FINITE
@@ -18,7 +19,10 @@ def solve(problem: Problem, minimise: Callable[[Problem], Fit] | None = None) ->
     """`find_minimum`, or ``minimise``; and again as plain Python if the function is not its graph where that ends."""
     minimise = minimise or find_minimum
     fit = minimise(problem)
-    return fit if is_confirmed(problem, fit.solution) else minimise(as_plain_python(problem))
+    fit = fit if is_confirmed(problem, fit.solution) else minimise(as_plain_python(problem))
+    if problem.options.ties:
+        fill_in_ties(problem.options.ties, fit.solution.as_row())
+    return fit
 
 
 def is_confirmed(problem: Problem, solution: Solution) -> bool:

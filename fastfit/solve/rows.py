@@ -15,6 +15,7 @@ from ..evaluate.source import progress_bar
 from ..graph.refusals import Untraceable
 from ..problem.definition import start_at_zero
 from ..problem.parameters import has_usable_start
+from ..problem.ties import fill_in_ties
 from ..records.solution import outcome_dtype
 from ..records.status import (
     CONVERGED,
@@ -141,10 +142,17 @@ def solve_rows(problem: BatchProblem) -> BatchFit:
     return fit
 
 
-def solve_batch(problem: BatchProblem, minimise: Callable[[BatchProblem], BatchFit] = solve_rows) -> BatchFit:
-    """As `policy.solve`: the fits of the graph, or of the function itself if that proves to differ."""
+def _fit_of_graph(problem: BatchProblem, minimise: Callable[[BatchProblem], BatchFit]) -> BatchFit | None:
     with suppress(Untraceable):
         fit = minimise(problem)
         if not (fit.problem.together or fit.shared) or rows_are_faithful(fit.problem, fit.outcomes):
             return fit
-    return minimise(problem.as_plain_python())
+    return None
+
+
+def solve_batch(problem: BatchProblem, minimise: Callable[[BatchProblem], BatchFit] = solve_rows) -> BatchFit:
+    """As `policy.solve`: the fits of the graph, or of the function itself if that proves to differ."""
+    fit = _fit_of_graph(problem, minimise) or minimise(problem.as_plain_python())
+    if problem.options.ties:
+        fill_in_ties(problem.options.ties, fit.outcomes)
+    return fit

@@ -48,6 +48,7 @@ from .verdict import BEGAN, stands, why_searched
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
 CONSTANT = frozenset((bool, int, float, str, type(None)))  # options that mean the same whenever they are equal
+GENERAL = frozenset(("sigma_x", "tied", "priors"))  # options that only the general way reads
 ONE = Struct("d").pack
 MOST_COLUMNS = 64  # of `models.linear`; beyond them the solve costs more than the general way
 _staged_routes: dict[Any, Route] = {}
@@ -301,7 +302,7 @@ def _read_call(
     """The keywords are used up. A model of a matrix comes with its ``recipe``."""
     _, bounds, fixed = keywords.pop("sigma", None), keywords.pop("bounds", None), keywords.pop("fixed", None)
     names, (start, lower, upper), missing, free = read_parameters(model, p0, bounds, fixed)
-    if "sigma_x" in keywords or ARRAY in map(type, lower + upper):  # older NumPy lets such an array pass for a number
+    if not GENERAL.isdisjoint(keywords) or ARRAY in map(type, lower + upper):  # older NumPy takes one for a number
         return None
     options = read_options(keywords, model, names) if keywords else None
     if options and (options.validated or options.progress or options.jac):

@@ -4,16 +4,29 @@ import ctypes
 
 from ...compiler.build import kernel
 from ...compiler.primitives import allocate, call_kernel, claim, copy_bytes, local, record_at, release, vector_at
-from ...records.layouts import INPUTS, MEDIAN, OBSERVED, SIGMA, Block, Column, Job, SettingsRecord
+from ...records.layouts import (
+    AFTER_FIT,
+    AFTER_PASS,
+    AT_MINIMUM,
+    INPUTS,
+    MEDIAN,
+    OBSERVED,
+    SIGMA,
+    Block,
+    Column,
+    Job,
+    Outcome,
+    SettingsRecord,
+)
 from ...records.limits import ROUNDING_SHOWS
 from ...records.solver_state import Solver
-from ...records.status import CONVERGED, OUT_OF_MEMORY, RUNNING, SKIPPED
+from ...records.status import CONVERGED, MAX_ITERATIONS, OUT_OF_MEMORY, RUNNING, SKIPPED
 from ..reduce.blocks import new_block, open_block
 from ..reduce.passes import extent, reduce_points, sums_size
 from ..solver.covariance import conclude
 from ..solver.edges import advance_on_edge, keep_to_edge
 from ..solver.levenberg_marquardt import advance
-from ..solver.memory import begin, bounds_of, bounds_size, open_solver, resume
+from ..solver.memory import begin, bounds_of, bounds_size, copy, open_solver, resume
 from ..solver.outcomes import outcome_at, outcome_of
 from ..solver.runaways import judge_suspect, try_next_suspect
 from .refinement import is_abandoned, refine_row
@@ -25,15 +38,34 @@ new_solver, new_job, column_at = local(Solver), local(Job), record_at(Column)
 
 
 @kernel
-def start(solver: Solver, row: int) -> int:
-    status = begin(solver, row)
+def first_request(solver: Solver, status: int) -> int:
     if status == RUNNING and solver.settings.advance_hook:
         return call_kernel(solver.settings.advance_hook, solver)
     return status
 
 
 @kernel
-def proceed(solver: Solver) -> int:
+def start(solver: Solver, row: int) -> int:
+    solver.priors.row, solver.priors.repeats, solver.priors.steps = row, 0, 0
+    return first_request(solver, begin(solver, row))
+
+
+@kernel
+def start_again(solver: Solver) -> int:
+    """From the minimum, since the priors have another weight."""
+    priors = solver.priors
+    if priors.steps + solver.iterations >= solver.settings.max_iterations:
+        return MAX_ITERATIONS
+    priors.repeats, priors.steps = priors.repeats + 1, priors.steps + solver.iterations + 1
+    copy(solver.params, solver.work, solver.count)
+    status = begin(solver, priors.row)
+    for j in range(solver.count):
+        solver.params[j] = solver.trial[j] = solver.work[j]
+    return first_request(solver, status)
+
+
+@kernel
+def hand_over(solver: Solver) -> int:
     """Give a finished pass to whoever asked for it: the solver, or what looks at an edge or at a runaway."""
     if solver.degeneracy.suspect:
         return judge_suspect(solver)
@@ -46,6 +78,23 @@ def proceed(solver: Solver) -> int:
     if status == CONVERGED and solver.settings.with_errors and not solver.job.linear:
         return try_next_suspect(solver)
     return status
+
+
+@kernel
+def proceed(solver: Solver) -> int:
+    """Take in a finished pass, with any priors."""
+    hook = solver.settings.prior_hook
+    if hook:
+        call_kernel(hook, solver, AFTER_PASS)
+    status = hand_over(solver)
+    return start_again(solver) if status == CONVERGED and hook and call_kernel(hook, solver, AT_MINIMUM) else status
+
+
+@kernel
+def write_outcome(solver: Solver, status: int, outcome: Outcome) -> None:
+    conclude(solver, status, outcome)
+    if solver.settings.prior_hook:
+        call_kernel(solver.settings.prior_hook, solver, AFTER_FIT)
 
 
 @kernel
@@ -81,7 +130,7 @@ def open_fit(solver: Solver, job: Job) -> int:
 @kernel
 def close_fit(solver: Solver, status: int) -> None:
     if status != RUNNING:
-        conclude(solver, status, outcome_of(solver.job, 0))
+        write_outcome(solver, status, outcome_of(solver.job, 0))
     release(solver.memory)
 
 
@@ -99,7 +148,7 @@ def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
         if solver.iterations > BRIEF and is_abandoned(job):
             status = SKIPPED
     outcome = outcome_of(job, row)
-    conclude(solver, status, outcome)
+    write_outcome(solver, status, outcome)
     if job.extended and outcome.rounding > ROUNDING_SHOWS:
         refine_row(block, job, row, outcome)
     if job.systems:

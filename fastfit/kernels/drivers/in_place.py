@@ -23,7 +23,8 @@ from ...records.status import CONVERGED, INDETERMINATE, INVALID_ARRAYS, OUT_OF_M
 from ...records.structures import Vector
 from ..solver.memory import bounds_of
 from ..solver.outcomes import covariance_of, outcome_of, outcome_size, params_of
-from .drive import copy_row, new_job
+from .drive import copy_row, copy_settings, new_job, new_settings
+from .tied_values import write_ties
 
 # The order of a call's arrays. The predictors follow these.
 Y, ERRORS, PARAMS, COV, STATS, PREDICTORS = range(6)
@@ -103,7 +104,13 @@ def solve_in_place(plan: Plan, spans: Span, predictors: int) -> int:
         bounds[START, j] = item(spans[PARAMS], j)[0]
         if bounds[LOWER, j] == bounds[UPPER, j]:
             bounds[LOWER, j] = bounds[UPPER, j] = bounds[START, j]
+    if job.settings.prior_hook and plan.absolute and spans[ERRORS].size > 0:
+        job.settings = new_settings()
+        copy_settings(plan.job.settings, job.settings)
+        job.settings.prior_variance = 1.0
     status = call(job.solver, job, 0, 1)
+    if status == CONVERGED and plan.ties.address:
+        write_ties(plan.ties, outcome)
     if status == OUT_OF_MEMORY:
         outcome.chi2, outcome.dof, outcome.iterations = math.nan, math.nan, 0
     elif status == CONVERGED and (outcome.flags & UNDETERMINED != 0 or is_held_blindly(job, outcome)):

@@ -71,6 +71,7 @@ def refine_row(block: Block, job: Job, row: int, outcome: Outcome) -> None:
     """Correct the outcome for as long as the corrections shrink, if it is a plain and determined minimum."""
     count, settings, last = job.count, job.settings, math.inf
     plain = settings.loss == SQUARED and settings.ridge + settings.lasso == 0.0 and settings.with_errors != 0
+    plain &= settings.prior_hook == 0
     if not plain or outcome.status != CONVERGED or outcome.flags or outcome.inflation > REFINABLE:
         return
     work = matrix_at(scratch(8 * (3 + 2 * LANES) * (count + 1)), 3, count + 1)

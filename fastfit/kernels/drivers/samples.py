@@ -59,7 +59,8 @@ def sample_size(settings: SettingsRecord, count: int, points: int) -> int:
     """The points in each sample, or 0 if samples would not pay."""
     least = larger(1.0 * SMALLEST_SAMPLE, PER_PARAMETER * count)
     size = whole_part(larger(1.0 * fewer(points // THINNING, LARGEST_SAMPLE), least))
-    plain = settings.method == LEVENBERG_MARQUARDT and settings.ridge + settings.lasso == 0.0
+    penalised = settings.ridge + settings.lasso > 0.0 or settings.prior_hook != 0
+    plain = settings.method == LEVENBERG_MARQUARDT and not penalised
     pays = settings.loss != TRUNCATED and settings.max_iterations >= FEWEST_STEPS and points >= SAMPLES_IN_WHOLE * size
     return size if plain and pays else 0
 

@@ -12,6 +12,12 @@ TIE_BREAK = 1e-3  # of the vote of a parameter whose start has no sign
 
 
 @kernel
+def has_prior(job: Job, j: int) -> bool:
+    """Which tells a parameter from its negative, and from its twin."""
+    return job.settings.priors.address != 0 and job.settings.priors[j].weight != 0.0
+
+
+@kernel
 def choose_signs(job: Job, bounds: Matrix, outcome: Outcome) -> None:
     """A parameter's vote is its weight in the choice. A negative vote asks for a positive value."""
     count, params, start = job.count, params_of(outcome, job.count), bounds[START]
@@ -21,7 +27,8 @@ def choose_signs(job: Job, bounds: Matrix, outcome: Outcome) -> None:
             if votes[j] != 0.0:
                 like_start = math.copysign(votes[j], start[j]) if start[j] else TIE_BREAK * votes[j]
                 balance += (1.0 if votes[j] < 0.0 else like_start) * math.copysign(1.0, params[j])
-                balance += 0.0 if bounds[LOWER, j] <= -params[j] <= bounds[UPPER, j] else math.inf
+                allowed = bounds[LOWER, j] <= -params[j] <= bounds[UPPER, j] and not has_prior(job, j)
+                balance += 0.0 if allowed else math.inf
         for j in range(count if balance < 0.0 else 0):
             if votes[j] != 0.0:
                 params[j] = -params[j]
@@ -42,6 +49,7 @@ def are_interchangeable(job: Job, bounds: Matrix, twins: Vector) -> bool:
     for k in range(size):
         i, j = pair(twins, k)
         same &= bounds[LOWER, i] == bounds[LOWER, j] and bounds[UPPER, i] == bounds[UPPER, j]
+        same &= not (has_prior(job, i) or has_prior(job, j))
         penalized = vector_at(job.settings.penalized, job.count)
         same &= job.settings.penalized == 0 or penalized[i] == penalized[j]
     for k in range(size, size + whole_part(twins[TWIN_CONSTANTS])):

@@ -43,9 +43,9 @@ class BatchData:
         sigma, sigma_x = keywords.pop("sigma", None), keywords.pop("sigma_x", None)
         self.units, x, y = take_units(x, y, lambda y: _is_stacked(x))
         sigma, sigma_x = self.units.sigma(sigma), self.units.sigma_x(sigma_x)
-        parameters = read_start(self.model, p0, keywords, None if self.units is NO_UNITS else self.units)
+        self.model, parameters = read_start(self.model, p0, keywords, None if self.units is NO_UNITS else self.units)
         self.names = parameters.names
-        self.options = read_options(keywords, self.model, self.names)
+        self.options = read_options(keywords, self.model, self.names).for_errors(sigma is not None)
         if self.options.validated:
             raise ValueError("'cv' chooses a penalty for one data set; give the rows of a batch a number")
         self.lazy = is_lazy(y)

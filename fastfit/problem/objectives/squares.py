@@ -79,7 +79,7 @@ class Squares:
 
     def deviance(self, outcome: Any, absolute: bool) -> float:
         """The rest of -2 ln L. Errors that are not ``absolute`` take their most likely scale."""
-        points, chi2 = outcome.used, outcome.chi2
+        points, chi2 = outcome.used, outcome.chi2 if absolute else outcome.squares
         rest = chi2 if absolute else points * (1 + math.log(chi2 / points)) if chi2 else -math.inf
         return float(points * math.log(2 * math.pi) + rest)
 

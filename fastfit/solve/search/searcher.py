@@ -95,8 +95,12 @@ def curable_statuses(options: Options) -> int:
 def new_search(draws: Draws, job: Job, effort: int, options: Options, missing: tuple[int, ...], robust: bool) -> Search:
     """With no pool yet. It keeps what it points to, but for the job."""
     settings, curved = options.settings, draws.roles[SCREENED] != draws.roles[LINEAR]
+    prepared = prepare(settings)
     roles = matrix_of([*draws.roles, [index in missing for index in range(job.count)]])
     stages = [SettingsRecord.from_buffer_copy(stage.record) for stage in _stages(robust, curved)]
+    for stage in stages[1:]:  # screening holds the nonlinear parameters, and only ranks the candidates
+        for name in ("priors", "prior_variance", "prior_hook"):
+            setattr(stage, name, getattr(prepared.record, name))
     search: Any = Search(addressof(job), draws.script, roles, draws.parts, curved, robust, draws.foci, job.model)
     search.screening, search.polishing, search.finishing = map(addressof, stages)
     search.solver, search.seed, search.work, search.patient = (
@@ -112,7 +116,7 @@ def new_search(draws: Draws, job: Job, effort: int, options: Options, missing: t
         bool(settings.ridge or settings.lasso),
     )
     search.start_given = not missing
-    search.held = (draws, roles, stages)
+    search.held = (draws, roles, stages, prepared)
     return search  # type: ignore[no-any-return]
 
 

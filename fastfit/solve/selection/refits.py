@@ -84,7 +84,7 @@ class Refits:
     def solve(self, settings: Settings, starts: np.ndarray) -> Iterator[np.ndarray]:
         """The outcomes of consecutive folds, from one start or a start for each."""
         row_bounds = np.repeat(self.problem.bounds[None], self.folds.number, axis=0)
-        row_bounds[:, START] = starts
+        np.copyto(row_bounds[:, START], starts, where=self.problem.free)
         return self._solved(settings, row_bounds)
 
     def sums(self, params: np.ndarray, measure: Measure) -> np.ndarray:
@@ -169,6 +169,6 @@ def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
     if (bounds := bounds_of_powers(problem)) is not None:
         return SeriesRefits(problem, folds, center, bounds)
-    if problem.is_direct and problem.source.pointwise:
+    if problem.is_direct and problem.source.pointwise and not problem.settings.priors:
         return ReducedRefits(problem, folds, center, problem.source.in_memory())
     return Refits(problem, folds, center)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ...backends.batch_problem import BatchProblem
 from ...problem.options import one_of
 from ...problem.parameters import has_usable_start
+from ...problem.ties import refuse_tied
 from ...records.layouts import AT_BOUND, LOWER, SQUARED, START, UNDETERMINED, UPPER
 from ...records.solution import Solution
 from ...records.status import CONVERGED, INVALID_DATA
@@ -19,6 +21,7 @@ from ..verdict import is_sound
 from .elimination import INFLATION, upper_triangle
 from .projection import Profile, minimise_common
 from .shared_counts import profile_reach
+from .shared_priors import with_variance_estimated
 
 
 def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -63,6 +66,15 @@ def solve_shared(problem: BatchProblem, names: Any) -> BatchFit:
         return solve_rows(problem)
     if settings.robust or settings.ridge or settings.lasso or settings.method:
         raise ValueError("shared combines with loss='squared' or 'poisson' and method='lm', without ridge or lasso")
+    for index in set(common) & set(problem.options.tied):
+        refuse_tied(problem.names[index], "shared")
+    if settings.priors and not settings.prior_variance:
+        return with_variance_estimated(problem, common, partial(_solve, common=common))
+    return _solve(problem, common)
+
+
+def _solve(problem: BatchProblem, common: list[int]) -> BatchFit:
+    settings = problem.options.settings
     row_bounds, bounds = _start(problem, common)
     used = problem.wanted()
     invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])

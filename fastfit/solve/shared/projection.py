@@ -22,6 +22,7 @@ from ..single_row import unfitted
 from ..verdict import BEGAN
 from .elimination import Elimination, eliminate
 from .restarts import restart
+from .shared_priors import divide_priors, with_priors
 
 ATTEMPTS = 12  # each with the rows that found a lower valley in the one before, and without those that failed
 NUDGE = 1e-9  # of the common parameters' start, which takes it off any round number
@@ -34,6 +35,7 @@ class Profile(DerivedSource):
     def __init__(self, problem: BatchProblem, common: list[int], row_bounds: np.ndarray, used: np.ndarray) -> None:
         self.problem, self.common, self.row_bounds, self.used = problem, common, row_bounds, used
         self.count, self.points, self.progress = len(common), 0, problem.options.progress or False
+        self.settings, self.outer = divide_priors(problem.options.settings, common)
         self.given, self.lowest = row_bounds[:, START].copy(), math.inf
         self.near = False  # whether the start is so near the end that its terms have their final sizes
         self.slope_error = 1e-8 if problem.template and problem.template.reason else 5e-14
@@ -41,7 +43,7 @@ class Profile(DerivedSource):
     def _solve_rows(self, rows: np.ndarray, row_bounds: np.ndarray, params: np.ndarray, batch: int = 0) -> np.ndarray:
         """The outcomes of these rows, with the common parameters held. It takes their bounds over."""
         row_bounds[:, :, self.common] = params
-        settings, sources = self.problem.options.settings, self.problem.sources(rows)
+        settings, sources = self.settings, self.problem.sources(rows)
         parts = [source.solve_each(settings, row_bounds[part], False, batch=batch) for part, source in sources]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -88,11 +90,11 @@ class Profile(DerivedSource):
 
     def _systems(self, kind: int, rows: np.ndarray, params: np.ndarray) -> np.ndarray:
         """The lower triangles of these rows' sums, each at its own parameters."""
-        settings, params = self.problem.options.settings, params[rows]
+        settings, params = self.settings._replace(priors=()), params[rows]
         words = np.zeros((len(rows), sums_words(params.shape[1])))
         for part, source in self.problem.sources(rows):
             source.reduce_rows(settings, Request(kind, settings.loss, weigh=1), params[part], words[part])
-        return systems_of(words, params.shape[1])
+        return with_priors(systems_of(words, params.shape[1]), kind, params, self.settings)
 
     def _is_pressed(self, systems: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Which parameters have a slope left at their row's minimum, and so cannot follow the common ones.
@@ -146,7 +148,7 @@ def minimise_common(
 ) -> Solution | None:
     """The solution for the common parameters, if there is one. The rows' outcomes are updated in place."""
     used, slope_error = profile.used, max(profile.slope_error, 1e-11)
-    outer = Settings(tolerance=tolerance, max_iterations=steps, slope_error=slope_error)
+    outer = profile.outer._replace(tolerance=tolerance, max_iterations=steps, slope_error=slope_error)
     for _ in range(ATTEMPTS):
         if not used.any():
             break
