@@ -38,3 +38,16 @@ def by_scipy(model, x, y, p0, **options):
 
     options = {"method": "trf", "jac": "3-point", "x_scale": "jac"} | options
     return curve_fit(model, x, y, p0, ftol=1e-15, xtol=1e-15, gtol=1e-15, **options)
+
+
+def circuit(f, series, transfer, tau):
+    return series + transfer / (1 + 2j * np.pi * f * tau)
+
+
+FREQUENCIES, GUESS = np.geomspace(1, 1e5, 30), (8.0, 80.0, 2e-3)
+SPECTRUM = circuit(FREQUENCIES, 10, 100, 1e-3) + 30 * (NOISE + 1j * NOISE[::-1])
+
+
+def stacked(model):
+    """A complex model as SciPy must be given it."""
+    return lambda x, *params: np.concatenate([model(x, *params).real, model(x, *params).imag])

@@ -10,6 +10,7 @@ from ..backends.plan import Prepared
 from ..inference.estimate import Estimate
 from ..problem.definition import Problem
 from ..problem.lazy import is_lazy
+from ..problem.named_columns import Table, is_narwhals, take_columns
 from ..problem.pipeline import read_problem
 from ..records.errors import FitError, FitWarning
 from ..records.status import CONVERGED
@@ -22,11 +23,21 @@ def read_call(
     model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any], prepared: Prepared | None = None
 ) -> Problem:
     """On the backend that suits the data. The keywords are used up."""
+    if (data := keywords.pop("data", None)) is not None:
+        x, y = take_columns(Table(data), model, x, y, p0, keywords)
     if not (is_lazy(y) or is_lazy(x)):
         return read_problem(InMemory(prepared), model, x, y, p0, keywords)
     from ..backends.dask_backend import OnDask
 
     return read_problem(OnDask(prepared), model, x, y, p0, keywords)
+
+
+def folds_in(data: Any, folds: Any) -> Any:
+    """With a column in place of its name."""
+    if data is None or not isinstance(folds, str) or folds == "loo":
+        return folds
+    column = Table(data).native(folds, "folds")
+    return column.to_numpy() if is_narwhals(column) else column
 
 
 def raise_failure(fit: Fit, heading: str = "the fit failed") -> NoReturn:

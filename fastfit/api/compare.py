@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..problem.definition import Problem
+from ..problem.named_columns import Table, take_columns
 from ..problem.objectives.catalogue import measure_for
 from ..problem.pairing import check_indexes
 from ..problem.parameters import parameter_names
@@ -15,7 +16,7 @@ from ..results.result import Result
 from ..results.validation import validated
 from ..solve.policy import solve
 from ..solve.selection.folds import read_folds
-from .calls import converged, read_call
+from .calls import converged, folds_in, read_call
 from .fitter import Fitter
 
 
@@ -42,6 +43,8 @@ def _read_problem(model: Any, x: Any, y: Any, shared: dict[str, Any]) -> Problem
         return read_call(model, x, y, p0, options)
     p0 = p0 if model.p0 is None else model.p0
     options |= {name: value for name, value in model.options.items() if value is not None} | {"seed": shared["seed"]}
+    if (data := options.pop("data", None)) is not None:
+        x, y = take_columns(Table(data), model.model, x, y, p0, options)
     options |= _merged_limits(model, x, shared)
     return model._read(x, y, p0, options)  # its graph has the values that its function captured when it was made
 
@@ -91,6 +94,7 @@ def compare(models: Mapping[Any, Any], x: Any, y: Any, *, folds: Any = 5, seed: 
         raise TypeError("models must be a dict, such as {'line': ff.models.line, 'decay': ff.models.decay}")
     if not models:
         raise ValueError("models is empty; there is nothing to compare")
+    folds = folds_in(options.get("data"), folds)
     check_indexes(y=y, folds=folds)
     errors: dict[Any, Exception] = {}
     problems = _each(models, errors, lambda model: _read_problem(model, x, y, options | {"seed": seed}))

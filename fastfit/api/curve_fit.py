@@ -11,12 +11,15 @@ import numpy as np
 
 from ..inference.estimate import Estimate
 from ..problem import scipy_call
+from ..problem.complex_parts import COMPLEX
 from ..problem.diagnosis import check_values
+from ..problem.named_columns import Table, take_columns
 from ..problem.parameters import PLAIN_NUMBERS
 from ..problem.scipy_call import NO_EXTRAS, Extras
 from ..records.layouts import LOWER
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, TOO_FEW_POINTS
+from ..solve.complex_shortcut import fit_complex_quickly
 from ..solve.fits import Fit
 from ..solve.shortcut import fit_quickly
 from .calls import raise_failure
@@ -48,6 +51,7 @@ def curve_fit(
     It reaches the same optimum or a better one, by other iterates. Unlike SciPy it honours masks,
     lets equal bounds fix a parameter, and never returns an unfitted start. Keywords that only tune
     SciPy's iterations, such as ``ftol``, are accepted, and every fit is converged in full.
+    ``ydata`` may be complex, and with ``data=table`` the data and ``sigma`` may name its columns.
 
     Returns
     -------
@@ -63,6 +67,10 @@ def curve_fit(
     """
     if check_finite and nan_policy != "omit":  # SciPy then does not read it
         nan_policy = None
+    if "data" in kwargs:
+        errors = {"sigma": sigma}
+        xdata, ydata = take_columns(Table(kwargs.pop("data")), f, xdata, ydata, p0, errors)
+        sigma = errors["sigma"]
     options, extras = _read_options(kwargs, method, jac, nan_policy, bounds, sigma)
     if type(p0) is not np.ndarray or p0.ndim != 1 or p0.dtype is not FLOAT:
         p0 = p0 if type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0)) else scipy_call.read_p0(p0)
@@ -95,7 +103,7 @@ def _fit_quickly(f: Any, x: Any, y: Any, p0: Any, options: dict[str, Any], extra
     if p0 is None or extras.loss or extras.callback or "loss" in options or (method == "lm" and "bounds" in options):
         return None
     try:
-        return fit_quickly(f, x, y, p0, options)
+        return (fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly)(f, x, y, p0, options)
     except (TypeError, ValueError):  # SciPy takes more forms of these arguments than `fit` does
         return None
 

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from ..inference.estimate import Estimate
+from ..problem.complex_parts import COMPLEX
+from ..problem.named_columns import Table, take_columns
 from ..results.result import Result
+from ..solve.complex_shortcut import fit_complex_quickly
 from ..solve.policy import solve
 from ..solve.shortcut import fit_quickly
 from .calls import deliver, read_call
 
 
-def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: Any) -> Result:
+def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, *, data: Any = None, **options: Any) -> Result:
     """Fit ``model(x, *params)`` to y.
 
     Parameters
@@ -22,9 +25,12 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     x : array_like, tuple of array_like, or None
         Several predictors are a tuple or a ``(k, n)`` array. None is the sample index.
     y : array_like
-        Any shape that the model returns. Masked points are left out.
+        Any shape that the model returns. Masked points are left out. If it is complex, its real and
+        imaginary parts each count as a point with the error ``sigma``.
     p0 : sequence or dict, optional
         The start. What is missing is searched for. A dict also names the parameters of ``f(x, *p)`` or ``f(x, **p)``.
+    data : table, optional
+        Of pandas, polars or pyarrow. x, y, ``sigma`` and ``sigma_x`` may then name its columns.
     sigma : float or array_like, optional
         Standard errors of y: one value, one for each point, or a covariance matrix.
     absolute_sigma : bool, default True
@@ -74,6 +80,9 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, **options: An
     >>> result.params.round(2)
     array([4.02, 0.7 ])
     """
-    if quick := fit_quickly(model, x, y, p0, options):
+    if data is not None:
+        x, y = take_columns(Table(data), model, x, y, p0, options)
+    quickly = fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly
+    if quick := quickly(model, x, y, p0, options):
         return Result(Estimate(quick))
     return deliver(solve(read_call(model, x, y, p0, options)))

@@ -17,7 +17,9 @@ from ..graph.refusals import Untraceable
 from ..graph.trace import Trace
 from ..inference.estimate import Estimate
 from ..kernels.entries import address, entry
+from ..problem.complex_parts import COMPLEX
 from ..problem.definition import Problem, start_at_zero
+from ..problem.named_columns import Table, take_columns
 from ..problem.options import Options, read_options
 from ..problem.parameters import Parameters, parameter_names
 from ..problem.pipeline import adapt, read_start, takes_table
@@ -27,6 +29,7 @@ from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
 from ..report.console import printable
 from ..results.result import Result
+from ..solve.complex_shortcut import fit_complex_quickly
 from ..solve.in_python import solve_in_python
 from ..solve.policy import solve
 from ..solve.shortcut import Route
@@ -160,8 +163,12 @@ class Fitter:
             raise TypeError(f"this Fitter cannot be used in compiled code, because {self._reason}{advice}")
         return numba_type_of(prepared.traced.recipe, prepared.traced.stacked, prepared.record.transposed)
 
-    def fit(self, x: Any, y: Any, p0: Any = None, sigma: Any = None) -> Result:
-        """The `Result` for these data, from ``p0`` or else from the Fitter's own start."""
+    def fit(self, x: Any, y: Any, p0: Any = None, sigma: Any = None, *, data: Any = None) -> Result:
+        """The `Result` for these data, from ``p0`` or else from the Fitter's own start. ``data`` is as for `fit`."""
+        if data is not None:
+            errors = {"sigma": sigma}
+            x, y = take_columns(Table(data), self.model, x, y, self.p0, errors)
+            sigma = errors["sigma"]
         route = self._route
         if route is not None and self._prepared.trusted:  # type: ignore[union-attr]
             numbers = self._numbers if p0 is None else self._takes_start and route.packed(p0, self._rest)
@@ -169,7 +176,11 @@ class Fitter:
                 quick := route.fit(self._model, self._names, x, y, sigma, numbers, self._missing * (p0 is None))
             ):
                 return Result(Estimate(quick))
-        result = deliver(solve(self._read(x, y, p0, self.options | {"sigma": sigma})))
+        options = self.options | {"sigma": sigma}
+        is_complex = getattr(y, "dtype", None) is COMPLEX and not isinstance(p0, Mapping)
+        if is_complex and (fit := fit_complex_quickly(self.model, x, y, self.p0 if p0 is None else p0, options)):
+            return Result(Estimate(fit))
+        result = deliver(solve(self._read(x, y, p0, options)))
         self._see(x, y)
         return result
 

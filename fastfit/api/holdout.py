@@ -9,7 +9,7 @@ from ..problem.pairing import check_indexes
 from ..results.validation import Validation, deliver_validation
 from ..solve.policy import solve
 from ..solve.selection.folds import read_folds, read_test_size
-from .calls import deliver, read_call
+from .calls import deliver, folds_in, read_call
 
 
 def cross_validate(
@@ -24,7 +24,7 @@ def cross_validate(
         is chosen anew from each fold's training points.
     folds : int, "loo" or array_like
         A number of shuffled folds; one fold for each point; or each point's label, in which case the
-        folds come in the order of the sorted labels.
+        folds come in the order of the sorted labels. With ``data``, also the name of such a column.
     seed : int
 
     Returns
@@ -44,6 +44,7 @@ def cross_validate(
     >>> validation.test_rmse.round(2), validation.overfit
     (array([0.74, 0.72]), False)
     """
+    folds = folds_in(options.get("data"), folds)
     check_indexes(y=y, folds=folds)
     problem = read_call(model, x, y, p0, options | {"seed": seed})
     split = read_folds(problem, folds)

@@ -40,7 +40,8 @@ def ransac(
         A loss, a penalty or a method applies to the last fit.
     threshold : float, optional
         The largest residual of an inlier, in the units of y, or of ``sigma`` if that is given. By
-        default three noise scales, estimated in a way that survives 70% of outliers.
+        default three noise scales, estimated in a way that survives 70% of outliers. An x with several
+        outputs is kept or dropped whole, and a complex residual is judged by its modulus.
     confidence : float
         The chance wanted that some sample held only inliers.
     max_trials : int

@@ -13,13 +13,15 @@ from ..problem.data import read_data
 from ..problem.definition import Binding, Problem
 from ..problem.diagnosis import check_values, screen, screen_covariance
 from ..problem.dimensions import check_alignment
-from ..problem.gaps import Gapped, Way, keeping_out_gaps
+from ..problem.gaps import Gapped, Way, keeping_out_gaps, values_or_none
 from ..problem.measurements import Data
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
+from ..problem.outputs import PARTS, find_outputs
 from ..problem.pipeline import adapt
 from ..records.layouts import INPUTS, MASK, START
 from .binding import bind, bind_interpreted, with_covariance
+from .by_output import bind_by_output
 from .fidelity import untraced
 from .plan import Prepared
 
@@ -77,6 +79,19 @@ def bind_checked(model: Any, data: Data, start: Any, options: Options, screened:
     return Binding(objective_of(options.settings, data).attach(source, traced, data, reason), traced, reason)
 
 
+def bind_complex(model: Any, data: Data, start: Any, options: Options) -> Binding | None:
+    """The model is in parts. None if it must be put on its data as any other is."""
+    screen_covariance(data, options.settings)
+    if binding := bind_by_output(model, data, PARTS, start):
+        return binding
+    values = values_or_none(model, data.concrete(), start)
+    if values is not None and values.size != data.y.size:  # NumPy might broadcast one part over the other
+        raise ShapeMismatch(
+            f"the model returns shape {values.shape[1:]} but y has shape {data.shape[1:]}; give one y for each value"
+        )
+    return None
+
+
 class InMemory:
     """A `Backend`. With the ``prepared`` graph of a `Fitter`, that is used wherever it holds."""
 
@@ -90,9 +105,16 @@ class InMemory:
 
     def bind(self, model: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Binding]:
         start = bounds[START].tolist()
-        if not (binding := self.prepared and self.prepared.bind(data, options, start)):
+        binding: Any
+        if data.is_complex:
+            binding = bind_complex(model, data, start, options)
+        else:
+            binding = self.prepared and self.prepared.bind(data, options, start)
+        if not binding:
             model = keeping_out_gaps(model, data, start, options.settings)
             binding = bind_checked(model, data, start, options)
+        if binding.traced is None and len(data.shape) > 1 and (outputs := find_outputs(model, data, start)):
+            binding = bind_by_output(model, data, outputs, start) or binding
         if data.original is None:
             check_alignment(model, binding.traced, self.labelled, data.concrete, start)
         return model, binding

@@ -66,7 +66,7 @@ def _as_numbers(value: Any) -> np.ndarray:
         value = np.where(value.mask, np.nan, np.asarray(getattr(value, "unmasked", value)))
     value = np.asarray(value)
     if value.dtype.kind == "c":
-        raise TypeError("the model returns complex values; fit np.concatenate([f.real, f.imag]) to the same of y")
+        raise TypeError("the model returns complex values, and y is real; pass a complex y, or return a real part")
     if value.dtype.kind not in "biuf":
         try:
             return np.array([float(item) for item in value.flat]).reshape(value.shape)

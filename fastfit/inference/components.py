@@ -23,7 +23,7 @@ def _as_given(estimate: Estimate, x: Any) -> Any:
 
 def components(estimate: Estimate, x: Any) -> dict[str, np.ndarray]:
     """The parts are called as they are now, so their sum is checked against the fitted curve."""
-    whole = estimate.predict(x)
+    whole = estimate.as_given(estimate.predict(x))
     if estimate.parts is None:
         return {estimate.model_name: whole}
     with np.errstate(all="ignore"):

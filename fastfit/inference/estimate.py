@@ -12,6 +12,7 @@ import numpy as np
 from ..backends.fidelity import needs_function
 from ..evaluate.source import Source
 from ..models.composition import Model, model_within
+from ..problem.complex_parts import joined
 from ..problem.definition import Problem, frozen
 from ..problem.gaps import around_new_gaps
 from ..problem.objectives.squares import Squares
@@ -28,7 +29,7 @@ from .repeats import Bias
 from .witness import Witness
 
 # What needs the data, but is small enough to travel without them.
-KEPT = ("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers", "parts")
+KEPT = ("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers", "parts", "is_complex")
 
 
 class Estimate:
@@ -216,6 +217,15 @@ class Estimate:
         return self.deviance + math.log(self.n_points or 1) * self.n_free
 
     # Per point
+
+    @cached_property
+    def is_complex(self) -> bool:
+        """If y is, all that is given for each point here has a first axis for the real and the imaginary part."""
+        return self.problem.data.is_complex
+
+    def as_given(self, values: np.ndarray) -> Any:
+        """Such values as the caller has y."""
+        return joined(values) if self.is_complex else values
 
     @cached_property
     def points(self) -> Points:

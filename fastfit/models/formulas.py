@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..problem.arrays import as_real, is_pandas
+from ..problem.arrays import NamedMatrix, as_real, is_pandas
 from ..problem.options import whole
 from ..problem.parameters import Signature
 from ..problem.quantities import Measured, unwrap
@@ -175,7 +175,8 @@ class Linear:
         columns = _columns(table)
         if not columns:
             raise ValueError("X has no columns; use models.polynomial(0) to fit a constant")
-        labels = tuple(table.columns) if is_pandas(table) and table.ndim == 2 else None
+        named = type(table) is NamedMatrix or (is_pandas(table) and table.ndim == 2)
+        labels = tuple(table.columns) if named else None
         return _regression(self.has_intercept, labels, len(columns)), columns
 
 

@@ -9,6 +9,12 @@ import numpy as np
 from .quantities import without_unit
 
 
+class NamedMatrix(np.ndarray):
+    """Columns that were taken by name from a table of any kind."""
+
+    columns: tuple[str, ...]
+
+
 def is_pandas(value: Any) -> bool:
     return type(value).__module__.startswith("pandas")
 
@@ -26,7 +32,8 @@ def _is_masked(value: Any) -> bool:
     return hasattr(type(value), "mask") and isinstance(value, np.ma.MaskedArray) and bool(np.count_nonzero(value.mask))
 
 
-def _as_array(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+def as_array(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """The values, of any dtype, and their mask if any is set."""
     if is_pandas(value):
         value = _from_pandas(value)
     elif type(value).__module__.startswith("dask.array"):  # NumPy would compute it too, but drop its chunks' masks
@@ -47,7 +54,9 @@ def _converted(values: np.ndarray, name: str) -> np.ndarray:
         span = name if kind == "m" else f"({name} - {name}[0])"
         raise TypeError(f"{name} holds dates or durations; choose a unit, as in {span} / np.timedelta64(1, 's')")
     if any(issubclass(each, complex | np.complexfloating) for each in held):
-        raise TypeError(f"{name} is complex; fit np.concatenate([{name}.real, {name}.imag]), or abs({name})")
+        raise TypeError(f"{name} is complex, and must be real here; pass {name}.real, {name}.imag or abs({name})")
+    if kind == "U" and not values.ndim and name.startswith(("x", "y", "Y", "sigma")):
+        raise TypeError(f"{name} holds text; if {str(first)!r} names a column, pass its table as data")
     if any(issubclass(each, str | bytes) for each in held):
         raise TypeError(f"{name} holds text; convert it with np.asarray({name}, dtype=float)")
     try:
@@ -62,7 +71,7 @@ def as_real(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The values, not copied if they are real numbers already, and their mask if any is set. A unit is refused."""
     mask = None
     if type(value) is not np.ndarray or value.dtype.kind == "O":
-        value, mask = _as_array(value, name)
+        value, mask = as_array(value, name)
     if value.dtype.kind not in "biuf":
         return _converted(value, name), mask
     return (value.astype(float) if value.dtype.itemsize > 8 else value), mask

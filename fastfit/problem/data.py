@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..records.solution import FLOAT
-from .arrays import as_real, describe_places, is_pandas, with_nan
+from .arrays import as_array, as_real, describe_places, is_pandas, with_nan
+from .complex_parts import as_complex, errors_of_parts, holds_complex, parts_of
 from .measurements import COPIED_BYTES, Data, over_points, rows_of
 from .pairing import check_indexes
 from .quantities import BARE, unwrap
@@ -17,6 +18,7 @@ from .units import NO_UNITS, Units, take_units
 MAX_COVARIANCE_POINTS = 20_000
 FEW_ITEMS = 64  # a longer tuple lists points, which are not worth a call each
 BAND = 64  # columns of a matrix that are compared with its rows at a time, within the cache
+ONE_OUTPUT = "sigma_x needs one real y for each x: it does not combine with a complex y, or with several outputs"
 
 
 def lists_predictors(x: Any, points: int | None) -> bool:
@@ -59,7 +61,7 @@ def convert_units(x: Any, y: Any, sigma: Any, sigma_x: Any) -> tuple[Units, Any,
 
 def size_of(value: Any, name: str = "y") -> int:
     """Without computing a Dask array."""
-    return value.size if hasattr(value, "size") else as_real(unwrap(value, name)[0], name)[0].size
+    return value.size if hasattr(value, "size") else as_array(unwrap(value, name)[0], name)[0].size
 
 
 def _is_bare(value: Any) -> bool:
@@ -69,24 +71,52 @@ def _is_bare(value: Any) -> bool:
     return type(value) in BARE or (type(value) is tuple and len(value) < FEW_ITEMS and all(map(_is_bare, value)))
 
 
+def _is_small_and_usual(x: Any, y: Any) -> bool:
+    usual = type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT and x.ndim == 1 and x.shape == y.shape
+    return usual and 0 < 2 * y.nbytes <= COPIED_BYTES
+
+
 def read_data(x: Any, y: Any, sigma: Any = None, sigma_x: Any = None, labelled: Any = None) -> Data:
     """Check shapes and types. The values are checked by the first pass, and explained by `diagnosis`.
 
     ``labelled`` is x before a model adapted it, with any pandas index still on it.
     """
-    usual = type(x) is type(y) is np.ndarray and x.dtype is y.dtype is FLOAT and x.ndim == 1 and x.shape == y.shape
-    units = NO_UNITS
-    if not (_is_bare(x if labelled is None else labelled) and _is_bare(y) and _is_bare(sigma) and _is_bare(sigma_x)):
-        check_indexes(x=x if labelled is None else labelled, y=y, sigma=sigma, sigma_x=sigma_x)
+    small, units = _is_small_and_usual(x, y), NO_UNITS
+    labelled = x if labelled is None else labelled
+    if not (_is_bare(labelled) and _is_bare(y) and _is_bare(sigma) and _is_bare(sigma_x)):
+        check_indexes(x=labelled, y=y, sigma=sigma, sigma_x=sigma_x)
         units, x, y, sigma, sigma_x = convert_units(x, y, sigma, sigma_x)
-    small = usual and 0 < 2 * y.nbytes <= COPIED_BYTES
-    data = Data(x.copy(), y.copy(), y.shape, True) if small else _read_any(x, y)
-    if units is not NO_UNITS:
-        data.units = units
-    if sigma is not None:
-        _read_sigma(data, sigma)
+    if not small and holds_complex(y):
+        data = _read_complex(x, y, sigma)
+    else:
+        data = Data(x.copy(), y.copy(), y.shape, True) if small else _read_any(x, y)
+        if sigma is not None:
+            _read_sigma(data, sigma)
+    data.units = None if units is NO_UNITS else units
     if sigma_x is not None:
         _read_sigma_x(data, sigma_x)
+    return data
+
+
+def _read_complex(x: Any, y: Any, sigma: Any) -> Data:
+    """Each part is read as a y of its own. A covariance matrix is that of each part, or of the two stacked."""
+    values, mask = as_complex(y, "y")
+    parts, whole = parts_of(values), np.shape(sigma) == (2 * values.size,) * 2
+    real, imaginary = (_read_any(x, part if mask is None else np.ma.array(part, mask=mask)) for part in parts)
+    data = Data(real.x, parts.reshape(-1), parts.shape, real.copied)
+    data.is_complex, data.original = True, real.original
+    if sigma is not None and not whole:
+        for part, errors in zip((real, imaginary), errors_of_parts(sigma), strict=True):
+            _read_sigma(part, errors)
+    if real.sigma is not None and imaginary.sigma is not None:
+        data.sigma = np.concatenate([real.sigma, imaginary.sigma], dtype=float)
+    if real.covariance is not None:
+        if holds_complex(sigma):
+            raise ValueError("sigma as a covariance matrix is real: that of the real parts and then the imaginary")
+        data.covariance = np.kron(np.eye(2), real.covariance)
+    data.mask = None if real.mask is None else np.tile(real.mask, 2)
+    if whole:
+        _read_sigma(data, sigma)
     return data
 
 
@@ -164,6 +194,8 @@ def check_covariance(data: Data) -> None:
 
 
 def _read_sigma_x(data: Data, sigma_x: Any) -> None:
+    if data.is_complex:
+        raise ValueError(ONE_OUTPUT)
     if data.x is None or data.covariance is not None:
         raise ValueError("sigma_x needs x as arrays, and sigma as one value or one for each point")
     if type(data.x) is not tuple:

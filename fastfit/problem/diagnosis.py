@@ -55,8 +55,18 @@ def _check_points(rule: Rule, data: Data, settings: Settings) -> None:
             raise ValueError(describe_places(name, bad, array[part], first) + mend)
 
 
+def _real_part(data: Data) -> Data:
+    """Its points have the numbers that the caller knows them by."""
+    first = slice(data.y.size // 2)
+    part = Data(data.x, data.y[first], data.shape[1:], False)
+    part.sigma, part.mask = (None if each is None else each[first] for each in (data.sigma, data.mask))
+    return part
+
+
 def check_values(data: Data, settings: Settings) -> None:
     """Raise for the first point that is in use and is not valid."""
+    if data.is_complex:
+        check_values(_real_part(data), settings)
     for rule in rules_for(data, settings):
         name, array, is_bad, mend = rule
         if array is not None and array.size == data.y.size:

@@ -14,7 +14,19 @@ COPIED_BYTES = 1 << 20
 class Data:
     """Checked measurements. Per-point arrays are flat, and keep the caller's dtype when they are large."""
 
-    __slots__ = ("copied", "covariance", "mask", "original", "shape", "sigma", "sigma_x", "units", "x", "y")
+    __slots__ = (
+        "copied",
+        "covariance",
+        "is_complex",
+        "mask",
+        "original",
+        "shape",
+        "sigma",
+        "sigma_x",
+        "units",
+        "x",
+        "y",
+    )
 
     def __init__(self, x: Any, y: np.ndarray, shape: tuple[int, ...], copied: bool) -> None:
         self.x = x  # an array, a tuple of predictors, or None if x is some other object
@@ -22,6 +34,7 @@ class Data:
         self.y = y
         self.shape = shape
         self.copied = copied
+        self.is_complex = False  # if it is, the first axis of the shape has the real and the imaginary parts
         self.sigma: np.ndarray | None = None
         self.covariance: np.ndarray | None = None
         self.mask: np.ndarray | None = None

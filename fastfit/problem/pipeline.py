@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .complex_parts import in_parts, jacobian_in_parts
 from .definition import Binding, Problem, problem_of
 from .measurements import Data
 from .objectives.catalogue import objective_of
@@ -43,6 +44,13 @@ def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | Non
     return model, parameters
 
 
+def for_complex_data(model: Any, options: Options) -> tuple[Any, Options]:
+    """The model and the options, as those of a fit of the real and imaginary parts."""
+    if objective_of(options.settings).sets_errors:
+        raise ValueError(f"loss={options.loss!r} is for counts, and y is complex")
+    return in_parts(model), options._replace(jac=options.jac and jacobian_in_parts(options.jac))
+
+
 class Backend(Protocol):
     """Where the data lie, and so where the passes over them will run. One serves one call."""
 
@@ -59,5 +67,7 @@ def read_problem(backend: Backend, model: Any, x: Any, y: Any, p0: Any, keywords
     model, parameters = read_start(model, p0, keywords, data.units)
     options, bounds = read_options(keywords, model, parameters.names), parameters.bounds()
     objective_of(options.settings, data).check(data)
+    if data.is_complex:
+        model, options = for_complex_data(model, options)
     model, binding = backend.bind(model, data, bounds, options)
     return problem_of(model, data, parameters, bounds, options, binding)

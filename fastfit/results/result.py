@@ -9,12 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..inference.estimate import Estimate
+from ..problem.definition import frozen
 from ..records.status import Status
 from ..report.frames import result_dict, result_frame
 from .contour import labelled_contour
 from .wrapper import Wrapper, showing
 
 ONE_SIGMA = 0.6827
+
+
+def _per_point(name: str) -> Any:
+    """A member of the estimate, as complex as y."""
+    return property(
+        lambda self: frozen(self._inner.as_given(getattr(self._inner, name))), doc=getattr(Estimate, name).__doc__
+    )
 
 
 @showing(Estimate)
@@ -52,10 +60,6 @@ class Result(Wrapper):
     aic: float
     bic: float
     scale: float
-    residuals: np.ndarray
-    normalized_residuals: np.ndarray
-    weights: np.ndarray
-    inliers: np.ndarray
     status: Status
     success: bool
     compiled: bool
@@ -75,6 +79,14 @@ class Result(Wrapper):
     tied: tuple[str, ...]
     priors: dict[str, tuple[float, float]]
 
+    residuals, normalized_residuals = _per_point("residuals"), _per_point("normalized_residuals")
+    inliers = _per_point("inliers")
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each point's weight under a robust loss, from 0 to 1. For a complex y, the mean of those of its parts."""
+        return frozen(self._inner.weights.mean(axis=0)) if self._inner.is_complex else self._inner.weights
+
     def _kept(self) -> dict[str, Any]:
         from ..inference.bias import bias_of
 
@@ -89,7 +101,7 @@ class Result(Wrapper):
 
     def predict(self, x: Any = None) -> np.ndarray:
         """The fitted curve at x, or at the data's own x: bare numbers in the unit of y, and NaN where x is masked."""
-        return self._inner.predict(x)
+        return self._inner.as_given(self._inner.predict(x))
 
     def components(self, x: Any = None) -> dict[str, np.ndarray]:
         """The curve of each part of a sum of `Model` objects, by name. They add up to `predict`.
@@ -108,7 +120,7 @@ class Result(Wrapper):
 
     def jacobian(self, x: Any = None) -> np.ndarray:
         """The curve's derivatives by the parameters, along a last axis."""
-        return self._inner.jacobian(x)
+        return self._inner.as_given(self._inner.jacobian(x))
 
     def band(
         self, x: Any = None, level: float = 0.95, kind: str = "confidence", sigma: Any = None
@@ -126,7 +138,8 @@ class Result(Wrapper):
         """
         from ..inference.propagation import band
 
-        return band(self._inner, self._inner.units.new_x(x), level, kind, self._inner.units.sigma(sigma))
+        lower, upper = band(self._inner, self._inner.units.new_x(x), level, kind, self._inner.units.sigma(sigma))
+        return self._inner.as_given(lower), self._inner.as_given(upper)
 
     def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
         """``(lower, upper)`` for each parameter, by ``"covariance"``, ``"profile"`` or ``"bootstrap"``.

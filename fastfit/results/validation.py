@@ -65,7 +65,8 @@ class Validation(Wrapper):
 
     def held_out(self, fold: int = 0) -> np.ndarray:
         """Which points were the test points of a fold, in the shape of y."""
-        return (self._inner.folds.labels == range(self._inner.folds.number)[fold]).reshape(self._inner.shape)
+        held_out = self._inner.folds.labels == range(self._inner.folds.number)[fold]
+        return self._result._inner.as_given(held_out.reshape(self._inner.shape))
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each fold."""

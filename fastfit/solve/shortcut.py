@@ -75,7 +75,7 @@ def _is_series(values: Any) -> bool:
     return type(values).__name__ == "Series" and is_pandas(values) and isinstance(values.dtype, np.dtype)
 
 
-def _unlabelled(*arrays: Any) -> list[Any]:
+def unlabelled(*arrays: Any) -> list[Any]:
     """With the values of pandas' Series in their places, if all those have one index."""
     indexes = [each.index for each in arrays if _is_series(each)]
     aligned = all(index.equals(indexes[0]) for index in indexes[1:])
@@ -113,7 +113,7 @@ class PackedFit(Fit):
 class CheckedFit(PackedFit):
     """That of a graph that is more than plain arithmetic, whose inputs need not be x."""
 
-    def __init__(self, fit: PackedFit, kept: Reusable, x: np.ndarray) -> None:
+    def __init__(self, fit: PackedFit, kept: Any, x: np.ndarray) -> None:
         self.__dict__, self._kept, self._x = fit.__dict__, kept, x
 
     @cached_property
@@ -126,12 +126,16 @@ class CheckedFit(PackedFit):
         parameters = Parameters(self.names, ([], [], []), missing, route.free)
         return problem_of(model, data, parameters, bounds, route.options, binding, self._kept.free_values)
 
+    def values_of(self, model: Any) -> np.ndarray:
+        return np.asarray(AnyLength(model)(self._x.copy(), *self.solution.params))
+
     def is_confirmed(self) -> bool:
         """Whether the function gives the values of the graph at the solution."""
-        (route, model, (inputs, *_), _), params, points = self._packed, self.solution.params, len(self._x)
+        (route, model, (inputs, y, *_), _), params = self._packed, self.solution.params
+        points = len(y) // FLOAT.itemsize
         try:
             with np.errstate(all="ignore"):
-                real = np.asarray(AnyLength(model)(self._x.copy(), *params))
+                real = self.values_of(model)
                 size = float(real.dot(real)) / points
         except Exception:  # the general way will meet it again
             return False
@@ -199,7 +203,7 @@ class Route:
     ) -> PackedFit | None:
         """``numbers`` are the packed start, bounds and constants. The starts that are ``missing`` are searched for."""
         if not (type(x) is type(y) is ARRAY) and (_is_series(y) or _is_series(x)):
-            x, y, sigma = _unlabelled(x, y, sigma)
+            x, y, sigma = unlabelled(x, y, sigma)
         points = len(y) if type(y) is list or (type(y) is ARRAY and y.ndim == 1) else 0
         if not 0 < points <= self.most_points:
             return None
@@ -373,10 +377,25 @@ def _inputs_of(kept: Reusable, x: np.ndarray, omits: bool) -> np.ndarray | None:
     return np.array(traced.inputs, float).T if usable else None
 
 
+def _is_listed(p0: Any) -> bool:
+    return bool(type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL)
+
+
+def count_of(model: Any, p0: Any) -> int:
+    """The number of parameters."""
+    return len(parameter_names(model, len(p0)) if _is_listed(p0) else read_parameters(model, p0, None, None).names)
+
+
+def call_of_graph(model: Any, x: Any, p0: Any, keywords: dict[str, Any], traced: Trace) -> Call | None:
+    """For a graph that is compared with its function at the solution."""
+    if _is_listed(p0) and len(keywords) == ("sigma" in keywords):
+        return _read_start(model, x, p0, traced)
+    return _read_call(model, x, p0, keywords.copy(), None, traced)
+
+
 def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
     """For a model that is more than plain arithmetic, and so is compared with its graph at the solution."""
-    listed = type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL
-    count = len(parameter_names(model, len(p0)) if listed else read_parameters(model, p0, None, None).names)
+    count = count_of(model, p0)
     if not (packed := _packed(x, len(x) if type(x) is list else x.size)):
         return None
     try:
@@ -386,10 +405,7 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
     if (inputs := _inputs_of(kept, x, "nan_policy" in keywords)) is None:
         return None
     try:
-        if listed and len(keywords) == ("sigma" in keywords):
-            call = _read_start(model, x, p0, kept.traced)
-        else:
-            call = _read_call(model, x, p0, keywords.copy(), None, kept.traced)
+        call = call_of_graph(model, x, p0, keywords, kept.traced)
     except Untraceable:  # it is staged, and past the limits
         return None
     if not (call and (fit := call[0].fit(model, call[2], inputs, y, keywords.get("sigma"), *call[3:]))):

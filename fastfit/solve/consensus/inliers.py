@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...evaluate.source import RESIDUAL, WEIGHT
 from ...problem.definition import Problem
+from ...problem.outputs import PARTS, Outputs, find_outputs
 from ...records.layouts import SEARCHED
 from ...records.status import CONVERGED, INVALID_DATA, NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
 from ..fits import Consensus, Fit
@@ -22,6 +24,8 @@ from .threshold import SCALES, estimate_noise, stands_out
 # The points on which trials are scored, with a threshold and without.
 SCORED_POINTS, TRIMMED_POINTS = 4096, 1024
 MOST_REFITS = 30
+# The modulus that complex noise passes as rarely as real noise passes `SCALES`.
+COMPLEX_SCALES = math.sqrt(-2 * math.log(math.erfc(SCALES / math.sqrt(2))))
 
 
 class Demands(NamedTuple):
@@ -50,10 +54,23 @@ def _best_within(sampler: Sampler, threshold: float, confidence: float, limit: i
     return best.params if stands_out(sizes, threshold, max(float(np.median(sizes)), 3 * threshold), free) else None
 
 
+def _beyond(problem: Problem, params: np.ndarray, threshold: float, outputs: Outputs | None) -> np.ndarray:
+    """Which values are omitted, or belong to an x that has a residual above the threshold in size."""
+    if outputs is None:
+        return problem.source.beyond(problem.settings, params, threshold)
+    table = problem.source.table(problem.settings, params)
+    omitted = table[WEIGHT] == 0
+    sizes = np.where(omitted, 0.0, abs(table[RESIDUAL]))
+    if problem.data.is_complex:
+        sizes = np.tile(np.hypot(*sizes.reshape(2, -1)), 2)
+    return omitted | outputs.spread(~(outputs.by_point(sizes) <= threshold).all(axis=(0, 2))).reshape(-1)
+
+
 def _fit_inliers(problem: Problem, params: np.ndarray, threshold: float) -> tuple[Fit, np.ndarray]:
     """Fit the points within the threshold, until the fit has the same ones within it. Returns the others too."""
-    source = problem.source
-    outliers = source.beyond(problem.settings, params, threshold)
+    source, outputs = problem.source, find_outputs(problem.model, problem.data, params)
+    outputs = outputs or (PARTS if problem.data.is_complex else None)
+    outliers = _beyond(problem, params, threshold, outputs)
     for remaining in reversed(range(MOST_REFITS)):
         inliers = problem._replace(source=source.with_data(mask=outliers)).started_at(params)
         inliers.source.progress = source.progress
@@ -61,7 +78,7 @@ def _fit_inliers(problem: Problem, params: np.ndarray, threshold: float) -> tupl
         unmoved = all(map(_same, fit.solution.params.tolist(), params.tolist()))
         if unmoved or fit.outcome.status != CONVERGED or not remaining:
             break
-        beyond = source.beyond(problem.settings, fit.solution.params, threshold)
+        beyond = _beyond(problem, fit.solution.params, threshold, outputs)
         # A strong penalty pulls the fit away from the consensus, which must not follow it.
         if np.array_equal(beyond, outliers) or source.points - np.count_nonzero(beyond) < fit.outcome.used / 2:
             break
@@ -97,7 +114,8 @@ def _best_trial(sampler: Sampler, demands: Demands) -> tuple[np.ndarray | None, 
     if threshold is not None:
         return _best_within(sampler, threshold, confidence, limit), threshold
     cluster = estimate_noise(sampler, limit, confidence)
-    return (cluster.params, SCALES * cluster.scale) if cluster else (None, None)
+    scales = COMPLEX_SCALES if sampler.problem.data.is_complex else SCALES
+    return (cluster.params, scales * cluster.scale) if cluster else (None, None)
 
 
 def _from_starts(problem: Problem, starts: np.ndarray, demands: Demands, searched: bool, masked: bool = False) -> Fit:

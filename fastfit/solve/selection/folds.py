@@ -40,10 +40,21 @@ def _omitted(problem: Problem) -> tuple[np.ndarray | None, int]:
         masks += [np.isnan(problem.data.y), missing_points(problem.data)]
     masks = [mask for mask in masks if mask is not None and mask.any()]
     omitted = np.logical_or.reduce(masks) if masks else None
-    used = problem.source.points - (0 if omitted is None else int(np.count_nonzero(omitted)))
+    points = problem.source.points // (1 + problem.data.is_complex)
+    if omitted is not None and problem.data.is_complex:
+        omitted = omitted.reshape(2, -1).any(axis=0)
+    used = points - (0 if omitted is None else int(np.count_nonzero(omitted)))
     if used < 2:
         raise ValueError(f"holding points out needs at least 2 usable points, not {used}")
     return omitted, used
+
+
+def _of_values(problem: Problem, folds: Folds) -> Folds:
+    """Both parts of a complex y are held out together."""
+    if not problem.data.is_complex:
+        return folds
+    omitted = None if folds.omitted is None else np.tile(folds.omitted, 2)
+    return Folds(np.tile(folds.labels, 2), 2 * folds.sizes, omitted, 2 * folds.used, folds.scheme, folds.names)
 
 
 def _placed(labels: np.ndarray, omitted: np.ndarray | None, number: int) -> np.ndarray:
@@ -79,13 +90,13 @@ def shuffled_folds(problem: Problem, number: int, fewer_allowed: bool = False) -
         raise ValueError(f"{used} points cannot fill {number} folds; use fewer folds, or folds='loo'")
     sizes = used // number + (np.arange(number) < used % number)
     labels = _placed(_shuffled(sizes, problem.options.seed), omitted, number)
-    return Folds(labels, sizes, omitted, used, f"{number}-fold cross-validation")
+    return _of_values(problem, Folds(labels, sizes, omitted, used, f"{number}-fold cross-validation"))
 
 
 def _labelled(problem: Problem, folds: Any) -> Folds:
     omitted, used = _omitted(problem)
     folds = without_unit(folds, "folds")  # which brings out any mask
-    given, shape = np.asarray(folds), problem.data.shape
+    given, shape = np.asarray(folds), problem.data.shape[problem.data.is_complex :]
     if given.ndim == 0:
         raise TypeError(f"folds must be a whole number, 'loo', or one label for each point, not {folds!r}")
     if np.squeeze(given).shape not in ((math.prod(shape),), tuple(size for size in shape if size != 1)):
@@ -117,10 +128,10 @@ def read_folds(problem: Problem, folds: Any) -> Folds:
         one_of(folds, "folds as text", ["loo"])
         omitted, used = _omitted(problem)
         labels = _placed(np.arange(used), omitted, used)
-        return Folds(labels, np.ones(used, int), omitted, used, "leave-one-out validation")
+        return _of_values(problem, Folds(labels, np.ones(used, int), omitted, used, "leave-one-out validation"))
     if isinstance(folds, Integral):
         return shuffled_folds(problem, whole(folds, "folds", 2))
-    return _labelled(problem, folds)
+    return _of_values(problem, _labelled(problem, folds))
 
 
 def read_test_size(problem: Problem, test_size: Any) -> Folds:
@@ -135,4 +146,4 @@ def read_test_size(problem: Problem, test_size: Any) -> Folds:
     if size >= used:
         raise ValueError(f"test_size={test_size} leaves none of the {used} points to fit; lower it")
     labels = _placed(_shuffled(np.array([size, used - size]), problem.options.seed), omitted, 1)
-    return Folds(labels, np.array([size]), omitted, used, "hold-out validation")
+    return _of_values(problem, Folds(labels, np.array([size]), omitted, used, "hold-out validation"))
