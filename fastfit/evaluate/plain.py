@@ -17,7 +17,7 @@ from ..records.solution import FLOAT, Solution, started_at
 from ..records.solver_state import Solver
 from ..records.status import CONVERGED, MAX_ITERATIONS, STALLED
 from .differences import Differences
-from .roughness import Patience, in_errors, measure_roughness, noise_that_hides
+from .roughness import Patience, in_errors, measure_roughness, table_in_noise
 from .sound_bounds import TOLERABLE, sound_bounds
 
 Run = Callable[[Settings, np.ndarray], Solution]  # the solver, from a start and its bounds
@@ -27,8 +27,7 @@ ENOUGH = 1e-5  # standard errors: the most that differences may leave in a param
 # The values may be rougher than their type shows, as are those of an ODE solver or of float32 arithmetic.
 ROUGHNESS = (EPSILON, 1e-10, 1e-7)
 SMOOTH = 100.0  # times the rounding: a measured noise below that is none
-TANGENTS, AT_REST = 4, 0.03  # the most that are fitted in turn, and the move in standard errors that ends them
-HIDDEN_NOISE = 4.0  # on the noise, while they disagree: it comes in rare jumps, and the largest may have been missed
+TANGENTS, AT_REST = 4, 0.1  # the most that are fitted in turn, and the move in standard errors that ends them
 TANGENT_ERROR = 1e-6  # of their slopes, as the solver is told: with more it would take correlated ones for dependent
 
 
@@ -226,38 +225,30 @@ class PythonSession:
         if solution.outcome.status != STALLED or self.differences is None:
             return 0.0
         noise, values = measure_roughness(self.call, solution, self.bounds), self.call(solution.params)
-        if not noise > SMOOTH * self.differences.rounding_of(values):
-            return 0.0
-        # If it is too little to have spoilt the slopes, then a jump elsewhere stopped the fit.
-        return noise if noise > ROUGHNESS[1] else max(noise, noise_that_hides(solution, values))
+        return noise if noise > SMOOTH * self.differences.rounding_of(values) else 0.0
 
     def _settle_in_noise(self, solution: Solution, noise: float, settings: Settings, run: Run) -> Solution | None:
         """No step gets past the noise, so fit the model's tangent, taken over steps that are long enough for it.
 
         None unless such a fit stays within a standard error of the point at which its tangent was taken.
         """
-        smooth, steps, settled = self.differences, solution.outcome.iterations, None
+        steps, settled = solution.outcome.iterations, None
         for turn in range(TANGENTS):
-            point, solution = solution.params, self._fit_tangent(solution.params, noise, settings, run)
+            point, table = solution.params, table_in_noise(self.call, solution, self.bounds, noise, self.used)
+            solution = self._fit_tangent(point, table, settings, run)
             solution.outcome.iterations = steps + turn + 1
             if solution.outcome.status != CONVERGED or solution.outcome.flags & UNDETERMINED:
                 break
-            if (moved := in_errors(solution, point)) <= 1:
+            if (moved := in_errors(solution, point)) <= 1 and turn:  # the first only finds the axes
                 settled = solution
-            elif turn:
-                noise *= HIDDEN_NOISE
-            if moved < AT_REST:
+            if moved < AT_REST and turn:
                 break
-        self.differences = smooth
         return settled
 
-    def _fit_tangent(self, point: np.ndarray, noise: float, settings: Settings, run: Run) -> Solution:
-        bounds = started_at(point, self.bounds)
-        self.table[-1] = self.call(point)
-        self._differ(bounds, noise, True).fill(bounds[START])
-        self._tangent, self._known = (point, self.table.copy()), None
+    def _fit_tangent(self, point: np.ndarray, table: np.ndarray, settings: Settings, run: Run) -> Solution:
+        self._tangent, self._known = (point, table), None
         try:
-            return run(_with_precision(settings, EPSILON, TANGENT_ERROR), bounds)
+            return run(_with_precision(settings, EPSILON, TANGENT_ERROR), started_at(point, self.bounds))
         finally:
             self._tangent = None
 

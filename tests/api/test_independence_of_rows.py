@@ -50,9 +50,10 @@ def assert_same_bits(first, second, rows=slice(None)):
 
 
 @QUICK
-@given(batches())
-def test_a_row_equals_the_single_fit(case):
+@given(batches(), st.sampled_from([1, (0.2, 0.1, 0.2, 3), (0.5, 9, 0.3, 0.5), (0.02, 2.2, 5, 0.1)]))
+def test_a_row_equals_the_single_fit(case, off):
     model, x, y, start, options = case
+    start = start * off
     batch = fitted(model, x, y, start, **options)
     assert batch.success.mean() > 0.99
     for row in np.flatnonzero(batch.success)[:: len(y) // 7]:

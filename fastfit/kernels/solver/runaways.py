@@ -44,6 +44,20 @@ def most_inflated(solver: Solver) -> int:
 
 
 @kernel
+def give_up_vaguest(solver: Solver) -> bool:
+    """Hold the parameter that its error dwarfs most, unless one is held. A runaway's slope can end as noise."""
+    if solver.degeneracy.lost:
+        return False
+    invert(solver, True)
+    most = tuning.GROWING / unit_variance(solver)
+    for j in range(solver.count):
+        square = solver.params[j] * solver.params[j]
+        if solver.factor.inverse[j, j] > most * square > 0.0:
+            solver.degeneracy.lost, most = j + 1, solver.factor.inverse[j, j] / square
+    return solver.degeneracy.lost != 0
+
+
+@kernel
 def renew_metric(solver: Solver) -> None:
     """Effects that were large long ago give the trust region a shape in which steps crawl. What has faded stays so."""
     for j in range(solver.count):

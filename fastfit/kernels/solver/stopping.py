@@ -14,6 +14,7 @@ from .digits import slope_error
 from .memory import drops_weak, rounding, unit_variance
 from .quadratic import is_quadratic
 from .review import ask_by_qr
+from .runaways import give_up_vaguest
 from .step import BLOCKED, bounded_step, nominal_size, place_trial
 
 
@@ -87,7 +88,7 @@ def reconsider(solver: Solver) -> int:
     farthest = larger(tuning.STUCK_FARTHEST * variance, tuning.STUCK_NOISE * solver.precision.noise)
     if solver.progress.gain <= smaller(near, farthest):
         return CONVERGED
-    if drops_weak(solver):
+    if drops_weak(solver) and not (solver.progress.gain < variance and give_up_vaguest(solver)):
         return STALLED
     # The Jacobian is singular at some true minima, such as a² at 0. Try once without what is nearly lost.
     solver.degeneracy.stuck, solver.region.radius = 1, 0.0

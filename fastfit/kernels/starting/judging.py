@@ -10,6 +10,7 @@ from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import evaluate_block, new_block, open_block
 from ..reduce.passes import less_dot
+from ..reduce.ranks import select
 from ..solver.doubt import may_be_side_lobe, weakest_part
 from .patterns import CLIP, is_white, noise_of, smoothness
 
@@ -112,6 +113,31 @@ def rests_on_one_point(exploration: Exploration, table: Matrix) -> bool:
 
 
 @kernel
+def median_of_side(exploration: Exploration, values: Vector, curve: Vector, middle: float, side: bool) -> float:
+    """Over the points at which the curve is above that level, or at which it is not."""
+    size = 0
+    for i in range(exploration.points):
+        exploration.spare[size] = values[i]
+        size += (curve[i] > middle) == side
+    return select(exploration.spare, size, size // 2) if size else 0.0
+
+
+@kernel
+def shows_in_most_points(exploration: Exploration, residuals: Vector) -> bool:
+    """Whether the fit rises with the typical point. A dip that makes up for a missed peak does not."""
+    y, curve, low, high = exploration.residuals, exploration.running, math.inf, -math.inf
+    for i in range(exploration.points):
+        curve[i] = y[i] - residuals[i]
+        low, high = smaller(low, curve[i]), larger(high, curve[i])
+    middle = 0.5 * (low + high)
+    rise = median_of_side(exploration, y, curve, middle, True) - median_of_side(exploration, y, curve, middle, False)
+    fitted = median_of_side(exploration, curve, curve, middle, True) - median_of_side(
+        exploration, curve, curve, middle, False
+    )
+    return rise > MOSTLY * fitted
+
+
+@kernel
 def first_stands(exploration: Exploration, sound: bool) -> bool:
     """Whether the converged fit from a given start needs no search: it convinces, or it stayed on a real feature."""
     end, count = table_at(exploration, exploration.first, 0), exploration.sample.count
@@ -126,7 +152,11 @@ def first_stands(exploration: Exploration, sound: bool) -> bool:
     weakest = weakest_of(exploration, exploration.first, end)
     noise = noise_of(end[count], exploration.points, exploration.spare)  # which other features do not inflate
     variance = smaller(noise * noise, misfit / exploration.points)
-    if misfit > MOSTLY * exploration.spread and rests_on_one_point(exploration, end):
+    weak = misfit > MOSTLY * exploration.spread
+    if weak and (
+        rests_on_one_point(exploration, end)
+        or not (exploration.search.robust or shows_in_most_points(exploration, end[count]))
+    ):
         return False
     return weakest > SIGNIFICANT * variance and not may_be_side_lobe(exploration.sample, weakest, misfit)
 

@@ -54,15 +54,19 @@ def patience_of(exploration: Exploration, convinced: bool) -> int:
     """The rounds in a row that must bring nothing, for the search to end."""
     search, several = exploration.search, exploration.search.parts > 1
     if convinced:  # a sum of several parts has many minima that look good, above all where two parts cancel
-        return several if is_sound(pooled(search, 0)) else 1 + 2 * EXCURSION * several
+        return (
+            fewer(2 * search.parts - 3, EXCURSION) * several
+            if is_sound(pooled(search, 0))
+            else 1 + 2 * EXCURSION * several
+        )
     if not search.patient or count_nonlinear(exploration) == 0:
         return 1
     if (
         search.noise_only != 0
-        and not is_wave(search.job)
+        and not (several or is_wave(search.job))
         and (exploration.hits >= CONFIRMED or exploration.points > FEW_POINTS)
     ):
-        return several or exploration.hits < CONFIRMED
+        return exploration.hits < CONFIRMED
     return EXCURSION * fewer(1 + count_nonlinear(exploration) // 2, 4) - 1
 
 

@@ -57,6 +57,7 @@ def solve_trials(exploration: Exploration, settings: SettingsRecord, number: int
     if search.solve_hook:
         search.asked, search.rows = sample.address, number
         call(search.solve_hook, search)
+        exploration.passes *= search.work > 0.0  # the hook takes away the work of a slow model
     else:
         call_kernel(search.solver, sample, 0, number)
     for k in range(number):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ...backends.local import CompiledSource
-from ...backends.tabulated import Evaluator, TabulatedSource
+from ...backends.tabulated import TabulatedSource
 from ...evaluate.differences import new_table
 from ...evaluate.plain import restore_signs
 from ...evaluate.program import table_program
@@ -19,6 +20,7 @@ from ...records.settings import Settings
 from ...records.solution import Solution, started_at
 from ...records.status import CONVERGED
 from ..callbacks import OUT_OF_DOMAIN
+from .allowance import Allowance, TooLong
 
 PLAIN_PASSES = 1500  # that a search may take, each with a call for every parameter: the model may be slow
 STRAIGHT = 1e-7  # of the rise along a parameter: the bend within which it counts as linear
@@ -38,8 +40,12 @@ class PlainModel:
     """Its data as the kernels weigh them."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.source, self.linear = problem, problem.source, list[int]()
-        self.evaluator: Evaluator = problem.source.evaluator  # type: ignore[attr-defined]
+        self.problem, self.linear = problem, list[int]()
+        self.source: Any = copy.copy(problem.source)
+        self.evaluator = self.source.evaluator = copy.copy(self.source.evaluator)
+        self.allowance = self.evaluator.function = Allowance(self.evaluator.function)
+        with suppress(*OUT_OF_DOMAIN), np.errstate(all="ignore"):
+            self.evaluator.values(problem.start)
         self.probed = False  # for linear parameters
         self.settings = Settings(omit_nan=problem.settings.omit_nan)
         self.y = np.asarray(self.source.columns[OBSERVED], float)
@@ -97,6 +103,8 @@ class PlainModel:
         return solution
 
     def solve(self, settings: Settings, bounds: np.ndarray) -> Solution:
+        if self.allowance.is_spent:
+            raise TooLong("the search has reached its limit of work")
         solution = self.source.solve(settings._replace(omit_nan=self.settings.omit_nan), bounds)
         if settings.with_errors and solution.outcome.status == CONVERGED:  # with the signs that were guessed
             restore_signs(self.evaluator.values, solution, self.problem.bounds)

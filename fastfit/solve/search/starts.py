@@ -96,6 +96,8 @@ class Searcher:
     def _solve(self, _: int) -> int:
         assert self.plain is not None
         job: Any = Job.from_address(self.search.asked)
+        if self.plain.allowance.is_spent:
+            self.search.work = 0.0
         if job.settings != self.search.screening:
             return self._answer(self.plain.solve)
         self.plain.find_linear(

@@ -1,0 +1,76 @@
+"""Searches with many minima, and the one form in which equivalent fits come back."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastfit as ff
+
+
+def assert_found(model, x, true, noise, **options):
+    y = model(x, *true) + np.random.default_rng(0).normal(0, noise, np.shape(model(x, *true)))
+    result = ff.fit(model, x, y, **options)
+    assert result.rss <= ((y - model(x, *true)) ** 2).sum()
+    return result
+
+
+def test_three_overlapping_peaks_on_a_decay():
+    def osborne(t, a, b, c, d, k, u, v, w, p, q, r):
+        peaks = ((b, u, p), (c, v, q), (d, w, r))
+        return a * np.exp(-k * t) + sum(height * np.exp(-sharp * (t - at) ** 2) for height, sharp, at in peaks)
+
+    assert_found(osborne, np.arange(65) / 10, (1.3, 0.43, 0.63, 0.6, 0.75, 0.9, 1.4, 4.8, 2.4, 4.6, 5.7), 0.02)
+
+
+def test_twenty_peaks_come_back_in_order():
+    def comb(x, *p):
+        return sum(a * np.exp(-(((x - at) / w) ** 2)) for a, at, w in zip(p[::3], p[1::3], p[2::3], strict=True))
+
+    rng, names = np.random.default_rng(0), ", ".join(f"p{k}" for k in range(60))
+    true = np.ravel([(rng.uniform(0.5, 2), k + rng.uniform(0.3, 0.7), rng.uniform(0.1, 0.3)) for k in range(20)])
+    result = assert_found(
+        eval(f"lambda x, {names}: comb(x, {names})", {"comb": comb}), np.linspace(0, 20, 800), true, 0.02
+    )
+    assert_allclose(result.params[1::3], true[1::3], atol=0.02)
+
+
+def test_a_resonance_behind_a_cable_delay():
+    def transmission(f, a, phase, delay, f0, q, coupling):
+        s = a * np.exp(1j * (phase - 2 * np.pi * (f - 5e9) * delay)) * (1 - coupling / (1 + 2j * q * (f / f0 - 1)))
+        return np.concatenate([s.real, s.imag])
+
+    assert_found(transmission, np.linspace(4.995e9, 5.005e9, 201), (0.8, 1, 1.5e-7, 5.001e9, 8000, 0.7), 0.005)
+
+
+def test_a_line_with_errors_in_x_past_the_vertical():
+    rng = np.random.default_rng(5)
+    angles = np.linspace(-1.57, 1.57, 20001)
+    for _ in range(30):
+        (x, y), (sx, sy) = rng.normal(0, [[0.7], [2]], (2, 8)), rng.uniform(0.2, 1.8, (2, 8))
+        slopes = np.tan(angles)[:, None]
+        weights, rest = 1 / (sy**2 + slopes**2 * sx**2), y - slopes * x
+        chi2 = (weights * (rest - np.average(rest, 1, weights, keepdims=True)) ** 2).sum(axis=1)
+        if abs(slopes[chi2.argmin(), 0]) < 50:
+            assert ff.fit(ff.models.line, x, y, sigma=sy, sigma_x=sx).chi2 <= chi2.min() * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("verb", ["fit", "fit_many"])
+def test_a_growth_curve_is_not_fitted_upside_down(verb):
+    def gompertz(t, top, rate, lag, floor):
+        return floor + top * np.exp(-np.exp(rate * np.e / top * (lag - t) + 1))
+
+    rng, t = np.random.default_rng(1), np.arange(96) * 0.25
+    true = rng.uniform((0.3, 0.1, 1, 0.08), (0.6, 0.6, 4, 0.08), (200, 4))
+    rows = gompertz(t, *true.T[..., None]) + rng.normal(0, 0.01, (200, 96))
+    chi2 = ff.fit_many(gompertz, t, rows).chi2 if verb == "fit_many" else [ff.fit(gompertz, t, y).chi2 for y in rows]
+    assert np.sum(chi2 > ff.fit_many(gompertz, t, rows, true).chi2 + 10 * 0.01**2) <= 1
+
+
+def test_two_lifetimes_have_one_order_in_every_row():
+    def decays(t, a, fast, b, slow):
+        return a * np.exp(-t / fast) + b * np.exp(-t / slow)
+
+    rng, t = np.random.default_rng(0), np.linspace(0, 20, 100)
+    true = rng.uniform((1, 0.3, 1, 3), (5, 0.8, 5, 6), (100, 4))
+    batch = ff.fit_many(decays, t, decays(t, *true.T[..., None]) + rng.normal(0, 0.01, (100, 100)))
+    assert_allclose(batch.params, true, rtol=0.1)
