@@ -13,6 +13,7 @@ from ...backends.tabulated import TabulatedSource
 from ...evaluate.differences import new_table
 from ...evaluate.plain import restore_signs
 from ...evaluate.program import table_program
+from ...evaluate.source import Source
 from ...problem.definition import Problem
 from ...problem.measurements import rows_of
 from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START, UPPER
@@ -41,8 +42,9 @@ class PlainModel:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.linear = problem, list[int]()
-        self.source: Any = copy.copy(problem.source)
-        self.evaluator = self.source.evaluator = copy.copy(self.source.evaluator)
+        source: Any = copy.copy(problem.source)
+        self.source: Source = source
+        self.evaluator = source.evaluator = copy.copy(source.evaluator)
         self.allowance = self.evaluator.function = Allowance(self.evaluator.function)
         with suppress(*OUT_OF_DOMAIN), np.errstate(all="ignore"):
             self.evaluator.values(problem.start)
