@@ -10,7 +10,7 @@ from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, LinearRegressio
 from sklearn.model_selection import cross_validate
 
 import fastfit as ff
-from benchmarks.problems import contaminated, regression
+from benchmarks.problems import contaminated, foreign, regression
 
 NOISE = 0.05
 
@@ -28,8 +28,7 @@ def tailed_peak(x, a, mu, s, rate, c):
 
 
 def accumulated(x, a, k, c):
-    """A running sum, which cannot be compiled."""
-    return np.cumsum(a * np.exp(-k * x)) * (10 / len(x)) + c
+    return np.cumsum(foreign(a * np.exp(-k * x))) * (10 / len(x)) + c
 
 
 MODELS = {

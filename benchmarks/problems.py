@@ -42,9 +42,13 @@ def peaks(x, *p):
     return y
 
 
+def foreign(values):
+    """As they come back from a library in C, through which nothing can be traced."""
+    return np.frombuffer(values.tobytes())
+
+
 def blurred(x, a, mu, s, c):
-    """A convolution, which cannot be compiled."""
-    return np.convolve(gaussian(x, a, mu, s, 0), np.hanning(7) / 3, "same") + c
+    return np.convolve(foreign(gaussian(x, a, mu, s, 0)), np.hanning(7) / 3, "same") + c
 
 
 class Case(NamedTuple):

@@ -105,3 +105,20 @@ def test_poisson_spots(race):
         per=ROWS,
     )
     assert np.nanstd(poisson["x0"]) < np.nanstd(squared["x0"])
+
+
+@pytest.mark.parametrize("start", ["no start", "a start, on rows of pure noise"])
+@pytest.mark.parametrize("name", [*MODELS, "ringdown", "power law"])
+def test_without_a_useful_start(race, name, start):
+    case, rows = CASES[name], 4000
+    x, values = case.data(64, (rows,))
+    data, p0 = (values, None) if start == "no start" else (values - case.model(x, *case.true), case.start)
+    ours, theirs = race(
+        f"`fit_many` on one thread with {start}, 64 points, per fit|{name}",
+        lambda: ff.fit_many(case.model, x, data, p0, threads=1),
+        {"SciPy on good rows from a good start": lambda: [curve_fit(case.model, x, y, case.start)[0] for y in values[:200]]},
+        per=rows,
+        peer_per=200,
+    )
+    if p0 is None:
+        assert_no_worse(case, x, values, ours, theirs)

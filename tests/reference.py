@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from scipy import special
 
 FOLDER = Path(os.environ.get("FASTFIT_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "reference"))
 if os.environ.get("FASTFIT_REQUIRE_REFERENCE_DATA") and not FOLDER.is_dir():
@@ -16,7 +17,10 @@ if os.environ.get("FASTFIT_REQUIRE_REFERENCE_DATA") and not FOLDER.is_dir():
 needs_data = pytest.mark.skipif(
     not FOLDER.is_dir(), reason=f"no reference data in {FOLDER}; set FASTFIT_REFERENCE_DATA"
 )
-NAMES = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos", "arctan", "pi")} | {"np": np}
+NAMES = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos", "arctan", "pi")} | {
+    "np": np,
+    "special": special,
+}
 
 
 class Certified(NamedTuple):
@@ -77,3 +81,24 @@ def nist_linear(name):
     text, x, y = _nist_file("linear", name)
     table = np.array(re.findall(r"^\s*B(\d+)\s+(\S+)\s+(\S+)\s*$", text, re.M), float)
     return Certified(int(table[0, 0]), x, y, None, table[:, 1], table[:, 2], np.nan)
+
+
+class Public(NamedTuple):
+    name: str
+    model: object
+    x: np.ndarray
+    y: np.ndarray
+    starts: list
+    options: dict
+    chi2: float  # the lowest that is known
+
+
+def public_problems():
+    """Those of FitBenchmarking, CUTEst and others."""
+    for entry in read_json("problems.json", []):
+        options = {"sigma": np.array(entry["sigma"])} if entry["sigma"] else {}
+        if entry["bounds"]:
+            sides = zip(entry["bounds"], (-np.inf, np.inf), strict=True)
+            options["bounds"] = [[far if value is None else value for value in side] for side, far in sides]
+        x, y, model = np.array(entry["x"]), np.array(entry["y"]), formula(entry["formula"], entry["names"])
+        yield Public(entry["name"], model, x, y, entry["starts"], options, entry["best_chi2"])

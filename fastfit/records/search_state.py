@@ -84,6 +84,7 @@ class Exploration(Record):
     base: Vector  # the fit that the next round varies, and its cost: infinite if that round draws all afresh
     base_cost: float
     holding: int  # whether it holds the part of a start that the caller gave
+    signed: int  # whether the amplitudes of trials are kept to the signs that were guessed
     squares: Vector
     residuals: Vector  # of the base
     running: Vector  # the sum of each point's chance to be a focus

@@ -5,14 +5,14 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import fewer
 from ...records.layouts import LOWER, START, UPPER
-from ...records.search_state import LINEAR, Exploration
+from ...records.search_state import LINEAR, Exploration, Search
 from ...records.status import CONVERGED
 from ..drivers.refinement import is_abandoned
 from ..solver.doubt import is_sound, is_wave
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
 from .judging import is_convincing, table_at
-from .patterns import is_white
+from .patterns import is_white, smoothness
 from .screening import (
     FLAW,
     blur_of,
@@ -32,8 +32,11 @@ from .surveying import FEW_POINTS, survey_row
 EXCURSION = 6  # idle rounds: two that vary the best fit, a fresh one, and three that vary what that found
 MOST_ROUNDS = 48  # and a few more for each part
 LEEWAY = 1.5  # on the limits of white noise, within which a pattern may well be chance, and earns few further rounds
+FAINT, LITTLE = 0.2, 0.2  # nor does a correlation of neighbours below the first, if the second share of y is left
 RESEMBLING = 0.7  # of the spread of y: the most that a mirror image may leave, before it is polished
+MANY_POINTS = 200  # from which a fit that leaves little pattern can hardly be far from the best
 CONFIRMED = 3  # fits from different starts that must end at the best one, where nothing else speaks for it
+WELL_CONFIRMED = 8  # and where it leaves a pattern
 
 
 @kernel
@@ -41,32 +44,48 @@ def review_best(exploration: Exploration) -> bool:
     """Returns whether the best fit convinces."""
     search, count, best = exploration.search, exploration.sample.count, pooled(exploration.search, 0)
     table = table_at(exploration, params_of(best, count), 2)
-    search.noise_only = best.cost <= exploration.floor or is_white(
-        table[count], exploration.points, exploration.spare, LEEWAY
-    )
+    faint = abs(smoothness(table[count], exploration.points)) < FAINT * math.sqrt(exploration.points)
+    white = is_white(table[count], exploration.points, exploration.spare, LEEWAY)
+    search.noise_only = best.cost <= exploration.floor or white or (faint and best.cost < LITTLE * exploration.spread)
     return best.cost <= exploration.floor or (
         best.status == CONVERGED and is_convincing(exploration, params_of(best, count), table)
     )
 
 
 @kernel
+def may_be_alias(exploration: Exploration) -> bool:
+    """Whether the best fit is a wave that leaves much, or that so few points could follow by chance."""
+    search = exploration.search
+    return is_wave(search.job) and (
+        exploration.points <= FEW_POINTS or pooled(search, 0).cost > LITTLE * exploration.spread
+    )
+
+
+@kernel
+def patience_when_convinced(search: Search) -> int:
+    """A sum of parts has many minima that look good, above all where two cancel. An idle parameter, as of a branch
+    that is never taken, may have a use in another fit."""
+    if search.parts > 1:
+        return fewer(2 * search.parts - 3, EXCURSION) if is_sound(pooled(search, 0)) else 1 + 2 * EXCURSION
+    return 0 if is_sound(pooled(search, 0)) else EXCURSION // 2
+
+
+@kernel
 def patience_of(exploration: Exploration, convinced: bool) -> int:
     """The rounds in a row that must bring nothing, for the search to end."""
-    search, several = exploration.search, exploration.search.parts > 1
-    if convinced:  # a sum of several parts has many minima that look good, above all where two parts cancel
-        return (
-            fewer(2 * search.parts - 3, EXCURSION) * several
-            if is_sound(pooled(search, 0))
-            else 1 + 2 * EXCURSION * several
-        )
+    search = exploration.search
+    if convinced:
+        return patience_when_convinced(search)
     if not search.patient or count_nonlinear(exploration) == 0:
         return 1
-    if (
-        search.noise_only != 0
-        and not (several or is_wave(search.job))
-        and (exploration.hits >= CONFIRMED or exploration.points > FEW_POINTS)
-    ):
-        return exploration.hits < CONFIRMED
+    plausible = search.noise_only != 0 and not may_be_alias(exploration)
+    if search.found and search.parts < 2 and is_sound(pooled(search, 0)):
+        if plausible and (exploration.hits >= CONFIRMED or exploration.points > FEW_POINTS):
+            return exploration.hits < CONFIRMED
+        if exploration.hits >= WELL_CONFIRMED and not is_wave(search.job):  # the model is merely imperfect
+            return 2
+    if plausible and exploration.points > MANY_POINTS:
+        return EXCURSION
     return EXCURSION * fewer(1 + count_nonlinear(exploration) // 2, 4) - 1
 
 
@@ -74,6 +93,8 @@ def patience_of(exploration: Exploration, convinced: bool) -> int:
 def choose_base(exploration: Exploration, idle: int) -> None:
     """Rounds vary the best fit. While that brings nothing, most of them follow another line from a fresh start."""
     search, count, turn = exploration.search, exploration.sample.count, idle % EXCURSION
+    # Dips between peaks imitate the peaks, and draw most free trials. So every other line keeps the guessed signs.
+    exploration.signed = search.parts > 1 and 2 <= idle % (2 * EXCURSION) < EXCURSION
     if search.found == 0 or turn == 2:
         survey_row(exploration)
         return

@@ -69,13 +69,11 @@ def set_trial(exploration: Exploration, number: int, params: Vector, held: bool)
     """If ``held``, all but those that screening moves are fixed."""
     trial, bounds, roles = trial_of(exploration, number), exploration.bounds, exploration.search.roles
     for j in range(exploration.sample.count):
-        fixed = held and roles[SCREENED, j] == 0.0
-        value = larger(bounds[LOWER, j], smaller(bounds[UPPER, j], params[j]))
-        trial[START, j], trial[LOWER, j], trial[UPPER, j] = (
-            value,
-            value if fixed else bounds[LOWER, j],
-            value if fixed else bounds[UPPER, j],
-        )
+        lower, upper = bounds[LOWER, j], bounds[UPPER, j]
+        if exploration.signed and roles[LINEAR, j] * roles[PART, j] != 0.0 and lower < 0.0 < upper:
+            lower, upper = (lower, 0.0) if bounds[START, j] < 0.0 else (0.0, upper)
+        value, fixed = larger(lower, smaller(upper, params[j])), held and roles[SCREENED, j] == 0.0
+        trial[START, j], trial[LOWER, j], trial[UPPER, j] = value, value if fixed else lower, value if fixed else upper
 
 
 @kernel
@@ -128,6 +126,7 @@ def count_nonlinear(exploration: Exploration) -> int:
 def finish_trial(exploration: Exploration, params: Vector) -> None:
     """Fit to the end, and put the outcome at its place in the pool."""
     search, size = exploration.search, outcome_size(exploration.sample.count)
+    exploration.signed = 0
     set_trial(exploration, 0, params, False)
     new, place = pooled(search, POOL), search.found
     solve_trials(exploration, search.finishing, 1, new.address)
@@ -229,4 +228,4 @@ def run_round(exploration: Exploration) -> None:
             shake(exploration, trial_of(exploration, chosen)[START])
             chosen += 1
     polish(exploration, chosen)
-    exploration.rounds += 1
+    exploration.rounds, exploration.signed = exploration.rounds + 1, 0

@@ -74,3 +74,11 @@ def test_two_lifetimes_have_one_order_in_every_row():
     true = rng.uniform((1, 0.3, 1, 3), (5, 0.8, 5, 6), (100, 4))
     batch = ff.fit_many(decays, t, decays(t, *true.T[..., None]) + rng.normal(0, 0.01, (100, 100)))
     assert_allclose(batch.params, true, rtol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_both_limiting_rates_are_put_to_use(seed):
+    def assimilation(c, carboxylation, transport, respiration):
+        return np.minimum(carboxylation / (c + 710), transport / 4 / (c + 84)) * (c - 42) - respiration
+
+    assert not assert_found(assimilation, np.linspace(50, 1500, 20), (80, 140, 1.5), 0.3, seed=seed).undetermined

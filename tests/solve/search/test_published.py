@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 import fastfit as ff
-from tests.reference import digits, formula, needs_data, nist_names, nist_nonlinear, read_csv, read_json
+from tests.reference import (
+    digits,
+    formula,
+    needs_data,
+    nist_names,
+    nist_nonlinear,
+    public_problems,
+    read_csv,
+    read_json,
+)
 
 pytestmark = needs_data
 REAL = [entry for entry in read_json("real/index.json", {"datasets": []})["datasets"] if not entry["sigma_x"]]
@@ -33,3 +42,15 @@ def test_field_cases_that_need_a_search(case):
     options = {key: case[key] for key in ("sigma", "bounds") if key in case}
     result = ff.fit(names["model"], case["x"], case["y"], case["p0"], **options)
     assert result.chi2 == pytest.approx(case["expect"]["rss"], rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
+@pytest.mark.parametrize(("given", "share"), [(True, 0.97), (False, 0.96)])
+def test_public_problems_reach_the_lowest_known_minimum(given, share):
+    reached = {
+        (case.name, number): ff.fit(case.model, case.x, case.y, start, **case.options).chi2
+        <= case.chi2 * 1.0001 + 1e-18
+        for case in public_problems()
+        for number, start in enumerate(case.starts if given else [None])
+    }
+    assert np.mean(list(reached.values())) >= share, [run for run in reached if not reached[run]]
