@@ -7,6 +7,7 @@ import sys
 from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean, median
 
 from matplotlib.figure import Figure
 
@@ -53,6 +54,20 @@ def races(records):
         spread = f"{factor(min(ratios))} to {factor(max(ratios))}" if len(ratios) > 1 else ""
         rows.append([work, duration(ours), peer, duration(theirs), f"**{factor(ratios[0])}**", spread])
     return table(["Work", "fastfit", "Peer", "Its time", "Ratio", "Over all models"], rows)
+
+
+def spreads(records):
+    """A row for each collection of problems."""
+    rows = [
+        [
+            work,
+            len(ratios),
+            f"**{factor(geometric_mean(ratios))}**",
+            *map(factor, (min(ratios), median(ratios), max(ratios))),
+        ]
+        for work, ratios in (record["spread"] for record in records)
+    ]
+    return table(["Against SciPy", "Fits", "Geometric mean", "Slowest", "Median", "Fastest"], rows)
 
 
 def span(ratios):
@@ -105,6 +120,7 @@ def write(results):
         parts += [f"## {title}\n", races(sections[module])]
         if costs := [pair for record in sections[module] for pair in record.get("costs", {}).items()]:
             parts.append(table(["Cost", "Measured"], costs))
+    parts += ["## Other people's models\n", spreads(sections["test_wide"])]
     parts += ["## Every kind of call\n", grid(sections["test_grid"])]
     for scores in (record["accuracy"] for record in sections["test_costs"] if "accuracy" in record):
         labels = ["Runs with 6 or more correct digits, of 54", "Mean correct digits, of the 11 certified"]

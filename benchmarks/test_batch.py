@@ -116,7 +116,11 @@ def test_without_a_useful_start(race, name, start):
     ours, theirs = race(
         f"`fit_many` on one thread with {start}, 64 points, per fit|{name}",
         lambda: ff.fit_many(case.model, x, data, p0, threads=1),
-        {"SciPy on good rows from a good start": lambda: [curve_fit(case.model, x, y, case.start)[0] for y in values[:200]]},
+        {
+            "SciPy on good rows from a good start": lambda: [
+                curve_fit(case.model, x, y, case.start)[0] for y in values[:200]
+            ]
+        },
         per=rows,
         peer_per=200,
     )

@@ -55,11 +55,14 @@ def test_ways_of_writing(benchmark):
     record(benchmark, "Textbook models with branches, loops, convolutions and solvers", ratios)
 
 
+def with_three_parameters(shape):
+    return lambda x, amplitude, center, sigma: shape(x, amplitude, center, sigma)
+
+
 def test_line_shapes(benchmark):
     x, ratios = np.linspace(0.1, 10, 200), []
     for name in PEAKS.split():
-        shape = getattr(lineshapes, name)
-        model = (lambda shape: lambda x, amplitude, center, sigma: shape(x, amplitude, center, sigma))(shape)
+        model = with_three_parameters(getattr(lineshapes, name))
         center = 1 if name == "lognormal" else 5
         ratios.append(compared(model, x, noisy(model(x, 3, center, 0.7)), (2.6, 1.04 * center, 0.8)))
     record(benchmark, "lmfit's line shapes, 200 points", ratios)
