@@ -11,6 +11,7 @@ import numpy as np
 
 from ..evaluate.source import RESIDUAL, WEIGHT
 from ..problem.definition import Problem
+from ..problem.residual_call import inward_step
 from ..problem.scipy_call import Extras
 from ..records.layouts import ARCTAN, CAUCHY, SIGMA, START
 from ..records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE
@@ -56,9 +57,8 @@ def _minimise_inside(problem: Problem) -> Fit:
     fit = solve(problem)
     if fit.outcome.status != NOT_FINITE:
         return fit
-    start, lower, upper = problem.bounds
-    inward = 1e-10 * np.minimum(np.maximum(abs(start), 1), upper - lower) * (1.0 * (start == lower) - (start == upper))
-    return solve(problem.started_at(start + inward)) if inward.any() else fit
+    inward = inward_step(problem.bounds)
+    return solve(problem.started_at(problem.start + inward)) if inward.any() else fit
 
 
 def _or_nearest_minimum(fit: Fit) -> Fit:

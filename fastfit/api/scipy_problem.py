@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from ..backends.binding import bind_interpreted
 from ..backends.in_memory import InMemory
 from ..evaluate.source import FITTED, WEIGHT
+from ..evaluate.tracing import MOST_KNOWN, identity
 from ..problem import scipy_call
 from ..problem.arrays import is_pandas
 from ..problem.data import read_data, size_of
@@ -49,6 +51,22 @@ class AsScipy(InMemory):
         model, binding = super().bind(model, data, bounds, options)
         if data.units is not None:
             check_dimensions(model, data, bounds, True)
+        return model, binding
+
+
+class OfResiduals(AsScipy):
+    """For `least_squares`. Its function gets new data in each call, so a refusal to compile is kept by its code."""
+
+    refusals: ClassVar[dict[Any, str]] = {}
+
+    def bind(self, model: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Binding]:
+        key = identity(model), bounds.shape[1], data.y.size
+        if reason := self.refusals.get(key):
+            return model, bind_interpreted(model, data, bounds.shape[1], options.jac, reason)
+        model, binding = super().bind(model, data, bounds, options)
+        if len(self.refusals) > MOST_KNOWN:
+            self.refusals.clear()
+        self.refusals[key] = binding.reason
         return model, binding
 
 
@@ -96,7 +114,7 @@ def read_scipy_problem(
         screen(problem.data, problem.settings)
         problem = problem._replace(source=problem.source.with_data(mask=problem.data.mask))
     if robust or (mixed and extras.loss) or (method in ("trf", "dogbox") and _has_too_few_points(problem)):
-        return _whitened(problem, robust)
+        return whitened(problem, robust)
     return problem, None
 
 
@@ -108,7 +126,7 @@ def _has_too_few_points(problem: Problem) -> bool:
     return bool(0 < Sums.from_buffer(words.data).used < free)
 
 
-def _whitened(problem: Problem, robust: dict[str, Any]) -> tuple[Problem, int]:
+def whitened(problem: Problem, robust: dict[str, Any]) -> tuple[Problem, int]:
     """The same fit with independent errors of 1, and with its points repeated if they are fewer than the parameters.
 
     SciPy applies a loss to the residuals that the Cholesky factor of a covariance matrix has whitened.

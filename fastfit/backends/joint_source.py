@@ -9,11 +9,9 @@ import numpy as np
 
 from ..evaluate.source import DerivedSource, Source
 from ..kernels.entries import address, entry
-from ..records.layouts import GRAM, POISSON, QR, Request, Sums
+from ..records.layouts import GRAM, POISSON, QR, SQUARED, Request, Sums
 from ..records.settings import Settings
 from ..records.solution import sums_words, symmetric, systems_of
-
-NEARLY_NEWTON = 0.01  # the least curvature of a robust term's point, as a share of its IRLS weight
 
 
 class Share(NamedTuple):
@@ -24,6 +22,7 @@ class Share(NamedTuple):
     places: np.ndarray  # of its parameters among all; -1 for one that it keeps to itself
     values: np.ndarray  # of its parameters, of which only those count
     variance: float = 1.0  # by which its cost is divided
+    error_variance: float = 1.0  # of a robust term: by which its JᵀJ is divided, to give its information
 
     def params_from(self, params: np.ndarray) -> np.ndarray:
         return np.where(self.places < 0, self.values, params[self.places])
@@ -33,8 +32,22 @@ class Share(NamedTuple):
         own, settings = Request.from_buffer_copy(request), self.settings
         if settings.loss != POISSON or request.loss != POISSON:
             own.loss, own.bend, own.observed = settings.loss, settings.robust * settings.scale * settings.tuning, 0
-            own.least_curvature = NEARLY_NEWTON
+            own.least_curvature = 1.0
         return own
+
+    def _reduced(self, request: Request, params: np.ndarray) -> np.ndarray:
+        words = np.empty(sums_words(self.source.count))
+        self.source.reduce(self.settings, request, self.params_from(params), address(words), math.inf)
+        return words
+
+    def sums(self, request: Request, params: np.ndarray) -> np.ndarray:
+        """A robust term has its information in place of its curvature, as in Fisher scoring, which gives its errors."""
+        words, count = self._reduced(own := self.request_for(request), params), self.source.count
+        if self.settings.robust:
+            own.loss, ratio = SQUARED, self.variance / self.error_variance
+            plain = systems_of(self._reduced(own, params), count)[:-1, :-1]
+            systems_of(words, count)[:-1, :-1] = plain * (math.sqrt(ratio) if request.kind == QR else ratio)
+        return words
 
 
 class JointSource(DerivedSource):
@@ -46,8 +59,7 @@ class JointSource(DerivedSource):
 
     def _placed(self, share: Share, request: Request, params: np.ndarray) -> np.ndarray:
         """One term's sums, over its variance, and with its parameters in their places among all."""
-        source, own = share.source, np.empty(sums_words(share.source.count))
-        source.reduce(share.settings, share.request_for(request), share.params_from(params), address(own), math.inf)
+        source, own = share.source, share.sums(request, params)
         words, system = np.zeros(sums_words(self.count)), systems_of(own, source.count)
         head, whole = Sums.from_buffer(words.data), systems_of(words, self.count)
         given, weight = Sums.from_buffer(own.data), 1 / share.variance

@@ -141,7 +141,7 @@ def bootstrap_limits(estimate: Estimate, level: float, samples: int = 1000, seed
     require_refittable(estimate)
     estimate.points.check()
     if not estimate.problem.is_at_hand:
-        raise ValueError("the bootstrap needs the data in this process; use method='profile'")
+        raise ValueError("the bootstrap needs one data set, in this process; use method='profile'")
     if not estimate.absolute_sigma and estimate.dof < 2:
         raise ValueError("with under 2 degrees of freedom there are no residuals to resample; use method='covariance'")
     with np.errstate(all="ignore"):

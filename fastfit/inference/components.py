@@ -27,7 +27,7 @@ def components(estimate: Estimate, x: Any) -> dict[str, np.ndarray]:
     if estimate.parts is None:
         return {estimate.model_name: whole}
     with np.errstate(all="ignore"):
-        curves = estimate.parts.components(_as_given(estimate, x), *estimate.params)
+        curves = estimate.parts.components(_as_given(estimate, x), *estimate.params[: len(estimate.parts.names)])
         curves = {name: _shaped_as(whole, np.asarray(values)) for name, values in curves.items()}
         sizes = sum(map(abs, curves.values()))
         if np.any(abs(sum(curves.values()) - whole) > SAME * np.max(sizes, where=np.isfinite(sizes), initial=0)):

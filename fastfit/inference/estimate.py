@@ -11,13 +11,13 @@ import numpy as np
 
 from ..backends.fidelity import needs_function
 from ..evaluate.source import Source
-from ..models.composition import Model, model_within
+from ..models.composition import Model
 from ..problem.complex_parts import joined
 from ..problem.definition import Problem, frozen
 from ..problem.gaps import around_new_gaps
 from ..problem.objectives.squares import Squares
 from ..problem.units import NO_UNITS, Units
-from ..problem.wrapping import title_of
+from ..problem.wrapping import title_of, unwrapped
 from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
 from ..records.solution import scaled
 from ..records.status import Status
@@ -36,6 +36,7 @@ class Estimate:
     """A `Result` shows its public members, and the rest of this folder builds on it."""
 
     bias: Bias | None = None
+    dofs: np.ndarray | None = None  # from which each parameter's error is estimated, if that differs among them
     knows_bias = False  # whether `bias_of` has measured it
 
     def __init__(self, fit: Fit, witness: Witness | None = None) -> None:
@@ -131,9 +132,9 @@ class Estimate:
 
     @property
     def dof(self) -> float:
-        """Points and priors less free parameters: a whole number, except for the effective count of a ridge."""
+        """Points and priors less free parameters: a whole number, but for the effective count of a ridge or a term."""
         dof = self.solution.outcome.dof
-        return dof if self.problem.settings.ridge else int(dof)
+        return dof if self.problem.settings.ridge or dof % 1 else int(dof)
 
     @property
     def n_free(self) -> float:
@@ -198,15 +199,13 @@ class Estimate:
     def deviance(self) -> float:
         """-2 ln L at the fit, with all its constants."""
         rest = self.objective.deviance(self.solution.outcome, self.absolute_sigma) if self.n_points else math.nan
-        rest += self._deviance_of_priors() if self.priors else 0.0
+        if self.priors:  # their squares are in the cost already if the errors are absolute
+            rest += self.normalisation_of_priors + (not self.absolute_sigma) * sum(self.pulls**2)
         return rest if self.unweighted or math.isnan(rest) else rest + self.points.totals.normalisation
 
-    def _deviance_of_priors(self) -> float:
-        """Their squares are in the cost already if the errors are absolute."""
-        rows = [
-            ((self.params[self.names.index(name)] - mean) / sigma, sigma) for name, (mean, sigma) in self.priors.items()
-        ]
-        return sum(math.log(2 * math.pi * sigma**2) + (not self.absolute_sigma) * pull**2 for pull, sigma in rows)
+    @property
+    def normalisation_of_priors(self) -> float:
+        return sum(math.log(2 * math.pi * sigma**2) for _, sigma in self.priors.values())
 
     @cached_property
     def aic(self) -> float:
@@ -355,7 +354,13 @@ class Estimate:
     def priors(self) -> dict[str, tuple[float, float]]:
         """The mean and the sigma of each."""
         pairs = zip(self.names, self.problem.settings.priors, strict=False)
-        return {name: (mean, 1 / weight) for name, (mean, weight) in pairs if weight}
+        return {name: prior.as_given() for name, prior in pairs if prior.weight}
+
+    @property
+    def pulls(self) -> np.ndarray:
+        """How many of its sigmas each prior lies from the fit."""
+        pairs = zip(self.params.tolist(), self.problem.settings.priors, strict=False)
+        return np.array([(value - mean) * weight for value, (mean, weight) in pairs if weight])
 
     # Curves
 
@@ -366,7 +371,7 @@ class Estimate:
     @cached_property
     def parts(self) -> Model | None:
         """The model, if it was built of parts."""
-        return model_within(self.problem.model)
+        return model if isinstance(model := unwrapped(self.problem.model), Model) else None
 
     @cached_property
     def to_powers(self) -> Any:

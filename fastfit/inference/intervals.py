@@ -12,15 +12,14 @@ from ..records.errors import FitWarning
 from .bias import allow_for_bias
 from .bootstrap import bootstrap_limits
 from .estimate import Estimate
-from .levels import further_change, multiplier, read_level
+from .levels import further_change, multiplier, multipliers, read_level
 from .profiles import is_quadratic, profile_limits, require_likelihood
 from .propagation import require_covariance
 
 
 def _covariance_limits(estimate: Estimate, level: float) -> np.ndarray:
-    times = multiplier(estimate, level)
-    errors = np.hypot(estimate.stderr, further_change(estimate, times))
-    half = np.multiply(errors, times, out=np.zeros_like(errors), where=errors != 0)
+    errors = np.hypot(estimate.stderr, further_change(estimate, multiplier(estimate, level)))
+    half = np.multiply(errors, multipliers(estimate, level), out=np.zeros_like(errors), where=errors != 0)
     return np.stack([estimate.params - half, estimate.params + half], axis=1)
 
 

@@ -35,7 +35,10 @@ def require_minimum(estimate: Estimate) -> None:
 def require_refittable(estimate: Estimate) -> None:
     require_minimum(estimate)
     if estimate.fit.shared:
-        raise ValueError("one row of a global fit cannot be refitted alone; use interval(method='covariance')")
+        raise ValueError(
+            "one row of a global fit, or one term of a joint fit, cannot be refitted alone; "
+            "use interval(method='covariance'), or ask the whole"
+        )
     if not ties_hold(estimate.problem.options.ties, estimate.params):
         raise ValueError(MODEL_CHANGED)
 
@@ -63,6 +66,13 @@ def _quantile(tail: float, dof: float) -> float:
 def multiplier(estimate: Estimate, level: float) -> float:
     """The half width of an interval in standard errors: normal for known errors, else Student's."""
     return _quantile(0.5 - 0.5 * level, math.inf if estimate.absolute_sigma else estimate.pooled_dof)
+
+
+def multipliers(estimate: Estimate, level: float) -> np.ndarray:
+    """The same for each parameter."""
+    if estimate.dofs is None:
+        return np.full(len(estimate.names), multiplier(estimate, level))
+    return np.array([_quantile(0.5 - 0.5 * level, dof) for dof in estimate.dofs.tolist()])
 
 
 def joint_multiplier(estimate: Estimate, level: float) -> float:

@@ -23,7 +23,7 @@ from ..records.status import CONVERGED
 from ..solve.crossing import BOUND, CROSSED, EDGE, FAINT, LOST, OPEN, Search, find_crossing
 from ..solve.linear import constrained_fit
 from .estimate import Estimate
-from .levels import constrained_twin, multiplier, refit_options, require_refittable, slope_of
+from .levels import constrained_twin, multipliers, refit_options, require_refittable, slope_of
 
 ANOTHER_MINIMUM = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
 TIGHT = 0.01  # of a tied parameter's error: the slack of its tie. The square of that is the relative error of a limit
@@ -40,8 +40,9 @@ def require_likelihood(estimate: Estimate) -> None:
     require_refittable(estimate)
     if estimate.ridge or estimate.lasso or estimate.objective.robust:
         cause = f"loss={estimate.loss!r}" if estimate.objective.robust else "a penalty"
+        method = "bootstrap" if estimate.problem.is_at_hand else "covariance"
         raise ValueError(
-            f"with {cause} the cost is not a χ², so its rise sets no confidence level; use interval(method='bootstrap')"
+            f"with {cause} the cost is not a χ², so its rise sets no confidence level; use interval(method={method!r})"
         )
 
 
@@ -214,12 +215,14 @@ def _write_limits(surface: Surface, indices: list[int], limits: np.ndarray) -> l
 
 
 def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
-    limits = estimate.params[:, None].repeat(2, 1)
-    indices = estimate.problem.free.nonzero()[0].tolist()
-    if indices:
-        surface = Surface(estimate, multiplier(estimate, level))
-        remarks = _write_limits(surface, indices, limits)
-        for index in (index for index in estimate.problem.options.tied if estimate.stderr[index] > 0):
-            remarks += _write_limits(surface.along_tie(index), [index], limits)
-        surface.report(remarks)
+    problem, limits, times = estimate.problem, estimate.params[:, None].repeat(2, 1), multipliers(estimate, level)
+    tied, remarks = [index for index in problem.options.tied if estimate.stderr[index] > 0], []
+    surfaces = {each: Surface(estimate, each) for each in {*times[problem.free].tolist(), *times[tied].tolist()}}
+    for each, surface in surfaces.items():
+        if indices := np.flatnonzero(problem.free & (times == each)).tolist():
+            remarks += _write_limits(surface, indices, limits)
+    for index in tied:
+        remarks += _write_limits(surfaces[times[index]].along_tie(index), [index], limits)
+    if surfaces:
+        min(surfaces.values(), key=lambda surface: surface.lowest * surface.unit).report(remarks)
     return limits

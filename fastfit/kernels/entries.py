@@ -31,6 +31,7 @@ UNITS = {
     "differences": ["take_differences", "needs_slopes"],
     "whitening": ["substitute_rows"],
     "descent": ["descend"],
+    "residuals": ["tabulate_packed"],
     "priors": ["heed_priors"],
     "groups": ["reduce_groups"],
     "arrays": list(STAGE_KERNELS),

@@ -165,10 +165,3 @@ def _join(sign: str, first: Any, second: Any) -> Model:
         title = left._enclosed("+-") + sign + right._enclosed("+-" if sign == "*" else "+-*/")
     formula, made_of = _combined(sign, left._formula, right._formula), (left.fastfit_identity, right.fastfit_identity)
     return object.__new__(Model)._hold(formula, title, made_of, left._parts_with(sign, right, (title, formula)))
-
-
-def model_within(model: Any) -> Model | None:
-    """The `Model` that a fit was given, inside whatever the fit has wrapped it in."""
-    while not isinstance(model, Model | partial) and hasattr(model, "func"):
-        model = model.func
-    return model if isinstance(model, Model) else None

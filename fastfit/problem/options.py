@@ -73,6 +73,11 @@ class Options(NamedTuple):
         """The places of the tied parameters."""
         return sorted(tie.place for tie in self.ties)
 
+    @property
+    def bends(self) -> bool:
+        """Whether the loss is a square near zero, and bends at some multiple of a scale."""
+        return LOSSES[self.loss].tuning is not None
+
     def for_errors(self, sigma_given: bool) -> Options:
         """Priors are weighed against the variance of a point, which is known if the errors are absolute."""
         if not (self.settings.priors and self.has_absolute_errors(sigma_given)):

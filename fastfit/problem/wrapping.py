@@ -46,6 +46,13 @@ def title_of(function: Any) -> str:
     return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
 
 
+def unwrapped(model: Any) -> Any:
+    """The caller's model, inside whatever a fit has wrapped it in."""
+    while hasattr(model, "func") and not isinstance(model, partial):
+        model = model.func
+    return model
+
+
 def _by_keyword(function: Callable[..., Any], keywords: tuple[str, ...], x: Any, *params: Any) -> Any:
     first = len(params) - len(keywords)
     return function(x, *params[:first], **dict(zip(keywords, params[first:], strict=True)))

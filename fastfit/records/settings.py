@@ -15,6 +15,10 @@ class Prior(NamedTuple):
     mean: float = 0.0
     weight: float = 0.0
 
+    def as_given(self) -> tuple[float, float]:
+        """The mean and the sigma."""
+        return self.mean, 1 / self.weight
+
 
 class Settings(NamedTuple):
     """The fields of `SettingsRecord` that a caller chooses."""

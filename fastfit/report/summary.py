@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from html import escape
+from itertools import islice
 from textwrap import fill
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ import numpy as np
 
 from ..inference.bias import MATTERS, bias_of
 from ..inference.estimate import Estimate
+from ..inference.joint_estimate import JointEstimate
 from .concerns import Scatter, concerns, is_quick_to_read, listing, scatter_of
 from .console import printable
 from .rounding import near_one, with_error
 
 STRONG = 0.9  # the size from which a correlation is listed
-MOST_PAIRS = 5
+MOST_PAIRS, MOST_TERMS = 5, 12
 WIDTH = 100
 
 
@@ -41,6 +43,8 @@ def parameter_rows(estimate: Estimate) -> list[tuple[str, str, str]]:
 def _convention(estimate: Estimate) -> str:
     if estimate.lasso:
         return "none: a lasso has no standard errors"
+    if isinstance(estimate, JointEstimate):
+        return "from each term's own errors, or from its scatter where they are not absolute"
     if estimate.absolute_sigma:
         words = estimate.objective.errors_from
     elif estimate.objective.robust:
@@ -70,6 +74,14 @@ def _goodness(estimate: Estimate) -> list[tuple[str, str]]:
     except ValueError:  # under a covariance matrix it needs the data, which may be gone
         return facts
     return facts if math.isnan(r2) else [*facts, ("R²", near_one(r2))]
+
+
+def _terms(estimate: JointEstimate) -> list[tuple[str, str]]:
+    rows = []
+    for key, term in islice(estimate.terms.items(), MOST_TERMS):
+        noise = f"χ²/dof = {chi2_words(term)}" if term.absolute_sigma else f"noise scale {term.scale:.3g}"
+        rows.append(("Term", f"{key}: {term.model_name} on {term.n_points:,} points, {noise}"))
+    return rows + [("", f"and {len(estimate.terms) - len(rows)} more terms")] * (len(estimate.terms) > len(rows))
 
 
 def _correlations(estimate: Estimate) -> str:
@@ -103,6 +115,7 @@ def _facts(estimate: Estimate, scatter: Scatter) -> list[tuple[str, str]]:
     if not estimate.success:
         return [outcome]
     facts = [("Errors", _convention(estimate)), *_goodness(estimate)]
+    facts += _terms(estimate) if isinstance(estimate, JointEstimate) else []
     if biases := _biases(estimate):
         facts.insert(1, ("Bias", f"{biases}. interval() and band() allow for it; the values above do not"))
     if scatter.points and not scatter.doubt:

@@ -38,6 +38,15 @@ def find_minimum(problem: Problem) -> Fit:
         if isinstance(chosen := choose_penalties(problem), Fit):
             return chosen
         problem = chosen
+    fit = _from_any_start(problem)
+    if problem.options.ties or problem.settings.priors:
+        from .search.exchanges import try_exchanges
+
+        try_exchanges(problem, problem.source, fit.solution.as_row(), problem.bounds[None])
+    return fit
+
+
+def _from_any_start(problem: Problem) -> Fit:
     if problem.missing:
         from .search.starts import fit_by_search
 

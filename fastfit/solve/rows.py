@@ -90,6 +90,10 @@ def _search_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> 
     usable = has_usable_start(row_bounds := problem.row_bounds(rows))
     Slab(problem, rows, outcomes, row_bounds).find_starts(problem.wanted(rows) & usable)
     outcomes["status"][problem.wanted(rows) & ~usable] = INVALID_START
+    if problem.template and (problem.options.ties or problem.options.settings.priors):
+        from .search.exchanges import try_exchanges
+
+        try_exchanges(problem.template._replace(options=problem.options), problem.source(rows), outcomes, row_bounds)
 
 
 def _telling_rows(outcomes: np.ndarray, doubtful: bool) -> list[int]:

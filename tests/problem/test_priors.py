@@ -157,8 +157,10 @@ def test_validation_keeps_the_prior_in_each_fold():
 @pytest.mark.parametrize("priors", [{"a_center": (3, 0.1)}, {"a_area": (1, 0.1)}, {"b_fwhm": (0.3, 0.02)}])
 def test_prior_says_which_peak_is_which(priors):
     model, x = ff.Model(gaussian_peak, "a") + ff.Model(gaussian_peak, "b"), np.linspace(0, 4, 90)
-    truth = (1, 3, 0.6, 3, 1, 0.3)
-    assert_allclose(ff.fit(model, x, model(x, *truth) + NOISE.ravel() / 4, priors=priors).params, truth, rtol=0.1)
+    truths = np.array([(1, 3, 0.6, 3, center, 0.3) for center in (0.5, 1, 1.5, 2, 3.6)])
+    rows = [model(x, *truth) + NOISE.ravel() / 10 for truth in truths]
+    assert_allclose([ff.fit(model, x, y, sigma=0.02, priors=priors).params for y in rows], truths, rtol=0.1)
+    assert_allclose(ff.fit_many(model, x, rows, sigma=0.02, priors=priors).params, truths, rtol=0.1)
 
 
 @pytest.mark.parametrize(
