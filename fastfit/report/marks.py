@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..evaluate.source import CHUNK
-from .canvas import DOUBTED, INK, OUTLIER
+from .canvas import DOUBTED, INK, OUTLIER, SERIES
 from .scene import Scene
 
 MOST_BARS, MOST_DOTS = 300, 20_000
@@ -46,12 +46,17 @@ def _density(axes: Any, x: np.ndarray, y: np.ndarray, chosen: np.ndarray, colour
     axes.autoscale_view()
 
 
+def colour_of(scene: Scene, usual: str) -> str:
+    """Each of several outputs has one of its own."""
+    return usual if scene.output is None else SERIES[scene.output % len(SERIES)]
+
+
 def draw_points(axes: Any, scene: Scene, x: np.ndarray, y: np.ndarray, shown: np.ndarray, bars: Any = None) -> None:
     """``bars`` are the errors in y and in x. Outliers and down-weighted points get marks of their own."""
     total = np.count_nonzero(scene.used)
     size = 4.0 if total <= 100 else 3.0 if total <= MOST_BARS else 2.0 if total <= 3000 else 1.2
     kinds = (
-        ("data", ~(scene.outliers | scene.doubted), INK, {"marker": "o", "mew": 0}),
+        ("data", ~(scene.outliers | scene.doubted), colour_of(scene, INK), {"marker": "o", "mew": 0}),
         ("down-weighted", scene.doubted, DOUBTED, {"marker": "o", "mfc": "white", "mew": size / 4}),
         ("outliers", scene.outliers, OUTLIER, {"marker": "x", "mew": size / 3.3}),
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,17 @@ import numpy as np
 from ..inference.estimate import Estimate
 from ..inference.levels import read_level
 from ..problem.options import one_of
-from .canvas import CURVE, GREY, INK, OUTLIER, new_figure
-from .marks import MOST_BARS, draw_beyond, draw_points
+from .canvas import CURVE, GREY, INK, OUTLIER, SERIES, new_figure
+from .marks import MOST_BARS, colour_of, draw_beyond, draw_points
+from .scales import choose_scale, choose_scales
 from .scene import Scene
 from .summary import chi2_words, parameter_rows
 
 MOST_LISTED = 8  # parameters
+MOST_LINES, LINE_HEIGHT = (
+    14,
+    0.27,
+)  # beside the data in a figure of the usual height; and the inches for each further one
 MOST_PIXELS = 1000  # along one side of an image
 RESIDUAL = "normalised residual"
 
@@ -31,12 +38,41 @@ def _draw_data(axes: Any, scene: Scene, level: float | None) -> None:
         ends = [shown.min(), shown.max()] if len(shown) else []
         axes.plot(ends, ends, color=CURVE, linewidth=1.5, label="data = fit", zorder=3)
         return
-    draw_points(axes, scene, scene.x, scene.y, scene.used, scene.errors())
-    line, few = scene.line(level), len(scene.y) <= MOST_BARS
-    axes.plot(line.x, line.y, color=CURVE, linewidth=1.5, label="fit", zorder=1.9 if few else 3)
-    if level and line.band:
+    fresh = not axes.has_data()
+    for name, each in scene.by_output().items():
+        assert each.x is not None
+        draw_points(axes, each, each.x, each.y, each.used, each.errors())
+        _draw_curve(axes, each, name, level)
+    if fresh:
+        choose_scales(axes, scene)
+
+
+def _draw_curve(axes: Any, scene: Scene, name: str, level: float | None) -> None:
+    line, few, colour = scene.line(level), len(scene.y) <= MOST_BARS, colour_of(scene, CURVE)
+    axes.plot(line.x, line.y, color=colour, linewidth=1.5, label=name or "fit", zorder=1.9 if few else 3)
+    if level and line.band is not None:
         label = f"{_percent(level)} confidence"
-        axes.fill_between(line.x, *line.band, color=CURVE, alpha=0.22, linewidth=0, label=label, zorder=1.5)
+        axes.fill_between(line.x, *line.band, color=colour, alpha=0.22, linewidth=0, label=label, zorder=1.5)
+    parts = scene.components(line.x)
+    for (part, values), colour in zip(parts.items(), cycle(SERIES[1:])):
+        label = part if len(parts) < len(SERIES) else ""
+        axes.plot(line.x, values, "--", color=colour, linewidth=1, label=label, gid="component", zorder=1.7)
+
+
+def _draw_nyquist(axes: Any, scene: Scene) -> None:
+    """The imaginary part against the real one. An impedance has it negative, and is drawn upside down by custom."""
+    real, imaginary = scene.by_output().values()
+    sign, whole = -1 if np.sum(imaginary.y[imaginary.used]) < 0 else 1, copy.copy(real)
+    whole.output, whole.outliers = None, real.outliers | imaginary.outliers
+    whole.doubted = (real.doubted | imaginary.doubted) & ~whole.outliers
+    bars = imaginary.errors()[0], real.errors()[0]
+    draw_points(axes, whole, real.y, sign * imaginary.y, real.used & imaginary.used, bars)
+    across, up = real.line(None), imaginary.line(None)
+    curve = (across.y, up.y) if np.array_equal(across.x, up.x) else (real.fitted, imaginary.fitted)
+    axes.plot(curve[0], sign * curve[1], color=CURVE, linewidth=1.5, label="fit", zorder=1.9)
+    axes.set_aspect("equal", "datalim")
+    _label(axes, "x", None, "Re y")
+    _label(axes, "y", None, "Im y" if sign > 0 else "\N{MINUS SIGN}Im y")
 
 
 def _draw_guides(axes: Any, reach: float) -> None:
@@ -47,9 +83,14 @@ def _draw_guides(axes: Any, reach: float) -> None:
     axes.locator_params("y", integer=True, nbins=5)
 
 
-def _draw_residuals(axes: Any, scene: Scene, x: np.ndarray, reach: float) -> None:
-    draw_points(axes, scene, x, scene.residuals, abs(scene.residuals) <= reach)
-    draw_beyond(axes, scene, x, reach)
+def _draw_residuals(axes: Any, scene: Scene, by_x: bool, reach: float) -> None:
+    fresh = not axes.has_data()
+    for each in scene.by_output().values():
+        x = each.x if by_x and each.x is not None else each.fitted
+        draw_points(axes, each, x, each.residuals, abs(each.residuals) <= reach)
+        draw_beyond(axes, each, x, reach)
+    if fresh:
+        choose_scale(axes, "x", (scene.x if by_x and scene.x is not None else scene.fitted)[scene.used])
     _draw_guides(axes, reach)
     axes.set_ylabel(RESIDUAL.replace(" ", "\n"))
 
@@ -89,24 +130,36 @@ def _write_caption(axes: Any, estimate: Estimate) -> None:
 
 def _legend(axes: Any, source: Any, **place: Any) -> None:
     entries = dict(zip(*source.get_legend_handles_labels()[::-1], strict=True))
-    order = sorted(entries, key=lambda label: ("confidence" in label, "fit" in label, label))
-    axes.legend([entries[label] for label in order], order, frameon=False, fontsize="small", **place)
+    parts = [line.get_label() for line in source.lines if line.get_gid() == "component"]
+    order = sorted(entries, key=lambda label: (label in parts, "confidence" in label, "fit" in label, label))
+    legend = axes.legend([entries[label] for label in order], order, frameon=False, fontsize="small", **place)
+    for text in legend.texts:
+        text.set_parse_math(False)
 
 
-def _own_panels(estimate: Estimate, shared: bool) -> list[Any]:
-    """Axes for the data, the residuals, the histogram and the caption."""
+def _own_panels(scene: Scene, shared: bool) -> list[Any]:
+    """Axes for the data, the residuals, the histogram and the caption. Before them goes any Nyquist plot."""
     # The right column is as wide as its text, so that the layout need not squeeze the panels for it.
-    side = float(np.clip(0.07 * max(map(len, _caption(estimate).splitlines())), 1.55, 4))
-    figure = new_figure(5.6 + side, 4.7)
-    cells = figure.add_gridspec(2, 2, width_ratios=(4.8, side), height_ratios=(2.5, 1))
-    main = figure.add_subplot(cells[0, 0])
-    below = figure.add_subplot(cells[1, 0], sharex=main if shared else None)
-    beside = figure.add_subplot(cells[1, 1], sharey=below)
+    lines = _caption(scene.estimate).splitlines()
+    side = float(np.clip(0.07 * max(map(len, lines)), 1.55, 4))
+    widths = (3.8, 3.6, side) if scene.has_plane else (4.8, side)
+    figure = new_figure(sum(widths) + 0.8 * (len(widths) - 1), 4.7)
+    cells = figure.add_gridspec(2, len(widths), width_ratios=widths, height_ratios=(2.5, 1))
+    if scene.has_plane:
+        _draw_nyquist(figure.add_subplot(cells[:, 0]), scene)
+    main = figure.add_subplot(cells[0, -2])
+    below = figure.add_subplot(cells[1, -2], sharex=main if shared else None)
+    beside = figure.add_subplot(cells[1, -1], sharey=below)
     main.tick_params(labelbottom=not shared)
     main.xaxis.offsetText.set_visible(not shared)
     beside.tick_params(labelleft=False)
     figure.align_ylabels([main, below])
-    return [main, below, beside, figure.add_subplot(cells[0, 1])]
+    return [main, below, beside, figure.add_subplot(cells[0, -1])]
+
+
+def _make_room(figure: Any, lines: int) -> None:
+    """For a caption and a legend of that many lines together."""
+    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * max(lines - MOST_LINES, 0))
 
 
 def _given_panels(ax: Any, most: int) -> list[Any]:
@@ -125,20 +178,21 @@ def _label(axes: Any, side: str, given: Any, usual: str) -> None:
 def _plot_curve(scene: Scene, against: str, ax: Any, level: float | None, xlabel: Any, ylabel: Any) -> Any:
     by_x = against == "x" and scene.x is not None
     shared = by_x or scene.x is None
-    main, *others = _own_panels(scene.estimate, shared) if ax is None else _given_panels(ax, 3)
+    main, *others = _own_panels(scene, shared) if ax is None else _given_panels(ax, 3)
     reach, along = scene.reach(), xlabel or ("fitted value" if scene.x is None else "x")
     _draw_data(main, scene, level)
     _label(main, "y", ylabel, "y")
     if not (others and shared):
         _label(main, "x", xlabel, along)
     if others:
-        _draw_residuals(others[0], scene, scene.x if by_x and scene.x is not None else scene.fitted, reach)
+        _draw_residuals(others[0], scene, by_x, reach)
         others[0].set_xlabel(along if shared else "fitted value")
     if len(others) > 1:
         _draw_histogram(others[1], scene, reach)
     if ax is None:
         _write_caption(others[2], scene.estimate)
         _legend(others[2], main, loc="lower left", borderaxespad=0, borderpad=0)
+        _make_room(main.figure, len(_caption(scene.estimate).splitlines()) + len(others[2].get_legend().texts))
     return main.figure
 
 
@@ -197,6 +251,10 @@ def plot_result(estimate: Estimate, against: str, ax: Any, level: float | None, 
         scene = Scene(estimate)
         if scene.grid is not None and against == "x":
             return _plot_images(scene, ax, xlabel, ylabel)
+        if scene.has_plane and against == "x" and hasattr(ax, "errorbar"):
+            ax.set(xlabel=xlabel or ax.get_xlabel(), ylabel=ylabel or ax.get_ylabel())
+            _draw_nyquist(ax, scene)
+            return ax.figure
         return _plot_curve(scene, against, ax, level, xlabel, ylabel)
 
 

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..evaluate.source import CHUNK, sample_indices
+from ..inference.components import components
 from ..inference.estimate import Estimate
 from ..inference.propagation import band
 from ..problem.measurements import Data, rows_of
+from ..problem.outputs import Outputs, find_outputs, layouts_of, points_of
 from ..solve.verdict import is_sound, lacks_errors
 
 CURVE_POINTS = 600
+MOST_OUTPUTS = 12  # that are drawn as curves. More make an image
 LOW_WEIGHT = 0.8  # below which a point is marked; Cauchy's and Tukey's losses leave no point a weight of 1
 
 
 class Line(NamedTuple):
     x: np.ndarray
     y: np.ndarray
-    band: tuple[np.ndarray, np.ndarray] | None
+    band: np.ndarray | None  # its lower and its upper edge
 
 
 class Grid(NamedTuple):
@@ -57,8 +60,28 @@ def _layout_of(data: Data) -> tuple[np.ndarray | None, Grid | None]:
     return x, grid
 
 
+def _finer(x: np.ndarray) -> np.ndarray:
+    """Sorted points, with many between them. The geometric spacing keeps a curve smooth on a logarithmic axis."""
+    grids = [x, np.linspace(x[0], x[-1], CURVE_POINTS)]
+    if x[0] >= 0 and x[-1] > 0:
+        grids.append(np.geomspace(x[0] or 0.01 * x[x > 0][0], x[-1], CURVE_POINTS))
+    return np.unique(np.concatenate(grids))
+
+
+def _outputs_of(estimate: Estimate) -> Outputs | None:
+    """None unless the model has a few values for each x. A pickle has no model to ask."""
+    model, data = estimate.problem.model, estimate.problem.data
+    if model is None or data.is_complex:
+        outputs = next(iter(layouts_of(data.shape, points_of(data.x))), None)
+    else:
+        outputs = find_outputs(model, data, estimate.params) if estimate.problem.is_at_hand else None
+    return outputs if outputs and outputs.number <= MOST_OUTPUTS else None
+
+
 class Scene:
     """Flat arrays, with NaN residuals at omitted points. ``x`` is None unless there is one predictor."""
+
+    output: int | None = None  # if it shows only one of the model's `outputs`
 
     def __init__(self, estimate: Estimate) -> None:
         points, data = estimate.points, estimate.problem.data
@@ -74,6 +97,46 @@ class Scene:
             weights = estimate.objective.weights(estimate.problem.settings, estimate.scale, weighted)
             self.doubted = (weights < LOW_WEIGHT) & ~self.outliers
         self.x, self.grid = _layout_of(data)
+        self.outputs, rows = _outputs_of(estimate), rows_of(data.x)
+        if self.outputs or data.is_complex:
+            self.x, self.grid = None, None
+        if self.outputs and len(rows) == 1:
+            self.x = self.outputs.spread(np.asarray(rows[0]).reshape(-1)).reshape(-1)
+
+    @property
+    def has_plane(self) -> bool:
+        """Whether y is one complex curve."""
+        return self.data.is_complex and self.x is not None and len(self.by_output()) == 2
+
+    def _own(self, values: Any) -> Any:
+        """Of values for all the outputs, those that it shows."""
+        if self.outputs is None or self.output is None or values is None:
+            return values
+        before, after = divmod(self.output, math.prod(self.outputs.after))
+        return self.outputs.by_point(values)[before, :, after]
+
+    def by_output(self) -> dict[str, Scene]:
+        """A scene for each output, by name; or just this one."""
+        if self.outputs is None or self.x is None:
+            return {"": self}
+        scenes, half = {}, self.outputs.number // 2
+        for number in range(self.outputs.number):
+            part = ("real", "imaginary")[number >= half] + f" {number % half}" * (half > 1)
+            scene = scenes[part if self.data.is_complex else f"output {number}"] = copy.copy(self)
+            scene.output = number
+            for name in ("x", "y", "fitted", "residuals", "used", "outliers", "doubted"):
+                setattr(scene, name, scene._own(getattr(self, name)))
+        return scenes
+
+    def components(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Those of a sum of parts with one output, if the parts hold between the points."""
+        if self.estimate.parts is not None and self.outputs is None:
+            with suppress(Exception):  # as in `line`
+                return curves if len(curves := components(self.estimate, self._as_given(x))) > 1 else {}
+        return {}
+
+    def _as_given(self, x: np.ndarray) -> Any:
+        return (x,) if type(self.data.x) is tuple else x
 
     def errors(self) -> tuple[Any, Any]:
         """The lengths of the error bars in y and in x, or None: the errors by which residuals are normalised."""
@@ -82,7 +145,7 @@ class Scene:
             return np.sqrt(estimate.objective.variance(self.y)), None
         if estimate.unweighted:
             return None, None
-        return self.scale * estimate.points.errors(), self.scale * sigma_x[0] if sigma_x else None
+        return self.scale * self._own(estimate.points.errors()), self.scale * self._own(sigma_x[0]) if sigma_x else None
 
     def reach(self) -> float:
         """The range of residuals to show: wide for a bad fit, but not stretched by a few wild points."""
@@ -106,16 +169,18 @@ class Scene:
         banded = level is not None and is_sound(estimate.fit.outcome) and not errorless
         if not len(x):
             return Line(x, y, None)
-        # The geometric spacing keeps the curve smooth if the axis is made logarithmic.
-        spacings = (np.linspace, np.geomspace) if x[0] > 0 else (np.linspace,)
-        fine = np.unique(np.concatenate([x, *(spacing(x[0], x[-1], CURVE_POINTS) for spacing in spacings)]))
-        confidence: Any = partial(band, estimate, level=level or 0.0, kind="confidence", sigma=None)
-        given = (fine,) if type(self.data.x) is tuple else fine
+        fine = _finer(x)
+
+        def confidence(at: Any) -> Any:
+            return np.array(
+                [self._own(side).reshape(-1) for side in band(estimate, at, level or 0.0, "confidence", None)]
+            )
+
+        given = self._as_given(fine)
         with suppress(Exception):  # a model may hold for the data's own x alone, as a convolution does
-            values = estimate.predict(given).reshape(fine.shape)
+            values = self._own(estimate.predict(given)).reshape(fine.shape)
             if np.allclose(values[np.searchsorted(fine, x)], y, 0, 1e-4 * np.ptp(y) + 1e-9 * abs(y).max()):
                 return Line(fine, values, confidence(given) if banded else None)
         if not (banded and self.data.copied):
             return Line(x, y, None)
-        lower, upper = confidence(None)
-        return Line(x, y, (lower.reshape(-1)[index], upper.reshape(-1)[index]))
+        return Line(x, y, confidence(None)[:, index])

@@ -200,6 +200,8 @@ class Result(Wrapper):
         """A matplotlib ``Figure``: the data, the curve and its band, and the residuals against "x" or "fitted".
 
         ``ax`` is your own axes for the data, or several for the panels in order. ``level=None`` omits the band.
+        Components and each of several outputs are drawn too. A complex fit gains a Nyquist plot, which is what a
+        single ``ax`` gets. An axis is logarithmic if the data span decades.
         """
         from ..report.plots import plot_result
 

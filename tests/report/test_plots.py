@@ -137,3 +137,56 @@ def test_bad_arguments_and_a_missing_matplotlib_are_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         decay_fit().plot()
+
+
+def test_components_are_drawn():
+    x, y = decay_data()
+    result = ff.fit(ff.Model(ff.models.exponential, "fall") + ff.models.polynomial(0), x, y)
+    fine, curve = series(drawn(result.plot())[0], "fall")
+    np.testing.assert_allclose(curve, result.components(fine)["fall"])
+
+
+@pytest.mark.parametrize(
+    ("x", "power", "scales"),
+    [
+        (np.geomspace(1e-9, 1e-4, 12), 0.1, ("log", "linear")),
+        (np.append(0, np.geomspace(1e-9, 1e-4, 12)), 0.1, ("symlog", "linear")),
+        (np.geomspace(1, 1e4, 12), 1.5, ("log", "log")),
+        (np.linspace(1e-3, 1, 900), 1, ("linear", "linear")),
+    ],
+)
+def test_axes_are_logarithmic_if_the_data_span_decades(x, power, scales):
+    y = (x + 1e-12) ** power * (1 + 0.01 * np.cos(np.arange(len(x))))
+    result = ff.fit(lambda x, a: a * (x + 1e-12) ** power, x, y)
+    main, below, *_ = drawn(result.plot())
+    assert (main.get_xscale(), main.get_yscale(), below.get_xscale()) == (*scales, scales[0])
+    assert main.get_xlim()[0] < x.min() and main.get_ylim()[0] < y.min()
+    own = plt.subplots()[1]
+    own.plot([-1, 1], [-1, 1])
+    assert result.plot(ax=own).axes[0].get_xscale() == "linear"
+
+
+@pytest.mark.parametrize("join", [np.array, np.column_stack, np.concatenate])
+def test_each_output_has_its_curve(join):
+    x, y = decay_data()
+    result = ff.fit(lambda x, a, b, c: join([decay(x, a, b, c), a * x]), x, join([y, TRUTH[0] * x]), TRUTH, sigma=0.1)
+    main = drawn(result.plot())[0]
+    (first, fall), (second, rise) = series(main, "output 0"), series(main, "output 1")
+    np.testing.assert_allclose([fall, rise], [decay(first, *result.params), result["a"] * second])
+    assert len(first) > 500
+
+
+def test_complex_fit_has_a_nyquist_plot():
+    def impedance(w, r, tau):
+        return r / (1 + 1j * w * tau)
+
+    w = np.geomspace(0.01, 100, 20)
+    z = impedance(w, 5, 1) + 0.05 * np.exp(2.4j * np.arange(20))
+    result = ff.fit(impedance, w, z, (4, 2))
+    plane, main, *_ = drawn(result.plot())
+    for axes in (plane, result.plot(ax=plt.subplots()[1]).axes[0]):
+        np.testing.assert_allclose(series(axes, "data"), [z.real, -z.imag])
+        real, imaginary = series(axes, "fit")
+        np.testing.assert_allclose(np.hypot(real - result["r"] / 2, imaginary), result["r"] / 2)
+    fine, curve = series(main, "imaginary")
+    np.testing.assert_allclose(curve, result.predict(fine).imag)
