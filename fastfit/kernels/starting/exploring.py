@@ -120,7 +120,7 @@ def given_start_stands(exploration: Exploration, first: Outcome) -> bool:
     search.settled = 1
     if first.status == NOT_FINITE:  # if the model is not, the fault is the caller's, who is told of it
         return search.start_given != 0 and not is_in_domain(exploration, exploration.start)
-    if first.status == CONVERGED and first_stands(exploration, is_sound(first)):
+    if first.status == CONVERGED and first_stands(exploration, first):
         return True
     search.settled = 0  # more points may show more
     return first.squares <= 2.0 * first.spread and is_featureless(exploration)

@@ -4,17 +4,19 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import call, copy_bytes, larger, matrix_at, smaller
-from ...records.layouts import LOWER, POISSON, UPPER
+from ...records.layouts import LOWER, POISSON, UPPER, Outcome
 from ...records.limits import SIGNIFICANT
 from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import evaluate_block, new_block, open_block
 from ..reduce.passes import less_dot
 from ..reduce.ranks import select
-from ..solver.doubt import may_be_side_lobe, weakest_part
+from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
 from .patterns import CLIP, is_white, noise_of, smoothness
 
 ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
+WANDERING, SAME = 25, 0.97  # the same after so many steps: broad, smooth columns are alike wherever a fit has gone
+ROBUST_STEPS = 3  # for each step of a least-squares fit
 MOSTLY = 0.5  # the share of a feature that must be in the data for it to be real, and in the start to be pointed at
 PLAINLY_WHITE = 1.5  # as `WHITE`, for a fit that may have wandered: a mirrored curve can leave a faint pattern
 MOSTLY_ONE = 0.9  # of the squares of a column
@@ -102,6 +104,12 @@ def is_alike(exploration: Exploration, start: Matrix, end: Matrix, cosine: float
 
 
 @kernel
+def has_stayed(exploration: Exploration, first: Outcome, end: Matrix) -> bool:
+    slow = first.iterations > WANDERING * (ROBUST_STEPS if exploration.search.robust else 1)
+    return is_alike(exploration, table_at(exploration, exploration.start, 1), end, SAME if slow else ALIKE)
+
+
+@kernel
 def rests_on_one_point(exploration: Exploration, table: Matrix) -> bool:
     """Whether a parameter does nearly all its work at a single point, as a spike or a pole among the data does."""
     for j in range(exploration.sample.count):
@@ -138,16 +146,16 @@ def shows_in_most_points(exploration: Exploration, residuals: Vector) -> bool:
 
 
 @kernel
-def first_stands(exploration: Exploration, sound: bool) -> bool:
+def first_stands(exploration: Exploration, first: Outcome) -> bool:
     """Whether the converged fit from a given start needs no search: it convinces, or it stayed on a real feature."""
-    end, count = table_at(exploration, exploration.first, 0), exploration.sample.count
+    end, count, sound = table_at(exploration, exploration.first, 0), exploration.sample.count, is_sound(first)
     if sound and exploration.search.trusting:
         return True
     misfit = product(exploration, end[count], end[count])
     plainly = misfit <= exploration.floor or smoothness(end[count], exploration.points) < PLAINLY_WHITE
     if plainly and (sound or exploration.search.parts < 2) and is_convincing(exploration, exploration.first, end):
         return True
-    if not (sound and is_alike(exploration, table_at(exploration, exploration.start, 1), end, ALIKE)):
+    if not (sound and has_stayed(exploration, first, end)):
         return False
     weakest = weakest_of(exploration, exploration.first, end)
     noise = noise_of(end[count], exploration.points, exploration.spare)  # which other features do not inflate
