@@ -99,7 +99,11 @@ def confirms_samples(job: Job, first: Outcome, second: Outcome, whole: Outcome) 
     expected = job.settings.loss != SQUARED or whole.cost <= most
     for j in range(count):
         expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.bounds, count)[j])
-    whole.origin = DOUBTFUL if first.iterations > DIRECT else whole.origin  # the way from the start was the sample's
+    if first.iterations > DIRECT and not job.linear:  # the long way from the start was the sample's
+        whole.origin, whole.iterations = (
+            DOUBTFUL,
+            fewer(whole.iterations + first.iterations, job.settings.max_iterations),
+        )
     return is_convex(job) or (expected and whole.status == CONVERGED)
 
 

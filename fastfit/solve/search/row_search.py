@@ -26,7 +26,8 @@ class Slab:
 
     def __init__(self, problem: BatchProblem, rows: slice, outcomes: np.ndarray, bounds: np.ndarray) -> None:
         self.problem, self.options, self.outcomes = problem, problem.options, outcomes
-        self.source, self.bounds = problem.source(rows), bounds
+        self.source = problem.source(rows)
+        self.bounds = bounds if bounds[0].flags.c_contiguous else np.ascontiguousarray(bounds)
 
     def search(self, rows: np.ndarray, variance: float = 0.0) -> None:
         """Replace the outcomes of those rows, by their numbers in the slab, as the policy would a single fit's."""

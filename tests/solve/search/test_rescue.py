@@ -130,3 +130,20 @@ def test_a_search_does_not_wait_for_a_model_that_never_returns():
         return gaussian(x, amplitude, center, width, offset)
 
     assert ff.fit(slow_when_wild, X, ONE_LINE, (4, 20, 3, 0))["center"] == pytest.approx(70, abs=0.1)
+
+
+def test_the_rows_of_a_global_fit_are_rescued():
+    centers = np.linspace(20, 80, 30)
+    batch = ff.fit_many(gaussian, X, gaussian(X, 5, centers[:, None], 2, 1) + NOISE, (1, 10, 3, 1), shared=["width"])
+    assert_allclose(batch["center"], centers, atol=0.15)
+    assert batch.rescued.any()
+
+
+@pytest.mark.parametrize("points", [150, 20_000])
+def test_a_long_way_to_a_poor_fit_is_not_taken_for_a_feature(points):
+    def edge(x, height, place, width, slope, offset):
+        return height * np.arctan((x - place) / width) + slope * x + offset
+
+    x = np.linspace(0, 10, points)
+    y = edge(x, 14, 7.7, 0.1, 1.9, 40) + np.random.default_rng(1).normal(0, 1.5, points)
+    assert ff.fit(edge, x, y, (-5, 5, 2, 0, 0))["place"] == pytest.approx(7.7, abs=0.05)
