@@ -16,3 +16,4 @@ LEAST_NOISE = 1e-16  # of the mean square of y. Beside a smaller variance, QR wo
 LEAST_VARIANCE = 1e-280
 SETTLED = 10.0  # times the tolerance: the relative change of the variance at which the repeats end
 FEWEST_DOF = 0.5  # left to the data, below which their scatter says nothing
+WANDERING = 25  # steps, beyond which a fit has gone far from its start

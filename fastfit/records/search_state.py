@@ -41,7 +41,6 @@ class Search(Record):
     share: float  # of the full size, that the rounds of a large model have
     curable: int  # a bit for each status of a given start's fit that is worth a search
     start_given: int  # whether the caller chose the whole of it
-    trusting: int  # whether a sound fit from a given start stands, whatever it leaves
     patient: int  # whether no larger sample will follow this one
     band: float  # the periods that all the data can resolve, if these points are a sample of them
     variance: float  # up to which a row that began at other rows' fit is believed, if its points are too few to tell

@@ -36,6 +36,7 @@ from ...records.layouts import (
     Outcome,
     SettingsRecord,
 )
+from ...records.limits import WANDERING
 from ...records.status import CONVERGED, SKIPPED
 from ..reduce.blocks import evaluate_block, new_block, open_block
 from ..solver.doubt import DIRECT
@@ -100,10 +101,8 @@ def confirms_samples(job: Job, first: Outcome, second: Outcome, whole: Outcome) 
     for j in range(count):
         expected &= agree(first, second, count, j, params_of(whole, count)[j], vector_at(job.bounds, count)[j])
     if first.iterations > DIRECT and not job.linear:  # the long way from the start was the sample's
-        whole.origin, whole.iterations = (
-            DOUBTFUL,
-            fewer(whole.iterations + first.iterations, job.settings.max_iterations),
-        )
+        whole.origin = DOUBTFUL
+        whole.iterations += first.iterations if first.iterations > WANDERING else 0
     return is_convex(job) or (expected and whole.status == CONVERGED)
 
 

@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import call, copy_bytes, larger, matrix_at, smaller
 from ...records.layouts import LOWER, POISSON, UPPER, Outcome
-from ...records.limits import SIGNIFICANT
+from ...records.limits import SIGNIFICANT, WANDERING
 from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import evaluate_block, new_block, open_block
@@ -15,7 +15,7 @@ from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
 from .patterns import CLIP, is_white, noise_of, smoothness
 
 ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
-WANDERING, SAME = 25, 0.97  # the same after so many steps: broad, smooth columns are alike wherever a fit has gone
+SAME = 0.97  # the same after many steps: broad, smooth columns are alike wherever a fit has gone
 ROBUST_STEPS = 3  # for each step of a least-squares fit
 MOSTLY = 0.5  # the share of a feature that must be in the data for it to be real, and in the start to be pointed at
 PLAINLY_WHITE = 1.5  # as `WHITE`, for a fit that may have wandered: a mirrored curve can leave a faint pattern
@@ -42,10 +42,16 @@ def whole_table_at(exploration: Exploration, params: Vector, number: int) -> Mat
 
 
 @kernel
+def edge_of(exploration: Exploration) -> float:
+    """The residual from which a point is an outlier."""
+    return CLIP * exploration.noise if exploration.search.robust else 1e150
+
+
+@kernel
 def table_at(exploration: Exploration, params: Vector, number: int) -> Matrix:
     """The same with outliers cut off, and anything whose square would not be finite."""
     table, count = whole_table_at(exploration, params, number), exploration.sample.count
-    edge = CLIP * exploration.noise if exploration.search.robust else 1e150
+    edge = edge_of(exploration)
     for i in range(exploration.points):
         table[count, i] = larger(-edge, smaller(edge, table[count, i]))
     return table
@@ -146,14 +152,20 @@ def shows_in_most_points(exploration: Exploration, residuals: Vector) -> bool:
 
 
 @kernel
+def is_plainly_right(exploration: Exploration, sound: bool, end: Matrix, misfit: float) -> bool:
+    """Wherever the fit came from. A robust one must explain much, or it may have taken a peak for outliers."""
+    search, residuals = exploration.search, end[exploration.sample.count]
+    white = misfit <= exploration.floor or smoothness(residuals, exploration.points) < PLAINLY_WHITE
+    doubted = (search.robust != 0 and misfit > MOSTLY * exploration.spread) or (search.parts > 1 and not sound)
+    return white and not doubted and is_convincing(exploration, exploration.first, end)
+
+
+@kernel
 def first_stands(exploration: Exploration, first: Outcome) -> bool:
     """Whether the converged fit from a given start needs no search: it convinces, or it stayed on a real feature."""
     end, count, sound = table_at(exploration, exploration.first, 0), exploration.sample.count, is_sound(first)
-    if sound and exploration.search.trusting:
-        return True
     misfit = product(exploration, end[count], end[count])
-    plainly = misfit <= exploration.floor or smoothness(end[count], exploration.points) < PLAINLY_WHITE
-    if plainly and (sound or exploration.search.parts < 2) and is_convincing(exploration, exploration.first, end):
+    if is_plainly_right(exploration, sound, end, misfit):
         return True
     if not (sound and has_stayed(exploration, first, end)):
         return False
@@ -211,7 +223,7 @@ def points_at_feature(exploration: Exploration, start: Matrix, first: Matrix, be
     """
     count, feature = exploration.sample.count, exploration.running
     for i in range(exploration.points):
-        feature[i] = best[count, i] - first[count, i]
+        feature[i] = best[count, i] - first[count, i] if abs(first[count, i]) < edge_of(exploration) else 0.0
     take_out_span(exploration, best, matrix_at(0, 0, 0), feature)
     size, held = product(exploration, feature, feature), product(exploration, feature, best[count])
     noise = noise_of(best[count], exploration.points, exploration.spare)

@@ -94,8 +94,8 @@ def curable_statuses(options: Options) -> int:
 
 def new_search(draws: Draws, job: Job, effort: int, options: Options, missing: tuple[int, ...], robust: bool) -> Search:
     """With no pool yet. It keeps what it points to, but for the job."""
-    settings, curved = options.settings, draws.roles[SCREENED] != draws.roles[LINEAR]
-    prepared = prepare(settings)
+    curved = draws.roles[SCREENED] != draws.roles[LINEAR]
+    prepared = prepare(options.settings)
     roles = matrix_of([*draws.roles, [index in missing for index in range(job.count)]])
     stages = [SettingsRecord.from_buffer_copy(stage.record) for stage in _stages(robust, curved)]
     for stage in stages[1:]:  # screening holds the nonlinear parameters, and only ranks the candidates
@@ -110,11 +110,7 @@ def new_search(draws: Draws, job: Job, effort: int, options: Options, missing: t
         1,
     )
     search.share = min(WORK / (effort * WHOLE) / FULL_ROUNDS, 1.0)
-    # A penalty may well intend a fit that explains little.
-    search.curable, search.trusting = (
-        -1 if missing else curable_statuses(options),
-        bool(settings.ridge or settings.lasso),
-    )
+    search.curable = -1 if missing else curable_statuses(options)
     search.start_given = not missing
     search.held = (draws, roles, stages, prepared)
     return search  # type: ignore[no-any-return]

@@ -147,3 +147,20 @@ def test_a_long_way_to_a_poor_fit_is_not_taken_for_a_feature(points):
     x = np.linspace(0, 10, points)
     y = edge(x, 14, 7.7, 0.1, 1.9, 40) + np.random.default_rng(1).normal(0, 1.5, points)
     assert ff.fit(edge, x, y, (-5, 5, 2, 0, 0))["place"] == pytest.approx(7.7, abs=0.05)
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute"])
+def test_a_dip_in_the_noise_does_not_prevail_over_a_peak_that_it_takes_for_outliers(loss):
+    x, rng = np.linspace(0, 10, 120), np.random.default_rng(0)
+    centers = rng.uniform(1, 9, 2000)
+    rows = gaussian(x, 30, centers[:, None], 0.3, 5) + rng.normal(0, 1, (2000, 120))
+    assert_allclose(ff.fit_many(gaussian, x, rows, (1, 1, 1, 1), loss=loss)["center"], centers, atol=0.1)
+
+
+def test_a_robust_fit_keeps_a_start_on_a_small_line():
+    assert ff.fit(gaussian, X, TWO_LINES, (1, 31, 2, 0), loss="tukey")["center"] == pytest.approx(30, abs=0.3)
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_a_penalty_does_not_excuse_a_useless_start(penalty):
+    assert ff.fit(gaussian, X, ONE_LINE, (-0.5, 20, 10, 1), **{penalty: 1e-6})["center"] == pytest.approx(70, abs=0.1)
