@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).parents[1]
 PAGE, CHART, RESULTS = ROOT / "docs/performance.md", ROOT / "docs/images/speed.png", ROOT / ".benchmarks/last.json"
-PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "statsmodels", "scikit-image", "iminuit", "odrpack"]
+PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "statsmodels", "scikit-image", "iminuit", "lmfit", "odrpack"]
 SECTIONS = {
     "test_single": "One fit",
     "test_batch": "Batches",
     "test_coupled": "Coupled points",
+    "test_composed": "Parts, joint fits and residual functions",
     "test_linear": "Linear fits",
     "test_robust": "Robust fits",
     "test_large": "Large data",

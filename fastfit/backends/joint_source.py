@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..evaluate.source import DerivedSource, Source
-from ..kernels.entries import address, entry
+from ..kernels.entries import address
 from ..records.layouts import GRAM, POISSON, QR, SQUARED, Request, Sums
 from ..records.settings import Settings
-from ..records.solution import sums_words, symmetric, systems_of
+from ..records.solution import SUMS_HEAD, sums_words, systems_of
 
 
 class Share(NamedTuple):
@@ -47,7 +48,32 @@ class Share(NamedTuple):
             own.loss, ratio = SQUARED, self.variance / self.error_variance
             plain = systems_of(self._reduced(own, params), count)[:-1, :-1]
             systems_of(words, count)[:-1, :-1] = plain * (math.sqrt(ratio) if request.kind == QR else ratio)
+            words[-1] = Sums.from_address(address(words)).cost  # in place of the squares
         return words
+
+
+@lru_cache(maxsize=1024)
+def _moves(places: tuple[int, ...], count: int, with_curvature: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Which words of a term's sums go to which of the whole's: the last row and column, and the lower triangle."""
+    size = len(places)
+    common = [*((own, place) for own, place in enumerate(places) if place >= 0), (size, count)]
+    pairs = [((own, size), (place, count)) for own, place in common[:-1]]
+    for number, (row, place) in enumerate(common):
+        if with_curvature or row == size:
+            pairs += [((row, own), (max(place, other), min(place, other))) for own, other in common[: number + 1]]
+    sources, targets = np.transpose(pairs, (1, 0, 2))
+    return SUMS_HEAD + sources @ (size + 1, 1), SUMS_HEAD + targets @ (count + 1, 1)
+
+
+def _add_head(whole: Sums, term: Sums, variance: float) -> None:
+    """The solver takes only the size of the data from their moments, so one mean of weight 1 stands for all."""
+    whole.used += term.used
+    whole.invalid += term.invalid
+    whole.overstated += term.overstated
+    whole.cost += term.cost / variance
+    whole.drift += term.drift / variance
+    whole.spread += term.spread / variance
+    whole.weight, whole.mean = 1.0, math.hypot(whole.mean, term.mean * math.sqrt(term.weight / variance))
 
 
 class JointSource(DerivedSource):
@@ -57,30 +83,23 @@ class JointSource(DerivedSource):
         self.shares, self.count, self.points = shares, count, sum(share.source.points for share in shares)
         self.precision = max(share.source.precision for share in shares)
 
-    def _placed(self, share: Share, request: Request, params: np.ndarray) -> np.ndarray:
-        """One term's sums, over its variance, and with its parameters in their places among all."""
-        source, own = share.source, share.sums(request, params)
-        words, system = np.zeros(sums_words(self.count)), systems_of(own, source.count)
-        head, whole = Sums.from_buffer(words.data), systems_of(words, self.count)
-        given, weight = Sums.from_buffer(own.data), 1 / share.variance
-        head.used, head.invalid, head.overstated = given.used, given.invalid, given.overstated
-        head.cost, head.drift, head.spread = weight * given.cost, weight * given.drift, weight * given.spread
-        head.weight, head.mean = weight * given.weight, given.mean
-        kept = np.flatnonzero(share.places >= 0)
-        places = share.places[kept]
-        whole[-1, places], whole[places, -1] = weight * system[-1, kept], weight * system[kept, -1]
-        whole[-1, -1] = weight * (given.cost if share.settings.robust else system[-1, -1])
-        if request.kind == QR:
-            columns = np.zeros((max(source.count, self.count), self.count))
-            columns[: source.count, places] = math.sqrt(weight) * np.tril(system[:-1, :-1])[kept].T
-            whole[:-1, :-1] = np.asarray(np.linalg.qr(columns, "r")).T
-        elif request.kind == GRAM:
-            whole[places[:, None], places] = weight * symmetric(system[:-1, :-1])[kept[:, None], kept]
-        return words
+    def _triangle_of(self, share: Share, words: np.ndarray) -> np.ndarray:
+        """Rows that stand for its weighted Jacobian, with its parameters in their places among all."""
+        rows, common = np.zeros((share.source.count, self.count)), share.places >= 0
+        rows[:, share.places[common]] = np.tril(systems_of(words, share.source.count)[:-1, :-1])[common].T
+        return rows / math.sqrt(share.variance)
 
     def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        self.words_at(sums)[:] = 0.0
+        words, whole, triangles = self.words_at(sums), Sums.from_address(sums), []
+        words[:] = 0.0
         with np.errstate(all="ignore"):
             for share in self.shares:
-                words = self._placed(share, request, params)
-                entry("merge")(sums, address(words), 1, self.count, request.kind)
+                own = share.sums(request, params)
+                sources, targets = _moves(tuple(share.places.tolist()), self.count, request.kind == GRAM)
+                words[targets] += own[sources] / share.variance
+                _add_head(whole, Sums.from_address(address(own)), share.variance)
+                if request.kind == QR:
+                    triangles.append(self._triangle_of(share, own))
+            if triangles:
+                rows = np.vstack([*triangles, np.zeros((self.count, self.count))])
+                systems_of(words, self.count)[:-1, :-1] = np.asarray(np.linalg.qr(rows, "r")).T

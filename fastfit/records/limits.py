@@ -15,5 +15,6 @@ NOTICEABLE = 9.0  # where the start put it
 LEAST_NOISE = 1e-16  # of the mean square of y. Beside a smaller variance, QR would lose a prior in rounding
 LEAST_VARIANCE = 1e-280
 SETTLED = 10.0  # times the tolerance: the relative change of the variance at which the repeats end
+SWUNG = 4.0  # the factor on that, each time that a change is largely taken back: a robust scale can jump to and fro
 FEWEST_DOF = 0.5  # left to the data, below which their scatter says nothing
 WANDERING = 25  # steps, beyond which a fit has gone far from its start

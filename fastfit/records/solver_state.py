@@ -161,6 +161,8 @@ class PriorWeight(Part):
     least: float
     unknown: int  # whether the data have no degrees of freedom from which to estimate it
     repeats: int
+    change: float  # the latest, as a logarithm
+    slack: float  # the change at which the repeats end
     steps: int  # of the earlier repeats
     row: int
 

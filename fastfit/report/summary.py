@@ -63,6 +63,8 @@ def chi2_words(estimate: Estimate) -> str:
 
 
 def _goodness(estimate: Estimate) -> list[tuple[str, str]]:
+    if isinstance(estimate, JointEstimate) and not estimate.absolute_sigma:  # its χ² follows from the noise scales
+        return []
     if estimate.unweighted:
         facts = [("RMSE", f"{estimate.rmse:.3g}, with {round(estimate.dof, 1)} degrees of freedom")]
     else:

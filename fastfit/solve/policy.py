@@ -40,9 +40,9 @@ def find_minimum(problem: Problem) -> Fit:
         problem = chosen
     fit = _from_any_start(problem)
     if problem.options.ties or problem.settings.priors:
-        from .search.exchanges import try_exchanges
+        from .search.constrained_starts import try_constrained_starts
 
-        try_exchanges(problem, problem.source, fit.solution.as_row(), problem.bounds[None])
+        try_constrained_starts(problem, problem.source, fit.solution.as_row(), problem.bounds[None])
     return fit
 
 

@@ -134,6 +134,23 @@ def test_prior_alone_determines_a_parameter_in_any_units(options, unit):
     assert_allclose([result["g"], result.stderr[1]], [2, 0.1], rtol=1e-4)
 
 
+def test_start_far_from_a_prior_is_replaced():
+    days = np.sort(np.random.default_rng(5).uniform(0, 900, 35))
+
+    def orbit(t, k, period, transit):
+        return k * np.sin(2 * np.pi * (t - transit) / period)
+
+    y, priors = orbit(days, 12, 3.5247, 1.2), {"period": (3.5248, 2e-4), "transit": (2459001.2, 0.02)}
+    result = ff.fit(orbit, days + 2459000, y, (1, 10, 0), sigma=2, priors=priors)
+    assert result.rescued and result["k"] == pytest.approx(12, 0.01)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber", "tukey"])
+def test_robust_scale_comes_to_rest(loss):
+    rows = np.random.default_rng(0).normal(decay(X, 5, 0.8, 1), 0.1, (300, 30))
+    assert ff.fit_many(decay, X, rows, START, loss=loss, priors=PRIORS).success.all()
+
+
 def test_prior_makes_up_for_a_missing_point():
     result = ff.fit(ff.models.line, [2.0], [5.0], sigma=0.3, priors={"slope": (2, 0.2)})
     assert_allclose([*result.params, *result.stderr], [1, 2, 0.5, 0.2])

@@ -21,7 +21,7 @@ from ...records.layouts import (
     Outcome,
     Sums,
 )
-from ...records.limits import FEWEST_DOF, LEAST_NOISE, LEAST_VARIANCE, SETTLED
+from ...records.limits import FEWEST_DOF, LEAST_NOISE, LEAST_VARIANCE, SETTLED, SWUNG
 from ...records.scaling import SCATTER
 from ...records.solver_state import Solver
 from ...records.structures import Vector
@@ -118,14 +118,18 @@ def data_variance(solver: Solver) -> float:
 
 @kernel
 def revise_variance(solver: Solver) -> bool:
-    """At a minimum: whether the variance has changed enough to call for another. Each repeat asks for less."""
+    """At a minimum: whether the variance has changed enough to call for another."""
     priors, settings = solver.priors, solver.settings
     variance = solver.robust.scale * solver.robust.scale if is_robust(solver) else data_variance(solver)
     variance = error_variance = larger(variance, priors.least)
     if is_robust(solver) and settings.with_errors and solver.errors.variance < math.inf:
         error_variance = larger(solver.errors.variance, priors.least)
-    change = abs(variance / priors.variance - 1.0) + abs(error_variance / priors.error_variance - 1.0)
-    if not change > SETTLED * settings.tolerance * (1.0 + priors.repeats * priors.repeats):
+    first, second = math.log(variance / priors.variance), math.log(error_variance / priors.error_variance)
+    if not priors.repeats:
+        priors.change, priors.slack = 0.0, SETTLED * settings.tolerance
+    priors.slack *= SWUNG if (first + second) * priors.change < -0.5 * priors.change * priors.change else 1.0
+    priors.change = first + second
+    if not abs(first) + abs(second) > priors.slack:
         return False
     priors.variance, priors.error_variance = variance, error_variance
     return True

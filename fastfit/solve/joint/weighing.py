@@ -20,7 +20,7 @@ from ...records.settings import EPSILON, Settings
 from ...records.solution import Solution, held_at, started_at, symmetric, systems_of
 from ...records.status import CONVERGED, MAX_ITERATIONS
 from ..fits import Fit
-from ..noise import MOST_REPEATS, has_settled, variance_of
+from ..noise import MOST_REPEATS, Settling, variance_of
 
 DIFFERENCES = 1e-8  # the relative error of the derivatives of a model that runs as plain Python
 
@@ -131,9 +131,8 @@ def _settings_of(joint: Joint) -> Settings:
     )
 
 
-def _have_settled(last: list[Noise], noises: list[Noise], tolerance: float, repeat: int) -> bool:
-    pairs = ((a, b) for old, new in zip(last, noises, strict=True) for a, b in zip(old[2:], new[2:], strict=True))
-    return all(has_settled(before, after, tolerance, repeat) for before, after in pairs)
+def _variances(noises: list[Noise]) -> list[tuple[float, float]]:
+    return [(noise.variance, noise.error_variance) for noise in noises]
 
 
 def minimise_jointly(joint: Joint, start: np.ndarray) -> Weighed:
@@ -141,6 +140,7 @@ def minimise_jointly(joint: Joint, start: np.ndarray) -> Weighed:
     members, settings, bounds = joint.members, _settings_of(joint), started_at(start, joint.bounds)
     noises, steps, doubtful = [noise_of(member, params_of(member, start)) for member in members], 0, False
     robust, params = any(member.problem.objective.robust for member in members), start
+    settling = Settling(settings.tolerance)
     for repeat in range(MOST_REPEATS):
         source = JointSource([_share(*pair, repeat == 0) for pair in zip(members, noises, strict=True)], len(start))
         source.progress = joint.options.progress or False
@@ -152,7 +152,7 @@ def minimise_jointly(joint: Joint, start: np.ndarray) -> Weighed:
             return Weighed(solution, source, settings, noises, bounds, True)
         last, noises = noises, [_next_noise(*pair, solution) for pair in zip(members, noises, strict=True)]
         lost = any(noise.variance == math.inf for noise in noises)
-        if lost or (repeat >= robust and _have_settled(last, noises, settings.tolerance, repeat)):
+        if lost or (repeat >= robust and settling.has_ended(_variances(last), _variances(noises))):
             return Weighed(solution, source, settings, noises, bounds, doubtful)
     solution.outcome.status = MAX_ITERATIONS
     return Weighed(solution, source, settings, noises, bounds, True)

@@ -12,7 +12,7 @@ from ...records.layouts import QR
 from ...records.settings import Prior, Settings
 from ...records.status import MAX_ITERATIONS
 from ..fits import BatchFit
-from ..noise import MOST_REPEATS, has_settled, variance_of
+from ..noise import MOST_REPEATS, Settling, variance_of
 from ..rows import solve_rows
 
 
@@ -55,13 +55,14 @@ def with_variance_estimated(
     """Repeat the global fit until the variance against which it weighs the priors is the one that it leaves."""
     apart = solve_rows(problem).outcomes["variance"]
     variance = float(np.median(apart[known])) if (known := (apart > 0) & (apart < math.inf)).any() else 1.0
-    for repeat in range(MOST_REPEATS):
+    settling = Settling(problem.options.settings.tolerance)
+    for _ in range(MOST_REPEATS):
         settings = problem.options.settings._replace(prior_variance=variance)
         fit = solve(problem.replace(options=problem.options._replace(settings=settings)))
         if fit.whole is None:
             return fit
         last, variance = variance, _variance_left(fit, common, variance)
-        if variance == math.inf or has_settled(last, variance, settings.tolerance, repeat):
+        if variance == math.inf or settling.has_ended(last, variance):
             fit.outcomes["variance"][fit.whole.used] = last if variance < math.inf else variance
             return fit
     fit.outcomes["status"][fit.whole.used] = MAX_ITERATIONS  # type: ignore[union-attr]
