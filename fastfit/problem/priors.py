@@ -14,7 +14,7 @@ from .parameters import Parameters, by_name
 
 def _read_prior(name: str, given: Any) -> Prior:
     pair = tuple(given) if isinstance(given, tuple | list | np.ndarray) and np.iterable(given) else ()
-    if len(pair) != 2 or not all(isinstance(each, Real) for each in pair):
+    if len(pair) != 2 or not all(isinstance(each[()] if type(each) is np.ndarray else each, Real) for each in pair):
         raise TypeError(f"priors needs two plain numbers (mean, sigma) for {name}, not {given!r}")
     mean, sigma = map(float, pair)
     if not (math.isfinite(mean) and 0 < sigma < math.inf):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..evaluate.tracing import identity
+from ..graph.conversions import as_array
+from ..graph.traced_values import Scalar
 from ..records.layouts import START
 from .scipy_call import LOSSES
 from .wrapping import Wrapped
@@ -19,9 +21,34 @@ from .wrapping import Wrapped
 EPSILON = sys.float_info.epsilon
 
 
+class _Variables:
+    """Traced variables that can only be taken apart. An array of them would be broadcast number by number."""
+
+    def __init__(self, items: tuple[Scalar, ...]) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Scalar]:
+        return iter(self._items)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _Variables(self._items[key]) if type(key) is slice else self._items[key]
+
+    def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("only the thorough tape computes with a whole vector")
+
+
+def _as_vector(params: tuple[Any, ...]) -> Any:
+    if type(params[0]) is not Scalar:
+        return np.array(params)
+    return as_array(params) if params[0].tape.thorough else _Variables(params)
+
+
 def _residuals(function: Any, given: int, /, *rest: Any, **keywords: Any) -> Any:
     """``rest`` is that many of the caller's arguments, an x that has no use, and then the parameters."""
-    return function(np.array(rest[given + 1 :]), *rest[:given], **keywords)
+    return function(_as_vector(rest[given + 1 :]), *rest[:given], **keywords)
 
 
 @lru_cache(maxsize=64)

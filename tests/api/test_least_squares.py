@@ -73,6 +73,7 @@ FORMS = {
     "arithmetic": circle,
     "plain": lambda p, x, y: circle([opaque(p[0]), p[1], p[2]], x, y),
     "list": lambda p, x, y: [circle(p, a, b) for a, b in zip(x, y, strict=True)],
+    "slices": lambda p, x, y: np.sqrt(((np.column_stack([x, y]) - p[:2]) ** 2).sum(axis=1)) - p[-1],
     "joined": lambda p, x, y: np.concatenate([circle(p, x, y), 0.1 * p]),
     "whole numbers": lambda p, x, y: circle(p, np.rint(10 * x).astype(int), 10 * y),
 }
