@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ..evaluate.exact_calls import SOLVED_ALIKE, numbers_of, tightened
 from ..evaluate.one_number import AnyLength
 from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_over
 from ..evaluate.program import program_for
@@ -18,6 +19,7 @@ from ..evaluate.staged import staged_program
 from ..evaluate.tracing import SIMPLE, STATELESS, identity, remember, trace_for_any_x, trace_model
 from ..graph.captures import labels_of
 from ..graph.refusals import DIFFERS, Untraceable
+from ..graph.tightening import Unsolved
 from ..graph.trace import Trace, is_delicate
 from ..problem.definition import Binding
 from ..problem.gaps import Gapped, probes_from
@@ -117,8 +119,18 @@ def _are_close(source: Source, params: np.ndarray, real: np.ndarray, share: floa
     return bool(max(errors.max(), -errors.min()) <= share * max(float(real.max()), -float(real.min())) < math.inf)
 
 
-def agrees(source: Source, params: np.ndarray, real: np.ndarray, omitted: Any, share: float = ROUNDING) -> bool:
-    """Whether a graph is finite where these values are, and within a share of the largest, but at omitted points."""
+def agrees(
+    source: Source,
+    params: np.ndarray,
+    real: np.ndarray,
+    omitted: Any,
+    share: float = ROUNDING,
+    growth: float = CANCELLATION,
+) -> bool:
+    """Whether a graph is finite where these values are, and within a share of the largest, but at omitted points.
+
+    ``growth`` times that share of the parameters' effects is allowed too.
+    """
     if source.points > CHECKED_POINTS and _are_close(source, params, real, share):
         return True
     finite, first = np.isfinite(real), 0
@@ -126,7 +138,7 @@ def agrees(source: Source, params: np.ndarray, real: np.ndarray, omitted: Any, s
     floor = share * abs(real[finite].astype(float, copy=False)).max(initial=0)
     for table in source.tables(Settings(), params, True):
         part = slice(first, first := first + table.shape[1])
-        slack = floor + CANCELLATION * share * abs(table[: len(params)].T * params).sum(axis=1)
+        slack = floor + growth * share * abs(table[: len(params)].T * params).sum(axis=1)
         same = np.where(finite[part], abs(table[FITTED] - real[part]) <= slack, ~np.isfinite(table[FITTED]))
         if not (same if omitted is None else same | omitted[part]).all():
             return False
@@ -149,6 +161,8 @@ def _compare_on(function: Callable[..., Any], traced: Trace, data: Data, params:
         traced, data = _with_x(traced, filled), filled
     source, x, compared = source_of(traced, data.shape, [None, None, None]), data.concrete(), False
     params, beside = probes_from(params)
+    if source.program.solves:
+        return _compare_solved(function, traced, source, data, (params, beside)[: 1 + nearby])
     for point in (params, beside)[: 1 + nearby]:
         with np.errstate(all="ignore"):
             try:
@@ -160,6 +174,50 @@ def _compare_on(function: Callable[..., Any], traced: Trace, data: Data, params:
             if not agrees(source, point, real, data.mask):
                 raise Untraceable(DIFFERS)
             compared |= bool(np.isfinite(real).any())
+    return compared
+
+
+def _exact_values(function: Callable[..., Any], data: Data, params: np.ndarray) -> Iterator[np.ndarray]:
+    """With ever more care. NaN where a solver fails."""
+    for careful in (False, True):
+        try:
+            with tightened(function, careful) as model, np.errstate(all="ignore"):
+                values = spread_over(call_model(AnyLength(model), data.concrete(), params), data.shape)
+        except Unsolved:
+            return
+        yield values
+
+
+def _gives_exact_values(function: Callable[..., Any], source: Source, data: Data, params: np.ndarray) -> bool:
+    """Raise `Untraceable` if the graph differs from them. False if there are none."""
+    differs = False
+    for real in _exact_values(function, data, params):
+        omitted = ~np.isfinite(real) if data.mask is None else ~np.isfinite(real) | data.mask
+        with np.errstate(all="ignore"):
+            if not omitted.all() and agrees(source, params, real, omitted, SOLVED_ALIKE, 1.0):
+                return True
+        differs |= not omitted.all()
+    if differs:
+        raise Untraceable(DIFFERS)
+    return False
+
+
+def _compare_solved(function: Callable[..., Any], traced: Trace, source: Any, data: Data, points: Any) -> bool:
+    """As `compare`, for a graph with a solver in it."""
+    key, confirmations, compared = (identity(function), numbers_of(traced)), source.program.confirmations, False
+    for point in points:
+        try:
+            if confirmations.cover(key, point.tolist()):
+                compared = True
+            elif _gives_exact_values(function, source, data, point):
+                confirmations.note(key, point.tolist())
+                compared = True
+        except Untraceable:
+            raise
+        except Exception:  # it passes only if the function raises by itself too
+            if point is points[0]:
+                with np.errstate(all="ignore"):
+                    call_model(AnyLength(function), data.concrete(), point)
     return compared
 
 

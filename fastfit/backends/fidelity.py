@@ -10,14 +10,16 @@ import numpy as np
 
 from ..evaluate.one_number import AnyLength
 from ..evaluate.plain import call_model
+from ..evaluate.source import FITTED
 from ..evaluate.tracing import trace_model
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.trace import Trace
 from ..graph.traced_values import Scalar
 from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import UNDETERMINED
+from ..records.settings import Settings
 from ..records.status import CONVERGED, INVALID_ARRAYS, INVALID_DATA, INVALID_START, NOT_FINITE, SKIPPED, TOO_FEW_POINTS
-from .binding import compare, hides_a_parameter
+from .binding import compare, hides_a_parameter, source_of
 
 NEVER_BEGAN = (INVALID_ARRAYS, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS)
 
@@ -71,6 +73,15 @@ def call_last(function: Any, traced: Trace | None, data: Data, params: Any) -> N
         # The fit does not rest on this call: that step may cross an edge, or the model may refuse a repeat.
         with np.errstate(all="ignore"), suppress(Exception):
             call_model(AnyLength(function), data.concrete(), np.array(params))
+
+
+def exact_values(function: Any, data: Data, params: Any) -> np.ndarray:
+    """Of a model with a solver in it, from its graph on these x. The function has the errors of its own tolerances."""
+    try:
+        traced = trace_model(function, data.x, len(params), data.concrete, start=params)
+        return source_of(traced, traced.shape, [None] * 3).row(Settings(), params, FITTED).reshape(traced.shape)
+    except Untraceable:  # as at times out of order, of which the function says more
+        return call_model(function, data.concrete(), params)
 
 
 def needs_function(traced: Trace | None) -> bool:

@@ -49,8 +49,12 @@ class CompiledSource(Pointwise):
         return super().solve(settings, bounds, linear) if near else solve_from_samples(self, settings, bounds, linear)
 
     def _is_brief(self, settings: Settings, rows: int) -> bool:
-        """Whether that many fits end soon enough for Ctrl-C, even if they take all their steps."""
-        return rows * (self.points + 50) * self.effort * (settings.max_iterations + 1) < LONGEST_CALL
+        """Whether that many fits end soon enough for Ctrl-C, even if they take all their steps.
+
+        The work on a differential equation depends on its parameters, and so is not known.
+        """
+        work = rows * (self.points + 50) * self.effort * (settings.max_iterations + 1)
+        return work < LONGEST_CALL and not self.program.integrates
 
     def _solve_at_once(self, settings: Settings, bounds: np.ndarray, linear: bool, sampled: bool) -> Solution:
         solution = Solution.blank(self.count)
@@ -104,7 +108,7 @@ class CompiledSource(Pointwise):
     def _suits_lockstep(self, settings: Settings, linear: bool) -> bool:
         plain = not (settings.robust or settings.method or settings.ridge or settings.lasso or settings.priors)
         small = self.count <= MOST_UNROLLED and self.points <= 128 and self.variant == "full"
-        return plain and small and not (linear and settings.loss == SQUARED)
+        return plain and small and not (linear and settings.loss == SQUARED) and not self.program.integrates
 
     def _share_rows(self, job: Job, queue: Queue, watch: Any, lockstep: bool, unrolls: bool) -> None:
         count, unrolled = self.count, self.count * (unrolls and self.count <= MOST_UNROLLED)

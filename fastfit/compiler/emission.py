@@ -7,15 +7,27 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from ..graph.derivatives import gradient
-from ..graph.nodes import Graph, ancestors
+from ..graph.nodes import Graph
 from ..graph.operations import BY_SCIPY, OPERATIONS
 from ..graph.special_slopes import OUTPUTS
+from ..graph.subgraphs import Method, Solved
 from ..graph.summations import Summation
 from . import lookups, shape_slopes, special_math, vector_math
+from .equation_code import flow, system
 from .lanes import DOUBLE, INTEGER, Lanes, Variable, call, lane_by_lane, loop
 from .loader import SCIPY_PREFIX
+from .node_values import NodeValues
+from .quadrature import integral
+from .root_finding import bracketed_root, newton_root
 
 SKIP_DISPATCH = ir.IntType(32)(0)  # the last argument of a function that Cython also offers to Python
+SOLVERS = {
+    Method.INTEGRAL: integral,
+    Method.BRACKETED: bracketed_root,
+    Method.NEWTON: newton_root,
+    Method.SYSTEM: system,
+    Method.FLOW: flow,
+}
 
 
 def _by_scipy(operation: str, operands: Sequence[Lanes]) -> Lanes:
@@ -43,15 +55,9 @@ def _sums(name: Summation, operands: Sequence[Lanes], by: Sequence[int]) -> list
     outputs = [graph.output, *gradient(graph.output, [graph.parameters[index] for index in by])]
     number, *totals = (Variable(first.like(0)) for _ in range(len(outputs) + 1))
     with loop(first.builder, INTEGER(name.terms)):
-        # New handles, so that no work from inside the loop is shared with code after it.
-        values = dict(zip(graph.parameters, [*(each.wrap(each.value) for each in operands), number.get()], strict=True))
-        for node in ancestors(outputs):
-            if node.operation == "number":
-                values[node] = first.like(node.value)
-            elif node.operands:
-                values[node] = emit(node.operation, [values[operand] for operand in node.operands])
+        value = NodeValues(emit, graph.parameters, [*operands, number.get()])
         for total, output in zip(totals, outputs, strict=True):
-            total.set(total.get() + values[output])
+            total.set(total.get() + value(output))
         number.set(number.get() + 1)
     return [total.get() for total in totals]
 
@@ -66,9 +72,19 @@ def _summation(name: Summation, operands: Sequence[Lanes]) -> Lanes:
     return derived[key][name.by]
 
 
+def _solved(name: Solved, operands: Sequence[Lanes]) -> Lanes:
+    """All the results of a solver come from one run."""
+    key, derived = (name.method, name.body, *operands), operands[0].derived
+    if key not in derived:
+        derived[key] = SOLVERS[name.method](emit, name.body, operands)
+    return derived[key][name.result]
+
+
 def emit(operation: str, operands: Sequence[Lanes]) -> Lanes:
     if type(operation) is Summation:
         return _summation(operation, operands)
+    if type(operation) is Solved:
+        return _solved(operation, operands)
     compute = OPERATIONS[operation].compute
     if not isinstance(compute, str):
         return compute(*operands)

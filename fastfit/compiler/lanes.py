@@ -160,6 +160,14 @@ def load(builder: Any, pointer: Any, width: int = LANES) -> Lanes:
     return Lanes(builder, builder.load(pointer, align=1))
 
 
+def constant_array(builder: Any, values: Any) -> Any:
+    """A pointer to the floats of a NumPy array, which become part of the code."""
+    module, kind = builder.module, ir.ArrayType(DOUBLE, values.size)
+    array = ir.GlobalVariable(module, kind, module.get_unique_name("numbers"))
+    array.initializer, array.global_constant, array.linkage = kind(values.ravel().tolist()), True, "internal"
+    return builder.bitcast(array, DOUBLE.as_pointer())
+
+
 def prefetch(builder: Any, pointer: Any) -> None:
     """Ask for memory that will soon be read. Any address is safe."""
     hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]
@@ -241,10 +249,11 @@ def corrected(rare: Lanes, usual: Sequence[Lanes], correct: Callable[[], Sequenc
 
 
 class Routine:
-    """One exported function, named ``run``, of 64-bit integer arguments."""
+    """A function of 64-bit integer arguments: the one that a module exports, named ``run``, or a helper in that."""
 
-    def __init__(self, arity: int) -> None:
-        function = ir.Function(ir.Module(), ir.FunctionType(INTEGER, [INTEGER] * arity), "run")
+    def __init__(self, arity: int, module: Any = None, name: str = "run") -> None:
+        function = ir.Function(module or ir.Module(), ir.FunctionType(INTEGER, [INTEGER] * arity), name)
+        function.linkage = "internal" if module else ""
         self.arguments = function.args
         self.builder = ir.IRBuilder(function.append_basic_block())
 

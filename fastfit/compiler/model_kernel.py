@@ -28,6 +28,7 @@ class NodeRoutine(Routine):
         self._unnudged = set(ancestors(node for node in value_nodes if node.operation in THRESHOLDS | KINKS))
         self._nudge = load(self.builder, self.pointer(self.block, vars(Block)["nudge"].offset // 8), 1)
         self._single: dict[Node, Lanes] = {}
+        self.builder.store(INTEGER(0), self.pointer(self.block, vars(Block)["work"].offset // 8, INTEGER))
 
     def field(self, record: Any, layout: type, name: str) -> Any:
         """The first word of a record's field."""

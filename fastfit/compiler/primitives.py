@@ -54,6 +54,17 @@ def _view(layout: type, element: Any) -> Callable[..., Any]:
 vector_at, integers_at, matrix_at = _view(Vector, DOUBLE), _view(Integers, INTEGER), _view(Matrix, DOUBLE)
 
 
+def constant_matrix(make: Callable[[], Any]) -> Callable[..., Any]:
+    """A primitive that gives a NumPy array, which is made when a kernel is compiled. A vector is its one row."""
+
+    def emit(builder: Any) -> Any:
+        values = make()
+        address, stride = _address(builder, lanes.constant_array(builder, values)), values.shape[-1]
+        return matrix_at(builder, address, INTEGER(values.size // stride), INTEGER(stride))
+
+    return primitive(Matrix)(emit)
+
+
 def record_at(layout: type) -> Callable[..., Any]:
     """A primitive that views an address as a record."""
     return primitive(RecordType(layout))(lambda builder, address: builder.inttoptr(address, BYTE.as_pointer()))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-# What NumPy says when an array is taken for one number. Its exceptions have no type of their own.
-COMPLAINTS = ("truth value of an array", "can be converted to Python scalars")
+# What NumPy, or a root finder, says when an array is taken for one number. The exceptions have no type of their own.
+COMPLAINTS = ("truth value of an array", "can be converted to Python scalars", "Unable to parse arguments")
 
 
 class AnyLength:
@@ -22,7 +22,7 @@ class AnyLength:
             return self._each(x, params)
         try:
             return self.func(x, *params)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RuntimeError) as error:
             if type(x) is not np.ndarray or not any(words in str(error) for words in COMPLAINTS):
                 raise
             complaint = error

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..kernels.entries import address, gram_address, reader_address
+from ..kernels.entries import address, entry_address, gram_address, reader_address
 from ..records.layouts import INPUTS, OBSERVED, Job
 from ..records.settings import Settings
 from ..records.solution import FLOAT
@@ -90,6 +90,9 @@ class Pointwise(Source):
 
     def job(self, settings: Settings, variant: Any = None, **fields: int) -> Job:
         """A job for the kernels, with any further fields."""
+        if self.program.solves:
+            settings = settings._replace(value_error=max(settings.value_error, self.program.value_error))
+            fields["integrator"] = entry_address("integrate_system") if self.program.integrates else 0
         held = (self._column_records(), array("d", self.constants), prepare(settings), self)
         job = Job(
             held[2].address,

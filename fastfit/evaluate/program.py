@@ -15,9 +15,15 @@ from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
 from ..graph.parts import amplitudes_of, is_periodic, nonlinear_parameters, phases_of, twins_of
+from ..graph.subgraphs import EQUATIONS, Method, methods_in
 from ..graph.symmetry import magnitudes, sign_symmetries
+from ..records.integration import TOLERANCE
 from ..records.layouts import Anatomy
 from ..records.structures import matrix_of
+from .exact_calls import Confirmations
+
+# The relative noise that an adaptive solver leaves in the values. A root has none but rounding.
+VALUE_ERRORS = {Method.INTEGRAL: 1e-12} | dict.fromkeys(EQUATIONS, TOLERANCE)
 
 
 class Program:
@@ -30,6 +36,10 @@ class Program:
         functions = sum(OPERATIONS[step[0]].effort for step in recipe.steps if step[0] in OPERATIONS)
         self.effort = 1 + len(recipe.steps) // 2 + functions + self.count**2 // 8
         self.verified: set[Any] = set()  # the code objects that were found to agree with it
+        methods = methods_in(recipe.steps)
+        self.solves, self.integrates = bool(methods), not methods.isdisjoint(EQUATIONS)
+        self.value_error = max((VALUE_ERRORS.get(each, 0.0) for each in methods), default=0.0)
+        self.confirmations = Confirmations()
         self._libraries: list[Library] = []
         self._addresses: dict[Any, int] = {}
         self._linear: dict[int, bool] = {}

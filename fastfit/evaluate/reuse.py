@@ -5,6 +5,7 @@ Whoever uses such a graph still compares it with the function, at the solution o
 
 from __future__ import annotations
 
+from functools import cached_property
 from types import BuiltinFunctionType, MethodType
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..graph.captures import ALWAYS_COPIED
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.state import FreeValues, Snapshot
 from ..graph.trace import Trace
+from .exact_calls import numbers_of
 from .tracing import identity, trace_model
 
 MOST_KEPT = 64  # functions. Each is kept alive, with what it captures
@@ -66,6 +68,17 @@ class Reusable:
         self.surroundings = Surroundings(model)
         self.x = None if self.traced.portable else x.tobytes()
         self.free_values = None if self.traced.portable else FreeValues(self.surroundings.state)
+
+    @cached_property
+    def columns(self) -> np.ndarray | None:
+        """The inputs of a graph that holds for this x alone, side by side. None unless each lists the points."""
+        shape, inputs = self.traced.shape, self.traced.inputs
+        usable = len(shape) == 1 and all(each.shape == shape for each in inputs)
+        return np.array(inputs, float).T if usable and np.isfinite(np.frombuffer(self.x or b"")).all() else None
+
+    @cached_property
+    def numbers(self) -> int:
+        return numbers_of(self.traced)
 
 
 def _keep(known: dict[Any, Any], key: Any, entry: Any, surroundings: Surroundings) -> None:

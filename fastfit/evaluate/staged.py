@@ -12,6 +12,7 @@ from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
 from ..graph.refusals import Untraceable
 from ..graph.schedule import FETCH, Stage, stages_of
+from ..graph.subgraphs import Solved
 from ..graph.tangents import staged_gradient
 from ..records.staging import MARGIN, array_room, head_size
 from .program import Program
@@ -46,7 +47,8 @@ def _effort(stage: Stage, size_of: Callable[[Node], int]) -> float:
     size = size_of(node) if node.operation in ARRAYS else 1
     if not stage.is_sweep:
         operator = OPERATORS[node.operation]
-        return operator.effort(size, *map(size_of, node.operands[: operator.arrays]))
+        solvers = sum(OPERATIONS[each.operation].effort for each in node.operands if type(each.operation) is Solved)
+        return solvers + operator.effort(size, *map(size_of, node.operands[: operator.arrays]))
     steps = [OPERATIONS[each.operation] for each in pointwise_part(stage.results()) if each.operation in OPERATIONS]
     return size * (len(stage.nodes) / 4 + sum(0.25 + step.effort for step in steps)) * SERIAL ** (stage.kind == LOOP)
 

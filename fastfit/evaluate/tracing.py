@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.refusals import DIFFERS, FINAL, ONE_NUMBER, Untraceable
+from ..graph.refusals import DIFFERS, FINAL, NEEDS_STAGES, ONE_NUMBER, Untraceable
 from ..graph.stand_ins import is_jitted
 from ..graph.state import Snapshot
 from ..graph.summations import sums_a_curve
 from ..graph.trace import Trace, Way, trace
 
 MOST_KNOWN = 4096  # functions
+WITH_DATA = (Way.LITERAL, Way.COUPLED)  # the ways in which x is numbers
 
 HARMLESS: set[Any] = set()  # the functions whose latest trace left nothing behind, and could not have
 
@@ -58,7 +59,7 @@ def _next_way(who: Any, tried: dict[Way, Untraceable], has_data: bool) -> Way:
         return Way.ONE_BY_ONE
     if Way.THOROUGH not in tried and refusal.reason != DIFFERS:
         return Way.THOROUGH
-    if has_data and not refusal.final and Way.LITERAL not in tried:
+    if has_data and not refusal.final and refusal.reason != NEEDS_STAGES and tried.keys().isdisjoint(WITH_DATA):
         return Way.LITERAL
     if has_data and Way.COUPLED not in tried and not any(each.reason in FINAL for each in tried.values()):
         return Way.COUPLED
@@ -92,7 +93,7 @@ def _most_telling(tried: dict[Way, Untraceable], who: Any) -> Untraceable:
 def _trace_in(
     way: Way, function: Any, x: Any, count: int, concrete: Any, shape: Any, state: Snapshot | None, start: Any
 ) -> Trace:
-    if x is not None and way not in (Way.LITERAL, Way.COUPLED):
+    if x is not None and way not in WITH_DATA:
         return trace(function, x, count, True, shape, state, start, way, concrete)
     with np.errstate(all="ignore"):
         return trace(function, concrete(), count, False, None, state, start, way, concrete)

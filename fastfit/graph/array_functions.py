@@ -18,7 +18,7 @@ from .branches import anywhere
 from .dtypes import BOOL, REAL
 from .functions import FUNCTIONS
 from .grids import Entries, Grid, elementwise, grid_of, has_axes, holds_objects, settled, stacked, without_objects
-from .interpolation import interp
+from .interpolation import interp, searchsorted
 from .joins import join
 from .lengths import Indices, Length, extent_of, shape_of
 from .refusals import MOST_PIECES, unknown_call
@@ -223,6 +223,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "linspace": _unless_known(_linspace),
     "vander": _vander,
     "interp": interp,
+    "searchsorted": searchsorted,
     "polyval": lambda tape, p, x: (
         elementwise(tape, lambda each: np.polyval(list(p), each), x) if has_axes(x) else NotImplemented
     ),

@@ -32,11 +32,11 @@ class Operator(NamedTuple):
     arrays: int  # how many of its first operands are arrays
     # Those in each of which it is linear. By each, its tangent is the operator itself, applied to that operand's.
     linear: tuple[int, ...]
-    by_numpy: Callable[..., Any]
+    by_numpy: Any  # a function; None if it always holds a parameter
     # Rough nanoseconds, from the size of the result and those of the arrays.
     effort: Callable[..., float] = _every_item
-    # From its node, the derivative by its first operand, if that is a number in which it is not linear.
-    partial: Callable[[Node], Node] | None = None
+    # From its node, the numbers in which it is not linear, each with the derivative by it.
+    partials: Callable[[Node], list[tuple[Node, Node]]] = lambda node: []
 
 
 def _take(values: np.ndarray, places: Any, size: float = 0) -> Any:
@@ -56,9 +56,16 @@ def _bell(width: float, radius: float, power: float, period: float, size: float)
     return _add_at(offsets**power * np.exp(-0.5 * (offsets / width) ** 2), places, size)
 
 
-def _wider_bell(node: Node) -> Node:
+def _wider_bell(node: Node) -> list[tuple[Node, Node]]:
     width, radius, power, *rest = node.operands
-    return width.then("bell", radius, power + 2, *rest) / (width * width * width)
+    return [(width, width.then("bell", radius, power + 2, *rest) / (width * width * width))]
+
+
+def _sensitivities(node: Node) -> list[tuple[Node, Node]]:
+    whole, plane, size = node.operands
+    system: Any = whole.operands[1]
+    moving = system.operands[: system.operation.body.moving] if plane.is_number(0) else ()
+    return [(operand, whole.then("solution", number, size)) for number, operand in enumerate(moving, 1)]
 
 
 OPERATORS: dict[str, Operator] = {
@@ -88,7 +95,10 @@ OPERATORS: dict[str, Operator] = {
     "locate": Operator(2, (), lambda knots, values, size: np.searchsorted(knots, values, "right")),
     # The weights ``k**power * exp(-k²/2 width²)`` for an even power and whole k within the radius, about the middle.
     # Those that reach beyond it are folded back by the period of the extended signal or, if that is 0, onto the ends.
-    "bell": Operator(0, (), _bell, partial=_wider_bell),
+    "bell": Operator(0, (), _bell, partials=_wider_bell),
+    # The planes of an initial value problem's results at these times, one after another; and one of those planes.
+    "integrate": Operator(1, (), None),
+    "solution": Operator(1, (), None, lambda size, whole: size / 8, _sensitivities),
 }
 COUPLING = frozenset({*OPERATORS, LOOP})
 ARRAYS = COUPLING - REDUCTIONS  # whose results are whole arrays

@@ -53,11 +53,43 @@ def answer(tape: Recorder, question: Question) -> bool:
     return bool(paths.answers[question])
 
 
+def _as_bound(tape: Recorder, test: int, truth: bool) -> tuple[int, int, float, bool] | None:
+    """A comparison with a constant: the value, the side of the bound that it is on, that bound, and if strictly."""
+    operation, *operands = tape.steps[test - tape.parameters] if test >= tape.parameters else ("",)
+    constants = [
+        each for each in operands if operation in ("less", "less_equal") and each < 0 and not tape.traits(each)
+    ]
+    if len(constants) != 1 or math.isnan(bound := tape.constants[~constants[0]]):
+        return None
+    place = operands.index(constants[0])
+    return (
+        tape.first_alike(operands[1 - place]),
+        -1 if bool(place) == truth else 1,
+        bound,
+        (operation == "less") == truth,
+    )
+
+
+def _implied(tape: Recorder, test: int) -> bool | None:
+    """The answer in a solver's function, if those before it leave only one. A schedule of doses then has few paths."""
+    known = [_as_bound(tape, each.value, truth) for each, truth in tape.paths.answers.items() if tape.sums]
+    for truth in (True, False) if any(known) and _as_bound(tape, test, True) else ():
+        value, side, bound, strictly = _as_bound(tape, test, truth)  # type: ignore[misc]
+        if any(
+            each and each[:2] == (value, side) and (side * each[2], each[3]) >= (side * bound, strictly)
+            for each in known
+        ):
+            return truth
+    return None
+
+
 def decide(tape: Recorder, value: Traced) -> bool:
     if not (traits := tape.traits(value.index)) & (MOVES | ONE_POINT):
         return bool(tape.numbers(value))
     if traits & ONE_POINT and tape.loop is None:
         tape.refuse(CARRIES)
+    if (implied := _implied(tape, value.index)) is not None:
+        return implied
     return answer(tape, Question(value.index, tape.loop.extent if traits & ONE_POINT else ()))
 
 
@@ -137,7 +169,7 @@ def _join_anywhere(tape: Recorder, question: Question, place: Place | None, some
 
 
 def explore(tape: Recorder, call: Callable[[], Any]) -> Any:
-    """The traced value that ``call()`` returns, by whichever path. None if it raises on all."""
+    """The traced value that ``call()`` returns, or the list of them, by whichever path. None if it raises on all."""
     outer, paths = tape.paths, 0
 
     def run(given: dict[Question, bool]) -> Any:
@@ -164,9 +196,17 @@ def explore(tape: Recorder, call: Callable[[], Any]) -> Any:
         tape.paths, run = outer, None  # type: ignore[assignment]  # it refers to itself, and would keep the tape
 
 
+def _join_outputs(tape: Recorder, question: Question, place: Place | None, first: Any, second: Any) -> list[Any]:
+    """Those of a solver's function, of which a branch often changes only one."""
+    pairs = zip(first or [None] * len(second), second or [None] * len(first), strict=True)
+    return [a if first and second and a.index == b.index else _join(tape, question, place, a, b) for a, b in pairs]
+
+
 def _join(tape: Recorder, question: Question, place: Place | None, first: Any, second: Any) -> Any:
     if first is None and second is None:
         return None
+    if list in (type(first), type(second)):
+        return _join_outputs(tape, question, place, first, second)
     if question.truth is not None:
         return _join_anywhere(tape, question, place, first, second)
     test = tape.view(question.value, ())

@@ -18,11 +18,13 @@ import numpy as np
 
 from . import distributions, interpolation, loops, reductions
 from .complex_values import RULES, ComplexValue
-from .dtypes import BOOL, REAL
+from .dtypes import BOOL, REAL, WHOLE
 from .functions import UFUNCS
 from .grids import SINGLE, Entries, Grid, grid_of, holds_objects, settled, stacked, tape_in
+from .interpolation import as_whole
 from .iteration import ACTIVE, enumerated, length_of, positions_in, zipped
 from .lengths import Length, extent_of, shape_of
+from .own_steps import OwnSteps
 from .positions import Captured
 from .refusals import ONE_NUMBER
 from .special_formulas import SPECIAL
@@ -254,6 +256,8 @@ def coupling(
 ) -> Any:
     """One of SciPy's functions that has a rule for coupled points."""
     tape, given = ACTIVE.get(), (args, list(keywords.values()))
+    if OwnSteps in map(type, args[:1]) and original.__module__.startswith("scipy.interpolate"):
+        return partial(args[0].interp, steps=args[0], values=args[1])
     if tape is None or not tape.couples:
         return otherwise(*args, **keywords)
     if tape.is_known(given):
@@ -301,6 +305,18 @@ class _NumberType(type):
 
     def __hash__(cls) -> int:
         return hash(cls.original)
+
+
+class _WholeType(_NumberType):
+    """Stands in for ``int``, with which a solver's function picks from a table by its time."""
+
+    def __call__(cls, *parts: Any, **keywords: Any) -> Any:
+        if not (parts and type(value := parts[0]) is Scalar and value.tape.sums and not value.tape.is_known(value)):
+            return int(*parts, **keywords)
+        return value if value.dtype == WHOLE else as_whole(np.trunc(value))
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(int, name)
 
 
 _MATH = {name: name for name in vars(math) if name in UFUNCS and name != "remainder"}
@@ -356,6 +372,7 @@ STAND_INS: dict[int, Any] = {id(original): partial(rule, original) for original,
 STAND_INS[id(np.r_)] = _Joiner()
 for _kind in (float, np.float64, complex, np.complex128):
     STAND_INS[id(_kind)] = _NumberType(_kind.__name__, (), {"original": _kind, "dtype": np.dtype(_kind)})
+STAND_INS[id(int)] = _WholeType("int", (), {"original": int, "dtype": WHOLE})
 for _name in ("exit", "quit"):  # which would close the standard input, on a side that no fit may take
     STAND_INS[id(getattr(builtins, _name, sys.exit))] = sys.exit
 

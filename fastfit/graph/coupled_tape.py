@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from .array_operators import ARRAYS, PUT
 from .complex_values import ComplexValue
 from .coupling import as_operand, assigned, picked, rearranged, shape_of, tape_of
 from .filters import FILTERS
 from .grids import Grid, has_axes, holds_objects, without_objects
 from .lengths import mask_in
 from .neighbourhoods import NEIGHBOURING
-from .nodes import LEAVES
+from .nodes import LEAVES, REDUCTIONS
+from .own_steps import OwnSteps
 from .recursions import item_of, put
 from .refusals import BY_POSITION, MOST_PIECES, TOO_LONG, Untraceable
 from .resampling import RESAMPLERS, interp
@@ -69,6 +71,7 @@ class CoupledTape(ThoroughTape):
         self.stored: dict[tuple[Any, ...], int] = {}  # each step that stores an array
         self.written: dict[int, tuple[int, dict[int, int]]] = {}  # as `recursions` has found it, for some arrays
         self._firsts = list(range(parameters))  # for each value, the first that is computed in the same way
+        self._arrays = [False] * parameters
 
     def record(self, step: tuple[Any, ...], shape: Any) -> Traced:
         self.steps.append(step)
@@ -79,22 +82,29 @@ class CoupledTape(ThoroughTape):
             raise Untraceable(TOO_LONG)
         return value
 
-    def _first_alike(self, value: Traced) -> Traced:
+    def first_alike(self, index: int) -> int:
         """By which a test is known again on another path, and a mask when it is written out twice."""
         firsts = self._firsts
-        for step in self.steps[len(firsts) - self.parameters : max(value.index + 1 - self.parameters, 0)]:
+        for step in self.steps[len(firsts) - self.parameters : max(index + 1 - self.parameters, 0)]:
             key = step if step[0] in LEAVES else (step[0], *(each if each < 0 else firsts[each] for each in step[1:]))
             firsts.append(self._indices.setdefault(key, len(firsts)))
-        return value if value.index < 0 else self.view(firsts[value.index], value.extent)
+        return index if index < 0 else firsts[index]
+
+    def is_array(self, index: int) -> bool:
+        arrays = self._arrays
+        for operation, *operands in self.steps[len(arrays) - self.parameters : max(index + 1 - self.parameters, 0)]:
+            passed_on = operation not in (*LEAVES, *REDUCTIONS) and any(each >= 0 and arrays[each] for each in operands)
+            arrays.append(passed_on or operation in ARRAYS or operation in ("input", PUT))
+        return index >= 0 and arrays[index]
 
     def decide(self, value: Traced) -> bool:
-        return super().decide(self._first_alike(value))
+        return super().decide(self.view(self.first_alike(value.index), value.extent))
 
     def selection(self, mask: Traced) -> tuple[Any, ...]:
-        return super().selection(self._first_alike(mask))
+        return super().selection(self.view(self.first_alike(mask.index), mask.extent))
 
     def is_known(self, value: Any) -> bool:
-        if type(value) is Spectrum or (type(value) in TRACED and self.traits(value.index) & PREDICTOR):
+        if type(value) in (Spectrum, OwnSteps) or (type(value) in TRACED and self.traits(value.index) & PREDICTOR):
             return False
         return super().is_known(value)
 
@@ -152,7 +162,9 @@ class CoupledTape(ThoroughTape):
 
     def _couples(self, name: str, args: Any, keywords: dict[str, Any]) -> bool:
         """Whether a call is one for an array operator."""
-        if name not in COUPLING_FUNCTIONS:
+        if name not in COUPLING_FUNCTIONS or (
+            name == "interp" and self.sums
+        ):  # a solver's function reads it as a table
             return False
         given = [*(args[0] if name in JOINS and type(args[0]) in (list, tuple) else args), *keywords.values()]
         curves = given[name == "interp" :]  # a table that is read at any x is pointwise
@@ -162,6 +174,8 @@ class CoupledTape(ThoroughTape):
 
     def call_function(self, function: Any, args: Any, keywords: Any) -> Any:
         name = function.__name__
+        if OwnSteps in map(type, args):
+            return NotImplemented
         if name in COUPLING_FUNCTIONS and name not in JOINS:
             args = tuple(map(self.gathered, args))
         if self._couples(name, args, keywords):

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import WHOLE
 from .grids import Computed, Grid, Index, Listed, elementwise, grid_of, has_axes, tape_in
 from .refusals import unknown_call
-from .traced_values import Recorder, Traced
+from .traced_values import Recorder, Scalar, Traced
 
 UNSORTED = "it interpolates between places that do not ascend; sort them"
 
@@ -31,6 +32,20 @@ def _interval(tape: Recorder, knots: Any, x: Traced) -> Computed:
         tried = np.minimum(found + float(1 << bit), grid.extent[0] - 2.0)
         found = np.where(x >= grid.at((Computed(tried.index, tried.extent),)), tried, found)
     return Computed(found.index, found.extent)
+
+
+def as_whole(value: Traced) -> Traced:
+    """A whole number, with the type of one."""
+    whole = value.tape.apply("frozen", value)
+    value.tape.dtypes[whole.index] = WHOLE
+    return whole  # type: ignore[no-any-return]
+
+
+def searchsorted(tape: Recorder, a: Any, v: Any, side: str = "left") -> Any:
+    """In a solver's function, to which the value at a knot itself makes no difference."""
+    if not tape.sums or type(v) is not Scalar or not tape.is_known(a) or tape.is_known(v):
+        return NotImplemented
+    return as_whole(tape.view(*_interval(tape, np.r_[-math.inf, tape.known(a), math.inf], v)))
 
 
 def _line(x: Traced, knots: Grid, values: Grid, left: Index, right: Index) -> Any:

@@ -107,7 +107,7 @@ class Graph:
                 built.append(self.apply(EXACT_FORMS[operation], *operands[1:]) if exact else operands[0])
             else:
                 built.append(self.apply("float_power" if exact and operation == "power" else operation, *operands))
-        self.output = operand(recipe.output)
+        self.values, self.output = built, operand(recipe.output)
 
     def leaf(self, operation: str, value: float) -> Node:
         return self._intern(operation, (), value)

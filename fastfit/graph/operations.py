@@ -133,6 +133,8 @@ OPERATIONS: dict[str, Operation] = {
     "not_equal": _truth(lambda a, b: a.differs(b)),
     "logical_and": _truth(lambda a, b: a.differs(0) & b.differs(0)),
     "logical_or": _truth(lambda a, b: a.differs(0) | b.differs(0)),
+    # Its operand, without a derivative.
+    "frozen": Operation(lambda a: a, None, by_numpy=np.positive),
     # These appear only in derived graphs.
     "log_gamma_slope": Operation("digamma", None),
     "wofz_slope_real": Operation("wofz_slope_real", None),

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from . import loops
+from .dtypes import WHOLE
 from .grids import grid_of, tape_in
 from .lengths import Indices, mask_in
 from .refusals import BY_POSITION, MOST_PIECES
 from .rewriting import with_inputs
-from .traced_values import TRACED, Field, Recorder
+from .traced_values import TRACED, Field, Recorder, Scalar
 
 
 class Captured(np.ndarray):
@@ -27,6 +28,8 @@ class Captured(np.ndarray):
             return super().__getitem__(key)
         if type(key) is tuple and type(key[-1]) is int:
             return self[(slice(None), *key[1:])][first]
+        if type(key) is Scalar and key.tape.sums and key.dtype == WHOLE and self.ndim == 1:  # in a solver's function
+            return key.tape.entry(self, key.tape.choose(key < 0, key + len(self), key))
         return first.tape.lift(self)[key]
 
     def __matmul__(self, other: Any) -> Any:  # type: ignore[override]

@@ -39,6 +39,7 @@ NEEDS_ARRAY = (
     "functions, into an array that the model makes"
 )
 NEEDS_DATA = "it computes with all of x at once; compute that beforehand, and pass it as a further predictor"
+NEEDS_STAGES = "it integrates from each of its times to the next, which needs all of x at once"
 ONE_NUMBER = "it takes an array for one number; use np.where for if, and NumPy's functions for those of math"
 COUPLES = "; compute each point from its own x alone"
 BY_POSITION = f"it reads or writes points by their position; use masks, or at most {MOST_PIECES} slices"

@@ -22,6 +22,7 @@ from .distributions import Distribution
 from .grids import tape_in
 from .interpolation import interpolator
 from .positions import Captured
+from .solver_calls import SOLVERS, call_solver
 from .state import MOST_ITEMS, is_library
 
 __all__ = ["Copies", "Followed", "is_jitted", "with_traceable_scalars"]
@@ -142,6 +143,8 @@ def _unless_plain(cached: Any, function: Any, *args: Any, **keywords: Any) -> An
 
 def _in_scipy(value: Any, package: str) -> Any:
     """The stand-in for a function or a class of one of SciPy's packages, if it has one."""
+    if (package, value.__name__) in SOLVERS:
+        return partial(call_solver, SOLVERS[package, value.__name__], value)
     stand_in = partial(IN_SCIPY[value.__name__], value) if value.__name__ in IN_SCIPY else value
     rule = COUPLING_IN_SCIPY.get((package, value.__name__))
     return stand_in if rule is None else partial(coupling, rule, stand_in, value)

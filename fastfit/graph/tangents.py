@@ -45,8 +45,9 @@ class _Differentiation:
                     tangent = stored(tangent, operands[place].operands[-1])
                     tangent = node.graph.apply(node.operation, *operands[:place], tangent, *operands[place + 1 :])
                 _add(total, parameter, tangent)
-        for parameter, tangent in self.of(operands[0]).items() if operator.partial else ():
-            _add(total, parameter, operator.partial(node) * tangent)  # type: ignore[misc]
+        for number, partial in operator.partials(node):
+            for parameter, tangent in self.of(number).items():
+                _add(total, parameter, partial * tangent)
         return total
 
     def carry(self, carried: Node) -> Tangents:

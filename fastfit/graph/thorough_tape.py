@@ -21,6 +21,7 @@ from .interpretation import COLLECTED, ELEMENT, value_by_numpy
 from .lengths import Length, shape_of
 from .nodes import Recipe
 from .operations import numpy_function
+from .own_steps import OwnSteps, at_own_steps
 from .refusals import (
     CONVERTS,
     COUPLES,
@@ -51,7 +52,7 @@ class ThoroughTape(Tape):
     may_branch = True
     is_careful = False  # whether a refusal is to be expected, so that the lines of the branches are worth noting
     pieces = 0  # keys on the points, on this path
-    sums = 0  # that are being recorded, one inside another
+    sums = 0  # and bodies of solvers that are being recorded, one inside another
     doing = ""  # the name of the latest function of whole arrays
 
     def __init__(self, parameters: int, concrete: Callable[[], Any] | None, literal: bool) -> None:
@@ -104,10 +105,14 @@ class ThoroughTape(Tape):
     def entry(self, values: np.ndarray, index: Traced) -> Traced:
         return self.record(("table_entry", self.table(values).index, index.index), index.extent)
 
-    def placeholder(self, trait: int) -> int:
-        """A constant that stands for the number of a term."""
-        index = self._shared((TERM, trait), float)
+    def placeholder(self, trait: int, place: int = 0) -> int:
+        """A constant that stands for the number of a term, or for one of a solver's unknowns."""
+        index = self._shared((TERM, trait, place), lambda: math.nan)
         self._placeholders[index] = trait
+        return index
+
+    def first_alike(self, index: int) -> int:
+        """The first value that is computed in the same way."""
         return index
 
     def selection(self, mask: Traced) -> tuple[Any, ...]:
@@ -268,6 +273,8 @@ class ThoroughTape(Tape):
 
     def apply(self, operation: str, *values: Any) -> Any:
         if not USUAL.issuperset(map(type, values)):
+            if OwnSteps in map(type, values):
+                return at_own_steps(partial(self.apply, operation), *values)
             values = tuple(map(self.gathered, values))
             if any(map(has_axes, values)):
                 return elementwise(self, numpy_function(operation), *values)

@@ -299,14 +299,18 @@ class Field(Traced):
     def reshape(self, *shape: Any) -> Any:
         return self.tape.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    def ravel(self) -> Traced:
+    def ravel(self, order: str = "C") -> Traced:
         self.tape.flattened = True
+        if order == "F":
+            return self.tape.attribute(self, "T").ravel()  # type: ignore[no-any-return]
+        if order != "C":
+            self.tape.refuse("it ravels in the order of memory; pass order 'C' or 'F'")
         if self.extent[0] == "selected" or len(self.extent) == 1:
             return self
         return self.reshaped((math.prod(self.extent),))
 
-    def flatten(self) -> Traced:
-        return self.ravel().copy()
+    def flatten(self, order: str = "C") -> Traced:
+        return self.ravel(order).copy()
 
 
 class Stack:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..backends.binding import agrees, bind, source_of
-from ..backends.fidelity import call_last, is_faithful, untraced
+from ..backends.fidelity import call_last, exact_values, is_faithful, untraced
 from ..backends.local import CompiledSource
 from ..evaluate.plain import call_model, spread_over
 from ..evaluate.program import program_for
 from ..evaluate.source import FITTED, RESIDUAL, WEIGHT
+from ..graph.subgraphs import methods_in
 from ..graph.trace import Trace
 from ..problem.data import read_predictors
 from ..problem.definition import Problem
@@ -77,6 +78,12 @@ class Curve:
         self.model: Any = model if self.traced is None or takes_table(model) else None
         self.jac = jac if traced is None else None
         self.stacked = traced is not None and traced.stacked
+        self.solves = traced is not None and bool(methods_in(traced.recipe.steps))
+
+    def _call(self, data: Data, params: np.ndarray) -> np.ndarray:
+        return (
+            exact_values(self.model, data, params) if self.solves else call_model(self.model, data.concrete(), params)
+        )
 
     def check_witness(self) -> None:
         if self.witness is not None and not self.witness.recognises(self.model):
@@ -91,7 +98,7 @@ class Curve:
             return self.check_witness()
         try:
             with np.errstate(all="ignore"):
-                values = call_model(self.model, problem.data.concrete(), solution.params)
+                values = self._call(problem.data, solution.params)
         except Exception as error:  # it did not raise on these data in the fit
             raise ValueError(MODEL_CHANGED) from error
         if (seen := hash(values.tobytes())) != self._passed:
@@ -128,7 +135,7 @@ class Curve:
     def values(self, given: Any, params: np.ndarray) -> np.ndarray:
         if self.traced is None:
             data = self._read(given)
-            values = call_model(self.model, data.concrete(), params).astype(float)
+            values = self._call(data, params).astype(float)
             single = isinstance(data.x, np.ndarray) and values.ndim == 0
             return np.full(data.x.shape, values) if single else values
         source, shape = self.compiled(given)

@@ -34,6 +34,7 @@ UNITS = {
     "residuals": ["tabulate_packed"],
     "priors": ["heed_priors"],
     "groups": ["reduce_groups"],
+    "equations": ["integrate_system"],
     "arrays": list(STAGE_KERNELS),
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
@@ -56,10 +57,10 @@ def _compile_unit(name: str, count: int) -> bytes:
     import pkgutil
 
     from ..compiler.build import build
-    from . import drivers, reduce, solver, starting, whole_arrays
+    from . import drivers, equations, reduce, solver, starting, whole_arrays
 
     kernels: dict[str, Any] = {}
-    for folder in (starting, drivers, reduce, solver, whole_arrays):
+    for folder in (starting, drivers, reduce, solver, whole_arrays, equations):
         for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
             kernels |= vars(importlib.import_module(module.name))
     return build([kernels[function] for function in UNITS[name]], count)

@@ -144,6 +144,8 @@ class Job(Record):
     is_sample: int  # whether the points were drawn from other data, whose magnitude is not judged by them
     memory: int  # of a copy that a kernel made
     staging: Staging  # or 0, if the model is pointwise
+    integrator: int  # address of `integrate_system`, if the model has differential equations
+    allowance: int  # the work on those after which a block empties the job's queue; or 0
 
 
 class Span(Record):
@@ -249,6 +251,9 @@ class Block(Record):
     memory: int
     staging: Staging
     workspace: int  # address of a staged model's `Workspace`
+    job: Job
+    work: int  # rough nanoseconds of the integrator: in this call of the model's kernel, and in all
+    all_work: int
 
 
 class Lockstep(Record):

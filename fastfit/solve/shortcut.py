@@ -19,8 +19,10 @@ from typing import Any
 import numpy as np
 
 from ..backends.binding import ROUNDING, source_of
-from ..backends.local import LONGEST_CALL, MANY_POINTS, CompiledSource, most_at_once
+from ..backends.fidelity import gives_values
+from ..backends.local import LONGEST_CALL, LONGEST_WAVE, MANY_POINTS, CompiledSource, most_at_once
 from ..backends.subsample import SAMPLES_PAY, allow_samples
+from ..evaluate.exact_calls import numbers_of
 from ..evaluate.one_number import AnyLength
 from ..evaluate.program import program_for
 from ..evaluate.reuse import MOST_KEPT, Reusable, forget, reusable_trace
@@ -39,7 +41,7 @@ from ..problem.measurements import COPIED_BYTES
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
-from ..records.layouts import INPUTS, SEARCHED
+from ..records.layouts import INPUTS, SEARCHED, Job, Queue
 from ..records.search_state import Search
 from ..records.solution import FLOAT, Solution, outcome_type
 from .fits import Fit
@@ -129,9 +131,20 @@ class CheckedFit(PackedFit):
     def values_of(self, model: Any) -> np.ndarray:
         return np.asarray(AnyLength(model)(self._x.copy(), *self.solution.params))
 
+    def _gives_exact_values(self) -> bool:
+        """For a graph with a solver in it. The problem is read only if it has not been compared nearby."""
+        (route, model, *_), params = self._packed, self.solution.params
+        traced = self._kept.traced._replace(inputs=[self._x]) if self._kept.traced.portable else self._kept.traced
+        key = identity(model), numbers_of(traced) if traced.portable else self._kept.numbers
+        if route.source.program.confirmations.cover(key, params.tolist()):
+            return True
+        return gives_values(model, self.problem.traced or traced, self.problem.data, params, False) is not False
+
     def is_confirmed(self) -> bool:
         """Whether the function gives the values of the graph at the solution."""
         (route, model, (inputs, y, *_), _), params = self._packed, self.solution.params
+        if route.source.program.solves:
+            return self._gives_exact_values()
         points = len(y) // FLOAT.itemsize
         try:
             with np.errstate(all="ignore"):
@@ -171,6 +184,8 @@ class Route:
         self.most_points = min(
             MANY_POINTS, most_at_once(program, inputs, settings), brief, COPIED_BYTES // (8 * width + 8)
         )
+        if program.integrates:  # it counts its own work
+            self.most_points = min(MANY_POINTS, COPIED_BYTES // (8 * width + 8))
         self.takes_sigma = not objective_of(settings).sets_errors
         self.absolute = (options.has_absolute_errors(False), options.has_absolute_errors(True))
         self.pack, self.outcome = Struct(f"{3 * count + constants}d").pack, outcome_type(count)
@@ -216,7 +231,10 @@ class Route:
         self, model: Any, names: Any, points: int, packed: tuple[Any, ...], missing: Missing
     ) -> PackedFit | None:
         outcome, notes, (x, y, sigma, numbers) = self.outcome(), NO_NOTES, packed
-        if not missing:
+        if not missing and self.source.program.integrates:
+            if not self._integrates_in_time(points, packed, outcome):
+                return None
+        elif not missing:
             if points >= SAMPLES_PAY:
                 allow_samples(self.job)
             self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome))
@@ -227,6 +245,13 @@ class Route:
         return PackedFit(
             Solution(outcome), names, self.absolute[sigma is not None], notes, (self, model, packed, missing)
         )
+
+    def _integrates_in_time(self, points: int, packed: tuple[Any, ...], outcome: Any) -> bool:
+        """The work on a differential equation is not known beforehand, and this thread must answer Ctrl-C."""
+        job, queue = Job.from_buffer_copy(self.job), Queue(0, 1)
+        job.queue, job.allowance = addressof(queue), LONGEST_WAVE  # type: ignore[assignment]
+        self.kernel(addressof(job), points, *packed, addressof(outcome))
+        return bool(queue.stop)
 
     def _search(self, points: int, packed: tuple[Any, ...], outcome: Any, missing: Missing) -> tuple[str, ...] | None:
         """The notes on how the outcome was found. None if the search must be made by the general way."""
@@ -250,7 +275,7 @@ def _searches(route: Route, missing: Missing, numbers: bytes) -> tuple[Search, S
         search_of(source, route.job, bounds, route.options, missing, route.options.settings.robust) for _ in range(2)
     )
     judges.work = 0.0
-    return searches, judges, min(WHOLE, brief_points(searches, source.effort))
+    return searches, judges, 0 if source.program.integrates else min(WHOLE, brief_points(searches, source.effort))
 
 
 Call = tuple[Route, Any, tuple[str, ...], bytes, Missing]  # with the arguments of `Route.fit` but the data
@@ -365,16 +390,15 @@ def _is_small(values: Any) -> bool:
 def _inputs_of(kept: Reusable, x: np.ndarray, omits: bool) -> np.ndarray | None:
     """As a `Route` takes them. None if this graph must go the general way."""
     traced = kept.traced
-    if traced.stateful or not traced.doubtful or not traced.inputs or traced.flattens:
+    if traced.stateful or not traced.doubtful or not traced.inputs:
         return None
     if traced.portable:
-        return x
+        return None if traced.flattens else x
     if omits:  # such points may have to be kept from a model that computes with all of x
         return None
-    usable = traced.shape == x.shape and all(each.shape == x.shape for each in traced.inputs) and np.isfinite(x).all()
     if kept.free_values is not None:
         kept.free_values.settle()
-    return np.array(traced.inputs, float).T if usable else None
+    return kept.columns
 
 
 def _is_listed(p0: Any) -> bool:

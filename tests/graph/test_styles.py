@@ -30,7 +30,9 @@ def check_graph(model, x, points, tolerance=1e-7):
     for params in np.array(points):
         table, real = source.table(Settings(), params, True), np.array(model(x.copy(), *params))
         assert_allclose(table[FITTED], real, rtol=1e-11, atol=1e-13)
-        assert_allclose(value_by_numpy(traced.recipe, params, traced.constants, traced.inputs), real, 1e-11, 1e-13)
+        assert_allclose(
+            value_by_numpy(traced.recipe, params, traced.constants, traced.whole or traced.inputs), real, 1e-11, 1e-13
+        )
         for slope, step in zip(table, 1e-5 * np.eye(len(params)), strict=False):
             a, b, c, d = (np.array(model(x.copy(), *(params + k * step))) for k in (1, -1, 2, -2))
             smooth = np.isfinite(real)

@@ -71,7 +71,7 @@ def open_block_for(block: Block, job: Job, params: int, points: int) -> None:
     block.buffers = following(block.rows, columns, stride)
     block.nudged = following(block.buffers, height, stride)
     block.sources = integers_at(following(block.nudged, 1, columns).address, columns)
-    block.params, block.constants, block.nudge = params, job.constants, 1.0
+    block.job, block.params, block.constants, block.nudge = job, params, job.constants, 1.0
     if room:
         block.staging, block.workspace = job.staging, aligned(block.sources.address + 8 * columns)
         workspace_at(block.workspace).holds = NOTHING

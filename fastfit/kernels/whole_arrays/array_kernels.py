@@ -7,13 +7,15 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import fewer, vector_at, whole_part
+from ...compiler.primitives import call, fewer, integers_at, record_at, vector_at, whole_part
 from ...compiler.vector_primitives import fma, load, spread, store, total
+from ...records.integration import System
 from ...records.staging import MARGIN, Operands
 from ...records.structures import Vector
 
 GROUP = 8 * LANES  # results of a convolution that are summed side by side, enough to keep the multipliers busy
 WIDEST_BELL = 1e7  # points on each side, beyond which a Gaussian filter is outside its domain
+system_at = record_at(System)
 
 
 @kernel
@@ -233,3 +235,16 @@ def bell(operands: Operands) -> None:
         result[folded(offset, period, result.size >> 1)] += weight
         if offset:
             result[folded(-offset, period, result.size >> 1)] += weight
+
+
+@kernel
+def integrate(operands: Operands) -> None:
+    system, times, result = system_at(integers_at(operands.numbers.address, 1)[0]), operands.first, operands.result
+    planes = result.size // (times.size * system.states)
+    call(system.block.job.integrator, system, times.address, times.size, result.address, planes)
+
+
+@kernel
+def solution(operands: Operands) -> None:
+    size = operands.result.size
+    copy_values(part(operands.first, whole_part(operands.numbers[0]) * size, size), operands.result)

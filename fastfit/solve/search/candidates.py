@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 from ...graph.nodes import Node, ancestors
 from ...graph.parts import PERIODIC, PRODUCTS, indices_of
@@ -19,6 +20,7 @@ from .algebra import Evaluation
 from .magnitudes import typical_sizes
 from .roles import SHIFTS, Meeting, Structure
 from .script import Script, Value
+from .sketches import sketched_sizes, solved_nodes
 
 
 class Extent:
@@ -50,9 +52,9 @@ class Drawer:
     def __init__(self, nodes: list[Node], structure: Structure, free: int, bounded: int) -> None:
         self.structure, self.free, self.bounded, self.script = structure, free, bounded, Script()
         self.foci = max(len(structure.parts), 3)
-        self.graph, self.sizes = (
-            Evaluation(self.script, self._choose),
-            typical_sizes(self.script, nodes, free),
+        self.graph, self.solved = Evaluation(self.script, self._choose), solved_nodes(nodes)
+        self.sizes, self.quantities = (
+            sketched_sizes(self.script, nodes, free) if self.solved else (typical_sizes(self.script, nodes, free), {})
         )
         self.turns: dict[Node, int] = {}  # how many positions each node has been given
         self.anchors: dict[int, int] = {}  # the focus at which each such parameter was put
@@ -61,27 +63,38 @@ class Drawer:
 
     def write(self, count: int) -> Script:
         graph, structure = self.graph, self.structure
+        for node, size in self.quantities.items():
+            graph.aim(node, self._around(size))
         for node, meeting in structure.meetings.items():
+            if node in self.solved:  # the size of what it meets is not known
+                continue
             graph.value(meeting.other)
             if meeting.scalar.parameters & self.free & ~graph.known:
                 for index in indices_of(meeting.scalar.parameters & ~self.free & ~graph.known):
                     graph.assign(index, None)
                 graph.aim(meeting.scalar, self._target(node, meeting))
-        for term in structure.terms:
+        for term in (term for term in structure.terms if term not in self.solved):
             self._match_height(term)
         for index in indices_of((1 << count) - 1 & ~graph.known):
             graph.assign(index, self.script.value(0.0) if structure.linear >> index & 1 else None)
         return self.script
+
+    def _around(self, size: Any) -> Value:
+        """The terms of a system of equations are often far less alike than those of one formula."""
+        return self.script.either(0.7, self.script.between(0.15, 6.0), self.script.between(0.005, 200.0)) * size
 
     def _choose(self, index: int, values: Value | None) -> Value:
         """Where none is wanted (None or NaN), one of the size that the formula asks for."""
         script = self.script
         if not self.free >> index & 1:
             return script.settle(index, 0.0)
-        sizes = script.either(0.75, self.sizes.get(index, 1.0), 1.0)
-        sizes = script.signed(
-            sizes * script.between(script.either(0.6, 0.2, 0.01), script.either(0.8, 5.0, 50.0)), 0.85
-        )
+        if self.solved:  # few rates are negative, and most that are would blow up
+            sizes = script.signed(self._around(self.sizes.get(index, 1.0)), 0.95)
+        else:
+            sizes = script.either(0.75, self.sizes.get(index, 1.0), 1.0)
+            sizes = script.signed(
+                sizes * script.between(script.either(0.6, 0.2, 0.01), script.either(0.8, 5.0, 50.0)), 0.85
+            )
         values = sizes if values is None else values.unless_infinite(sizes) if self.rescaled >> index & 1 else values
         curved_and_bounded = (self.bounded & ~self.structure.linear) >> index & 1
         return script.settle(index, within_bounds(script, index, values) if curved_and_bounded else values)
