@@ -17,6 +17,7 @@ PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "statsmodels", "scikit-im
 SECTIONS = {
     "test_single": "One fit",
     "test_batch": "Batches",
+    "test_tables": "Tables and complex data",
     "test_coupled": "Coupled points",
     "test_composed": "Parts, joint fits and residual functions",
     "test_linear": "Linear fits",

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..evaluate.plain import ShapeMismatch
 from ..evaluate.tracing import identity, remember, trace_model
 from ..graph.refusals import MOST_PIECES, Untraceable
 from ..graph.trace import Trace
 from ..problem.definition import Binding
+from ..problem.gaps import values_or_none
 from ..problem.measurements import Data, rows_of
 from ..problem.outputs import Outputs, one_output, points_of
 from .binding import compare, source_of, with_covariance
@@ -30,6 +32,15 @@ def _columns(data: Data, outputs: Outputs) -> list[np.ndarray] | None:
         return None
     columns = [outputs.spread(np.broadcast_to(row, shape)).reshape(-1) for row in rows]
     return [*columns, outputs.numbers(math.prod(shape))]
+
+
+def check_parts(model: Any, data: Data, start: Any) -> None:
+    """Raise unless a complex model has a value for each of y. NumPy might broadcast one part over the other."""
+    values = values_or_none(model, data.concrete(), start)
+    if values is not None and values.size != data.y.size:
+        raise ShapeMismatch(
+            f"the model returns shape {values.shape[1:]} but y has shape {data.shape[1:]}; give one y for each value"
+        )
 
 
 def trace_by_output(model: Any, data: Data, outputs: Outputs, start: Any) -> Trace | None:

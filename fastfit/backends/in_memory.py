@@ -13,7 +13,7 @@ from ..problem.data import read_data
 from ..problem.definition import Binding, Problem
 from ..problem.diagnosis import check_values, screen, screen_covariance
 from ..problem.dimensions import check_alignment
-from ..problem.gaps import Gapped, Way, keeping_out_gaps, values_or_none
+from ..problem.gaps import Gapped, Way, keeping_out_gaps
 from ..problem.measurements import Data
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
@@ -21,7 +21,7 @@ from ..problem.outputs import PARTS, find_outputs
 from ..problem.pipeline import adapt
 from ..records.layouts import INPUTS, MASK, START
 from .binding import bind, bind_interpreted, with_covariance
-from .by_output import bind_by_output
+from .by_output import bind_by_output, check_parts
 from .fidelity import untraced
 from .plan import Prepared
 
@@ -84,11 +84,7 @@ def bind_complex(model: Any, data: Data, start: Any, options: Options) -> Bindin
     screen_covariance(data, options.settings)
     if binding := bind_by_output(model, data, PARTS, start):
         return binding
-    values = values_or_none(model, data.concrete(), start)
-    if values is not None and values.size != data.y.size:  # NumPy might broadcast one part over the other
-        raise ShapeMismatch(
-            f"the model returns shape {values.shape[1:]} but y has shape {data.shape[1:]}; give one y for each value"
-        )
+    check_parts(model, data, start)
     return None
 
 

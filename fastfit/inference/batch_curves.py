@@ -11,6 +11,7 @@ from ..backends.fidelity import gives_values, needs_function
 from ..evaluate.source import FITTED
 from ..problem.arrays import as_real
 from ..problem.batch.row_layout import Rows
+from ..problem.complex_parts import joined
 from ..records.layouts import INPUTS, START
 from ..records.settings import Settings
 from ..records.solution import Solution, held_at
@@ -60,6 +61,7 @@ class BatchCurves:
         fit = Fit(self.problem.row(index), Solution.of_row(outcome), shared=bool(self.fit.shared), whole=self.fit.whole)
         if fit.shared:
             fit.notes = (f"one row of a global fit that shares {', '.join(self.fit.shared)}",)
+            fit.batch = self.fit.whole and (self.fit, index)
         elif self._cancelling(outcome):
             Points(fit).check()
             fit = solve(fit.problem)
@@ -70,25 +72,38 @@ class BatchCurves:
         rows = np.flatnonzero(self.success)
         return sorted({*rows[[0, len(rows) // 2, -1]].tolist()}) if len(rows) else []
 
-    def predict(self, x: Any) -> np.ndarray:
-        params = self.params
-        x = self.problem.units.new_x(x)
-        own = None if x is None else self.own_points(x)
-        if x is None:
-            curves = self._at_data(params)
-        else:
-            self._check_function()
-            curves = self.at_shared_x(x, params) if own is None else self._own_curves(own, params)
+    def predict(self, x: Any) -> Any:
+        problem, params = self.problem, self.params
+        if (x := problem.units.new_x(x)) is None:
+            return problem.layout.as_given(self._at_data(problem.refers_to_x), problem.is_complex)
+        own = self.own_points(x)
+        self._check_function()
+        curves = self.at_shared_x(x, params) if own is None else self._own_curves(own, params)
         for row in np.flatnonzero(self._cancelling(self.outcomes)).tolist():
-            points, series = x if own is None else self._row_of(own, row), self.fit.series
-            if series is None:  # it was solved elsewhere
-                curves[row] = self.row(row).predict(points)
-            elif row in series:
-                basis, coefficients = series[row]
-                points = self.problem.data(row).x if points is None else points
-                curves[row] = np.reshape(basis(as_real(points, "x")[0].astype(float), *coefficients), curves.shape[1:])
+            self._mend(curves[row, ...], row, x if own is None else self._row_of(own, row))
         curves[~self.success] = np.nan
+        curves = joined(curves, 1) if problem.is_complex else curves
         return curves.reshape(self.shape + curves.shape[1:])
+
+    def residuals(self) -> Any:
+        """Laid out as the curves at the data's own x are, with NaN at the points that were left out."""
+        problem = self.problem
+        curves = self._at_data(problem.refers_to_x or not (problem.copied or problem.lazy))
+        for rows in problem.slabs(copied=problem.layout.points):
+            part = problem.fetched(rows) if problem.lazy else problem
+            y, _, mask = part.observations(slice(0, part.layout.rows) if problem.lazy else rows)
+            np.subtract(y, values := curves.take(rows), out=values)
+            np.copyto(values, np.nan, where=mask is not None and mask)
+        return problem.layout.as_given(curves, problem.is_complex)
+
+    def _mend(self, curve: np.ndarray, row: int, x: Any) -> None:
+        """Write that of a polynomial whose powers cancel."""
+        if self.fit.series is None:  # it was solved elsewhere
+            curve[...] = np.reshape(self.row(row).predict(x), curve.shape)
+        elif row in self.fit.series:
+            basis, coefficients = self.fit.series[row]
+            points = as_real(self.problem.data(row).x if x is None else x, "x")[0].astype(float)
+            curve[...] = np.reshape(basis(points, *coefficients), curve.shape)
 
     def _cancelling(self, outcomes: Any) -> Any:
         """Which rows are polynomials whose plain powers cancel, so that only a fit of its own gives a true curve."""
@@ -124,27 +139,35 @@ class BatchCurves:
         if (changed & self.success[rows]).any():
             raise DataChanged(DATA_CHANGED)
 
-    def _at_data(self, params: np.ndarray) -> np.ndarray:
-        problem = self.problem
+    def _at_data(self, may_have_changed: bool) -> Rows:
+        problem, params, layout = self.problem, self.params, self.problem.layout
         if problem.y is None:
             raise ValueError(f"{NOT_PICKLED}; give x")
-        curves = np.empty((len(params), problem.layout.points))
+        curves = layout.blank()
         if problem.together:
-            for rows in problem.slabs(copied=problem.layout.points):
+            for rows in problem.slabs(copied=layout.points):
                 source = problem.source(rows)
-                if problem.refers_to_x:
+                if may_have_changed:
                     self._check_data(source, rows, params[rows])
-                curves[rows] = source.values_of_rows(params[rows])
+                curves.take(rows)[...] = source.values_of_rows(params[rows])
         else:
-            checked = self._some_rows()
-            for row in np.flatnonzero(self.success).tolist():
-                result = self.row(row)
-                if problem.refers_to_x:
-                    result.points.check()
-                if problem.refers_to_x or row in checked:
-                    self._curve.check(result.problem, result.solution)
-                curves[row] = result.problem.source.unweighted().table(Settings(), params[row])[FITTED]
-        return curves.reshape(-1, *problem.layout.inner)
+            self._row_by_row(curves, may_have_changed)
+        for row in np.flatnonzero(self._cancelling(self.outcomes)).tolist():
+            self._mend(curves.take(slice(row, row + 1)), row, None)
+        if not self.success.all():
+            curves.take(slice(0, layout.rows)).reshape(-1)[np.repeat(~self.success, layout.sizes)] = np.nan
+        return curves
+
+    def _row_by_row(self, curves: Rows, may_have_changed: bool) -> None:
+        checked = self._some_rows()
+        for row in np.flatnonzero(self.success).tolist():
+            result = self.row(row)
+            if may_have_changed:
+                result.points.check()
+            if may_have_changed or row in checked:
+                self._curve.check(result.problem, result.solution)
+            table = result.problem.source.unweighted().table(Settings(), self.params[row])
+            curves.take(slice(row, row + 1))[...] = table[FITTED]
 
     def at_shared_x(self, x: Any, params: np.ndarray) -> np.ndarray:
         """At an x that the rows share."""
@@ -165,7 +188,7 @@ class BatchCurves:
         if problem.stacked != (type(x) is tuple) or not problem.predictors or not depth or not self.outcomes.size:
             return None
         arrays = [np.asarray(row) for row in (x if problem.stacked else (x,))]
-        if max(array.ndim for array in arrays) != depth + len(problem.layout.inner):
+        if max(array.ndim for array in arrays) != depth + problem.x_axes:
             return None
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
         if any(size not in (1, rows) for size, rows in zip(shape, self.shape, strict=False)):

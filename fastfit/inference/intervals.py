@@ -12,6 +12,7 @@ from ..records.errors import FitWarning
 from .bias import allow_for_bias
 from .bootstrap import bootstrap_limits
 from .estimate import Estimate
+from .global_profiles import global_limits
 from .levels import further_change, multiplier, multipliers, read_level
 from .profiles import is_quadratic, profile_limits, require_likelihood
 from .propagation import require_covariance
@@ -40,6 +41,8 @@ def interval(estimate: Estimate, level: float, method: str, **options: Any) -> n
     elif method == "covariance":
         require_covariance(estimate)
         limits = _covariance_limits(estimate, level)
+    elif estimate.fit.batch:
+        limits = global_limits(estimate, level, np.ones(len(estimate.names), bool))
     else:
         require_likelihood(estimate)
         limits = _parabola_limits(estimate, level) if is_quadratic(estimate) else profile_limits(estimate, level)

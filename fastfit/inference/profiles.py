@@ -206,7 +206,7 @@ class Surface:
             warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
 
 
-def _write_limits(surface: Surface, indices: list[int], limits: np.ndarray) -> list[str]:
+def write_limits(surface: Surface, indices: list[int], limits: np.ndarray) -> list[str]:
     """Returns a remark on each limit that is no crossing."""
     values, endings, _ = surface.limits(indices)
     limits[indices] = np.array(values).reshape(2, -1).T
@@ -220,9 +220,9 @@ def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
     surfaces = {each: Surface(estimate, each) for each in {*times[problem.free].tolist(), *times[tied].tolist()}}
     for each, surface in surfaces.items():
         if indices := np.flatnonzero(problem.free & (times == each)).tolist():
-            remarks += _write_limits(surface, indices, limits)
+            remarks += write_limits(surface, indices, limits)
     for index in tied:
-        remarks += _write_limits(surfaces[times[index]].along_tie(index), [index], limits)
+        remarks += write_limits(surfaces[times[index]].along_tie(index), [index], limits)
     if surfaces:
         min(surfaces.values(), key=lambda surface: surface.lowest * surface.unit).report(remarks)
     return limits

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..backends.batch_problem import BatchProblem
-from ..problem.batch.row_layout import Rows, take
+from ..problem.batch.row_layout import take
 from ..problem.objectives.catalogue import objective_of
 from ..problem.objectives.squares import Squares
-from ..records.layouts import LOWER, START, UPPER
+from ..records.layouts import START
 from ..records.settings import Settings
 from ..solve.fits import BatchFit
-from ..solve.shared.projection import Profile, minimise_common
+from ..solve.shared.projection import Profile, common_bounds, minimise_common
 from .repeats import MOST_POINTS, MOST_STEPS, TOLERANCE, Bias, copies_of, measure_bias, mirrored
 
 MOST_SLOW_ROWS = 400  # of a model that is fitted a row at a time, each at some milliseconds
@@ -28,20 +28,17 @@ class SimulatedRows:
         self, problem: BatchProblem, rows: np.ndarray, row_bounds: np.ndarray, common: list[int], scale: float
     ) -> None:
         rows = np.tile(rows, 2)
-        blocks = [each.take(rows).reshape(len(rows), *each.inner) for each in problem.varying()]
-        self.problem, self.row_bounds = problem.filled(blocks, (len(rows),)), row_bounds[rows]
+        self.problem, self.row_bounds = problem.chosen(rows), row_bounds[rows]
         self.common, self.scale, self.params = common, scale, self.row_bounds[0, 0, common]
         self.rows = slice(0, len(rows))
 
     def _values(self, problem: BatchProblem) -> np.ndarray:
         params, sources = self.row_bounds[:, START], problem.sources(np.arange(problem.layout.rows))
-        return np.concatenate([source.unweighted().values_of_rows(params[part]) for part, source in sources])
+        values = [source.unweighted().values_of_rows(params[part]).reshape(-1) for part, source in sources]
+        return np.concatenate(values).reshape(problem.y.take(self.rows).shape)
 
     def _simulated(self, random: np.random.Generator) -> BatchProblem:
-        problem, truth = self.problem, self._values(self.problem)
-
-        def as_rows(values: np.ndarray) -> Rows:
-            return Rows(values.reshape(len(truth), *problem.layout.inner), (len(truth),), problem.layout.inner)
+        problem, truth, as_rows = self.problem, self._values(self.problem), self.problem.layout.column
 
         def noisy(objective: Squares, values: np.ndarray, errors: Any) -> np.ndarray:
             size = self.scale if errors is None else self.scale * take(errors, self.rows)
@@ -59,8 +56,7 @@ class SimulatedRows:
 
     def repeat(self, seed: int) -> SimulatedRows | None:
         problem, row_bounds, common = self._simulated(np.random.default_rng(seed)), self.row_bounds.copy(), self.common
-        lower, upper = row_bounds[:, LOWER, common].max(axis=0), row_bounds[:, UPPER, common].min(axis=0)
-        bounds = np.array([self.params, lower, upper])
+        bounds = common_bounds(row_bounds, common)
         profile = Profile(problem, common, row_bounds, np.ones(len(row_bounds), bool))
         outcomes = profile.set_out(bounds)
         solution = minimise_common(profile, outcomes, bounds, TOLERANCE, MOST_STEPS)
@@ -91,8 +87,7 @@ class SharedBias:
         used, points = np.flatnonzero(whole.used), problem.layout.points
         settings = problem.options.settings._replace(max_iterations=Settings().max_iterations)
         problem = problem.replace(options=problem.options._replace(settings=settings, progress=False))
-        row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
-        np.copyto(row_bounds[:, START], outcomes["params"], where=row_bounds[:, LOWER] < row_bounds[:, UPPER])
+        row_bounds = self.fit.bounds_at_solution()
         scale = 1.0 if problem.absolute_sigma else math.sqrt(outcomes["variance"][used[0]])
         most = MOST_POINTS if problem.together else min(MOST_SLOW_ROWS * points, MOST_POINTS)
         rows = used[copies_of(len(used), points, most)]

@@ -34,6 +34,8 @@ UNITS = {
     "residuals": ["tabulate_packed"],
     "priors": ["heed_priors"],
     "groups": ["reduce_groups"],
+    "uneven": ["reduce_uneven", "tabulate_uneven"],
+    "numbering": ["number_labels", "find_places", "move_to_places"],
     "equations": ["integrate_system"],
     "arrays": list(STAGE_KERNELS),
 }

@@ -19,6 +19,16 @@ def is_pandas(value: Any) -> bool:
     return type(value).__module__.startswith("pandas")
 
 
+def has_items(value: Any) -> bool:
+    """Whether it is a sequence or an array, and no single number, quantity or text."""
+    return np.iterable(value) and not isinstance(value, str | bytes)
+
+
+def refuse_groupby(value: Any, name: str) -> None:
+    if type(value).__name__.endswith("GroupBy"):
+        raise TypeError(f"{name} is a groupby; pass its table as data, and the name of its column to fit_many as by")
+
+
 def _from_pandas(value: Any) -> Any:
     if value.ndim == 1 and isinstance(value.dtype, np.dtype):
         return value.values
@@ -34,6 +44,7 @@ def _is_masked(value: Any) -> bool:
 
 def as_array(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The values, of any dtype, and their mask if any is set."""
+    refuse_groupby(value, name)
     if is_pandas(value):
         value = _from_pandas(value)
     elif type(value).__module__.startswith("dask.array"):  # NumPy would compute it too, but drop its chunks' masks

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..evaluate.one_number import AnyLength
 from ..graph.grids import Grid
-from .arrays import as_array, as_real
+from .arrays import as_array, as_real, is_pandas
 from .quantities import unwrap
 
 COMPLEX = np.dtype(complex)
@@ -19,10 +19,14 @@ REAL_MODEL = "y is complex but the model returns real values; fit y.real, y.imag
 def holds_complex(value: Any) -> bool:
     if type(value) in (list, tuple) or (type(value) is np.ndarray and value.dtype.kind == "O"):
         items = value.ravel() if type(value) is np.ndarray else value
-        return not {float, int}.issuperset(map(type, items)) and any(map(holds_complex, items))
-    if hasattr(value, "dtype"):
+        kinds = set(map(type, items))
+        if kinds == {np.ndarray}:
+            return any(each.dtype.kind == "c" for each in items)
+        return not kinds <= {float, int} and any(map(holds_complex, items))
+    if hasattr(type(value), "dtype"):
         return getattr(value.dtype, "kind", None) == "c"
-    return isinstance(value, complex) or any(dtype.kind == "c" for dtype in getattr(value, "dtypes", ()))
+    is_frame = is_pandas(value) and hasattr(value, "iloc")
+    return isinstance(value, complex) or (is_frame and any(dtype.kind == "c" for dtype in value.dtypes))
 
 
 def as_complex(value: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:

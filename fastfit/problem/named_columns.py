@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.trace import unnoticed
-from .arrays import NamedMatrix, as_array, as_real, is_pandas, with_nan
+from .arrays import NamedMatrix, as_array, as_real, is_pandas, refuse_groupby, with_nan
 from .pipeline import read_start, takes_table
 from .quantities import Measured, unwrap
 
@@ -40,6 +40,7 @@ def _through_narwhals(data: Any) -> Any:
 
     frame = narwhals.from_native(data, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame):
+        refuse_groupby(data, "data")
         lazy = isinstance(frame, narwhals.LazyFrame)
         mend = "collect it first" if lazy else "pass a table of pandas, polars or pyarrow, or a dict of columns"
         raise TypeError(f"data is a {type(data).__name__}; {mend}")
@@ -51,6 +52,10 @@ class Table:
         names = _own_names(data)
         self.frame = _through_narwhals(data) if names is None else data
         self.names = list(self.frame.columns) if names is None else names
+
+    @property
+    def rows(self) -> int:
+        return len(self.frame[self.names[0]]) if isinstance(self.frame, Mapping) else len(self.frame)
 
     def native(self, name: Any, argument: str) -> Any:
         """A column as its package holds it."""
@@ -73,9 +78,13 @@ class Table:
                 raise TypeError(f"{argument} names {name!r}, which holds text such as {str(text)!r}; convert it")
         return column
 
+    def is_name(self, value: Any) -> bool:
+        """Of a column. A whole number is one only if the table has it."""
+        return isinstance(value, str) or (type(value) is int and value in self.names)
+
     def look_up(self, value: Any, argument: str) -> Any:
         """An argument with columns in place of their names. Several are a tuple."""
-        if isinstance(value, str):
+        if isinstance(value, str) or (argument not in ERRORS and self.is_name(value)):
             return self.numbers(value, argument)
         if lists_names(value) or (type(value) is tuple and str in map(type, value)):
             return tuple(self.look_up(item, argument) for item in value)

@@ -25,6 +25,10 @@ class Outputs(NamedTuple):
     def number(self) -> int:
         return math.prod(self.before + self.after)
 
+    def in_parts(self) -> Outputs:
+        """If each is complex."""
+        return self._replace(before=(2, *self.before))
+
     def by_point(self, values: np.ndarray) -> np.ndarray:
         """One fit's values with three axes, of which the middle one runs along x."""
         return values.reshape(math.prod(self.before), -1, math.prod(self.after))
@@ -56,8 +60,10 @@ def layouts_of(shape: tuple[int, ...], points: tuple[int, ...]) -> list[Outputs]
 
 def points_of(x: Any) -> tuple[int, ...]:
     """The shape that the predictors have together. Empty if they have none."""
+    if len(rows := rows_of(x)) == 1:
+        return tuple(rows[0].shape)
     try:
-        return np.broadcast_shapes(*(row.shape for row in rows_of(x)))
+        return np.broadcast_shapes(*(row.shape for row in rows))
     except ValueError:
         return ()
 

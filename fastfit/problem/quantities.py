@@ -224,14 +224,25 @@ def _open_items(items: Any, name: str, errors: bool) -> Opened:
     return _stack(pairs, name, errors)
 
 
-def _stack(pairs: list[Opened], name: str, errors: bool) -> Opened:
+def _in_first_unit(pairs: list[Opened], name: str, errors: bool) -> Opened:
     first, rows = next((unit for _, unit in pairs if unit is not None), None), []
     for numbers, unit in pairs:
         if first is not None and unit is not None:
             numbers = (unit.errors_in if errors else unit.values_in)(first, numbers, f"an item of {name}")
         elif first is not None and not first.is_one and numbers is not np.ma.masked:
             raise ValueError(f"{name} mixes quantities with bare numbers; give every item a unit")
-        rows.append(np.asanyarray(numbers))
+        rows.append(numbers)
+    return rows, first
+
+
+def in_one_unit(items: Any, name: str, errors: bool) -> Opened:
+    """A list of the numbers of each, in the unit of the first."""
+    return _in_first_unit([_in_memory(*unwrap(item, name, errors)) for item in items], name, errors)
+
+
+def _stack(pairs: list[Opened], name: str, errors: bool) -> Opened:
+    rows, first = _in_first_unit(pairs, name, errors)
+    rows = [np.asanyarray(row) for row in rows]
     if len({row.shape for row in rows}) > 1:
         raise ValueError(f"{name} has rows of different lengths; give every row the same length")
     return (np.ma.stack(rows) if any(map(np.ma.isMaskedArray, rows)) else np.array(rows)), first

@@ -142,6 +142,7 @@ class Job(Record):
     solver: int  # and of `solve_rows`, for it to call
     extended: int  # address of the model's kernel for the gradient in twice the precision; or 0, not to refine
     is_sample: int  # whether the points were drawn from other data, whose magnitude is not judged by them
+    extents: int  # address of each row's first point and its length, if those differ; or 0. `points` is the longest
     memory: int  # of a copy that a kernel made
     staging: Staging  # or 0, if the model is pointwise
     integrator: int  # address of `integrate_system`, if the model has differential equations

@@ -13,6 +13,7 @@ import numpy as np
 from ..inference.bias import MATTERS, bias_of
 from ..inference.estimate import Estimate
 from ..inference.joint_estimate import JointEstimate
+from ..inference.shared_estimate import SharedEstimate
 from .concerns import Scatter, concerns, is_quick_to_read, listing, scatter_of
 from .console import printable
 from .rounding import near_one, with_error
@@ -40,7 +41,7 @@ def parameter_rows(estimate: Estimate) -> list[tuple[str, str, str]]:
     ]
 
 
-def _convention(estimate: Estimate) -> str:
+def convention(estimate: Estimate) -> str:
     if estimate.lasso:
         return "none: a lasso has no standard errors"
     if isinstance(estimate, JointEstimate):
@@ -57,7 +58,7 @@ def _convention(estimate: Estimate) -> str:
     return words + ("; the ridge's bias is not included" if estimate.ridge else "")
 
 
-def chi2_words(estimate: Estimate) -> str:
+def chi2_words(estimate: Estimate | SharedEstimate) -> str:
     chi2 = f"{estimate.chi2:.0f}" if 1000 <= estimate.chi2 < 1e12 else f"{estimate.chi2:.4g}"
     return f"{chi2} / {round(estimate.dof, 1)}"
 
@@ -97,15 +98,14 @@ def _correlations(estimate: Estimate) -> str:
     return listing(pairs) + (f" and {len(rows) - len(pairs)} more pairs" if len(rows) > len(pairs) else "")
 
 
-def _biases(estimate: Estimate) -> str:
+def biases(estimate: Estimate, names: tuple[str, ...]) -> str:
     try:
         bias = bias_of(estimate, is_quick_to_read(estimate))
     except Exception:  # the data have changed, or a plain Python model fails; printing must outlive that
         return ""
     rows = zip(estimate.names, bias.size.tolist(), estimate.stderr.tolist(), strict=True) if bias else ()
-    return listing(
-        [f"{name} {size:+.2g} ({abs(size) / error:.1f}σ)" for name, size, error in rows if abs(size) > MATTERS * error]
-    )
+    shown = [(name, size, error) for name, size, error in rows if name in names and abs(size) > MATTERS * error]
+    return listing([f"{name} {size:+.2g} ({abs(size) / error:.1f}σ)" for name, size, error in shown])
 
 
 def _facts(estimate: Estimate, scatter: Scatter) -> list[tuple[str, str]]:
@@ -116,10 +116,10 @@ def _facts(estimate: Estimate, scatter: Scatter) -> list[tuple[str, str]]:
     outcome = ("Outcome", message)
     if not estimate.success:
         return [outcome]
-    facts = [("Errors", _convention(estimate)), *_goodness(estimate)]
+    facts = [("Errors", convention(estimate)), *_goodness(estimate)]
     facts += _terms(estimate) if isinstance(estimate, JointEstimate) else []
-    if biases := _biases(estimate):
-        facts.insert(1, ("Bias", f"{biases}. interval() and band() allow for it; the values above do not"))
+    if words := biases(estimate, estimate.names):
+        facts.insert(1, ("Bias", f"{words}. interval() and band() allow for it; the values above do not"))
     if scatter.points and not scatter.doubt:
         facts.append(("Within 1σ", f"{scatter.within:.0%} of the points (68% expected)"))
     if pairs := _correlations(estimate):
@@ -153,7 +153,10 @@ def _parameter_lines(summary: Summary) -> list[str]:
 
 
 def result_text(estimate: Estimate) -> str:
-    summary = summarise(estimate)
+    return text_of(summarise(estimate))
+
+
+def text_of(summary: Summary) -> str:
     lines = [printable(summary.heading), "", *_parameter_lines(summary), ""]
     for label, words in (*summary.facts, *(("Warning", words) for words in summary.concerns)):
         indent = f"  {printable(label):<11} "
@@ -171,7 +174,10 @@ def _table(rows: list[tuple[str, ...]]) -> str:
 
 
 def result_html(estimate: Estimate) -> str:
-    summary = summarise(estimate)
+    return html_of(summarise(estimate))
+
+
+def html_of(summary: Summary) -> str:
     # A translucent ground reads well in both light and dark themes.
     warning = '<div style="background:rgba(230,159,0,0.2);padding:0.3em 0.6em;margin-top:0.3em">{}</div>'
     warnings = "".join(warning.format(escape(words)) for words in summary.concerns)

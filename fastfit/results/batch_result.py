@@ -10,6 +10,7 @@ import numpy as np
 
 from ..inference.batch_curves import BatchCurves
 from ..inference.estimate import explained_share, per_degree
+from ..problem.batch.uneven_layout import Groups
 from ..problem.definition import frozen
 from ..records.errors import FitWarning
 from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
@@ -26,6 +27,11 @@ from .wrapper import Wrapper, view
 class RowLabels(NamedTuple):
     labels: Any = None  # if Y was a DataFrame
     coordinates: Any = None  # and if it was a DataArray
+    groups: Groups | None = None  # and if the rows are the groups of a table
+
+    def index(self) -> Any:  # type: ignore[override]
+        """Of pandas, if the rows have labels along one axis."""
+        return self.labels if self.groups is None else self.groups.to_index()
 
 
 NO_LABELS = RowLabels()
@@ -169,23 +175,60 @@ class BatchResult(Wrapper):
     def at_bound(self) -> np.ndarray:
         return frozen((self._outcomes["flag"] & AT_BOUND != 0) & self.success[..., None])
 
-    def predict(self, x: Any = None) -> np.ndarray:
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """The label of each row, in sorted order, if the fit had ``by``. With several columns, each is a tuple."""
+        return None if self._labels.groups is None else frozen(self._labels.groups.labels())
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {label: place for place, label in enumerate(() if self.groups is None else self.groups)}
+
+    def group(self, label: Any) -> Result:
+        """The `Result` of the group that has this label."""
+        if label not in self._places:
+            known = "the fit had no by" if self.groups is None else "see .groups"
+            raise KeyError(f"{label!r} is not a group; {known}")
+        return self[self._places[label]]  # type: ignore[no-any-return]
+
+    @cached_property
+    def shared(self) -> Any:
+        """The shared parameters of a global fit, and the χ² of the whole. None unless there is one that converged."""
+        if self._inner.fit.whole is None:
+            return None
+        from ..inference.shared_estimate import SharedEstimate  # these load the profiles, which most batches never need
+        from .shared_result import SharedResult
+
+        return SharedResult(SharedEstimate(self._inner))
+
+    def predict(self, x: Any = None) -> Any:
         """Every row's curve, with the points along the last axes: at x, or at the data's own x.
 
-        An x with more axes than one fit's had gives each row its own points, by broadcasting.
+        An x with more axes than one fit's had gives each row its own points, by broadcasting. At the data's own x,
+        the groups of a table give a value for each of its rows, in its order, and rows of unequal length give a list.
         """
         return self._inner.predict(x)
 
+    @property
+    def residuals(self) -> Any:
+        """y - f, laid out as ``predict()`` is, with NaN at omitted points and in rows that failed."""
+        return self._inner.residuals()
+
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each fit: parameters, ``<name>_stderr``, χ² and status."""
-        frame, coordinates = batch_frame(self, self._labels.labels), self._labels.coordinates
+        frame, coordinates = batch_frame(self, self._labels.index()), self._labels.coordinates
         return frame.set_axis(coordinates.to_index(self.shape)) if coordinates and self.shape else frame
 
     def to_xarray(self) -> Any:
         """An xarray ``Dataset``, with the coordinates of Y if that was a ``DataArray``."""
-        return batch_dataset(self, *self._labels)
+        return batch_dataset(self, self._labels.index(), self._labels.coordinates)
+
+    def _repr_html_(self) -> str | None:
+        return None if self.shared is None else self.shared._repr_html_()
 
     def __repr__(self) -> str:
+        if self.shared is not None:
+            return repr(self.shared)
         counts = np.bincount(self.status.reshape(-1), minlength=SKIPPED + 1)
         outcome = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
         return printable(f"<BatchResult of shape {self.shape} for {', '.join(self.names)}: {outcome or 'no rows'}>")

@@ -97,7 +97,17 @@ class LazyBatchResult(BatchResult):
             x, shape = adapt(problem.model, x)[1], self._inner.at_shared_x(x, np.empty((0, len(self.names)))).shape[1:]
         with_data = x is None or type(problem.model) is Polynomial
         task = partial(_read, for_workers(problem, x is not None and not portable), methodcaller("predict", x))
-        return over_rows(task, [self._outcomes, *(self._arrays if with_data else ())], len(self.shape), shape, float)
+        return self._per_point(task, self._arrays if with_data else [], shape)
+
+    @property
+    def residuals(self) -> Any:
+        """As a Dask array."""
+        task = partial(_read, for_workers(self._problem), attrgetter("residuals"))
+        return self._per_point(task, self._arrays, self._problem.layout.inner)
+
+    def _per_point(self, task: Any, arrays: list[Any], shape: tuple[int, ...]) -> Any:
+        shape, dtype = (shape[1:], complex) if self._problem.is_complex else (shape, float)
+        return over_rows(task, [self._outcomes, *arrays], len(self.shape), shape, dtype)
 
     def to_frame(self) -> Any:
         """As for a `BatchResult`. This fits all the rows."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..backends.batch_problem import BatchProblem
 from ..problem.definition import Problem
+from ..records.layouts import LOWER, START, UPPER
 from ..records.solution import Solution
 
 
@@ -43,6 +44,7 @@ class Fit:
     consensus: Consensus | None = None
     shared: bool = False  # whether it is one row of a global fit, which cannot be refitted alone
     whole: Whole | None = None
+    batch: tuple[BatchFit, int] | None = None  # that global fit and the row's number, unless a pickle left them behind
 
     @property
     def outcome(self) -> Any:
@@ -67,3 +69,10 @@ class BatchFit(NamedTuple):
     series: dict[int, Any] | None = None  # by row, a better basis and coefficients where powers cancel, if known
     shared: tuple[str, ...] = ()  # the parameters that are common to the rows
     whole: Whole | None = None
+
+    def bounds_at_solution(self) -> np.ndarray:
+        """Every row's, with its fit as the start. What they fix, as they do a tied parameter, stays where it is."""
+        row_bounds = np.concatenate([self.problem.row_bounds(rows) for rows in self.problem.slabs()])
+        params = self.outcomes["params"].reshape(len(row_bounds), -1)
+        np.copyto(row_bounds[:, START], params, where=row_bounds[:, LOWER] < row_bounds[:, UPPER])
+        return row_bounds

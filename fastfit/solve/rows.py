@@ -19,7 +19,6 @@ from ..problem.ties import fill_in_ties
 from ..records.solution import outcome_dtype
 from ..records.status import (
     CONVERGED,
-    INVALID_DATA,
     INVALID_START,
     NOT_FINITE,
     SKIPPED,
@@ -37,14 +36,14 @@ ROUNDING_MATTERS = 1e-8  # the estimated relative error of a linear fit from whi
 
 def _solve_apart(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None:
     problem, outcomes = fit.problem, fit.outcomes[rows]
-    wanted, valid = problem.wanted(rows), problem.valid(rows)
-    usable = has_usable_start(problem.row_bounds(rows)) if problem.shared_bounds is None else np.ones(len(valid), bool)
+    wanted, refusals = problem.wanted(rows), problem.refusals(rows)
+    usable = has_usable_start(problem.row_bounds(rows)) if problem.shared_bounds is None else np.ones_like(wanted)
     for place, row in enumerate(range(rows.start, rows.stop)):
         outcome = outcomes[place : place + 1]
-        if wanted[place] and usable[place] and valid[place]:
+        if wanted[place] and usable[place] and not refusals[place]:
             outcome[:] = solve_alone(problem, row, True, fit.series)
         else:
-            unfitted(outcome, SKIPPED if not wanted[place] else INVALID_DATA if usable[place] else INVALID_START)
+            unfitted(outcome, SKIPPED if not wanted[place] else refusals[place] if usable[place] else INVALID_START)
         show(row + 1)
 
 

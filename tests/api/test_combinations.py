@@ -13,6 +13,7 @@ REFERENCE = (Path(__file__).parents[2] / "docs/reference.md").read_text("utf-8")
 TRUE, X = (100, 0.8, 10), np.linspace(0, 6, 60)
 Y = np.rint(decay(X, *TRUE) + np.random.default_rng(0).normal(0, 1, 60))
 ARRAYS = {"sigma": np.ones(60), "covariance": 0.3 ** abs(np.subtract.outer(range(60), range(60)))}
+ARRAYS |= {"table": {"x": X, "y": Y}, "labels": np.arange(60) % 2}
 
 
 def cells():
@@ -25,14 +26,15 @@ def cells():
 
 
 def fitted(verb, start, options):
+    x, y = ("x", "y") if "data" in options else (X, Y)
     if verb == "Fitter":
-        sigma = options.pop("sigma", None)
-        return ff.Fitter(decay, start, **options).fit(X, Y, sigma=sigma).params
+        of_data = {name: options.pop(name, None) for name in ("sigma", "data")}
+        return ff.Fitter(decay, start, **options).fit(x, y, **of_data).params
     if verb == "fit_many":
-        return ff.fit_many(decay, X, [Y, Y, Y], start, **options).params[1]
+        return ff.fit_many(decay, x, [y, y, y], start, **options).params[1]
     if verb == "compare":
-        return ff.compare({"decay": ff.Fitter(decay, start)}, X, Y, **options)["decay"].result.params
-    answer = getattr(ff, verb)(decay, X, Y, start, **options)
+        return ff.compare({"decay": ff.Fitter(decay, start)}, x, y, **options)["decay"].result.params
+    answer = getattr(ff, verb)(decay, x, y, start, **options)
     return getattr(answer, "result", answer).params
 
 

@@ -113,6 +113,25 @@ def by_batch(case, rows, lazy=False, own_starts=False):
     return Answer(Status(batch.status[-1]), batch.params[-1], batch.stderr[-1])
 
 
+def by_groups(case, listed=False):
+    """Beside a longer group and a shorter one, which are left out so that they can add no warning."""
+    x, y = ([np.tile(values, 2), values, values[:1]] for values in (case.x, case.y))
+    options = case.options | {"sigma": case.sigma, "where": [False, True, False]}
+    if listed:
+        batch = ff.fit_many(case.model, x, y, case.p0, **options)
+    else:
+        table = {"x": np.concatenate(x), "y": np.concatenate(y), "g": np.repeat([*"abc"], [*map(len, x)])}
+        mixed = np.concatenate([np.arange(len(values)) for values in x]).argsort(kind="stable")
+        table = {name: column[mixed] for name, column in table.items()}
+        batch = ff.fit_many(case.model, "x", "y", case.p0, data=table, by="g", **options)
+    return Answer(Status(batch.status[1]), batch.params[1], batch.stderr[1])
+
+
+def by_names(case):
+    result = ff.fit(case.model, "x", "y", case.p0, data={"x": case.x, "y": case.y}, sigma=case.sigma, **case.options)
+    return Answer(result.status, result.params, result.stderr)
+
+
 class Block(np.ndarray):
     """A chunk that can be read, but not joined to the others."""
 
@@ -167,6 +186,10 @@ ROUTES = {
     "batch, lazy": partial(by_batch, rows=2, lazy=True),
     "batch, plain": uncompiled(partial(by_batch, rows=2)),
     "batch, lazy, plain": uncompiled(partial(by_batch, rows=2, lazy=True)),
+    "fit, table": by_names,
+    "batch, groups": by_groups,
+    "batch, unequal rows": partial(by_groups, listed=True),
+    "batch, groups, plain": uncompiled(by_groups),
 }
 
 # The words by which a `ValueError` names the cause that a batch gives as a status.

@@ -3,7 +3,17 @@
 import ctypes
 
 from ...compiler.build import kernel
-from ...compiler.primitives import allocate, call_kernel, claim, copy_bytes, local, record_at, release, vector_at
+from ...compiler.primitives import (
+    allocate,
+    call_kernel,
+    claim,
+    copy_bytes,
+    integers_at,
+    local,
+    record_at,
+    release,
+    vector_at,
+)
 from ...records.layouts import (
     AFTER_FIT,
     AFTER_PASS,
@@ -157,12 +167,33 @@ def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
 
 
 @kernel
-def solve_rows(job: Job, first: int, stop: int) -> int:
+def job_for_rows(whole: Job, spare: Job) -> Job:
+    """The job itself; or, if its rows differ in length, a copy to aim at one of them at a time."""
+    if not whole.extents:
+        return whole
+    copy_job(whole, spare, 0)
+    spare.extents = 0
+    return spare
+
+
+@kernel
+def aim_at_row(whole: Job, job: Job, row: int) -> None:
+    if whole.extents:
+        place = integers_at(whole.extents + 16 * row, 2)
+        job.points = place[1]
+        for k in range(INPUTS + job.inputs):
+            column = whole.columns[k]
+            job.columns[k].data = column.data + place[0] * column.stride if column.data else 0
+
+
+@kernel
+def solve_rows(whole: Job, first: int, stop: int) -> int:
     """Fit rows ``first`` to ``stop``. Returns the status of the last."""
-    solver, block, status = new_solver(), new_block(), SKIPPED
+    job, solver, block, status = job_for_rows(whole, new_job()), new_solver(), new_block(), SKIPPED
     open_solver(solver, job)
     open_block(block, job, solver.trial.address)
     for row in range(first, stop):
+        aim_at_row(whole, job, row)
         if job.sampler and call_kernel(job.sampler, job, row):
             status = outcome_of(job, row).status
         else:

@@ -32,7 +32,7 @@ from ...records.layouts import (
 from ...records.search_state import POOL, Search
 from ...records.status import CONVERGED, NO_START, NOT_FINITE
 from ...records.structures import Vector
-from ..drivers.drive import SETTINGS_SIZE, copy_row, copy_settings, new_job, unpack_job
+from ..drivers.drive import SETTINGS_SIZE, aim_at_row, copy_row, copy_settings, job_for_rows, new_job, unpack_job
 from ..reduce.passes import extent
 from ..solver.doubt import is_sound
 from ..solver.memory import bounds_of
@@ -162,11 +162,13 @@ def search_pieces(original: Search, rows: int, queue: Queue) -> None:
     """``rows`` is the address of their numbers, which the queue counts."""
     search, piece = new_search(), claim(queue)
     copy_search(original, search)
+    search.job = job_for_rows(original.job, new_job())
     while piece < queue.stop:
         first, stop = extent(queue, piece)
         for k in range(first, stop):
-            search.found = 0
-            search_row(search, integers_at(rows, stop)[k])
+            search.found, row = 0, integers_at(rows, stop)[k]
+            aim_at_row(original.job, search.job, row)
+            search_row(search, row)
         piece = claim(queue)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, Self
@@ -10,16 +11,19 @@ import numpy as np
 
 from ...records.layouts import LOWER, START, UPPER
 from ..arrays import as_real, describe_places, with_nan
-from ..data import read_data
+from ..complex_parts import as_complex, holds_complex
+from ..data import ONE_OUTPUT, read_data
 from ..diagnosis import check_values, rules_for
 from ..lazy import as_lazy, is_lazy
 from ..measurements import COPIED_BYTES, Data
 from ..options import read_options
 from ..parameters import Parameters
-from ..pipeline import adapt, read_start
+from ..pipeline import adapt, for_complex_data, read_start
 from ..quantities import unwrap
 from ..units import NO_UNITS, take_units
-from .row_layout import Layout, Rows, take
+from .output_layout import point_axes, with_outputs
+from .row_layout import Layout, Rows, along_last_axes, take
+from .uneven_layout import Arrangement, UnevenLayout
 
 SLAB_ROWS = 1 << 18
 SLAB_VALUES = 1 << 21  # of a slab that has to be copied
@@ -30,6 +34,14 @@ Selection = slice | np.ndarray
 
 def _is_stacked(x: Any) -> bool:
     return type(x) is tuple and any(np.ndim(row) > 0 for row in x)
+
+
+def _check_shared_errors(errors: np.ndarray, name: str, is_number: bool) -> None:
+    for error in errors[:1] if is_number else ():
+        if not (0 < error < np.inf or (name == "sigma_x" and error == 0)):
+            raise ValueError(f"{name} is {error}; a standard error must be positive and finite")
+    if name == "sigma_x" and (errors < 0).any():
+        raise ValueError(describe_places(name, errors < 0, errors) + "; a standard error cannot be negative")
 
 
 class BatchData:
@@ -49,9 +61,7 @@ class BatchData:
         if self.options.validated:
             raise ValueError("'cv' chooses a penalty for one data set; give the rows of a batch a number")
         self.lazy = is_lazy(y)
-        self._read_y(y, axis)
-        self.sigma = None if sigma is None else self._read_errors(sigma, "sigma")
-        self._read_x(x)
+        self._read_data(x, y, sigma, axis, parameters.placeholders())
         self.sigma_x = None if sigma_x is None else self._read_sigma_x(sigma_x)
         self.skip = None if where is None else self._read_where(where)
         self._read_row_bounds(parameters)
@@ -68,82 +78,107 @@ class BatchData:
 
     # Reading the arguments
 
-    def _real(self, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
+    def _numbers(self, value: Any, name: str, may_be_complex: bool = False) -> tuple[Any, np.ndarray | None]:
+        read = as_complex if may_be_complex and holds_complex(value) else as_real
         if not is_lazy(value):
-            return as_real(value, name)
+            return read(value, name)
         from ..dask_arrays import checked
 
-        value = checked(as_lazy(value, name), name)
-        return (value, None) if self.lazy else as_real(value, name)
+        value = checked(as_lazy(value, name, may_be_complex), name)
+        return (value, None) if self.lazy else read(value, name)
 
-    def _read_y(self, y: Any, axis: Any) -> None:
-        values, mask = self._real(y, "Y")
-        self.layout = layout = Layout(values.shape, axis)
+    def _read_data(self, x: Any, y: Any, sigma: Any, axis: Any, start: list[float]) -> None:
+        """``axis`` is where the points lie in y, or the `Arrangement` of rows of unequal length."""
+        values, mask = self._numbers(y, "Y", may_be_complex=True)
+        self.is_complex = values.dtype.kind == "c"
+        if self.is_complex:
+            self.model, self.options = for_complex_data(self.model, self.options)
+        is_uneven = type(axis) is Arrangement
+        self.layout = UnevenLayout(axis, values.shape, self.is_complex) if is_uneven else Layout(values.shape, axis)
+        predictors = self._read_predictors(x)
+        if not is_uneven:
+            self._find_outputs(tuple(row for row, _ in predictors), axis, start)
+        self.outputs = self.layout.outputs
+        self._read_y(values, mask)
+        self.sigma = None if sigma is None else self._read_errors(sigma, "sigma")
+        self._place_x(predictors)
+
+    def _find_outputs(self, rows: tuple[Any, ...], axis: Any, start: list[float]) -> None:
+        x, shape = rows if self.stacked else rows[0] if rows else None, self.layout.shape
+        if type(axis) is int and axis == -1 and (axes := point_axes(self.model, x, shape, start, self.is_complex)):
+            self.layout = Layout(shape, axes)
+        self.layout = with_outputs(self.layout, self.model, x, start, self.is_complex)
+
+    def _read_y(self, values: Any, mask: np.ndarray | None) -> None:
+        layout = self.layout
         self.batch = layout.rows  # of the whole, when this is a part: it decides what is worth compiling
         self.copied = not self.lazy and 8 * values.size <= COPIED_BYTES
-        self.y: Any = layout.by_rows(values.astype(float) if self.copied else values)
+        self.y: Any = layout.by_rows(values.astype(complex if self.is_complex else float) if self.copied else values)
         self.masks: list[Any] = [] if mask is None else [layout.by_rows(mask.copy() if self.copied else mask)]
 
     def _place(self, values: Any, mask: np.ndarray | None, name: str) -> Any:
         def own(array: Any) -> Any:
             return array.copy() if not is_lazy(array) and 8 * array.size <= COPIED_BYTES else array
 
+        place = self.layout.per_x if name == "x" else self.layout.per_point
         if mask is not None:
-            self.masks.append(self.layout.per_point(own(mask), name))
+            self.masks.append(place(own(mask), name))
             values = with_nan(values, mask) if name == "x" else values
-        placed = self.layout.per_point(own(values), name)
+        placed = place(own(values), name)
         if is_lazy(placed):  # one row's worth, for all to share
-            return self._place(*as_real(placed.compute(), name), name)
+            computed = (as_complex if values.dtype.kind == "c" else as_real)(values, name)
+            return self._place(*computed, name)
         return placed
 
     def _read_errors(self, given: Any, name: str) -> Any:
-        values, mask = self._real(given, name)
+        values, mask = self._numbers(given, name, self.is_complex)
         if values.shape == (self.layout.points,) * 2 and not self.layout.accepts(values):
             raise ValueError(f"{name} as a covariance matrix is not available in fit_many; call fit for each row")
         errors = self._place(values, mask, name)
-        if type(errors) is not Rows:
-            if values.size == 1 and not (0 < errors[0] < np.inf or (name == "sigma_x" and errors[0] == 0)):
-                raise ValueError(f"{name} is {errors[0]}; a standard error must be positive and finite")
-            if name == "sigma_x" and (errors < 0).any():
-                raise ValueError(describe_places(name, errors < 0, errors) + "; a standard error cannot be negative")
+        if not isinstance(errors, Rows) or values.ndim == 0:
+            _check_shared_errors(errors.given[:1] if isinstance(errors, Rows) else errors, name, values.size == 1)
         return errors
 
     def _read_sigma_x(self, given: Any) -> list[Any]:
+        if self.outputs is not None:
+            raise ValueError(ONE_OUTPUT)
         entries = given if self.stacked and not np.isscalar(given) else (given,) * len(self.predictors)
         if len(entries) != len(self.predictors) or not self.predictors:
             raise ValueError("sigma_x needs x as arrays, and one entry for each predictor; use 0 for an exact one")
         return [self._read_errors(0.0 if entry is None else entry, "sigma_x") for entry in entries]
 
     def _read_predictors(self, x: Any) -> list[tuple[Any, np.ndarray | None]]:
-        """The values and the mask of each."""
-        self.stacked = _is_stacked(x)
+        """The values and the mask of each. There are none if x is some other object, which is then ``original``."""
+        self.original, self.stacked = None, _is_stacked(x)
+        x = self.layout.default_x() if x is None else x
+        if isinstance(x, str):
+            raise TypeError(f"x is the name {x!r}, which needs Y to be an xarray DataArray, or a table as data")
+        if isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, tuple | list | range)):
+            if not self.layout.is_even:
+                raise TypeError(f"x is a {type(x).__name__}, which cannot be divided among the rows; pass arrays")
+            self.original = x
+            return []
         if self.stacked:
-            return [self._real(row, "x") for row in x]
-        whole, mask = self._real(x, "x")
+            return [self._numbers(row, "x") for row in x]
+        whole, mask = self._numbers(x, "x")
         self.stacked = whole.shape[1:] == self.layout.inner and whole.ndim > 2 and not self.layout.accepts(whole)
         if not self.stacked:
             return [(whole, mask)]
         return [(row, None if mask is None else mask[k]) for k, row in enumerate(whole)]  # a grid, as from np.indices
 
-    def _read_x(self, x: Any) -> None:
-        layout, self.original = self.layout, None
-        if x is None:
-            x = np.arange(layout.points).reshape(layout.inner)
-        if isinstance(x, str):
-            raise TypeError(f"x is the name {x!r}, which needs Y to be an xarray DataArray; pass the values")
-        if isinstance(x, dict) or not (hasattr(x, "__array__") or isinstance(x, tuple | list | range)):
-            self.original, self.stacked, self.predictors = x, False, []
-            return
-        arrays = self._read_predictors(x)
+    def _place_x(self, arrays: list[tuple[Any, np.ndarray | None]]) -> None:
         self.predictors = [self._place(values, mask, "x") for values, mask in arrays]
         if self.options.settings.omit_nan:
-            self.masks += [np.isnan(row) for row in self.predictors if type(row) is not Rows and np.isnan(row).any()]
+            self.masks += [
+                np.isnan(row) for row in self.predictors if not isinstance(row, Rows) and np.isnan(row).any()
+            ]
         # A model that ravels a grid, or is given it ravelled, sees the same shape as in `fit`.
-        ravelled = all(values.shape == (layout.points,) for values, _ in arrays)
-        self.x_shape = (layout.points,) if ravelled else layout.inner
+        shape, ravelled = self.layout.x_shape, (math.prod(self.layout.x_shape),)
+        self.x_shape = ravelled if all(values.shape == ravelled for values, _ in arrays) else shape
+        self.x_axes = len(shape)
 
     def _read_where(self, where: Any) -> Any:
-        chosen = self._real(where, "where")[0] if is_lazy(where) else np.asanyarray(unwrap(where, "where")[0])
+        chosen = self._numbers(where, "where")[0] if is_lazy(where) else np.asanyarray(unwrap(where, "where")[0])
         chosen = chosen if is_lazy(chosen) else np.ma.filled(chosen, False)
         if chosen.dtype != bool:
             raise TypeError(f"where must hold True or False for each row, not {chosen.dtype.name} values")
@@ -167,7 +202,7 @@ class BatchData:
         def visit(item: Any) -> Any:
             if type(item) is list:
                 return [visit(each) for each in item]
-            return change(item) if type(item) is Rows else item
+            return change(item) if isinstance(item, Rows) else item
 
         changes = {name: visit(getattr(self, name)) for name in VARYING}
         return self.replace(parameters=self.parameters._replace(rows=([], [], [])), **changes)
@@ -175,11 +210,21 @@ class BatchData:
     def varying(self) -> list[Rows]:
         """All that differs between the rows, y first."""
         per_point = (self.y, self.sigma, *self.masks, *self.predictors, *(self.sigma_x or ()))
-        return [item for item in (*per_point, self.skip, *chain(*self.entries)) if type(item) is Rows]
+        return [item for item in (*per_point, self.skip, *chain(*self.entries)) if isinstance(item, Rows)]
 
     def without_rows(self) -> Self:
         """A copy that holds nothing for each row, for `filled` to complete."""
-        return self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
+        bare = self._replaced(lambda rows: Rows(np.zeros((), bool), (), rows.inner))
+        return bare.replace(layout=self.layout.without_points())
+
+    def chosen(self, rows: np.ndarray) -> Self:
+        """A batch of copies of those rows, which are in memory."""
+        layout = self.layout.of_rows(rows)
+
+        def copied(each: Rows) -> Rows:
+            return layout.column(each.take(rows)) if each.inner else Rows(each.take(rows)[:, 0], layout.leading)
+
+        return self._replaced(copied).replace(layout=layout)
 
     def filled(self, blocks: Sequence[Any], leading: tuple[int, ...]) -> Self:
         """A batch in memory, from a block of each of the `varying` arrays. Blocks may be masked."""
@@ -195,8 +240,7 @@ class BatchData:
             return Rows(np.asarray(block), leading, inner)
 
         other = self._replaced(fill)
-        layout = Layout(leading + inner, tuple(range(-len(inner), 0)))
-        return other.replace(masks=other.masks + masks, lazy=False, layout=layout)
+        return other.replace(masks=other.masks + masks, lazy=False, layout=along_last_axes(leading, inner))
 
     def fetched(self, rows: slice) -> Self:
         import dask
@@ -230,7 +274,7 @@ class BatchData:
     def wanted(self, rows: slice | None = None) -> np.ndarray:
         """For each row, whether ``where`` asks for it."""
         rows = rows or slice(0, self.layout.rows)
-        if type(self.skip) is Rows:
+        if isinstance(self.skip, Rows):
             return self.skip.take(rows)[:, 0] == 0
         return np.full(rows.stop - rows.start, not self.skip)
 
@@ -240,6 +284,10 @@ class BatchData:
             mask = take(each, rows) if mask is None else mask | take(each, rows)
         return [take(self.y, rows), take(self.sigma, rows), mask]
 
+    def _x_of(self, values: np.ndarray) -> np.ndarray:
+        """One row of a predictor, as the model takes it."""
+        return (values if self.outputs is None else self.outputs.by_point(values)[0, :, 0]).reshape(self.x_shape)
+
     def data(self, index: int) -> Data:
         """One row, as `fit` would hold it."""
         rows = slice(index, index + 1)
@@ -247,10 +295,11 @@ class BatchData:
             return self.fetched(rows).data(0)
         y, sigma, mask = (None if column is None else column.reshape(-1) for column in self.observations(rows))
         assert y is not None
-        predictors = tuple(take(row, rows).reshape(self.x_shape) for row in self.predictors)
+        predictors = tuple(self._x_of(take(row, rows)) for row in self.predictors)
         x = predictors if self.stacked else predictors[0] if predictors else self.original
         data = read_data(x, y.reshape(self.layout.inner))
         data.sigma, data.mask, data.units = sigma, mask, None if self.units is NO_UNITS else self.units
+        data.is_complex = self.is_complex
         if self.sigma_x:
             errors = (take(entry, rows).reshape(-1) for entry in self.sigma_x)
             data.sigma_x = [np.where(row < 0, np.inf, row) for row in errors]
@@ -270,10 +319,10 @@ class BatchData:
         for first in range(rows.start, rows.stop, step):
             part = slice(first, min(first + step, rows.stop))
             data = Data(tuple(take(row, part) for row in self.predictors), self.y.take(part), (), False)
-            data.sigma, suspect = take(self.sigma, part), np.full(len(data.y), self.sigma_x is not None)
+            data.sigma, suspect = take(self.sigma, part), (self.layout.sizes[part] == 0) | (self.sigma_x is not None)
             for _, values, is_bad, _ in rules_for(data, self.options.settings):
                 if values is not None:
-                    suspect |= is_bad(values).any(axis=-1)
+                    suspect |= self.layout.any_in_each(is_bad(values), part)
             for row in (first + suspect.nonzero()[0]).tolist():
                 valid[row - rows.start] = self.is_valid(row)
         return valid
@@ -281,4 +330,4 @@ class BatchData:
     @property
     def refers_to_x(self) -> bool:
         """Whether x was too large to copy, so that the caller may have changed it."""
-        return any(8 * (row.given if type(row) is Rows else row).size > COPIED_BYTES for row in self.predictors)
+        return any(8 * (row.given if isinstance(row, Rows) else row).size > COPIED_BYTES for row in self.predictors)

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..complex_parts import joined
+from ..outputs import Outputs
+
 
 class Rows:
     """Values that differ between rows. ``given``, which may be a Dask array, broadcasts to ``leading + inner``."""
@@ -40,25 +43,28 @@ class Rows:
 
 def take(column: Any, rows: slice | np.ndarray) -> Any:
     """The given rows of `Rows`. Anything else is shared by all rows."""
-    return column.take(rows) if type(column) is Rows else column
+    return column.take(rows) if isinstance(column, Rows) else column
 
 
-def row_with_gaps(predictors: list[Any], slabs: Iterable[slice]) -> int | None:
+def row_with_gaps(layout: Layout, predictors: list[Any], slabs: Iterable[slice]) -> int | None:
     """The first row whose x is NaN at some points but not at all. Dask arrays are not searched."""
-    held = [row for row in predictors if isinstance(row.given if type(row) is Rows else row, np.ndarray)]
+    held = [row for row in predictors if isinstance(row.given if isinstance(row, Rows) else row, np.ndarray)]
     for rows in slabs if held else ():
-        absent = np.atleast_2d(sum(np.isnan(take(row, rows)) for row in held))
-        if len(found := np.flatnonzero(absent.any(axis=1) & ~absent.all(axis=1))):
+        absent = np.asarray(sum(np.isnan(take(row, rows)) for row in held), bool)
+        if len(found := np.flatnonzero(layout.any_in_each(absent, rows) & layout.any_in_each(~absent, rows))):
             return int(rows.start + found[0])
     return None
 
 
-def _broadcasts(shape: tuple[int, ...], onto: tuple[int, ...]) -> bool:
+def broadcasts(shape: tuple[int, ...], onto: tuple[int, ...]) -> bool:
     return len(shape) <= len(onto) and all(a in (1, b) for a, b in zip(shape[::-1], onto[::-1], strict=False))
 
 
 class Layout:
     """``leading`` is the shape of the rows, and ``inner`` that of one row's points. Both keep the order of Y's axes."""
+
+    is_even = True  # whether the rows have one length
+    outputs: Outputs | None = None  # if a row has several values for each x
 
     def __init__(self, shape: tuple[int, ...], axis: Any) -> None:
         if not shape:
@@ -76,13 +82,14 @@ class Layout:
         self.rows, self.points = math.prod(self.leading), math.prod(self.inner)
         if not self.axes or not self.points:
             raise ValueError(f"Y has shape {shape}, which leaves no points along axis={axis}")
+        self.x_shape = self.inner
 
     def is_one_row(self, array: Any) -> bool:
         """Whether it has the shape of a single fit's points, which takes precedence over broadcasting against Y."""
-        return _broadcasts(array.shape, self.inner) or array.shape == (self.points,)
+        return broadcasts(array.shape, self.inner) or array.shape == (self.points,)
 
     def accepts(self, array: Any) -> bool:
-        return self.is_one_row(array) or _broadcasts(array.shape, self.shape)
+        return self.is_one_row(array) or broadcasts(array.shape, self.shape)
 
     def by_rows(self, array: Any) -> Rows:
         """An array that broadcasts against Y."""
@@ -108,9 +115,53 @@ class Layout:
             return rows.array[(0,) * depth].reshape(-1)
         return rows
 
+    def per_x(self, array: Any, name: str) -> Any:
+        """The same for a predictor, which is repeated for each of any outputs."""
+        return self.per_point(array, name)
+
+    def default_x(self) -> np.ndarray:
+        return np.arange(self.points).reshape(self.inner)
+
     def per_row(self, value: Any, name: str) -> float | Rows:
         if np.ndim(value) == 0:
             return float(value)
-        if not _broadcasts(value.shape, self.leading):
+        if not broadcasts(value.shape, self.leading):
             raise ValueError(f"{name} has shape {value.shape} but the rows of Y have shape {self.leading}")
         return Rows(value, self.leading)
+
+    # What rows of unequal length answer otherwise
+
+    @property
+    def sizes(self) -> Any:
+        """The number of values in each row."""
+        return np.ndarray(self.rows, int, np.array(self.points), 0, (0,))  # by a quick `broadcast_to`
+
+    def telling_row(self) -> int:
+        """One on which to trace the model."""
+        return 0
+
+    def any_in_each(self, flags: np.ndarray, rows: slice) -> np.ndarray:
+        """For each of those rows, from flags for their points."""
+        return np.asarray(np.atleast_2d(flags).any(axis=1))
+
+    def column(self, values: np.ndarray) -> Rows:
+        """From the values of all the rows, in order."""
+        return Rows(values.reshape(self.leading + self.inner), self.leading, self.inner)
+
+    def blank(self) -> Rows:
+        return self.column(np.empty(self.rows * self.points))
+
+    def of_rows(self, rows: np.ndarray) -> Layout:
+        return along_last_axes((len(rows),), self.inner)
+
+    def without_points(self) -> Layout:
+        """For a pickle that has no data."""
+        return self
+
+    def as_given(self, column: Rows, is_complex: bool) -> Any:
+        """The rows, and then the points."""
+        return joined(column.given, len(self.leading)) if is_complex else column.given
+
+
+def along_last_axes(leading: tuple[int, ...], inner: tuple[int, ...]) -> Layout:
+    return Layout(leading + inner, tuple(range(-len(inner), 0)))

@@ -12,22 +12,24 @@ from ...backends.batch_problem import BatchProblem
 from ...problem.options import one_of
 from ...problem.parameters import has_usable_start
 from ...problem.ties import refuse_tied
-from ...records.layouts import AT_BOUND, LOWER, SQUARED, START, UNDETERMINED, UPPER
+from ...records.layouts import AT_BOUND, LOWER, SEARCHED, SQUARED, START, UNDETERMINED, UPPER
 from ...records.solution import Solution
-from ...records.status import CONVERGED, INVALID_DATA
+from ...records.status import CONVERGED
 from ..fits import BatchFit, Whole
 from ..rows import rescue_rows, solve_batch, solve_rows
 from ..verdict import is_sound
 from .elimination import INFLATION, upper_triangle
-from .projection import Profile, minimise_common
+from .projection import Profile, common_bounds, minimise_common
 from .shared_counts import profile_reach
 from .shared_priors import with_variance_estimated
 
+MOSTLY = 0.5  # of the spread of y: a fit that leaves more may have missed what the rows hold
 
-def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Every row's start and bounds, and those of the common parameters."""
+
+def _start(problem: BatchProblem, common: list[int], from_apart: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Every row's start and bounds, and those of the common parameters: as given, or from the rows' own fits."""
     row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
-    if problem.parameters.missing:
+    if from_apart:
         apart = solve_batch(problem).outcomes
         found = is_sound(apart)
         if found.any():
@@ -39,13 +41,7 @@ def _start(problem: BatchProblem, common: list[int]) -> tuple[np.ndarray, np.nda
     voting = problem.wanted() & has_usable_start(row_bounds)
     if not voting.any():
         return row_bounds, row_bounds[0][:, common]
-    starts, lower, upper = np.moveaxis(row_bounds[voting][:, :, common], 1, 0)
-    lower, upper = lower.max(axis=0), upper.min(axis=0)
-    if not (lower <= upper).all():
-        raise ValueError(
-            "a shared parameter has one value, which cannot be within the bounds, or fixed, as the rows ask"
-        )
-    return row_bounds, np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
+    return row_bounds, common_bounds(row_bounds[voting], common)
 
 
 def _rescued(profile: Profile, outcomes: np.ndarray, common: np.ndarray) -> np.ndarray:
@@ -73,15 +69,47 @@ def solve_shared(problem: BatchProblem, names: Any) -> BatchFit:
     return _solve(problem, common)
 
 
+def _is_doubtful(fit: BatchFit) -> bool:
+    """Whether it failed, lost the effect of a common parameter, or explains little."""
+    if fit.whole is None:
+        return True
+    rows = fit.outcomes[fit.whole.used]
+    lost = (rows["flag"][0, fit.whole.common] & UNDETERMINED).any()
+    return bool(lost or rows["squares"].sum() > MOSTLY * rows["spread"].sum())
+
+
+def _replaces(new: BatchFit, old: BatchFit) -> bool:
+    """Only if it keeps as many rows, and those of both gain more than a move of one standard error would."""
+    if new.whole is None or old.whole is None:
+        return new.whole is not None
+    both = new.whole.used & old.whole.used
+    before, after = old.outcomes["cost"][both].sum(), new.outcomes["cost"][both].sum()
+    return bool(new.whole.used.sum() >= old.whole.used.sum() and before - after > after / max(new.whole.dof, 1))
+
+
 def _solve(problem: BatchProblem, common: list[int]) -> BatchFit:
+    """No row can mend a start of the common parameters that describes nothing. The rows' own fits give another."""
+    missing, options = bool(problem.parameters.missing), problem.options
+    fit = _solve_from(problem, common, missing)
+    if missing or problem.linear or options.limited or not options.rescue or not _is_doubtful(fit):
+        return fit
+    if not _replaces(again := _solve_from(problem, common, True), fit):
+        return fit
+    again.outcomes["origin"][again.outcomes["status"] == CONVERGED] = SEARCHED
+    return again
+
+
+def _solve_from(problem: BatchProblem, common: list[int], from_apart: bool) -> BatchFit:
     settings = problem.options.settings
-    row_bounds, bounds = _start(problem, common)
-    used = problem.wanted()
-    invalid = [] if problem.together else used & ~np.concatenate([problem.valid(rows) for rows in problem.slabs()])
+    row_bounds, bounds = _start(problem, common, from_apart)
+    used, refusals = problem.wanted(), np.zeros(problem.layout.rows, int)
+    for rows in () if problem.together else problem.slabs():
+        refusals[rows] = problem.refusals(rows)
+    invalid = used & (refusals != 0)
     used[invalid] = False
     profile = Profile(problem, common, row_bounds, used)
     outcomes = profile.set_out(bounds)
-    outcomes["status"][invalid] = INVALID_DATA
+    outcomes["status"][invalid] = refusals[invalid]
     origins = _rescued(profile, outcomes, bounds[START])
     solution = minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
     whole = None if solution is None else _combine(profile, outcomes, solution, bounds)

@@ -143,22 +143,40 @@ class Profile(DerivedSource):
             head.mean = float(np.linalg.norm(elimination.effects * rows["params"]))
 
 
+def common_bounds(row_bounds: np.ndarray, common: list[int]) -> np.ndarray:
+    """The start and the bounds of the common parameters, from those of the rows."""
+    starts, lower, upper = np.moveaxis(row_bounds[:, :, common], 1, 0)
+    lower, upper = lower.max(axis=0), upper.min(axis=0)
+    if not (lower <= upper).all():
+        raise ValueError(
+            "a shared parameter has one value, which cannot be within the bounds, or fixed, as the rows ask"
+        )
+    return np.array([np.clip(np.median(starts, axis=0), lower, upper), lower, upper])
+
+
+def settle_common(profile: Profile, bounds: np.ndarray, tolerance: float, steps: int) -> Solution:
+    """The minimum below the start, with each row in its own valley. The start is moved there."""
+    slope_error = max(profile.slope_error, 1e-11)
+    outer = profile.outer._replace(tolerance=tolerance, max_iterations=steps, slope_error=slope_error)
+    for near in (False, True):  # where the terms of the model cancel, their rounding may be what stalls it
+        profile.lowest, profile.near = math.inf, near
+        solution = profile.solve(outer, bounds)
+        bounds[START] = solution.params
+        if solution.outcome.status != STALLED:
+            break
+    return solution
+
+
 def minimise_common(
     profile: Profile, outcomes: np.ndarray, bounds: np.ndarray, tolerance: float, steps: int
 ) -> Solution | None:
     """The solution for the common parameters, if there is one. The rows' outcomes are updated in place."""
-    used, slope_error = profile.used, max(profile.slope_error, 1e-11)
-    outer = profile.outer._replace(tolerance=tolerance, max_iterations=steps, slope_error=slope_error)
+    used = profile.used
     for _ in range(ATTEMPTS):
         if not used.any():
             break
         profile.remember(outcomes)
-        for near in (False, True):  # where the terms of the model cancel, their rounding may be what stalls it
-            profile.lowest, profile.near = math.inf, near
-            solution = profile.solve(outer, bounds)
-            bounds[START] = solution.params
-            if solution.outcome.status != STALLED:
-                break
+        solution = settle_common(profile, bounds, tolerance, steps)
         outcomes[used] = profile.refit(bounds[START])[used]
         if solution.outcome.status == MAX_ITERATIONS:
             return solution

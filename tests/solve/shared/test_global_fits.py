@@ -116,7 +116,7 @@ def test_a_row_without_signal_borrows_the_shared_rate():
 def test_a_row_is_not_refitted_alone():
     row = ff.fit_many(decay, X, curves(3), START, shared=["b"], sigma=0.05)[0]
     assert_allclose(row.interval()[:, 1] - row.params, row.stderr, rtol=1e-3)
-    for refit in (lambda: row.interval(method="profile"), lambda: row.contour("a", "b")):
+    for refit in (lambda: row.interval(method="bootstrap"), lambda: row.contour("a", "b")):
         with pytest.raises(ValueError, match="global fit"):
             refit()
 

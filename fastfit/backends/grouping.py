@@ -1,0 +1,126 @@
+"""The rows of a table sorted into groups by their labels, on the threads of this process."""
+
+from __future__ import annotations
+
+import math
+from ctypes import addressof
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..kernels.entries import address
+from ..problem.batch.group_labels import Keys, LabelColumn
+from ..problem.batch.uneven_layout import Arrangement, Groups, move_to
+from ..records.labels import SLOT, Labels, Numbering
+from ..records.layouts import Queue
+from ..records.structures import Integers
+from .queues import drain
+from .threads import available
+
+PIECE_PAYS = 200_000  # rows, which take a millisecond or two
+# Of the number of a slot: a table that the cache holds, and its growth when it is crowded.
+FIRST_BITS, MORE_BITS = 17, 3
+
+
+def _integers(array: np.ndarray | None) -> Integers:
+    return Integers() if array is None else Integers(address(array), len(array))
+
+
+def _queue(rows: int, threads: int | None) -> Queue:
+    """A piece for each thread. The order within a group is that of the table, however it is cut."""
+    piece = -(-rows // max(min(threads or available(), rows // PIECE_PAYS), 1))
+    return Queue(0, -(-rows // piece), piece, rows)
+
+
+def _move(threads: int | None, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    if len(values) < 2 * PIECE_PAYS or values.itemsize != 8 or not values.flags.c_contiguous:
+        return move_to(values, places)
+    moved, queue = np.empty_like(values), _queue(len(values), threads)
+    drain(queue, "move_to_places", (address(values), address(places), address(moved), addressof(queue)), threads)
+    return moved
+
+
+class Numbered:
+    """A column whose labels have a number in each piece of the rows. ``ranks`` give those their place in ``labels``."""
+
+    def __init__(self, column: LabelColumn, threads: int | None) -> None:
+        self.threads, self.codes, keys = threads, np.empty(len(column), np.int64), column.keys()
+        bits = min(FIRST_BITS, len(column).bit_length() + 1)
+        while not self._number(keys, bits):
+            bits += MORE_BITS
+        self.labels, ranks = column.sorted_at(np.concatenate(self.firsts))
+        self.ranks = np.split(ranks, np.cumsum([len(firsts) for firsts in self.firsts[:-1]], dtype=int))
+
+    def _number(self, keys: Keys, bits: int) -> bool:
+        """False if tables of that size are too small."""
+        data, queue = np.ascontiguousarray(keys.data), _queue(len(self.codes), self.threads)
+        offsets = None if keys.offsets is None else np.ascontiguousarray(keys.offsets, np.int64)
+        data = data if data.nbytes >= 8 else np.resize(data, 8)
+        labels = Labels(address(data), data.nbytes, data.itemsize * (offsets is None), _integers(offsets))
+        slots = np.zeros((queue.stop, SLOT << bits), np.int64)
+        notes = np.empty((2, queue.stop, 1 << bits - 1), np.int64)
+        pieces = (Numbering * queue.stop)()
+        for index, (own, firsts, sizes) in enumerate(zip(slots, *notes, strict=True)):
+            pieces[index] = Numbering(_integers(self.codes), _integers(own), bits, _integers(firsts), _integers(sizes))
+        drain(queue, "number_labels", (addressof(labels), addressof(pieces), addressof(queue)), self.threads)
+        found, self.piece = [piece.found for piece in pieces], queue.piece
+        self.firsts, self.sizes = ([row[:number] for row, number in zip(each, found, strict=True)] for each in notes)
+        return min(found) >= 0
+
+    def by_row(self) -> np.ndarray:
+        """The place of each row's label, or -1 if it has none."""
+        pieces = np.split(self.codes, range(self.piece, len(self.codes), self.piece))
+        return np.concatenate([ranks[codes] for ranks, codes in zip(self.ranks, pieces, strict=True)])
+
+    def arranged(self) -> Arrangement:
+        """Rows without a label come last, outside every group. The numbers are used up."""
+        groups = [ranks % (len(self.labels) + 1) for ranks in self.ranks]
+        pairs = zip(groups, self.sizes, strict=True)
+        counts = np.array([np.bincount(own, sizes, len(self.labels) + 1) for own, sizes in pairs], np.int64)
+        offsets = np.append(0, counts.sum(axis=0).cumsum()[:-1])
+        places, pieces = offsets + counts.cumsum(axis=0) - counts, (Numbering * len(groups))()
+        for piece, own, next_places in zip(pieces, groups, places, strict=True):
+            piece.codes, piece.firsts, piece.sizes = _integers(self.codes), _integers(own), _integers(next_places)
+        queue = Queue(0, len(groups), self.piece, len(self.codes))
+        drain(queue, "find_places", (addressof(pieces), addressof(queue)), self.threads)
+        return Arrangement(offsets, self.codes, partial(_move, self.threads))
+
+
+def _combined(columns: list[LabelColumn], threads: int | None) -> tuple[Numbered, list[np.ndarray]]:
+    """The combinations of labels that occur, and each column's label in each of those."""
+    whole: Any = None
+    levels: list[np.ndarray] = []
+    for column in columns:
+        own, mask = Numbered(column, threads), column.mask()
+        places, size, numbers = own.by_row(), max(len(own.labels), 1), 0 if whole is None else whole.by_row()
+        absent = (numbers < 0) | (places < 0) | (mask is not None and mask)
+        whole = Numbered(LabelColumn(np.where(absent, math.nan, numbers * size + places), None), threads)
+        earlier, latest = np.divmod(whole.labels.astype(np.int64), size)
+        levels = [*(level[earlier] for level in levels), own.labels[latest]]
+    return whole, levels
+
+
+def _check_labelled(columns: list[LabelColumn], arrangement: Arrangement, threads: int | None) -> None:
+    for column in columns if arrangement.offsets[-1] < len(columns[0]) else ():
+        mask = column.mask()
+        if len(rows := np.flatnonzero((Numbered(column, threads).by_row() < 0) & (mask is None or ~mask))):
+            raise ValueError(
+                f"{column.title} has no label at row {rows[0]} ({len(rows)} in all); pass nan_policy='omit' to leave "
+                "such rows out, or give them a label"
+            )
+
+
+def group_rows(columns: list[LabelColumn], omits: bool, threads: Any) -> tuple[Arrangement, Groups]:
+    """A row whose label is masked is in no group. Nor is one whose label is missing, if the call ``omits`` NaN."""
+    names = tuple(column.name for column in columns)
+    if not len(columns[0]):
+        return Arrangement(np.zeros(1, np.int64), np.zeros(0, np.int64)), Groups([np.empty(0)] * len(names), names)
+    if len(columns) == 1 and columns[0].mask() is None:
+        levels = [(numbered := Numbered(columns[0], threads)).labels]
+    else:
+        numbered, levels = _combined(columns, threads)
+    arrangement = numbered.arranged()
+    if not omits:
+        _check_labelled(columns, arrangement, threads)
+    return arrangement, Groups(levels, names)

@@ -1,0 +1,121 @@
+"""Sorting the rows of a table into groups: numbering their labels, and moving each value to its group's stretch.
+
+It is a counting sort. Each thread has a piece of the rows, with a hash table of its own.
+"""
+
+from ...compiler.build import kernel
+from ...compiler.primitives import claim, fewer, integers_at
+from ...records.labels import SLOT, Labels, Numbering
+from ...records.layouts import Queue
+from ..reduce.passes import extent
+
+GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio. It is odd, so a product with it loses nothing
+SHORT = 15  # bytes, which two words hold beside their number
+
+
+@kernel
+def bytes_of(labels: Labels, row: int) -> tuple[int, int]:
+    """Where a label begins, and how long it is."""
+    if labels.offsets.address == 0:
+        return row * labels.width, labels.width
+    return labels.offsets[row], labels.offsets[row + 1] - labels.offsets[row]
+
+
+@kernel
+def word_at(labels: Labels, place: int, left: int) -> int:
+    """Eight bytes, or those that are left of a label. Nothing is read past the end of the data."""
+    first = fewer(place, labels.size - 8)
+    word = integers_at(labels.data + first, 1)[0] >> 8 * fewer(place - first, 7)
+    return word if left >= 8 else word & ((1 << 8 * left) - 1)
+
+
+@kernel
+def key_of(labels: Labels, row: int) -> tuple[int, int]:
+    """Two words: a short label itself, with its length; or a long one's hash, and its length negated."""
+    if labels.width == 8:
+        return integers_at(labels.data + 8 * row, 1)[0], 0
+    place, size = bytes_of(labels, row)
+    head = word_at(labels, place, size)
+    if size <= 8:
+        return head, size
+    if size <= SHORT:
+        return head, word_at(labels, place + 8, size - 8) | size << 56
+    for done in range(8, size, 8):
+        head = (head ^ (head >> 32 & (2**32 - 1))) * GOLDEN + word_at(labels, place + done, size - done)
+    return head, -size
+
+
+@kernel
+def are_same(labels: Labels, row: int, other: int) -> bool:
+    """For two of one length."""
+    (place, size), other_place = bytes_of(labels, row), bytes_of(labels, other)[0]
+    differences = 0
+    for done in range(0, size, 8):
+        differences |= word_at(labels, place + done, size - done) ^ word_at(labels, other_place + done, size - done)
+    return differences == 0
+
+
+@kernel
+def number_piece(labels: Labels, numbering: Numbering, first: int, stop: int) -> None:
+    """Number the labels in order of appearance. ``found`` is left negative if they would crowd the table.
+
+    The low bits of a label are not mixed, so that consecutive numbers have consecutive slots. Collisions are
+    resolved by double hashing, which such runs do not slow.
+    """
+    slots, firsts, sizes, codes = numbering.slots, numbering.firsts, numbering.sizes, numbering.codes
+    found, bits, mask = 0, numbering.bits, (1 << numbering.bits) - 1
+    for row in range(first, stop):
+        head, tail = key_of(labels, row)
+        mixed = ((head >> bits) + tail * GOLDEN) * GOLDEN
+        slot = (head + (mixed >> 64 - bits)) & mask
+        while True:
+            held = integers_at(slots.address + 8 * SLOT * slot, SLOT)
+            code = held[2] - 1
+            if code < 0 or (held[0] == head and held[1] == tail and (tail >= 0 or are_same(labels, row, firsts[code]))):
+                break
+            slot = (slot + ((head ^ mixed) * GOLDEN >> 64 - bits | 1)) & mask
+        if code < 0:
+            if found == firsts.size:
+                numbering.found = -1
+                return
+            code, found = found, found + 1
+            held[0], held[1], held[2], firsts[code], sizes[code] = head, tail, found, row, 0
+        codes[row] = code
+        sizes[code] += 1
+    numbering.found = found
+
+
+@kernel
+def number_labels(labels: Labels, numberings: Numbering, queue: Queue) -> None:
+    piece = claim(queue)
+    while piece < queue.stop:
+        first, stop = extent(queue, piece)
+        number_piece(labels, numberings[piece], first, stop)
+        piece = claim(queue)
+
+
+@kernel
+def find_places(numberings: Numbering, queue: Queue) -> None:
+    """Replace each row's number by its place in the order of the groups. ``firsts`` hold each label's group, and
+    ``sizes`` the next place in each group."""
+    piece = claim(queue)
+    while piece < queue.stop:
+        first, stop = extent(queue, piece)
+        codes, groups, places = numberings[piece].codes, numberings[piece].firsts, numberings[piece].sizes
+        for row in range(first, stop):
+            group = groups[codes[row]]
+            codes[row] = places[group]
+            places[group] += 1
+        piece = claim(queue)
+
+
+@kernel
+def move_to_places(source: int, places: int, target: int, queue: Queue) -> None:
+    """``target[places] = source``, for items of eight bytes."""
+    values, moved = integers_at(source, queue.total), integers_at(target, queue.total)
+    destinations, piece = integers_at(places, queue.total), claim(queue)
+    while piece < queue.stop:
+        first, stop = extent(queue, piece)
+        for row in range(first, stop):
+            moved[destinations[row]] = values[row]
+        piece = claim(queue)

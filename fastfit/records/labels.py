@@ -1,0 +1,27 @@
+"""The records with which the kernels sort the rows of a table into groups."""
+
+from __future__ import annotations
+
+from .structures import Integers, Record
+
+SLOT = 3  # words: the two of a label's key, and its number plus 1; or zeros
+
+
+class Labels(Record):
+    """A string of bytes for each row."""
+
+    data: int  # address
+    size: int  # of the data, which is 8 bytes at least
+    width: int  # of each label; or 0, if they have offsets
+    offsets: Integers  # of each label, and of the end
+
+
+class Numbering(Record):
+    """The different labels in one piece of the rows."""
+
+    codes: Integers  # for each row of the whole table, the number of its label in its piece
+    slots: Integers  # a hash table
+    bits: int  # of the number of a slot
+    firsts: Integers  # for each label, the first row that has it
+    sizes: Integers  # and how many have
+    found: int
