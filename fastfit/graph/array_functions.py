@@ -104,6 +104,8 @@ def as_field(tape: Recorder, grid: Grid) -> Field:
     rows = grid[tuple(0 if length == 1 else slice(None) for length in grid.extent)]
     if type(rows) is Entries:
         tape.refuse("it builds an array number by number; loop over x itself or range(len(x)), or use whole arrays")
+    if type(rows) is Grid and tape.couples and len(rows.extent) == 2 and rows.extent[0] > rows.extent[1]:
+        rows = np.transpose(as_field(tape, _transpose(tape, rows)))  # its columns are fewer
     if type(rows) is Grid:
         if len(rows.extent) > 2 or len(rows) > MOST_PIECES:
             tape.refuse(f"it returns more than {MOST_PIECES} rows that it computes apart; pass each point's own x")

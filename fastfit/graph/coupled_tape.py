@@ -20,6 +20,7 @@ from .lengths import mask_in
 from .neighbourhoods import NEIGHBOURING
 from .nodes import LEAVES, REDUCTIONS
 from .own_steps import OwnSteps
+from .positions import Captured
 from .recursions import item_of, put
 from .refusals import BY_POSITION, MOST_PIECES, TOO_LONG, Untraceable
 from .resampling import RESAMPLERS, interp
@@ -34,7 +35,7 @@ MOST_UNROLLED = 300_000  # steps, before the loops are rolled up. Recording them
 COUPLING_FUNCTIONS = REDUCING | NEIGHBOURING | TRANSFORMS | {"interp": interp}
 # These take a list of numbers for a curve. The others leave a list to the rules for small arrays.
 OF_CURVES = frozenset({"convolve", "correlate", "interp", *TRANSFORMS})
-JOINS = ("concatenate", "hstack")
+JOINS = ("concatenate", "hstack", "vstack")
 COUPLING_IN_SCIPY = FILTERS | RESAMPLERS
 COUPLING_IN_SCIPY |= {
     ("fft", name): lambda tape, original, *args, rule=rule, **keywords: rule(tape, *args, **keywords)
@@ -167,6 +168,8 @@ class CoupledTape(ThoroughTape):
         ):  # a solver's function reads it as a table
             return False
         given = [*(args[0] if name in JOINS and type(args[0]) in (list, tuple) else args), *keywords.values()]
+        if name == "vstack" and not any(type(each) is Field and len(each.extent) > 1 for each in given):
+            return False  # single rows stay apart, in a grid
         curves = given[name == "interp" :]  # a table that is read at any x is pointwise
         if self.is_known(curves):
             return False
@@ -208,7 +211,8 @@ class CoupledTape(ThoroughTape):
         if (place := _flat_place(key, array.extent)) is not None:
             return item_of(array, place)
         if self.is_known((array, key)):
-            return self.numbers(array)[self.known(key)]
+            part = self.numbers(array)[self.known(key)]
+            return part if type(part) is not Captured else np.broadcast_to(part, part.shape, True)  # read-only
         return picked(array, self.known(key) if self.is_known(key) else key)
 
     def assign(self, field: Field, key: Any, value: Any) -> None:

@@ -141,6 +141,13 @@ class Entries(np.ndarray):
             return tape.call_function(function, args, keywords)
         return function(*map(without_objects, args), **{key: without_objects(each) for key, each in keywords.items()})
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """A mask that is traced chooses between each entry and one number."""
+        if (tape := tape_in(key)) is None or tape.is_known(key) or np.shape(key) != self.shape or np.ndim(value):
+            super().__setitem__(key, value)
+        else:
+            super().__setitem__(..., objects_of(grid_of(tape, np.where(key, value, self))))
+
     def dot(self, other: Any) -> Any:  # type: ignore[override]
         return np.dot(self, other)
 

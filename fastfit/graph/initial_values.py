@@ -15,7 +15,7 @@ import numpy as np
 from .bodies import as_entries, entries_of, trace_body
 from .coupling import operate
 from .grids import Grid, Index, Listed
-from .refusals import NEEDS_STAGES
+from .refusals import MOST_PIECES, NEEDS_STAGES
 from .rewriting import MOVES
 from .subgraphs import Method, Solved
 from .traced_values import TRACED, Field, Recorder
@@ -65,6 +65,9 @@ class InitialValueProblem:
     def at_time(self, time: Any) -> list[Any]:
         tape, body = self.tape, self.subgraph.body
         self.subgraph.check_moves(tape, [time, self.start])
+        tape.flows += not tape.couples and tape.loop is None and not tape.sums
+        if tape.flows > MOST_PIECES:  # as a recursion, one will do for all
+            tape.refuse(NEEDS_STAGES)
         others = [*self.limits, self._elapsed(time)]
         return [self.subgraph.apply(tape, Solved(Method.FLOW, body, state), others) for state in range(self.states)]
 

@@ -131,9 +131,19 @@ def _by_fitpack(x: Traced, tck: Any, der: int = 0, ext: Any = 0) -> Any:
     return value
 
 
+def _by_steps(x: Traced, knots: np.ndarray, values: np.ndarray, kind: str) -> Traced:
+    """The value of the previous knot. Those of the next and of the nearest are so in a mirror."""
+    if kind != "previous":
+        edges = knots if kind == "next" else np.append(knots[:-1] / 2 + knots[1:] / 2, knots[-1])
+        x, knots, values = -x, -edges[::-1], values[::-1]
+    return x.tape.entry(values, x.tape.view(*_interval(x.tape, np.append(knots, math.inf), x)))  # type: ignore[no-any-return]
+
+
 def _by_interp1d(table: Any, x: Traced) -> Any:
-    if table.y.ndim != 1 or table._kind not in ("linear", "spline"):
-        x.tape.refuse("it interpolates several curves at once, or by steps; make a linear one or a spline for each")
+    if table.y.ndim != 1 or table._kind == "nearest-up":
+        x.tape.refuse("it interpolates several curves at once, or by 'nearest-up'; make another kind for each")
+    if table._kind in ("previous", "next", "nearest"):
+        return _beyond(x, table.x, _by_steps(x, table.x, table.y, table._kind), table.bounds_error, table.fill_value)
     if table._kind == "linear":
         return _beyond(x, table.x, _polyline(x.tape, x, table.x, table.y), table.bounds_error, table.fill_value)
     return _beyond(x, table.x, _b_spline(x, *table._spline.tck, 0), table.bounds_error, table.fill_value)  # type: ignore[call-arg]

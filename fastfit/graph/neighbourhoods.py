@@ -133,7 +133,7 @@ _MOVES: tuple[Any, ...] = (
     np.transpose,
 )
 _MOVES += (np.moveaxis, np.swapaxes, np.broadcast_to, np.squeeze, np.expand_dims)
-_JOINS = (np.concatenate, np.hstack)
+_JOINS = (np.concatenate, np.hstack, np.vstack)
 
 # By the names of NumPy's functions, and of the methods of its ufuncs.
 NEIGHBOURING: dict[str, Callable[..., Any]] = {

@@ -52,6 +52,7 @@ class ThoroughTape(Tape):
     may_branch = True
     is_careful = False  # whether a refusal is to be expected, so that the lines of the branches are worth noting
     pieces = 0  # keys on the points, on this path
+    flows = 0  # integrations to one time that are written out
     sums = 0  # and bodies of solvers that are being recorded, one inside another
     doing = ""  # the name of the latest function of whole arrays
 

@@ -16,6 +16,7 @@ T, PARAMS = np.linspace(0, 6, 40), (1.3, 0.45, 2.1)
 KNOTS = np.linspace(-0.5, 7, 12)
 INPUT = 1 + np.sin(KNOTS)
 FED = interp1d(KNOTS, INPUT, fill_value="extrapolate")
+HELD = [interp1d(KNOTS, INPUT, kind, bounds_error=False, fill_value=0) for kind in ("previous", "next", "nearest")]
 SPLINE = CubicSpline(KNOTS, INPUT)
 STOICHIOMETRY = np.array([[-1, 0], [1, -1], [0, 1]])
 LAPLACIAN = np.eye(18, k=1) + np.eye(18, k=-1) - 2 * np.eye(18)
@@ -60,6 +61,8 @@ EQUATIONS |= {
     "spline input": lambda t, a, b, c: decay(lambda y, s: a * float(SPLINE(s)) - b * y[0], t, c),
     "daily input": lambda t, a, b, c: decay(lambda y, s: a * INPUT[int(s)] - b * y, t, c),
     "stepped input": lambda t, a, b, c: decay(lambda y, s: a * INPUT[np.searchsorted(KNOTS, s - b) - 1] - y, t, c),
+    "held input": lambda t, a, b, c: decay(lambda y, s: a * HELD[0](s) + HELD[1](s) - b * y * HELD[2](s), t, c),
+    "side by side": lambda t, a, b, c: np.column_stack([odeint(chain, [c, 0], t, (a, b))[:, 1], a * t]).ravel(),
     "fitted input": lambda t, a, b, c: decay(lambda y, s: np.interp(s, [0, 2, 6], [a, b, c]) - y, t, 0.0),
     "infusion": lambda t, a, b, c: decay(lambda y, s: (c if s < a else 0) - b * y, t, 0),
     "every day": lambda t, a, b, c: decay(lambda y, s: c * (s % a < 0.4) - b * y, t, 0, hmax=0.1),
@@ -184,6 +187,34 @@ def lists_of_pieces(t, a, b, c):
         pieces.extend(found.y[1])
         state = found.y[:, -1]
     return np.array(pieces)
+
+
+@among(EQUATIONS)
+def stacked_pieces(t, a, b, c):
+    state, grids, pieces = [0, 0], [], []
+    for start in (0, 2, 4):
+        grids.append(np.linspace(start, start + 2, 30))
+        pieces.append(odeint(chain, [state[0] + c, state[1]], grids[-1], (a, b)))
+        state = pieces[-1][-1]
+    return np.interp(t, np.concatenate(grids), np.vstack(pieces)[:, 1])
+
+
+@among(EQUATIONS)
+def superposed(t, a, b, c):
+    total = np.zeros_like(t)
+    for start in (0, 2, 4):
+        total[t >= start] += odeint(chain, [c, 0], np.r_[0, t[t >= start] - start], (a, b))[1:, 1]
+    return total
+
+
+@among(EQUATIONS)
+def clipped(t, a, b, c):
+    def slopes(y, _):
+        y = y.copy()
+        y[y < 0] = 0
+        return np.array([-a * y[0] ** 1.5, a * y[0] - b * y[1]])
+
+    return odeint(slopes, [c, 0], t)[:, 1]
 
 
 @among(EQUATIONS)
