@@ -16,7 +16,8 @@ from ...graph.subgraphs import EQUATIONS, Body, Method, Solved
 from .magnitudes import typical_sizes
 from .script import Script, Value
 
-LIFETIMES = 4.0  # that data usually span, of a rate which they can determine
+# That data span, of a rate which they can determine. A candidate has one for all its rates, which often go together.
+LIFETIMES = (1.0, 40.0)
 
 
 def solved_nodes(nodes: list[Node]) -> set[Node]:
@@ -37,8 +38,9 @@ def _is_by_logarithm(node: Node) -> bool:
 class Sketch:
     """``stand_ins`` are the further parameters that take the place of quantities such as ``exp(log_rate)``."""
 
-    def __init__(self, nodes: list[Node], count: int) -> None:
+    def __init__(self, nodes: list[Node], count: int, lifetimes: Any) -> None:
         self.graph, self._numbers = nodes[-1].graph, count_from(count)
+        self._lifetimes = self.graph.leaf("drawn", lifetimes)
         self.stand_ins: dict[Node, Node] = {}
         self._sums: list[Node] = []
         self._unknowns: dict[Any, list[Node]] = {}
@@ -82,7 +84,7 @@ class Sketch:
             states = self._unknowns[key] = [self._unknown() for _ in range(name.values)]
             outputs = self._outputs(name.body, [time, *states], operands)
             for state, slope, initial in zip(states, outputs, outputs[len(states) :], strict=False):
-                self._sums += [state + slope * time / LIFETIMES, state + initial]
+                self._sums += [state + slope * time / self._lifetimes, state + initial]
         return reduce(Node.__add__, self._unknowns[key])
 
     def _result(self, name: Solved, operands: list[Node]) -> Node:
@@ -98,6 +100,6 @@ class Sketch:
 
 def sketched_sizes(script: Script, nodes: list[Node], free: int) -> tuple[dict[int, Value], dict[Node, Value]]:
     """As `typical_sizes`; and those of the quantities whose logarithms are free parameters."""
-    sketch = Sketch(nodes, count := len(nodes[-1].graph.parameters))
+    sketch = Sketch(nodes, count := len(nodes[-1].graph.parameters), script.between(*LIFETIMES))
     sizes = typical_sizes(script, sketch.nodes, free | -1 << count)
     return sizes, {node: sizes[each.value] for node, each in sketch.stand_ins.items() if node.parameters & free}
