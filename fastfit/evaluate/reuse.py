@@ -73,8 +73,9 @@ class Reusable:
     def columns(self) -> np.ndarray | None:
         """The inputs of a graph that holds for this x alone, side by side. None unless each lists the points."""
         shape, inputs = self.traced.shape, self.traced.inputs
-        usable = len(shape) == 1 and all(each.shape == shape for each in inputs)
-        return np.array(inputs, float).T if usable and np.isfinite(np.frombuffer(self.x or b"")).all() else None
+        if not (all(each.shape == shape for each in inputs) and np.isfinite(np.frombuffer(self.x or b"")).all()):
+            return None
+        return np.array(inputs, float).reshape(len(inputs), -1).T
 
     @cached_property
     def numbers(self) -> int:

@@ -121,7 +121,11 @@ class CheckedFit(PackedFit):
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
         route, model, (_, y, sigma, numbers), missing = self._packed
-        data, traced = read_data(self._x, np.frombuffer(y), sigma and np.frombuffer(sigma)), self._kept.traced
+        traced = self._kept.traced
+        y, sigma = (
+            each and np.frombuffer(each).reshape(-1 if traced.portable else traced.shape) for each in (y, sigma)
+        )
+        data = read_data(self._x, y, sigma)
         traced = traced._replace(inputs=[data.x], shape=data.shape) if traced.portable else traced
         binding = Binding(source_of(traced, data.shape, [data.y, data.sigma, None]), traced, "")
         bounds = np.frombuffer(numbers)[: 3 * len(self.names)].reshape(3, -1)
@@ -129,7 +133,7 @@ class CheckedFit(PackedFit):
         return problem_of(model, data, parameters, bounds, route.options, binding, self._kept.free_values)
 
     def values_of(self, model: Any) -> np.ndarray:
-        return np.asarray(AnyLength(model)(self._x.copy(), *self.solution.params))
+        return np.asarray(AnyLength(model)(self._x.copy(), *self.solution.params)).reshape(-1)
 
     def _gives_exact_values(self) -> bool:
         """For a graph with a solver in it. The problem is read only if it has not been compared nearby."""
@@ -173,8 +177,9 @@ class Route:
             columns = [np.empty(1), np.empty(1), None, *np.empty((inputs, 1))]  # y, sigma, no mask, and x
             source = CompiledSource(program_for(recipe), [], columns, [True] * inputs, 1)
         else:
-            source = source_of(staged, staged.shape, [np.empty(staged.shape)] * 2 + [None])
-            source.columns[INPUTS:] = [np.empty(staged.shape)] * inputs  # as float64, which is how they are packed
+            blank = np.empty(math.prod(staged.shape))
+            source = source_of(staged, staged.shape, [blank, blank, None])
+            source.columns[INPUTS:] = [blank] * inputs  # as float64, which is how they are packed
         program = source.program
         self.recipe, self.options, self.free, self.width, self.verified = recipe, options, free, width, program.verified
         self.constants = constants
@@ -401,6 +406,16 @@ def _inputs_of(kept: Reusable, x: np.ndarray, omits: bool) -> np.ndarray | None:
     return kept.columns
 
 
+def _as_vectors(traced: Trace, y: Any, sigma: Any) -> tuple[Any, Any]:
+    """A staged model may have several outputs for each x, as the states of a differential equation are."""
+    if traced.portable or len(traced.shape) < 2:
+        return y, sigma
+    shaped = [type(each) is ARRAY and each.shape == traced.shape for each in (y, sigma)]
+    if traced.whole is None or not (shaped[0] and (shaped[1] or sigma is None or type(sigma) is float)):
+        return None, None
+    return y.reshape(-1), sigma.reshape(-1) if shaped[1] else sigma
+
+
 def _is_listed(p0: Any) -> bool:
     return bool(type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL)
 
@@ -432,7 +447,8 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
         call = call_of_graph(model, x, p0, keywords, kept.traced)
     except Untraceable:  # it is staged, and past the limits
         return None
-    if not (call and (fit := call[0].fit(model, call[2], inputs, y, keywords.get("sigma"), *call[3:]))):
+    y, sigma = _as_vectors(kept.traced, y, keywords.get("sigma"))
+    if not (call and (fit := call[0].fit(model, call[2], inputs, y, sigma, *call[3:]))):
         return None
     if (fit := CheckedFit(fit, kept, x)).is_confirmed():
         return fit
