@@ -49,24 +49,23 @@ class Numbered:
         bits = min(FIRST_BITS, len(column).bit_length() + 1)
         while not self._number(keys, bits):
             bits += MORE_BITS
-        self.labels, ranks = column.sorted_at(np.concatenate(self.firsts))
-        self.ranks = np.split(ranks, np.cumsum([len(firsts) for firsts in self.firsts[:-1]], dtype=int))
+        self.used, self.ranks = self.sizes > 0, np.empty_like(self.sizes)
+        self.labels, self.ranks[self.used] = column.sorted_at(self.firsts[self.used])
 
     def _number(self, keys: Keys, bits: int) -> bool:
-        """False if tables of that size are too small."""
-        data, queue = np.ascontiguousarray(keys.data), _queue(len(self.codes), self.threads)
+        """False if tables of that size are too small. Half of their slots stay empty."""
+        data, queue, most = np.ascontiguousarray(keys.data), _queue(len(self.codes), self.threads), 1 << bits - 1
         offsets = None if keys.offsets is None else np.ascontiguousarray(keys.offsets, np.int64)
         data = data if data.nbytes >= 8 else np.resize(data, 8)
         labels = Labels(address(data), data.nbytes, data.itemsize * (offsets is None), _integers(offsets))
-        slots = np.zeros((queue.stop, SLOT << bits), np.int64)
-        notes = np.empty((2, queue.stop, 1 << bits - 1), np.int64)
-        pieces = (Numbering * queue.stop)()
-        for index, (own, firsts, sizes) in enumerate(zip(slots, *notes, strict=True)):
-            pieces[index] = Numbering(_integers(self.codes), _integers(own), bits, _integers(firsts), _integers(sizes))
+        slots, pieces = np.zeros((queue.stop, SLOT << bits), np.int64), (Numbering * queue.stop)()
+        self.firsts, self.sizes = np.zeros((2, queue.stop, 2 * most), np.int64)
+        for index, arrays in enumerate(zip(slots, self.firsts, self.sizes, strict=True)):
+            own, firsts, sizes = map(_integers, arrays)
+            pieces[index] = Numbering(_integers(self.codes), own, bits, firsts, sizes, most)
         drain(queue, "number_labels", (addressof(labels), addressof(pieces), addressof(queue)), self.threads)
-        found, self.piece = [piece.found for piece in pieces], queue.piece
-        self.firsts, self.sizes = ([row[:number] for row, number in zip(each, found, strict=True)] for each in notes)
-        return min(found) >= 0
+        self.piece = queue.piece
+        return all(piece.found >= 0 for piece in pieces)
 
     def by_row(self) -> np.ndarray:
         """The place of each row's label, or -1 if it has none."""
@@ -75,14 +74,15 @@ class Numbered:
 
     def arranged(self) -> Arrangement:
         """Rows without a label come last, outside every group. The numbers are used up."""
-        groups = [ranks % (len(self.labels) + 1) for ranks in self.ranks]
-        pairs = zip(groups, self.sizes, strict=True)
-        counts = np.array([np.bincount(own, sizes, len(self.labels) + 1) for own, sizes in pairs], np.int64)
+        size = len(self.labels) + 1
+        self.ranks[self.used] %= size
+        found = zip(self.ranks, self.sizes, self.used, strict=True)
+        counts = np.array([np.bincount(ranks[used], sizes[used], size) for ranks, sizes, used in found], np.int64)
         offsets = np.append(0, counts.sum(axis=0).cumsum()[:-1])
-        places, pieces = offsets + counts.cumsum(axis=0) - counts, (Numbering * len(groups))()
-        for piece, own, next_places in zip(pieces, groups, places, strict=True):
-            piece.codes, piece.firsts, piece.sizes = _integers(self.codes), _integers(own), _integers(next_places)
-        queue = Queue(0, len(groups), self.piece, len(self.codes))
+        places, pieces = offsets + counts.cumsum(axis=0) - counts, (Numbering * len(counts))()
+        for piece, groups, next_places in zip(pieces, self.ranks, places, strict=True):
+            piece.codes, piece.firsts, piece.sizes = _integers(self.codes), _integers(groups), _integers(next_places)
+        queue = Queue(0, len(counts), self.piece, len(self.codes))
         drain(queue, "find_places", (addressof(pieces), addressof(queue)), self.threads)
         return Arrangement(offsets, self.codes, partial(_move, self.threads))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .structures import Integers, Record
 
-SLOT = 3  # words: the two of a label's key, and its number plus 1; or zeros
+SLOT = 3  # words: the two of a label's key, and its number; or zeros
 
 
 class Labels(Record):
@@ -22,6 +22,6 @@ class Numbering(Record):
     codes: Integers  # for each row of the whole table, the number of its label in its piece
     slots: Integers  # a hash table
     bits: int  # of the number of a slot
-    firsts: Integers  # for each label, the first row that has it
+    firsts: Integers  # for each number, the first row that has it
     sizes: Integers  # and how many have
-    found: int
+    found: int  # the next number that is free. Those below its first value are kept for small whole numbers

@@ -4,6 +4,7 @@ It is a counting sort. Each thread has a piece of the rows, with a hash table of
 """
 
 from ...compiler.build import kernel
+from ...compiler.hints import will_write
 from ...compiler.primitives import claim, fewer, integers_at
 from ...records.labels import SLOT, Labels, Numbering
 from ...records.layouts import Queue
@@ -11,6 +12,7 @@ from ..reduce.passes import extent
 
 GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio. It is odd, so a product with it loses nothing
 SHORT = 15  # bytes, which two words hold beside their number
+AHEAD = 256  # rows, in which memory can arrive
 
 
 @kernel
@@ -32,8 +34,6 @@ def word_at(labels: Labels, place: int, left: int) -> int:
 @kernel
 def key_of(labels: Labels, row: int) -> tuple[int, int]:
     """Two words: a short label itself, with its length; or a long one's hash, and its length negated."""
-    if labels.width == 8:
-        return integers_at(labels.data + 8 * row, 1)[0], 0
     place, size = bytes_of(labels, row)
     head = word_at(labels, place, size)
     if size <= 8:
@@ -56,33 +56,39 @@ def are_same(labels: Labels, row: int, other: int) -> bool:
 
 
 @kernel
-def number_piece(labels: Labels, numbering: Numbering, first: int, stop: int) -> None:
-    """Number the labels in order of appearance. ``found`` is left negative if they would crowd the table.
+def look_up(labels: Labels, numbering: Numbering, row: int, head: int, tail: int) -> int:
+    """The number of a label: a new one if it has none yet, or -1 if the table is crowded. By double hashing."""
+    shift, mask, mixed = 64 - numbering.bits, (1 << numbering.bits) - 1, (head + tail * GOLDEN) * GOLDEN
+    slot = mixed >> shift
+    while True:
+        held = integers_at(numbering.slots.address + 8 * SLOT * (slot & mask), SLOT)
+        if held[2] == 0:
+            break
+        if held[0] == head and held[1] == tail and (tail >= 0 or are_same(labels, row, numbering.firsts[held[2]])):
+            return held[2]
+        slot += (mixed ^ (mixed >> 29 & (2**35 - 1))) * GOLDEN >> shift | 1
+    if numbering.found == numbering.firsts.size:
+        return -1
+    held[0], held[1], held[2] = head, tail, numbering.found
+    numbering.found += 1
+    return held[2]
 
-    The low bits of a label are not mixed, so that consecutive numbers have consecutive slots. Collisions are
-    resolved by double hashing, which such runs do not slow.
-    """
-    slots, firsts, sizes, codes = numbering.slots, numbering.firsts, numbering.sizes, numbering.codes
-    found, bits, mask = 0, numbering.bits, (1 << numbering.bits) - 1
+
+@kernel
+def number_piece(labels: Labels, numbering: Numbering, first: int, stop: int) -> None:
+    """A small whole number is its own number, and other labels follow those. ``found`` is left at -1 on failure."""
+    firsts, sizes, codes, width = numbering.firsts, numbering.sizes, numbering.codes, labels.width
+    words, small = integers_at(labels.data, labels.size // 8), numbering.found if 0 < width <= 8 else 0
     for row in range(first, stop):
-        head, tail = key_of(labels, row)
-        mixed = ((head >> bits) + tail * GOLDEN) * GOLDEN
-        slot = (head + (mixed >> 64 - bits)) & mask
-        while True:
-            held = integers_at(slots.address + 8 * SLOT * slot, SLOT)
-            code = held[2] - 1
-            if code < 0 or (held[0] == head and held[1] == tail and (tail >= 0 or are_same(labels, row, firsts[code]))):
-                break
-            slot = (slot + ((head ^ mixed) * GOLDEN >> 64 - bits | 1)) & mask
+        head, tail = (words[row], 0) if width == 8 else key_of(labels, row)
+        code = head if 0 <= head < small else look_up(labels, numbering, row, head, tail)
         if code < 0:
-            if found == firsts.size:
-                numbering.found = -1
-                return
-            code, found = found, found + 1
-            held[0], held[1], held[2], firsts[code], sizes[code] = head, tail, found, row, 0
+            numbering.found = -1
+            return
+        if sizes[code] == 0:
+            firsts[code] = row
         codes[row] = code
         sizes[code] += 1
-    numbering.found = found
 
 
 @kernel
@@ -117,5 +123,6 @@ def move_to_places(source: int, places: int, target: int, queue: Queue) -> None:
     while piece < queue.stop:
         first, stop = extent(queue, piece)
         for row in range(first, stop):
+            will_write(target + 8 * destinations[fewer(row + AHEAD, stop - 1)])
             moved[destinations[row]] = values[row]
         piece = claim(queue)
