@@ -55,6 +55,15 @@ def rescue_rows(problem: BatchProblem, rows: slice, outcomes: np.ndarray, row_bo
         Slab(problem, rows, outcomes, row_bounds).search(doubtful)
 
 
+def _try_constraints(problem: BatchProblem, rows: slice, outcomes: np.ndarray, row_bounds: np.ndarray) -> None:
+    """The starts that ties and priors suggest, as in `policy.find_minimum`."""
+    if problem.template and (problem.options.ties or problem.options.settings.priors):
+        from .search.constrained_starts import try_constrained_starts
+
+        template = problem.template._replace(options=problem.options)
+        try_constrained_starts(template, problem.source(rows), outcomes, row_bounds)
+
+
 def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None:
     problem, outcomes = fit.problem, fit.outcomes[rows]
     assert problem.template is not None
@@ -73,6 +82,7 @@ def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> N
         batch=problem.batch,
     )
     rescue_rows(problem, rows, outcomes, row_bounds)
+    _try_constraints(problem, rows, outcomes, row_bounds)
     if problem.linear:
         doubtful = (outcomes["status"] == CONVERGED) & (outcomes["rounding"] > ROUNDING_MATTERS)
         if has_better_basis(problem.template):
@@ -89,10 +99,7 @@ def _search_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> 
     usable = has_usable_start(row_bounds := problem.row_bounds(rows))
     Slab(problem, rows, outcomes, row_bounds).find_starts(problem.wanted(rows) & usable)
     outcomes["status"][problem.wanted(rows) & ~usable] = INVALID_START
-    if problem.template and (problem.options.ties or problem.options.settings.priors):
-        from .search.exchanges import try_exchanges
-
-        try_exchanges(problem.template._replace(options=problem.options), problem.source(rows), outcomes, row_bounds)
+    _try_constraints(problem, rows, outcomes, row_bounds)
 
 
 def _telling_rows(outcomes: np.ndarray, doubtful: bool) -> list[int]:

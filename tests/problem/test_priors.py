@@ -50,6 +50,7 @@ VERBS = {
     "plain": lambda **given: ff.fit(plain(decay), X, Y, START, **given),
     "Fitter": lambda sigma, **given: ff.Fitter(decay, START, **given).fit(X, Y, sigma=sigma),
     "fit_many": lambda **given: ff.fit_many(decay, X, [2 * Y, Y], **given)[1],
+    "uneven rows": lambda **given: ff.fit_many(decay, [X[:9], X], [Y[:9], Y], **given)[1],
     "many rows": lambda **given: ff.fit_many(decay, X, np.tile(Y, (2000, 1)), START, **given)[1500],
     "ransac": lambda **given: ff.ransac(decay, np.append(X, [1, 2]), np.append(Y, [99, 99]), threshold=9, **given),
     "dask": lambda **given: ff.fit(decay, X, da.from_array(Y, 15), START, **given),
@@ -142,7 +143,9 @@ def test_start_far_from_a_prior_is_replaced():
 
     y, priors = orbit(days, 12, 3.5247, 1.2), {"period": (3.5248, 2e-4), "transit": (2459001.2, 0.02)}
     result = ff.fit(orbit, days + 2459000, y, (1, 10, 0), sigma=2, priors=priors)
-    assert result.rescued and result["k"] == pytest.approx(12, 0.01)
+    batch = ff.fit_many(orbit, days + 2459000, [y], (1, 10, 0), sigma=2, priors=priors)
+    assert result.rescued and batch.rescued[0]
+    assert_allclose([result["k"], batch["k"][0]], 12, 0.01)
 
 
 @pytest.mark.parametrize("loss", ["absolute", "huber", "tukey"])

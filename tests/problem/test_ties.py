@@ -52,6 +52,7 @@ VERBS = {
     "robust": lambda model, **given: ff.fit(model, X, Y, loss="tukey", **given),
     "Fitter": lambda model, **given: pickle.loads(pickle.dumps(ff.Fitter(model, **given))).fit(X, Y),
     "fit_many": lambda model, **given: ff.fit_many(model, X, Y * np.arange(1, 11)[:, None], **given)[3],
+    "groups": lambda model, **given: ff.fit_many(model, X, Y, by=np.arange(60) % 3 > 0, shared=["k"], **given)[1],
     "shared": lambda model, **given: ff.fit_many(model, X, [Y, 2 * Y + 0.1], shared=["k"], **given)[1],
     "ransac": lambda model, **given: ff.ransac(model, X, Y + 5 * (X > 7), threshold=0.5, **given),
     "holdout": lambda model, **given: ff.holdout(model, X, Y, **given).result,
