@@ -9,39 +9,23 @@ from typing import Any
 import numpy as np
 
 from ...backends.batch_problem import BatchProblem
+from ...evaluate.plain import restore_signs
+from ...evaluate.source import FITTED
 from ...problem.options import one_of
 from ...problem.parameters import has_usable_start
 from ...problem.ties import refuse_tied
-from ...records.layouts import AT_BOUND, LOWER, SEARCHED, SQUARED, START, UNDETERMINED, UPPER
+from ...records.layouts import AT_BOUND, DOUBTFUL, LOWER, SEARCHED, SQUARED, START, UNDETERMINED, UPPER
+from ...records.settings import Settings
 from ...records.solution import Solution
 from ...records.status import CONVERGED
 from ..fits import BatchFit, Whole
 from ..rows import rescue_rows, solve_batch, solve_rows
-from ..verdict import is_sound
+from .common_starts import Start, search_common, start_of
 from .elimination import INFLATION, upper_triangle
-from .projection import Profile, common_bounds, minimise_common
+from .projection import Profile, minimise_common
 from .shared_counts import profile_reach
+from .shared_doubts import improves, is_doubtful, points_at_feature, reached_by
 from .shared_priors import with_variance_estimated
-
-MOSTLY = 0.5  # of the spread of y: a fit that leaves more may have missed what the rows hold
-
-
-def _start(problem: BatchProblem, common: list[int], from_apart: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Every row's start and bounds, and those of the common parameters: as given, or from the rows' own fits."""
-    row_bounds = np.concatenate([problem.row_bounds(rows) for rows in problem.slabs()])
-    if from_apart:
-        apart = solve_batch(problem).outcomes
-        found = is_sound(apart)
-        if found.any():
-            row_bounds[:, START] = np.clip(
-                np.where(found[:, None], apart["params"], np.median(apart["params"][found], axis=0)),
-                row_bounds[:, LOWER],
-                row_bounds[:, UPPER],
-            )
-    voting = problem.wanted() & has_usable_start(row_bounds)
-    if not voting.any():
-        return row_bounds, row_bounds[0][:, common]
-    return row_bounds, common_bounds(row_bounds[voting], common)
 
 
 def _rescued(profile: Profile, outcomes: np.ndarray, common: np.ndarray) -> np.ndarray:
@@ -69,52 +53,67 @@ def solve_shared(problem: BatchProblem, names: Any) -> BatchFit:
     return _solve(problem, common)
 
 
-def _is_doubtful(fit: BatchFit) -> bool:
-    """Whether it failed, lost the effect of a common parameter, or explains little."""
-    if fit.whole is None:
-        return True
-    rows = fit.outcomes[fit.whole.used]
-    lost = (rows["flag"][0, fit.whole.common] & UNDETERMINED).any()
-    return bool(lost or rows["squares"].sum() > MOSTLY * rows["spread"].sum())
-
-
-def _replaces(new: BatchFit, old: BatchFit) -> bool:
-    """Only if it keeps as many rows, and those of both gain more than a move of one standard error would."""
-    if new.whole is None or old.whole is None:
-        return new.whole is not None
-    both = new.whole.used & old.whole.used
-    before, after = old.outcomes["cost"][both].sum(), new.outcomes["cost"][both].sum()
-    return bool(new.whole.used.sum() >= old.whole.used.sum() and before - after > after / max(new.whole.dof, 1))
-
-
 def _solve(problem: BatchProblem, common: list[int]) -> BatchFit:
-    """No row can mend a start of the common parameters that describes nothing. The rows' own fits give another."""
-    missing, options = bool(problem.parameters.missing), problem.options
-    fit = _solve_from(problem, common, missing)
-    if missing or problem.linear or options.limited or not options.rescue or not _is_doubtful(fit):
-        return fit
-    if not _replaces(again := _solve_from(problem, common, True), fit):
-        return fit
-    again.outcomes["origin"][again.outcomes["status"] == CONVERGED] = SEARCHED
-    return again
+    """No row can mend a start of the common parameters that describes nothing. The rows' own fits suggest others."""
+    missing, options, refusals = problem.parameters.missing, problem.options, _refusals(problem)
+    apart = solve_batch(problem).outcomes if missing else None
+    first, faint_rows = _solve_from(problem, common, start := start_of(problem, common, apart), refusals)
+    if problem.linear or options.limited or not (missing or options.rescue) or not is_doubtful(first, faint_rows):
+        return first
+    best, valid = first, problem.wanted() & (refusals == 0) & has_usable_start(start.rows)
+    if valid.any() and (other := search_common(problem, common, apart, valid, reached_by(first))):
+        again = _solve_from(problem, common, other, refusals)[0]
+        best = again if improves(again, first, not missing) else first
+    if missing or best is first:
+        return best
+    if points_at_feature(start.common[START], first, best):
+        return first
+    best.outcomes["origin"][best.outcomes["status"] == CONVERGED] = SEARCHED
+    return best
 
 
-def _solve_from(problem: BatchProblem, common: list[int], from_apart: bool) -> BatchFit:
-    settings = problem.options.settings
-    row_bounds, bounds = _start(problem, common, from_apart)
-    used, refusals = problem.wanted(), np.zeros(problem.layout.rows, int)
-    for rows in () if problem.together else problem.slabs():
-        refusals[rows] = problem.refusals(rows)
+def _refusals(problem: BatchProblem) -> np.ndarray:
+    """For each row, the status that says why it cannot be fitted, if its first pass will not; or 0."""
+    if problem.together:
+        return np.zeros(problem.layout.rows, int)
+    return np.concatenate([problem.refusals(rows) for rows in problem.slabs()])
+
+
+def _turn_signs(profile: Profile, outcomes: np.ndarray, bounds: np.ndarray) -> bool:
+    """Give common parameters the sign of their start, if the curves stay the same. Returns whether any has changed."""
+    problem, common, rows = profile.problem, profile.common, np.flatnonzero(profile.used)
+    row = int(rows[(outcomes["spread"] - outcomes["squares"])[rows].argmax()])
+    given, solution = problem.row_bounds(slice(row, row + 1))[0], Solution.of_row(outcomes[row])
+    if problem.linear or not (given[START, common] * bounds[START] < 0).any():
+        return False
+    values = partial(problem.row(row, True).source.row, Settings(), which=FITTED)
+    with np.errstate(all="ignore"):
+        restore_signs(values, solution, given)
+    turned = solution.params != outcomes["params"][row]
+    params, (_, lower, upper) = outcomes["params"][rows] * (1 - 2 * turned), profile.row_bounds[rows].swapaxes(0, 1)
+    has_prior = any(prior.weight and turned[index] for index, prior in enumerate(problem.options.settings.priors))
+    if has_prior or not turned[common].any() or not ((lower <= params) & (params <= upper)).all():
+        return False
+    outcomes["params"][rows], bounds[START] = params, params[0, common]
+    return True
+
+
+def _solve_from(problem: BatchProblem, common: list[int], start: Start, refusals: np.ndarray) -> tuple[BatchFit, float]:
+    """The fit, and the share of its rows that would doubt their own part of it."""
+    settings, bounds, used = problem.options.settings, start.common.copy(), problem.wanted()
     invalid = used & (refusals != 0)
     used[invalid] = False
-    profile = Profile(problem, common, row_bounds, used)
+    profile = Profile(problem, common, start.rows.copy(), used)
     outcomes = profile.set_out(bounds)
     outcomes["status"][invalid] = refusals[invalid]
     origins = _rescued(profile, outcomes, bounds[START])
     solution = minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
+    if solution and solution.outcome.status == CONVERGED and _turn_signs(profile, outcomes, bounds):
+        solution = minimise_common(profile, outcomes, bounds, settings.tolerance, settings.max_iterations)
     whole = None if solution is None else _combine(profile, outcomes, solution, bounds)
+    faint_rows = float(np.mean(outcomes["origin"][used] == DOUBTFUL)) if whole else 1.0
     outcomes["origin"] = origins
-    return BatchFit(problem, outcomes, {}, tuple(problem.names[index] for index in common), whole)
+    return BatchFit(problem, outcomes, {}, tuple(problem.names[index] for index in common), whole), faint_rows
 
 
 def _common_root(profile: Profile, outcomes: np.ndarray, solution: Solution) -> np.ndarray:

@@ -40,10 +40,13 @@ class Profile(DerivedSource):
         self.near = False  # whether the start is so near the end that its terms have their final sizes
         self.slope_error = 1e-8 if problem.template and problem.template.reason else 5e-14
 
-    def _solve_rows(self, rows: np.ndarray, row_bounds: np.ndarray, params: np.ndarray, batch: int = 0) -> np.ndarray:
+    def _solve_rows(
+        self, rows: np.ndarray, row_bounds: np.ndarray, params: np.ndarray, batch: int = 0, steps: int = 0
+    ) -> np.ndarray:
         """The outcomes of these rows, with the common parameters held. It takes their bounds over."""
         row_bounds[:, :, self.common] = params
-        settings, sources = self.settings, self.problem.sources(rows)
+        settings = self.settings._replace(max_iterations=steps) if steps else self.settings
+        sources = self.problem.sources(rows)
         parts = [source.solve_each(settings, row_bounds[part], False, batch=batch) for part, source in sources]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -56,6 +59,11 @@ class Profile(DerivedSource):
         if (outside := outcomes["status"] == NOT_FINITE).any():
             self.restart(outcomes, params, outside)
         return outcomes
+
+    def refit_some(self, params: np.ndarray, steps: int) -> np.ndarray:
+        """The outcomes of the rows in use alone, after at most that many steps."""
+        used = np.flatnonzero(self.used)
+        return self._solve_rows(used, self.row_bounds[used], params, steps=steps)
 
     def restart(self, outcomes: np.ndarray, params: np.ndarray, wanted: np.ndarray) -> bool:
         """Let these rows try other starts, with the common parameters held. Returns whether any has gained."""
