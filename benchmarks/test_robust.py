@@ -6,6 +6,7 @@ import skimage.measure
 import statsmodels.api as sm
 from scipy.optimize import least_squares
 from sklearn.linear_model import HuberRegressor, RANSACRegressor
+from statsmodels.robust.resistant_linear_model import RLMDetSMM
 
 import fastfit as ff
 from benchmarks.problems import CASES, NOISE, contaminated, regression
@@ -47,6 +48,31 @@ def test_least_absolute_deviations(race, points):
         {"statsmodels": lambda: sm.QuantReg(y, with_constant).fit()},
     )
     assert abs(ours.residuals).sum() <= abs(theirs.resid).sum() * (1 + 1e-10)
+
+
+@pytest.mark.parametrize("quantile", [0.25, 0.9])
+def test_quantile_regression(race, quantile):
+    design, y = regression(100_000, 5, heavy_tails=True)
+    with_constant = sm.add_constant(design)
+    ours, theirs = race(
+        f"Quantile regression, 100,000 × 5|{quantile}",
+        lambda: ff.fit(ff.models.linear(), design, y, loss="quantile", quantile=quantile),
+        {"statsmodels": lambda: sm.QuantReg(y, with_constant).fit(quantile)},
+    )
+    costs = [residuals @ (quantile - (residuals < 0)) for residuals in (ours.residuals, theirs.resid)]
+    assert costs[0] <= costs[1] * (1 + 1e-10)
+
+
+def test_mm(race):
+    design, y = regression(10_000, 5)
+    design[:1000, 0] += 10
+    with_constant = sm.add_constant(design)
+    ours, theirs = race(
+        "MM, 10% of bad leverage points, 10,000 × 5|",
+        lambda: ff.fit(ff.models.linear(), design, y, loss="mm"),
+        {"statsmodels": lambda: RLMDetSMM(y, with_constant).fit()},
+    )
+    assert (abs(ours.params - theirs.params) < 0.1 * ours.stderr).all()
 
 
 @pytest.mark.parametrize("points", [1000, 1_000_000])

@@ -45,7 +45,10 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, *, data: Any 
         Parameters that are functions of others, which those take by name: ``{"b": lambda a: a / 2}``.
     priors : dict, optional
         Earlier measurements of parameters, as ``{"b": (mean, sigma)}``. Such a sigma is always the true error.
-    loss : {"squared", "huber", "tukey", "cauchy", "arctan", "soft_l1", "absolute", "poisson"}
+    loss : {"squared", "huber", "tukey", "cauchy", "arctan", "soft_l1", "absolute", "quantile", "mm", "poisson"}
+        ``"mm"`` resists up to half of the points as outliers, also far out in x. ``seed`` chooses its samples.
+    quantile : float
+        For ``loss="quantile"``: the share of the points that lie below the curve.
     scale, tuning : float, optional
         A robust loss bends at ``tuning * scale``. The scale is estimated unless given.
     ridge, lasso : float or "cv", optional

@@ -48,7 +48,7 @@ class BatchProblem(BatchData):
         return other.replace(model=self.model)
 
     @property
-    def _has_own_x(self) -> bool:
+    def has_own_x(self) -> bool:
         return any(isinstance(row, Rows) for row in self.predictors)
 
     def _usable_bounds(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class BatchProblem(BatchData):
         else:
             template, symbolic = self._bind_as_written(row)
             # Unless x is symbolic the kernels do not see it, and each row's own checks must find what is missing.
-            self.together = template.source.pointwise and (symbolic or (not self._has_own_x and self._masks_all_gaps()))
+            self.together = template.source.pointwise and (symbolic or (not self.has_own_x and self._masks_all_gaps()))
         self.template, self.linear, self.is_direct = template, template.linear, template.is_direct
 
     def _bind_by_output(self, row: int) -> Problem | None:
@@ -93,9 +93,9 @@ class BatchProblem(BatchData):
         symbolic = traced is not None and traced.symbolic and bool(traced.predictors)
         if traced is None or not traced.portable:
             template = self._keep_out_gaps(template)
-            if self._has_own_x and type(self.model) is Gapped:  # a graph that counted one row's points suits no other
+            if self.has_own_x and type(self.model) is Gapped:  # a graph that counted one row's points suits no other
                 symbolic = symbolic and self.model.way is Way.REPLACED
-        if not self.layout.is_even or (self._has_own_x and self.outputs is not None):
+        if not self.layout.is_even or (self.has_own_x and self.outputs is not None):
             return template, bool(traced and traced.portable)  # any other graph holds for one length, or one x
         general = None if symbolic else self._for_any_x(template)
         return general or template, symbolic or general is not None
@@ -103,7 +103,7 @@ class BatchProblem(BatchData):
     def _for_any_x(self, template: Problem) -> Problem | None:
         """A model that computes with all of x, with a graph that does so too."""
         model, data = self.model, template.data
-        if not self._has_own_x or template.traced is None or type(model) is Gapped:
+        if not self.has_own_x or template.traced is None or type(model) is Gapped:
             return None
         if not (binding := bind_to_any_x(model, data, template.start)):
             return None
@@ -111,7 +111,7 @@ class BatchProblem(BatchData):
 
     def _keep_out_gaps(self, template: Problem) -> Problem:
         """Find the way in which the model must be called on a row whose x has gaps."""
-        if self._has_own_x and (row := row_with_gaps(self.layout, self.predictors, self.slabs())) is not None:
+        if self.has_own_x and (row := row_with_gaps(self.layout, self.predictors, self.slabs())) is not None:
             template = self._bind_template(row)
         self.model = template.model
         if any(map(self._may_have_lazy_gaps, self.predictors)):
@@ -144,14 +144,14 @@ class BatchProblem(BatchData):
         objective_of(settings, data).check(data)
         if not self._may_omit:
             judged = copy.copy(data)
-            judged.x = None if self._has_own_x else data.x
+            judged.x = None if self.has_own_x else data.x
             check_values(judged, settings)
         data.sigma = None if data.sigma is None else ones
         return data
 
     def _bind_template(self, row: int) -> Problem:
         data, bounds = self._probe(row), self._usable_bounds()
-        model = around_gaps(self.model, data, bounds[START]) if self._may_omit or self._has_own_x else self.model
+        model = around_gaps(self.model, data, bounds[START]) if self._may_omit or self.has_own_x else self.model
         binding = bind_checked(model, data, bounds[START], self.options, screened=False)
         return problem_of(model, data, self.parameters, bounds, self.options, binding)
 

@@ -139,6 +139,8 @@ class OnDask:
     def bind(self, model: Any, data: Data, bounds: np.ndarray, options: Options) -> tuple[Any, Binding]:
         if options.validated:
             raise ValueError(f"{options.validated[0]}='cv' is not available on Dask arrays; give a number, {IN_MEMORY}")
+        if options.settings.estimator:
+            raise ValueError(f"loss='mm' is not available on Dask arrays; use loss='tukey', {IN_MEMORY}")
         try:
             model, source, traced = self._bind_stand_ins(model, data, bounds, options)
         except Untraceable as refusal:

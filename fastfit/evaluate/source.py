@@ -29,7 +29,7 @@ from ..records.layouts import (
     SettingsRecord,
     Sums,
 )
-from ..records.scaling import MIDDLE, Scaling
+from ..records.scaling import MIDDLE, MM_ESTIMATE, Scaling
 from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution, outcome_dtype, sums_words
 from ..records.solver_state import Solver
@@ -74,6 +74,9 @@ class HeldSettings:
             self.record.advance_hook = entry_address("advance_robustly")
             self.record.reweigh_hook = entry_address("reweigh")
             self.record.median_hook = entry_address("answer_question")
+        if settings.estimator == MM_ESTIMATE:
+            self.record.start_hook = entry_address("solve_resistantly")
+            self.record.solve_hook = entry_address("solve_rows")
         if settings.method != LEVENBERG_MARQUARDT:
             self.record.descend_hook = entry_address("descend")
 

@@ -73,6 +73,8 @@ class Experiment:
 
     def refit(self, rows: int, samples: int, twin: Problem | None) -> np.ndarray:
         """The outcomes of that many repeats, of ``samples`` in all. Those on a ``twin`` are coefficients of powers."""
+        if self.estimate.objective.quantile:
+            return self._refit_halves(rows, samples, twin)
         estimate, observed = self.estimate, self._observed(rows)
         problem, settings = estimate.problem, refit_options(estimate, TOLERANCE, True)
         if twin:
@@ -89,11 +91,25 @@ class Experiment:
             [one.solve_rows(self._measured_again(settings), row_bounds[:1], problem.linear) for one in sources]
         )
 
-    def _measured_again(self, settings: Settings) -> Settings:
-        """A prior is a measurement too, which a repeat of the experiment would make anew."""
+    def _refit_halves(self, rows: int, samples: int, twin: Problem | None) -> np.ndarray:
+        """Fits of random halves of the points scatter about the fit as it does about the truth, under any noise."""
+        problem, settings = self.estimate.problem, refit_options(self.estimate, TOLERANCE, True)
+        masks, points = np.ones((rows, self.source.points), bool), len(self.truth)
+        masks[:, self.used] = self.random.permuted(np.tile(np.arange(points) < points // 2, (rows, 1)), axis=1)
+        if twin:
+            bounds = twin.model.bounds[None]
+            return np.concatenate([constrained_fit(twin, mask=mask).solve_rows(settings, bounds) for mask in masks])
+        row_bounds = np.broadcast_to(started_at(self.estimate.params, problem.bounds), (rows, *problem.bounds.shape))
+        if not settings.priors:
+            return self.source.solve_each(settings, row_bounds, problem.linear, batch=samples, mask=masks)
+        halves = ((self.source.with_data(mask=mask), self._measured_again(settings, 0.5)) for mask in masks)
+        return np.concatenate([half.solve_rows(again, row_bounds[:1], problem.linear) for half, again in halves])
+
+    def _measured_again(self, settings: Settings, share: float = 1.0) -> Settings:
+        """A prior is a measurement too, which a repeat of the experiment, or of that share of it, would make anew."""
         weights = np.array(settings.priors)[:, 1]
         means = self.estimate.params + self.random.standard_normal(len(weights)) / np.where(weights, weights, np.inf)
-        return settings._replace(priors=tuple(map(Prior, means.tolist(), weights.tolist())))
+        return settings._replace(priors=tuple(map(Prior, means.tolist(), (weights * math.sqrt(share)).tolist())))
 
 
 def _replicates(estimate: Estimate, samples: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -142,6 +158,8 @@ def bootstrap_limits(estimate: Estimate, level: float, samples: int = 1000, seed
     estimate.points.check()
     if not estimate.problem.is_at_hand:
         raise ValueError("the bootstrap needs one data set, in this process; use method='profile'")
+    if estimate.objective.quantile and estimate.dof <= estimate.n_free:
+        raise ValueError("a quantile's bootstrap fits half of the points, which is too few; use method='covariance'")
     if not estimate.absolute_sigma and estimate.dof < 2:
         raise ValueError("with under 2 degrees of freedom there are no residuals to resample; use method='covariance'")
     with np.errstate(all="ignore"):
@@ -149,7 +167,8 @@ def bootstrap_limits(estimate: Estimate, level: float, samples: int = 1000, seed
         if len(params) < 3:
             limits = np.full((len(estimate.names), 2), np.nan)
         else:
-            limits = _quantiles(params, tail) if estimate.lasso else _studentised(estimate, params, errors, tail)
+            plain = estimate.lasso or estimate.objective.quantile
+            limits = _quantiles(params, tail) if plain else _studentised(estimate, params, errors, tail)
     if (failed := samples - len(params)) > 0.2 * tail * samples:
         message = f"{failed} of {samples} bootstrap refits failed and were left out, so the limits may be too narrow"
         warnings.warn(message, FitWarning, stacklevel=4)

@@ -65,7 +65,8 @@ def _quantile(tail: float, dof: float) -> float:
 
 def multiplier(estimate: Estimate, level: float) -> float:
     """The half width of an interval in standard errors: normal for known errors, else Student's."""
-    return _quantile(0.5 - 0.5 * level, math.inf if estimate.absolute_sigma else estimate.pooled_dof)
+    dof = max(estimate.pooled_dof * estimate.objective.dof_share, min(estimate.pooled_dof, 2))
+    return _quantile(0.5 - 0.5 * level, math.inf if estimate.absolute_sigma else dof)
 
 
 def multipliers(estimate: Estimate, level: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..evaluate.source import FITTED
-from ..problem.measurements import rows_of
+from ..problem.far_points import predictors_of
 from ..records.layouts import INPUTS
 from ..records.settings import Settings
 from .estimate import Estimate
@@ -27,14 +27,6 @@ class Pattern(NamedTuple):
     correlation: float = np.nan
     pairs: int = 0
     expected: float = 0.0  # of a sound fit: with errors in x, more points fall outside a bend than inside
-
-
-def _predictors(x: Any, points: int) -> list[np.ndarray]:
-    """Empty unless x is arrays with a value for each point."""
-    if isinstance(x, np.ndarray) and x.ndim == 2 and len(x) == points and x.size > points:
-        return list(x.T)
-    rows = rows_of(x)
-    return list(rows) if all(row.size == points for row in rows) else []
 
 
 def _picked(values: Any, index: np.ndarray | None) -> np.ndarray:
@@ -126,7 +118,7 @@ def _among_nearest(residuals: np.ndarray, places: np.ndarray) -> tuple[float, in
 def pattern_of(estimate: Estimate, index: Any, kept: np.ndarray, fitted: np.ndarray, residuals: np.ndarray) -> Pattern:
     """Of the ``kept`` points among those at ``index``, or among all if that is None."""
     data, expected = estimate.problem.data, 0.0
-    x = np.array([_picked(row, index) for row in _predictors(data.x, data.y.size)])
+    x = np.array([_picked(row, index) for row in predictors_of(data.x, data.y.size)])
     y, model = _picked(data.y, index), _model(estimate, index)
     implicit = _as_quadratic(x[:, kept], y[kept]) if len(x) else None  # as in f(x, y) = 0
     if data.sigma_x is not None and len(x) == len(data.sigma_x):

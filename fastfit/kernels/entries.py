@@ -27,6 +27,7 @@ UNITS = {
     "in_place": ["solve_in_place"],
     "lockstep": ["solve_in_lockstep"],
     "trials": ["run_trials", "mark_pieces"],
+    "resistant": ["solve_resistantly", "try_row", "pick_start", "run_resistant_trials"],
     "search": ["search_row", "explore", "adopt_best", "search_pieces", "search_packed", "draw_starts", "naturalise"],
     "differences": ["take_differences", "needs_slopes"],
     "whitening": ["substitute_rows"],

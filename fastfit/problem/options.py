@@ -27,6 +27,7 @@ DEFAULTS: dict[str, Any] = {
     "loss": "squared",
     "scale": None,
     "tuning": None,
+    "quantile": None,
     "ridge": None,
     "lasso": None,
     "penalize": None,
@@ -43,6 +44,7 @@ DEFAULTS: dict[str, Any] = {
     "seed": 0,
     "rescue": True,
 }
+EXTREME_QUANTILE = 1e-6  # nearer to 0 or 1, the slope of one side of the loss is lost beside that of the other
 READ_APART = ("sigma", "sigma_x", "bounds", "fixed")  # with the data and the parameters
 MENDS = {
     "weights": "pass sigma = 1/np.sqrt(weights) for weights on the squared residuals, or sigma = 1/weights for "
@@ -123,9 +125,27 @@ def one_of(value: Any, name: str, allowed: Any) -> Any:
     return value
 
 
+def _quantile(given: dict[str, Any]) -> float:
+    """0 under any other loss."""
+    quantile = given["quantile"]
+    if given["loss"] != "quantile":
+        if quantile is not None:
+            raise ValueError(f"quantile belongs to loss='quantile', and the loss is {given['loss']!r}")
+        return 0.0
+    if quantile is None:
+        raise ValueError("loss='quantile' needs the share of the points below the curve, such as quantile=0.9")
+    if not EXTREME_QUANTILE <= positive(quantile, "quantile") <= 1 - EXTREME_QUANTILE:
+        raise ValueError(f"quantile is a share, from {EXTREME_QUANTILE:g} to {1 - EXTREME_QUANTILE:g}, not {quantile}")
+    return float(quantile)
+
+
 def _loss(given: dict[str, Any]) -> dict[str, Any]:
-    loss, tuning, _ = LOSSES[one_of(given["loss"], "loss", LOSSES)]
-    fields = {"loss": loss, "tuning": tuning or 1.0}
+    loss, tuning, _, estimator = LOSSES[one_of(given["loss"], "loss", LOSSES)]
+    fields = {"loss": loss, "tuning": tuning or 1.0, "quantile": _quantile(given)}
+    if estimator:
+        if given["scale"] is not None:
+            raise ValueError("loss='mm' is defined by the scale that it finds; for a given one use loss='tukey'")
+        fields |= {"estimator": estimator, "seed": whole(given["seed"], "seed", 0)}
     for name in ("scale", "tuning"):
         if given[name] is not None:
             if tuning is None:
@@ -139,9 +159,9 @@ def _method(given: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {"method": method}
     if method > records.GAUSS_NEWTON:
         fields |= {"tolerance": 1e-5, "max_iterations": 200_000}
-    if given["loss"] == "absolute" and method != records.LEVENBERG_MARQUARDT:
+    if LOSSES[given["loss"]].code == records.ABSOLUTE and method != records.LEVENBERG_MARQUARDT:
         raise ValueError(
-            f"loss='absolute' has no gradient at its minimum, so method={given['method']!r} cannot find it"
+            f"loss={given['loss']!r} has no gradient at its minimum, so method={given['method']!r} cannot find it"
         )
     if given["learning_rate"] is not None:
         if method <= records.GAUSS_NEWTON:
@@ -166,8 +186,8 @@ def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dic
         if chosen is not None:
             raise ValueError("penalize chooses the parameters for ridge or lasso; give one of them")
         return fields
-    if given["loss"] == "absolute":
-        raise ValueError("ridge and lasso do not combine with loss='absolute'; use loss='huber'")
+    if given["loss"] in ("absolute", "quantile", "mm"):
+        raise ValueError(f"ridge and lasso do not combine with loss={given['loss']!r}; use loss='huber'")
     if chosen is None:
         return fields | {"penalized": (not getattr(model, "has_intercept", False),) + (True,) * (len(names) - 1)}
     chosen = [chosen] if isinstance(chosen, str) else chosen

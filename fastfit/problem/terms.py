@@ -21,7 +21,7 @@ from .wrapping import Wrapped, named_by_start, title_of
 
 # Options of a term alone; those that the joint fit may also give to all its terms; and those of the whole.
 OF_ONE_TERM = ("data", "sigma", "sigma_x", "fixed", "tied", "jac")
-OF_ANY_TERM = ("absolute_sigma", "loss", "scale", "tuning", "nan_policy")
+OF_ANY_TERM = ("absolute_sigma", "loss", "quantile", "scale", "tuning", "nan_policy")
 OF_THE_WHOLE = ("bounds", "fixed", "tied", "priors", "tol", "max_iter", "threads", "progress", "seed", "rescue")
 
 
@@ -157,6 +157,11 @@ def _mean_square(data: Data) -> float:
 
 
 def member_of(key: Any, term: Term, problem: Problem, names: tuple[str, ...]) -> Member:
+    if problem.settings.estimator:
+        raise ValueError(
+            "loss='mm' draws its samples from one set of data, and a joint fit has several; "
+            "fit the term alone, mask what is not among its inliers, and use loss='tukey' here"
+        )
     if problem.objective.robust and not problem.options.bends:
         raise ValueError(f"loss={problem.options.loss!r} has no scale by which to weigh a term; use loss='huber'")
     private = private_names(term) | {problem.names[index] for index in problem.options.tied}

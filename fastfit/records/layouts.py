@@ -64,6 +64,12 @@ class SettingsRecord(Record):
     huber_first: int  # whether a loss with several minima starts from the Huber fit
     priors: PriorRecord  # one for each parameter; or 0
     prior_variance: float  # of a weighted residual, against which they are weighed. 0: estimate it
+    quantile: float  # which tilts `ABSOLUTE`, and gives it errors that allow for uneven noise; or 0
+    at_minimum: int  # whether the start is known to be that of `ABSOLUTE`, so that only its errors are left to find
+    estimator: int  # as `records.scaling` lists them
+    seed: int  # of an MM-estimate's trials
+    start_hook: int  # which runs those and then fits the row, by the next
+    solve_hook: int
     advance_hook: int
     reweigh_hook: int
     median_hook: int
@@ -182,6 +188,15 @@ class Request(Record):
     weigh: int  # whether the loss weighs the rows, or only reports its moments
     observed: int  # whether sparse counts are weighed by the information observed in them, not that expected
     examine: int  # whether to measure what rounding does to the model
+    rejects: int  # whether, with those moments, it drops the rows to which it gives no weight
+    at_bound: int  # whether a bound holds the fit, so that ψ' need not give a positive curvature
+    tilt: float  # 2q - 1, for a quantile q
+    # For `weigh_by_influence`: the addresses of the move since the S-step and of (JᵀJ)⁻¹, and that step's bend.
+    shift: int
+    inverse: int
+    earlier_bend: float
+    variance: float  # of ψ, which stands in for what a point above the least leverage hides
+    least_leverage: float
 
 
 class Sums(Record):
@@ -196,7 +211,7 @@ class Sums(Record):
     used: float
     invalid: float
     influence: float  # Σψ², Σψ' and Σψ'² of a robust loss
-    slope: float  # while the loss weighs the rows, the sum of their curvatures
+    slope: float  # while it weighs the rows, these three are Σψz, their curvatures and Σρ, in units of the bend
     slope_square: float
     raw_squares: float  # for counts: Σ(y - f)², and the excess of information that `score_counts` describes
     overstated: float

@@ -9,8 +9,13 @@ NORMAL_MEDIAN = 0.6744897501960817  # of |r|, for a standard deviation of 1
 MIDDLE, GLANCE, INSPECTION = range(3)
 # The rows of a table of readings. A distance is |y - f|, and a reading's repeats are counted at its first place.
 VALUE, DISTANCE, FITTED, WEIGHT, REPEATS, SPARE, ROWS = range(7)
-# In place of a loss, these weigh the rows for the errors of tied readings.
-SCATTER, ON_LEVEL, OFF_LEVEL, PINNED = -1, -2, -3, -4
+# In place of a loss, these weigh the rows for the errors of tied readings; and these for a sandwich.
+ON_LEVEL, OFF_LEVEL, PINNED = -1, -2, -3
+SCATTER, WINDOW, SLOPE, INFLUENCE = -4, -5, -6, -7
+# Where the scale comes from: the fit's own median residual; the nearest minimum of the M-scale, which ends the fit or
+# is followed by an M-step; or the lowest such minimum that trials find.
+M_ESTIMATE, S_ESTIMATE, MM_FROM_START, MM_ESTIMATE = range(4)
+BREAKDOWN, S_TUNING = 0.5, 1.54764  # the M-scale's mean loss, and the bend that makes it σ on normal errors
 
 
 class Scaling(Record):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .layouts import LEVENBERG_MARQUARDT, POISSON, SQUARED
+from .scaling import M_ESTIMATE
 
 EPSILON = 2.0**-53
 
@@ -40,6 +41,10 @@ class Settings(NamedTuple):
     huber_first: bool = True
     priors: tuple[Prior, ...] = ()  # one for each parameter, or none
     prior_variance: float = 0.0
+    quantile: float = 0.0
+    at_minimum: bool = False
+    estimator: int = M_ESTIMATE
+    seed: int = 0
 
     @property
     def robust(self) -> bool:

@@ -10,12 +10,16 @@ import numpy as np
 
 from ..evaluate.source import sample_indices
 from ..inference.estimate import Estimate
+from ..inference.leverage import Leverage, leverage_of
 from ..inference.neighbours import Pattern, pattern_of
 from ..inference.points import DataChanged
 
 SAMPLE = 20_000  # points that are looked at, of data that were too large to copy
 LONGEST_LOOK = 400_000_000  # in the rough nanoseconds of `Program.effort`: the pass that shows the data unchanged
 UNLIKELY = 0.01  # a tail of the χ² distribution
+ON_THE_CURVE = 1e-5  # scales, within which a point is one of those that a quantile passes through
+PAIR = 1.0  # neighbours beyond a quantile that are put down to chance, since few lie there
+FEW_BEYOND = 5.0  # points that are expected beyond a quantile, below which its errors do not cover
 PATTERN = 2.6  # standard deviations of the correlation of neighbouring residuals; chance gives more once in 200
 
 
@@ -27,6 +31,7 @@ class Scatter(NamedTuple):
     points: int = 0
     doubt: str = ""  # why χ² is only a rough guide
     changed: bool = False
+    leverage: Leverage | None = None
 
 
 def listing(items: Sequence[str], most: int = 8) -> str:
@@ -49,7 +54,7 @@ def scatter_of(estimate: Estimate) -> Scatter:
     points = estimate.problem.source.points
     index = sample_indices(points, SAMPLE) if points > SAMPLE and not estimate.problem.data.copied else None
     try:
-        return _look(estimate, index)
+        return _look(estimate, index)._replace(leverage=leverage_of(estimate))
     except DataChanged:
         return Scatter(changed=True)
     except Exception:  # a plain Python model is called again here, and printing must outlive its faults
@@ -59,6 +64,10 @@ def scatter_of(estimate: Estimate) -> Scatter:
 def _look(estimate: Estimate, index: np.ndarray | None) -> Scatter:
     fitted, weighted = estimate.points.sample(index)
     residuals, used = weighted / estimate.scale, ~np.isnan(weighted)
+    if quantile := estimate.objective.quantile:  # only their signs are alike from point to point
+        above = np.where(abs(residuals) < ON_THE_CURVE, 0.0, quantile - (residuals < 0))
+        pattern = pattern_of(estimate, index, used, fitted, above)
+        return Scatter(pattern=pattern._replace(expected=PAIR / max(pattern.pairs * quantile * (1 - quantile), 1)))
     kept = abs(residuals) <= 3 if estimate.objective.robust else used
     if not kept.any():
         return Scatter()
@@ -78,6 +87,19 @@ def _about_chi2(estimate: Estimate, scatter: Scatter) -> Iterator[str]:
         yield f"χ² is too high: the scatter is {factor:.3g} times the errors. The model misses something, or {high}."
     elif chance > 1 - UNLIKELY:
         yield f"χ² is too low: the scatter is {factor:.3g} times the errors. {low}."
+
+
+def _about_robustness(estimate: Estimate, scatter: Scatter) -> Iterator[str]:
+    if scatter.leverage:
+        points, name, value = scatter.leverage
+        subject = "A point far out in x holds" if points == 1 else f"{points} points far out in x hold"
+        yield (
+            f"{subject} this fit: the others give {name} = {value:.3g}. "
+            "If the model is right there, use loss='mm', which resists such points."
+        )
+    quantile = estimate.objective.quantile
+    if quantile and (beyond := estimate.n_points * min(quantile, 1 - quantile)) < FEW_BEYOND:
+        yield f"Only {beyond:.2g} points are expected beyond this quantile, so its errors are a rough guide."
 
 
 def concerns(estimate: Estimate, scatter: Scatter) -> Iterator[str]:
@@ -102,6 +124,7 @@ def concerns(estimate: Estimate, scatter: Scatter) -> Iterator[str]:
             f"The residuals show a pattern: neighbours have a correlation of {correlation:.2f}. "
             "The model misses something, or the errors are not independent."
         )
+    yield from _about_robustness(estimate, scatter)
     for doubt in estimate.fit.consensus.doubts if estimate.fit.consensus else ():
         yield f"RANSAC: {doubt}."
     if scatter.changed:

@@ -48,6 +48,8 @@ def convention(estimate: Estimate) -> str:
         return "from each term's own errors, or from its scatter where they are not absolute"
     if estimate.absolute_sigma:
         words = estimate.objective.errors_from
+    elif estimate.objective.quantile:
+        words = "from the density of the residuals at the curve"
     elif estimate.objective.robust:
         words = f"robust, from the scatter of the residuals (scale {estimate.scale:.3g})"
     elif estimate.unweighted:
@@ -134,6 +136,7 @@ def _facts(estimate: Estimate, scatter: Scatter) -> list[tuple[str, str]]:
 
 def summarise(estimate: Estimate) -> Summary:
     loss = "" if estimate.loss == "squared" else f", {estimate.loss} loss"
+    loss += f" at {estimate.objective.quantile:g}" if estimate.objective.quantile else ""
     points = f"{estimate.n_points:,} {'inliers' if estimate.fit.consensus else 'points'}"
     heading = f"{'Fit' if estimate.success else 'FAILED fit'} of {estimate.model_name} to {points}{loss}"
     with np.errstate(all="ignore"):

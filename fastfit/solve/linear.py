@@ -15,8 +15,9 @@ from ..evaluate.source import sample_indices
 from ..evaluate.tracing import trace_model
 from ..models.formulas import Polynomial
 from ..problem.definition import Problem, frozen
-from ..records.layouts import AT_BOUND, LOWER, MASK, QR, SQUARED, START, UNDETERMINED
+from ..records.layouts import ABSOLUTE, AT_BOUND, LOWER, MASK, QR, SQUARED, START, UNDETERMINED
 from ..records.limits import ROUNDING_SHOWS
+from ..records.scaling import MM_ESTIMATE
 from ..records.settings import EPSILON
 from ..records.solution import Solution, started_at, systems_of
 from ..records.status import CONVERGED, STALLED
@@ -27,6 +28,7 @@ from .verdict import needs_more_digits
 
 CONSTRAINABLE = 1e8  # and the one up to which slopes in floats show which bounds hold
 MOST_EXACT = 40  # parameters, for which that is found in decimals within a second
+FAR_OUT = 20.0  # median distances from the median of x
 GAINED = 1 - 1e-9  # the share of a cost that is lower by more than rounding
 
 
@@ -48,9 +50,18 @@ def solve_linear(problem: Problem) -> Fit:
 
 def solve_plainly(problem: Problem, near: bool = False) -> Fit:
     """``near`` says that the start is already as good as a subsample could make it."""
+    if problem.settings.estimator == MM_ESTIMATE:
+        from .consensus.resistant import solve_from_trials
+
+        return Fit(problem, solve_from_trials(problem))
     if (bounds := bounds_of_powers(problem)) is not None:
         series, powers = constrained_fit(problem).solve(problem.settings, bounds)
         return Fit(problem, series, powers=powers)
+    if problem.settings.loss == ABSOLUTE and problem.source.points > MANY_POINTS:
+        from .quantile_band import solve_in_band, suits_band
+
+        if suits_band(problem) and (solution := solve_in_band(problem)) is not None:
+            return Fit(problem, solution)
     return Fit(problem, problem.source.solve(problem.settings, problem.bounds, problem.linear, near))
 
 
@@ -89,6 +100,8 @@ def has_better_basis(problem: Problem) -> bool:
     single = problem.linear and problem.traced is not None and problem.traced.predictors == [0]
     if problem.options.ties or problem.settings.priors:  # they are stated in the model's own coefficients
         return False
+    if problem.settings.estimator and is_constrained(problem):  # its trials meet the bounds in those too
+        return False
     if not (single and problem.source.count > 1 and problem.source.pointwise):
         return False
     return type(problem.model) is Polynomial or (type(problem.model) is not Chebyshev and _columns(problem) is not None)
@@ -101,6 +114,9 @@ def as_series(problem: Problem) -> Problem | None:
     sample = source.take(sample_indices(source.points, 1024)) if source.points > 1024 else source.in_memory()
     y, _, mask, x = sample.columns
     usable = np.isfinite(x) & np.isfinite(y) & (True if mask is None else mask == 0)
+    if problem.settings.estimator and usable.any():  # the basis must suit the points that it keeps
+        distances = abs(x - np.median(x[usable]))
+        usable &= distances <= (FAR_OUT * np.median(distances[usable]) or math.inf)
     low, high = (float(x[usable].min()), float(x[usable].max())) if usable.any() else (0.0, 0.0)
     if low == high:
         return None

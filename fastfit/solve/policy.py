@@ -8,9 +8,9 @@ from ..backends.fidelity import is_faithful
 from ..backends.in_memory import as_plain_python
 from ..problem.definition import Problem
 from ..problem.ties import fill_in_ties
-from ..records.layouts import DOUBTFUL
+from ..records.layouts import DOUBTFUL, SEARCHED
 from ..records.solution import Solution
-from ..records.status import NOT_FINITE
+from ..records.status import INVALID_DATA, NOT_FINITE, TOO_FEW_POINTS
 from .fits import Fit
 from .linear import solve_linear, solve_plainly
 
@@ -39,6 +39,11 @@ def find_minimum(problem: Problem) -> Fit:
             return chosen
         problem = chosen
     fit = _from_any_start(problem)
+    resistant = problem.settings.estimator and fit.outcome.origin == SEARCHED
+    if resistant and fit.outcome.status not in (INVALID_DATA, TOO_FEW_POINTS):
+        from .search.resistant_starts import search_resistantly
+
+        fit = search_resistantly(fit)
     if problem.options.ties or problem.settings.priors:
         from .search.constrained_starts import try_constrained_starts
 

@@ -16,6 +16,7 @@ from ..graph.refusals import Untraceable
 from ..problem.definition import start_at_zero
 from ..problem.parameters import has_usable_start
 from ..problem.ties import fill_in_ties
+from ..records.layouts import SEARCHED
 from ..records.solution import outcome_dtype
 from ..records.status import (
     CONVERGED,
@@ -64,6 +65,15 @@ def _try_constraints(problem: BatchProblem, rows: slice, outcomes: np.ndarray, r
         try_constrained_starts(template, problem.source(rows), outcomes, row_bounds)
 
 
+def _may_have_far_points(problem: BatchProblem) -> bool:
+    """Whether an MM-estimate may need the second search that only a row by itself gets."""
+    if problem.template is None or not problem.options.settings.estimator or problem.linear:
+        return False
+    from .search.resistant_starts import far_points_of
+
+    return problem.has_own_x or far_points_of(problem.template) is not None
+
+
 def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None:
     problem, outcomes = fit.problem, fit.outcomes[rows]
     assert problem.template is not None
@@ -83,13 +93,14 @@ def _solve_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> N
     )
     rescue_rows(problem, rows, outcomes, row_bounds)
     _try_constraints(problem, rows, outcomes, row_bounds)
+    doubtful = outcomes["origin"] == SEARCHED if _may_have_far_points(problem) else False
     if problem.linear:
         doubtful = (outcomes["status"] == CONVERGED) & (outcomes["rounding"] > ROUNDING_MATTERS)
         if has_better_basis(problem.template):
             doubtful |= needs_more_digits(outcomes, math.inf)
             doubtful |= (outcomes["status"] == CONVERGED) & (outcomes["inflation"] > CANCELLING)
-        for place in np.flatnonzero(doubtful).tolist():
-            outcomes[place : place + 1] = solve_alone(problem, rows.start + place, series=fit.series)
+    for place in np.flatnonzero(doubtful).tolist():
+        outcomes[place : place + 1] = solve_alone(problem, rows.start + place, series=fit.series)
 
 
 def _search_together(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None:
@@ -142,6 +153,7 @@ def solve_rows(problem: BatchProblem) -> BatchFit:
     if template is None:
         return fit
     together = problem.together and layout.points * template.source.effort <= LONG_ROW
+    together = together and not (template.missing and _may_have_far_points(problem))
     quick = together and layout.rows * layout.points < QUICK
     with progress_bar(False if quick and not progress else progress, total=layout.rows, unit=" fits") as show:
         for rows in problem.slabs():

@@ -266,7 +266,9 @@ class Route:
             addressof(searches if points <= most else judges), points, *packed, addressof(outcome)
         ):
             return None
-        return (note,) if outcome.origin == SEARCHED else NO_NOTES
+        if outcome.origin != SEARCHED:
+            return NO_NOTES
+        return None if self.options.settings.estimator else (note,)
 
 
 @lru_cache(maxsize=256)

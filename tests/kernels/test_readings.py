@@ -156,3 +156,15 @@ def test_a_baseline_whose_ties_a_correction_has_broken_does_not_shrink_the_error
         return ff.fit(ff.models.gaussian, PLACES, whole_counts(rng, true) - 0.001 * (PLACES - 5), true, loss=loss)
 
     assert coverage(fit_one, true).min() >= 0.88
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey", "absolute", "mm", None])
+@pytest.mark.parametrize("decimals", [1, 12])
+@pytest.mark.parametrize("code", [9999, -9999, 1e9])
+def test_a_far_code_for_missing_readings_is_no_step(code, decimals, loss):
+    x = np.linspace(0, 10, 100)
+    y = np.round(1 + x + np.random.default_rng(0).normal(0, 0.1, 100), decimals)
+    y[3::20] = code
+    result = ff.fit(ff.models.line, x, y, loss=loss) if loss else ff.ransac(ff.models.line, x, y)
+    np.testing.assert_allclose(result.params, (1, 1), atol=0.06)
+    assert not result.inliers[3::20].any()

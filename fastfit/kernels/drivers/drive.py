@@ -194,7 +194,8 @@ def solve_rows(whole: Job, first: int, stop: int) -> int:
     open_block(block, job, solver.trial.address)
     for row in range(first, stop):
         aim_at_row(whole, job, row)
-        if job.sampler and call_kernel(job.sampler, job, row):
+        starter = job.settings.start_hook if job.settings.start_hook else job.sampler
+        if starter and call_kernel(starter, job, row):
             status = outcome_of(job, row).status
         else:
             status = solve_row(solver, block, row, 0)

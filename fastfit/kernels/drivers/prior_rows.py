@@ -58,8 +58,8 @@ def prior_squares(solver: Solver, params: Vector) -> float:
 def weight_in_pass(solver: Solver) -> float:
     """What a rise of 1 in χ² is worth in the sums that were asked for."""
     request, priors = solver.request, solver.priors
-    if request.loss < 0:  # the weights of a wave have a mean of a half, and a prior has no scatter
-        return 0.0 if request.loss == SCATTER else 0.5 * priors.error_variance
+    if request.loss < 0:  # the weights of a wave have a mean of a half, and a sandwich adds its own priors
+        return 0.0 if request.loss <= SCATTER else 0.5 * priors.error_variance
     if not request.weigh:  # the pass from which a robust fit takes its errors
         return priors.error_variance
     if solver.settings.loss == ABSOLUTE and request.loss == SOFT_L1:  # whose cost is 2 bend |r|

@@ -79,6 +79,13 @@ def list_outliers(trials: Trials, block: Block, places: Vector) -> int:
 
 
 @kernel
+def take_point(job: Job, point: int, sample: Job, place: int) -> None:
+    for k in range(INPUTS + job.inputs):
+        if job.columns[k].data:
+            vector_at(sample.columns[k].data, place + 1)[place] = vector_at(job.columns[k].data, point + 1)[point]
+
+
+@kernel
 def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector, outliers: Vector, guided: int) -> None:
     """Copy different points into the minimal job's columns, by Floyd's algorithm.
 
@@ -93,10 +100,7 @@ def draw_sample(trials: Trials, trial: int, minimal: Job, chosen: Vector, outlie
         for earlier in range(i):
             point = last if chosen[earlier] == point else point
         chosen[i] = point
-        for k in range(INPUTS + job.inputs):
-            if job.columns[k].data:
-                column = vector_at(job.columns[k].data, job.points)
-                vector_at(minimal.columns[k].data, minimal.points)[i] = column[point]
+        take_point(job, point, minimal, i)
 
 
 @kernel

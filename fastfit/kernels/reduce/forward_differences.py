@@ -29,7 +29,7 @@ def needs_slopes(solver: Solver) -> int:
     if asked.kind == MEDIAN or solver.anchoring or solver.settings.method:
         return asked.kind != MEDIAN
     block, request = new_block(), new_request()
-    request.kind, request.loss, request.bend = GRADIENT, asked.loss, asked.bend
+    request.kind, request.loss, request.bend, request.tilt = GRADIENT, asked.loss, asked.bend, asked.tilt
     open_block(block, job, 0)
     reduce_points(block, job, 0, request, 0, job.points, solver.fresh)
     return solver.fresh.cost <= HOPEFUL * solver.objective

@@ -4,6 +4,8 @@ A loss ρ is scaled to equal r² near zero. With ψ = ρ'/2, a row is multiplied
 curvature and its residual replaced so that the same sums give the gradient Jᵀψ.
 """
 
+import math
+
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import vector_at
@@ -21,8 +23,9 @@ from ...compiler.vector_primitives import (
     where,
 )
 from ...records.layouts import ARCTAN, CAUCHY, HUBER, POISSON, SOFT_L1, TUKEY, Block, Request, Sums
-from ...records.scaling import OFF_LEVEL, PINNED, SCATTER
+from ...records.scaling import INFLUENCE, OFF_LEVEL, PINNED, SCATTER, SLOPE, WINDOW
 from .deviance import weigh_counts
+from .sandwich_rows import bisquare, weigh_by_influence, weigh_by_slope, weigh_by_window
 
 SPIKE = 1e-3  # steps from a level, within which the curve is pinned to it
 NEARBY = 2.5  # steps, within which a reading counts toward the scatter
@@ -37,9 +40,7 @@ def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
         near = size <= 1.0
         return where(near, square, size + size - 1.0), where(near, 1.0, 1.0 / size), where(near, 1.0, 0.0)
     if loss == TUKEY:
-        square = where(size < 1.0, square, 1.0)
-        rest = 1.0 - square
-        return square * fma(square, square * (1.0 / 3.0) - 1.0, 1.0), rest * rest, rest * (1.0 - 5.0 * square)
+        return bisquare(z)
     if loss == CAUCHY:
         weight = 1.0 / (1.0 + square)
         return log_of_one_plus(square), weight, weight * (weight + weight - 1.0)
@@ -55,17 +56,31 @@ def loss_terms(loss: int, z: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @kernel
+def tilted_terms(tilt: float, balance: float, z: Floats) -> tuple[Floats, Floats, Floats]:
+    """The same for the smoothed 2(|z| + tz)/√(1 - t²), whose minimum stays at 0. With no tilt it is `SOFT_L1`."""
+    length = root(fma(z - tilt, z - tilt, balance * balance))
+    both = 1.0 / (length * (length + 1.0))
+    inverse = both * (length + 1.0)
+    weight = fma(tilt * (z - 2.0 * tilt), both, inverse) * (1.0 / balance)
+    return 2.0 * balance * z * z / (length + 1.0 - tilt * z), weight, balance * inverse * inverse * inverse
+
+
+@kernel
 def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
     factors, residuals, bend, inverse = block.values, block.residuals, request.bend, 1.0 / request.bend
     cost, influence, slopes, slope_squares = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    tilt = request.tilt if request.loss == SOFT_L1 else 0.0
+    balance = math.sqrt(1.0 - tilt * tilt)
     for i in range(0, block.size, LANES):
         residual = load(residuals, i)
-        value, weight, slope = loss_terms(request.loss, residual * inverse)
+        z = residual * inverse
+        value, weight, slope = tilted_terms(tilt, balance, z) if tilt else loss_terms(request.loss, z)
         cost += value
         if request.weigh:
             least = weight * request.least_curvature
             factor = root(where(slope > least, slope, least))
             slopes = fma(factor, factor, slopes)
+            influence = fma(weight * z, z, influence)
             store(factors, i, factor)
             store(residuals, i, residual * where(factor > 0.0, weight / factor, 0.0))
         else:
@@ -73,10 +88,11 @@ def bend_residuals(block: Block, request: Request, sums: Sums) -> None:
             influence = fma(weight * residual, weight * residual, influence)
             slopes += slope
             slope_squares = fma(slope, slope, slope_squares)
+            store(factors, i, where(weight > 0.0, 1.0, 0.0))
     sums.cost += total(cost) * bend * bend
     sums.influence += total(influence)
     sums.slope += total(slopes)
-    sums.slope_square += total(slope_squares)
+    sums.slope_square += total(cost if request.weigh else slope_squares)
 
 
 @kernel
@@ -123,11 +139,17 @@ def reweigh(block: Block, request: Request, sums: Sums) -> None:
         weigh_counts(block, request, sums)
     elif request.loss == SCATTER:
         weigh_by_scatter(block, request)
+    elif request.loss == WINDOW:
+        weigh_by_window(block, request, sums)
+    elif request.loss == SLOPE:
+        weigh_by_slope(block, request)
+    elif request.loss == INFLUENCE:
+        weigh_by_influence(block, request, sums)
     elif request.loss < 0:
         weigh_by_level(block, request, sums)
     else:
         bend_residuals(block, request, sums)
-    if request.weigh:
+    if request.weigh or request.rejects:
         scale_rows(block)
 
 

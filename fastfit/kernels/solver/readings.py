@@ -34,6 +34,7 @@ MISSES_PER_STRAY = 4  # readings on the next level for each one between, for une
 REACH_IN_MEDIANS = 3.0  # two standard deviations, within which a reading belongs to the curve
 GLIMPSED = 0.25  # of the smallest plateau's share, which may be all that a glance sees of it
 SAME_READING = 1e-14  # the relative difference that a few roundings leave
+SINGLE_PRECISION = 2e-7  # and that a rounding to float32 leaves
 COUNTABLE = 1e12  # steps, beyond which floats cannot tell whether a reading is on a level
 
 
@@ -163,7 +164,18 @@ def uneven_step(readings: Matrix, size: int, level: float) -> float:
 
 
 @kernel
-def find_step(readings: Matrix, size: int, origin: float, reach: float) -> float:
+def widest_step(readings: Matrix, size: int, level: float, reach: float) -> float:
+    """Different readings near the curve lie on different levels. Else a far code such as 9999 would pass for a step."""
+    span, others = 0.0, 0
+    for i in range(size):
+        gap = abs(readings[VALUE, i] - level)
+        if readings[DISTANCE, i] <= reach and readings[REPEATS, i] > 0.0 and gap > SINGLE_PRECISION * abs(level):
+            span, others = larger(span, gap), others + 1
+    return span / UNEVEN if others >= 2 else math.inf
+
+
+@kernel
+def find_step(readings: Matrix, size: int, origin: float, reach: float, widest: float) -> float:
     """The coarsest part of a gap whose levels hold the readings near the curve, or 0. Outliers may lie anywhere."""
     most, found = 3, 0.0  # any three readings lie near the levels of some step
     repeated, near, missed = telling_gaps(readings, size, origin, reach)
@@ -171,6 +183,8 @@ def find_step(readings: Matrix, size: int, origin: float, reach: float) -> float
         gap = repeated if kind == 0 else near if kind == 1 else missed
         for parts in range(1, MOST_STEPS + 1 if gap < math.inf else 0):
             step = gap / parts
+            if step > widest:
+                continue
             level, others, strays = tally_levels(readings, size, origin, step, larger(NEIGHBOURING * step, reach))
             if level + others > most and others >= 2 and others >= 2 * strays:
                 most, found = level + others, step
@@ -255,9 +269,10 @@ def inspect_readings(address: int, stride: int, size: int, free: int, scaling: S
     commonest = count_repeats(readings[VALUE], readings[REPEATS], size)
     origin = readings[VALUE, commonest if readings[REPEATS, commonest] >= FEWEST_TIES else closest]
     if scaling.floor == 0.0:
-        step, uneven = find_step(readings, size, origin, reach), uneven_step(readings, size, origin)
+        widest = widest_step(readings, size, readings[VALUE, closest], reach)
+        step, uneven = find_step(readings, size, origin, reach, widest), uneven_step(readings, size, origin)
         uneven = uneven if uneven else uneven_step(readings, size, readings[VALUE, closest])
-        scaling.step = uneven if uneven > NEIGHBOURING * step else step  # the finer one is then the second rounding's
+        scaling.step = uneven if NEIGHBOURING * step < uneven <= widest else step  # the finer is a second rounding's
         count_misses(readings, size, scaling)
     scaling.tied = measure_rises(readings, size, free, larger(reach, NEIGHBOURING * scaling.step))
     if scaling.outweighed and scaling.tied < TIED_SHARE:

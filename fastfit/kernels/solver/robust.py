@@ -2,7 +2,7 @@
 
 An M-estimator alternates them with estimates of the scale. Least absolute deviations follows the
 minimum of a smoothed |r| as the smoothing goes to zero, as an interior-point method follows its
-central path.
+central path. A quantile tilts that loss. An MM-estimate takes its scale from `s_step`, and keeps it.
 A last pass takes the unweighted curvature and the moments of ψ for the errors.
 """
 
@@ -11,8 +11,8 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, smaller, whole_part, zero_bytes
 from ...records.layouts import ABSOLUTE, ARCTAN, CAUCHY, GRAM, HUBER, MEDIAN, POISSON, SOFT_L1, SQUARED, TUKEY
-from ...records.limits import LEAST_SCALE, SQUARABLE
-from ...records.scaling import GLANCE, INSPECTION, MIDDLE, NORMAL_MEDIAN
+from ...records.limits import SQUARABLE
+from ...records.scaling import GLANCE, INSPECTION, MIDDLE, NORMAL_MEDIAN, S_ESTIMATE
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, RUNNING, STALLED
 from ..reduce.passes import system_of
@@ -22,16 +22,22 @@ from .counts import advance_counts
 from .levenberg_marquardt import search
 from .memory import SCALING_SIZE, copy, restore_weak, unit_variance
 from .review import ask_again, review
-from .stages import MINIMISING, STARTING, SURVEYING, back_off, extrapolate, minimise_at
+from .s_step import begin_s_step, has_found_scale, takes_s_step
+from .stages import (
+    M_STEP,
+    MINIMISING,
+    S_STEP,
+    STARTING,
+    SURVEYING,
+    back_off,
+    balance,
+    extrapolate,
+    least_scale,
+    minimise_at,
+)
 from .step import is_short
 from .stopping import finish
 from .tied_errors import felt_step, is_coarse, is_outweighed, take_weighted, widen_errors
-
-
-@kernel
-def least_scale(solver: Solver) -> float:
-    """Below this, residuals are rounding errors."""
-    return tuning.ROUNDING_MARGIN * math.sqrt(solver.precision.plain_noise / solver.data.used) + LEAST_SCALE
 
 
 @kernel
@@ -97,6 +103,7 @@ def ask_moments(solver: Solver) -> int:
     for j in range(solver.count):
         solver.errors.weighted[j] = solver.squares[j] * solver.data.used / solver.current.slope
     solver.progress.settled, solver.request.weigh = 1, 0
+    solver.request.rejects = solver.path.stage == M_STEP  # a point far out in x would seem to determine the curve
     return minimise_at(solver, solver.request.bend, 0.0)
 
 
@@ -177,6 +184,41 @@ def narrow(solver: Solver) -> int:
 
 
 @kernel
+def after_s_minimum(solver: Solver) -> int:
+    """Once the scale is found, the readings are looked at as they would be after a median."""
+    solver.iterations += 1
+    if not has_found_scale(solver):
+        return RUNNING if solver.iterations <= solver.settings.max_iterations else MAX_ITERATIONS
+    if solver.settings.estimator == S_ESTIMATE:
+        return CONVERGED
+    solver.scaling.median = NORMAL_MEDIAN * solver.robust.scale
+    return ask(solver, GLANCE)
+
+
+@kernel
+def begin_m_step(solver: Solver) -> int:
+    admit_rounding(solver)
+    solver.robust.scale, solver.path.stage = noise_scale(solver), M_STEP
+    solver.robust.final, solver.request.least_curvature = 1, 1.0
+    copy(solver.params, solver.path.waypoint, solver.count)
+    restore_weak(solver)
+    return minimise_at_scale(solver, 0.0)
+
+
+@kernel
+def set_out_at_scale(solver: Solver) -> int:
+    """The survey has given the first one."""
+    if takes_s_step(solver):
+        return begin_s_step(solver)
+    if solver.settings.estimator == S_ESTIMATE:
+        return STALLED
+    solver.path.stage, solver.request.loss = MINIMISING, first_loss(solver)
+    if solver.settings.loss == ABSOLUTE:
+        return minimise_at(solver, solver.robust.scale, tuning.ON_PATH)
+    return minimise_at_scale(solver, 1.0)
+
+
+@kernel
 def take_median(solver: Solver) -> int:
     scaling, absolute = solver.scaling, solver.settings.loss == ABSOLUTE
     if solver.settings.scale and not absolute:
@@ -192,12 +234,12 @@ def take_median(solver: Solver) -> int:
         solver.request.loss, solver.request.least_curvature = solver.settings.loss, tuning.NEARLY_NEWTON
         return minimise_at_scale(solver, 0.0)
     if solver.path.stage == SURVEYING:
-        solver.path.stage, solver.request.loss = MINIMISING, first_loss(solver)
-        return minimise_at(solver, solver.robust.scale, tuning.ON_PATH) if absolute else minimise_at_scale(solver, 1.0)
-    if not is_sharp(solver, tuning.STILL_SHARP):
+        return set_out_at_scale(solver)
+    if not (solver.settings.at_minimum or is_sharp(solver, tuning.STILL_SHARP)):
         return narrow(solver)
     # Huber's ψ' counts the residuals in a window, which gives their density at zero.
     window = tuning.WINDOW * solver.robust.scale * math.exp(tuning.WINDOW_POWER * math.log(solver.data.used))
+    window *= balance(solver.request)  # in a tail the density changes sooner, and the scale is of uncentred residuals
     solver.request.loss, solver.request.bend = HUBER, larger(window, 0.5 * felt_step(solver))
     status = ask_moments(solver)
     extrapolate(solver, tuning.NARROWING / (1.0 - tuning.NARROWING))
@@ -222,7 +264,7 @@ def take_answer(solver: Solver) -> int:
     known = scaling.floor > 0.0 and scaling.coarsest < math.inf
     if scaling.question != INSPECTION and is_coarse(solver, scaling.coarsest) and not known:
         return ask(solver, INSPECTION)
-    return take_median(solver)
+    return begin_m_step(solver) if solver.path.stage == S_STEP else take_median(solver)
 
 
 @kernel
@@ -237,6 +279,7 @@ def first_loss(solver: Solver) -> int:
 def set_out(solver: Solver) -> int:
     request, settings = solver.request, solver.settings
     solver.path.stage, request.least_curvature = MINIMISING, 1.0
+    request.rejects, request.tilt = 0, 2.0 * settings.quantile - 1.0 if settings.quantile else 0.0
     forget_scales(solver)
     zero_bytes(solver.scaling.address, SCALING_SIZE)
     solver.scaling.median, solver.scaling.coarsest, solver.robust.final = NORMAL_MEDIAN * settings.scale, math.nan, 0
@@ -250,10 +293,12 @@ def set_out(solver: Solver) -> int:
 
 @kernel
 def take_moments(solver: Solver) -> int:
-    """The factor on (JᵀJ)⁻¹: 1/(2 density)² for |r|, else H1 of Huber, "Robust Statistics" (1981), 7.6."""
+    """The factor on (JᵀJ)⁻¹: q(1 - q)/density² for a quantile, else H1 of Huber, "Robust Statistics" (1981), 7.6."""
     sums, points, free = solver.current, solver.data.used, solver.free
     if solver.settings.loss == ABSOLUTE:
-        sparsity = solver.request.bend * (points - free) / larger(sums.slope - free, 1.0)
+        near, tilt = larger(sums.slope - free, 1.0), solver.request.tilt
+        sparsity = solver.request.bend * (points - free) / near
+        sparsity *= balance(solver.request) * (1.0 + tuning.FEW_IN_WINDOW * tilt * tilt / near)
         solver.errors.variance = sparsity * sparsity
         if points - free < 3.0:  # one or two residuals have no density, and neither can be called an outlier
             squares = system_of(sums, solver.count)[solver.count, solver.count]
@@ -296,6 +341,8 @@ def after_minimum(solver: Solver) -> int:
     if solver.progress.unevaluated != 0.0 and not is_worth_taking(solver):
         copy(solver.progress.evaluated, solver.params, solver.count)
         solver.progress.unevaluated = 0.0
+    if solver.path.stage == S_STEP:
+        return after_s_minimum(solver)
     if solver.settings.loss == ABSOLUTE:
         return ask_median(solver) if is_sharp(solver, 1.0) else narrow(solver)
     return end_stage(solver) if solver.settings.scale or solver.robust.final else ask_median(solver)
@@ -309,6 +356,7 @@ def minimise_robustly(solver: Solver) -> int:
         return back_off(solver)
     copy(solver.params, solver.progress.evaluated, solver.count)
     if status == RUNNING and solver.path.stage == SURVEYING:
+        solver.path.stage = MINIMISING if solver.settings.at_minimum else SURVEYING
         return ask_median(solver)
     if status == RUNNING and solver.progress.settled:
         return take_moments(solver)

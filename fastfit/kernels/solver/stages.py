@@ -4,13 +4,34 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import smaller
-from ...records.layouts import GRAM, QR
+from ...records.layouts import GRAM, QR, Request
+from ...records.limits import LEAST_SCALE
 from ...records.solver_state import Solver
 from ...records.status import STALLED
+from . import tuning
 from .memory import within_bounds
 from .review import ask_again, retreat
 
-STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING = range(5)
+STARTING, SURVEYING, MINIMISING, FOLLOWING, PRESSING, S_STEP, M_STEP = range(7)
+
+
+@kernel
+def least_scale(solver: Solver) -> float:
+    """Below this, residuals are rounding errors."""
+    return tuning.ROUNDING_MARGIN * math.sqrt(solver.precision.plain_noise / solver.data.used) + LEAST_SCALE
+
+
+@kernel
+def balance(request: Request) -> float:
+    """2√(q(1 - q)) for a quantile q, which is 1 for the median."""
+    return math.sqrt(1.0 - request.tilt * request.tilt)
+
+
+@kernel
+def ask_weighted(solver: Solver, weighting: int, bend: float) -> int:
+    request = solver.request
+    request.kind, request.loss, request.bend, request.weigh = GRAM, weighting, bend, 1
+    return ask_again(solver)
 
 
 @kernel

@@ -10,14 +10,13 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, matrix_at, scratch
-from ...records.layouts import ABSOLUTE, GRAM
-from ...records.scaling import NORMAL_MEDIAN, OFF_LEVEL, ON_LEVEL, PINNED, SCATTER
+from ...records.layouts import ABSOLUTE
+from ...records.scaling import INFLUENCE, NORMAL_MEDIAN, OFF_LEVEL, ON_LEVEL, PINNED, SCATTER, SLOPE, WINDOW
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED
-from ...records.structures import Matrix
-from ..reduce.passes import less_dot, system_of
 from .memory import fill
-from .review import ask_again
+from .sandwich import ask_bread, multiply, take_influence, take_slopes, take_window, wants_sandwich, weighted_gram
+from .stages import ask_weighted, balance
 
 UNIFORM = 12.0  # a squared step over the variance of rounding to it
 COARSE = 0.8  # medians of |r|. A finer step does not show in a fit whose loss bends at the scale
@@ -48,37 +47,21 @@ def felt_step(solver: Solver) -> float:
 def is_outweighed(solver: Solver) -> bool:
     """Whether the loss took most of the points that determine some parameter for outliers, and no tie says why."""
     scaling, found = solver.scaling, solver.settings.loss == ABSOLUTE  # whose weights cannot tell
+    found |= solver.request.rejects != 0 and solver.job.linear == 0  # nor can sums that lack the rejected points
     for j in range(solver.count):
         free = solver.active.lower[j] < solver.active.upper[j]
         found |= free and solver.errors.weighted[j] < OUTWEIGHED * solver.squares[j]
-    return found and not (scaling.clear or scaling.floor)
-
-
-@kernel
-def ask_weighted(solver: Solver, weighting: int, bend: float) -> int:
-    request = solver.request
-    request.kind, request.loss, request.bend, request.weigh = GRAM, weighting, bend, 1
-    return ask_again(solver)
-
-
-@kernel
-def multiply(left: Matrix, right: Matrix, product: Matrix, count: int) -> None:
-    """The product of ``left`` and the transpose of ``right``."""
-    for i in range(count):
-        for j in range(count):
-            product[i, j] = -less_dot(0.0, left[i], right[j], 0, count)
+    return found and not (scaling.clear or scaling.floor or solver.settings.quantile)  # which has its own sandwich
 
 
 @kernel
 def add_covariance(solver: Solver, factor: float, wave: bool) -> None:
     """Add that much of G⁻¹G'G⁻¹ to ``solver.spare``; or for a wave, of MG⁻¹Mᵀ with M = 2G⁻¹G' - I."""
-    count, inverse, weighted = solver.count, solver.factor.inverse, system_of(solver.fresh, solver.count)
+    count, inverse = solver.count, solver.factor.inverse
     size = 8 * count * count
     mixing, whole = matrix_at(scratch(size), count, count), matrix_at(scratch(size), count, count)
     part = matrix_at(scratch(size), count, count)
-    for i in range(count):
-        for j in range(count):
-            part[i, j] = weighted[i, j] if j <= i else weighted[j, i]
+    weighted_gram(solver, part)
     multiply(inverse, part, mixing, count)
     for i in range(count if wave else 0):
         for j in range(count):
@@ -114,7 +97,8 @@ def take_scatter(solver: Solver) -> None:
     scaling = solver.scaling
     shortage = scaling.clear / larger(1.0 * scaling.clear - solver.free, 0.5 * scaling.clear)
     like_median = solver.settings.loss == ABSOLUTE or scaling.outweighed != 0  # those points lie beyond the bend
-    add_covariance(solver, shortage * shortage * (0.5 * math.pi if like_median else 1.0), False)
+    factor = 0.5 * math.pi / balance(solver.request) if like_median else 1.0  # roughly so for a quantile
+    add_covariance(solver, shortage * shortage * factor, False)
     solver.errors.variance *= larger(1.0 - scaling.tied, LEAST_POOLED)
 
 
@@ -137,23 +121,36 @@ def ask_levels(solver: Solver) -> int:
 def widen_errors(solver: Solver) -> int:
     """Follows the inversion. Asks for the first of the passes, if the readings call for any."""
     scaling = solver.scaling
-    if not (scaling.clear or felt_step(solver)):
+    if not (scaling.clear or felt_step(solver) or wants_sandwich(solver)):
         return CONVERGED
     solver.errors.loss, solver.errors.bend = solver.request.loss, solver.request.bend
     for i in range(solver.count):
         fill(solver.spare[i], 0.0, i + 1)
     if scaling.clear == 0:
-        return ask_levels(solver)
+        return ask_bread(solver) if wants_sandwich(solver) else ask_levels(solver)
     scale = larger(solver.robust.scale, larger(scaling.clear_median, 0.5 * felt_step(solver)) / NORMAL_MEDIAN)
     return ask_weighted(solver, SCATTER, WINSORISED * scale)
 
 
 @kernel
 def take_weighted(solver: Solver) -> int:
-    scaling, weighting = solver.scaling, solver.request.loss
+    weighting = solver.request.loss
+    if weighting == SLOPE:
+        return take_slopes(solver)
     if weighting == SCATTER:
         take_scatter(solver)
-        return ask_levels(solver)
+    elif weighting == WINDOW:
+        take_window(solver)
+    elif weighting == INFLUENCE:
+        take_influence(solver)
+    else:
+        return take_wave(solver)
+    return ask_levels(solver)
+
+
+@kernel
+def take_wave(solver: Solver) -> int:
+    scaling, weighting = solver.scaling, solver.request.loss
     if weighting == ON_LEVEL:
         take_levels(solver)
     add_covariance(solver, solver.errors.locking * solver.data.used, True)

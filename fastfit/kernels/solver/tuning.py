@@ -110,4 +110,10 @@ SHARP, SHARP_SCALES = 1e-9, 1e-7  # the error that smoothing may leave in Σ|r|;
 LEAST_SMOOTHING = 100.0  # times the scale of rounding errors
 STILL_SHARP, NEARLY_SHARP = 2.0, 1e3  # margins on those: for a scale that was taken again, and for a stalled fit
 WINDOW, WINDOW_POWER = 1.5, -0.2  # scales, times that power of the points, as for any estimate of a density
+FEW_IN_WINDOW = 3.0  # points: a tail's errors widen by this over the window's count, for that count is itself uncertain
+ROUGH_SCALE, FOR_SCALE = (
+    5e-3,
+    10.0,
+)  # the change that ends a trial's M-scale; and the minimum's tolerance, in those
+FAR_WITHIN = 10.0  # times the root mean square of the residuals within the bend: the least that the next bend may be
 BLIND_STEP = 0.5  # of a parameter: the longest last step to take unseen

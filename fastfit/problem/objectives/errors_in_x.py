@@ -10,7 +10,7 @@ import numpy as np
 from ...graph.trace import Trace
 from ...records.layouts import INPUTS
 from ..measurements import Data
-from .robust_losses import Robust
+from .robust_losses import Resistant, Robust
 from .squares import Rule, Squares
 
 
@@ -45,3 +45,7 @@ class ErrorsInX(Squares):
 
 class RobustErrorsInX(ErrorsInX, Robust):
     """A robust loss of those distances."""
+
+
+class ResistantErrorsInX(ErrorsInX, Resistant):
+    """An MM-estimate of them."""

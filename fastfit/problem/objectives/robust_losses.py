@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from ctypes import addressof
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,3 +50,43 @@ class Robust(Squares):
         else:
             residuals = residuals * math.sqrt(len(residuals) / dof)
         return np.concatenate([residuals, -residuals])
+
+
+class Resistant(Robust):
+    """An MM-estimate. Its sandwich takes each variance from the few points that bear on it most."""
+
+    dof_share = 1 / 3
+
+
+class Quantile(Robust):
+    """The pinball loss of Koenker and Bassett (1978): qr above the curve, and (q - 1)r below it."""
+
+    def __init__(self, quantile: float) -> None:
+        self.quantile = quantile
+
+    def check(self, data: Data) -> None:
+        super().check(data)
+        if data.sigma_x is not None:
+            raise ValueError(
+                "loss='quantile' counts the points below the curve, and with sigma_x they slide along it; "
+                "use loss='absolute'"
+            )
+
+    def _pinball(self, y: Any, fitted: Any, sigma: Any) -> Any:
+        residuals = y - fitted if sigma is None else (y - fitted) / sigma
+        return residuals * (self.quantile - (residuals < 0))
+
+    def _unweighted_pinball(self, y: Any, fitted: Any, sigma: Any) -> Any:
+        return self._pinball(y, fitted, None)
+
+    def measure(self, weighted: bool) -> Measure:
+        if weighted:
+            return Measure(f"pinball loss of (y - f)/sigma at {self.quantile:g}", 1, self._pinball)
+        return Measure(f"pinball loss at {self.quantile:g}", 1, self._unweighted_pinball)
+
+    def prediction_limits(self, mean: np.ndarray, error: np.ndarray, level: float) -> tuple[Any, Any] | None:
+        low, high = 0.5 - 0.5 * level, 0.5 + 0.5 * level
+        raise ValueError(f"one quantile gives no prediction band; fit quantile={low:g} and quantile={high:g} for it")
+
+
+quantile_objective = lru_cache(maxsize=256)(Quantile)  # so that fits of one quantile share their measure

@@ -44,6 +44,8 @@ class Squares:
     robust = False  # whether it gives points less weight than their errors do. Its cost is then no likelihood
     biased = False  # whether more data leave a bias, which `inference.bias` must measure
     sets_errors = False  # whether the model's values, which must then be positive, set the errors in place of sigma
+    dof_share = 1.0  # of the degrees of freedom: those that the estimate of an error is worth
+    quantile = 0.0  # the share of the points below the curve, if that is what it fits. Its residuals are then not noise
     errors_from = "from sigma, taken as the true errors (absolute_sigma=True)"
     high_chi2, low_chi2 = "sigma is too small", "sigma may be too large, or the errors correlated"  # their causes
 

@@ -14,6 +14,7 @@ from ...problem.definition import Problem
 from ...problem.outputs import PARTS, Outputs, find_outputs
 from ...records.layouts import SEARCHED
 from ...records.status import CONVERGED, INVALID_DATA, NO_CONSENSUS, NOT_FINITE, TOO_FEW_POINTS
+from ...records.trial_round import SCORED_POINTS, TRIMMED_POINTS
 from ..fits import Consensus, Fit
 from ..linear import has_better_basis, in_chebyshev_basis, solve_plainly
 from ..policy import find_minimum, solve
@@ -21,8 +22,6 @@ from ..verdict import is_sound
 from .sampling import Sampler, refit, trials_needed
 from .threshold import SCALES, estimate_noise, stands_out
 
-# The points on which trials are scored, with a threshold and without.
-SCORED_POINTS, TRIMMED_POINTS = 4096, 1024
 MOST_REFITS = 30
 # The modulus that complex noise passes as rarely as real noise passes `SCALES`.
 COMPLEX_SCALES = math.sqrt(-2 * math.log(math.erfc(SCALES / math.sqrt(2))))

@@ -20,7 +20,7 @@ from ...problem.diagnosis import check_values
 from ...records.layouts import LOWER, MASK, TRUNCATED, Queue
 from ...records.settings import Settings
 from ...records.solution import Solution, started_at
-from ...records.trial_round import FOUND, Trials
+from ...records.trial_round import FOUND, LINEAR_TOLERANCE, MINIMAL_STEPS, MINIMAL_TOLERANCE, PER_PARAMETER, Trials
 from ..callbacks import OUT_OF_DOMAIN
 from .hooks import Hooks
 from .subsets import Subsets
@@ -30,13 +30,12 @@ TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
 FEWEST = 64  # usable trials of a curve, however many inliers it has
 BANDS = (10, 3, 1)  # in thresholds
 FLAT_SAMPLES = 4  # clean samples of a curve for each one that tells, since many lie where it is flat
-PER_PARAMETER = 32  # the fewest points to score
 FIT_EFFORT = 1000  # points, whose scoring takes as long as the fit of a minimal sample
 THREADS_PAY = 300_000  # effort of a round
 LONGEST_ROUND = 200_000_000  # effort between two looks at Ctrl-C
-MINIMAL = Settings(tolerance=0.1, max_iterations=25)
+MINIMAL = Settings(tolerance=MINIMAL_TOLERANCE, max_iterations=MINIMAL_STEPS)
 HASTY = MINIMAL._replace(max_iterations=10)  # for a model that was not compiled
-ONE_STEP = MINIMAL._replace(tolerance=2.0)  # which solves a linear sample, with no second pass to check
+ONE_STEP = MINIMAL._replace(tolerance=LINEAR_TOLERANCE)
 REFINING = Settings(loss=TRUNCATED, scale=1.0, tolerance=0.01, max_iterations=30, with_errors=False)
 
 
@@ -68,8 +67,10 @@ def _shuffled(points: int, size: int) -> np.ndarray:
 class Sampler:
     """Trials on at most ``size`` of the points in use, which ``source`` holds."""
 
-    def __init__(self, problem: Problem, size: int, starts: np.ndarray, masked: bool = False) -> None:
-        """``masked`` gives a model that was not compiled all the points in every trial."""
+    def __init__(
+        self, problem: Problem, size: int, starts: np.ndarray, masked: bool = False, refining: Settings = REFINING
+    ) -> None:
+        """``masked`` gives a model that was not compiled all the points in every trial. ``refining`` is for one too."""
         source: Any = problem.source
         self.problem, self.starts = problem, starts
         self.minimal = sum(map(operator.lt, *problem.bounds[LOWER:].tolist()))
@@ -82,15 +83,15 @@ class Sampler:
         self.points = min(self.total, max(size, PER_PARAMETER * self.minimal))
         self.source: Source = source
         self.subsets: Subsets | None = None
-        self._hooks: Hooks | None = None
+        self.hooks: Hooks | None = None
         if not isinstance(source, CompiledSource):
-            self._take_plain(source, np.arange(self.total) if used is None else used, masked)
+            self._take_plain(source, np.arange(self.total) if used is None else used, masked, refining)
         elif self.total:
             index = _shuffled(self.total, self.points)
             self.source = self._scored = source.take(index if used is None else used[index])
             self._effort: float = (self.points + FIT_EFFORT) * source.effort
 
-    def _take_plain(self, source: Any, used: np.ndarray, masked: bool) -> None:
+    def _take_plain(self, source: Any, used: np.ndarray, masked: bool, refining: Settings) -> None:
         problem, start = self.problem, self.starts[0]
         check_values(problem.data, problem.settings)  # a compiled refinement does this in passing
         # A second probe shows what a start of zero hides.
@@ -104,8 +105,13 @@ class Sampler:
         def fit_sample(start: np.ndarray, chosen: np.ndarray) -> Solution:
             return subsets.take(chosen).solve(HASTY, started_at(start, problem.bounds))
 
-        self._hooks = Hooks(source.count, self.points, self.sizes, fit_sample, partial(refit, self.source, problem))
-        self._scored, self._effort = self._hooks.stand_in, math.inf  # so that a round is one piece, in this thread
+        def refine(start: np.ndarray, threshold: float) -> Solution:
+            scale = threshold if refining.scale else 0.0
+            settings = refining._replace(scale=scale, omit_nan=problem.settings.omit_nan)
+            return self.source.solve(settings, started_at(start, problem.bounds))
+
+        self.hooks = Hooks(source.count, self.points, self.sizes, fit_sample, refine)
+        self._scored, self._effort = self.hooks.stand_in, math.inf  # so that a round is one piece, in this thread
 
     def sizes(self, params: np.ndarray) -> np.ndarray:
         """The absolute residuals of the points, NaN as the largest."""
@@ -145,14 +151,14 @@ class Sampler:
         queue = Queue(0, len(reports), piece, number)
         threads = self.problem.source.threads if number * self._effort >= THREADS_PAY else 1
         run = partial(drain, queue, "run_trials", (addressof(trials), addressof(queue)), threads)
-        if self._hooks:
-            self._hooks.serve(trials, run)
+        if self.hooks:
+            self.hooks.serve(trials, run)
         else:
             run()
         self.drawn += number
         return reports
 
-    def _trials(self, threshold: float, rank: int) -> Trials:
+    def trials(self, threshold: float, rank: int) -> Trials:
         scored, linear = self._scored, self.problem.linear
         job = scored.job(ONE_STEP if linear else MINIMAL, linear=linear, bounds=address(self.problem.bounds))
         trials = Trials(job=addressof(job), refining=(refining := prepare(REFINING)).address, held=(job, refining))
@@ -188,12 +194,12 @@ class Sampler:
 
     def search(self, limit: int, confidence: float, threshold: float, best: Best | None = None) -> Best | None:
         """The best of at most ``limit`` trials, by the truncated square."""
-        best = self._rounds(self._trials(threshold, 0), limit, TRUNCATED_PIECE, confidence, best)
+        best = self._rounds(self.trials(threshold, 0), limit, TRUNCATED_PIECE, confidence, best)
         return self._loosen(best, threshold) if best and not self.problem.linear else best
 
     def trim(self, limit: int, confidence: float, rank: int, least: int = 0) -> Best | None:
         """The same by the ``rank`` smallest squares, and of at least ``least`` usable trials."""
-        return self._rounds(self._trials(0.0, rank), limit, max(self.needed(rank, confidence), least), confidence, None)
+        return self._rounds(self.trials(0.0, rank), limit, max(self.needed(rank, confidence), least), confidence, None)
 
     def judge(self, params: np.ndarray, threshold: float) -> Best:
         """With the truncated score, as the kernel gives it."""

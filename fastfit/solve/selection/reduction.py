@@ -42,18 +42,18 @@ class Batch(NamedTuple):
 
     def source(self, center: np.ndarray) -> CompiledSource:
         """The rows as data for the solver, with a mask for each fold."""
-        return _source(self.columns, self.held_out, center)
+        return source_of_rows(self.columns, self.held_out, center)
 
     def compact_source(self, center: np.ndarray) -> CompiledSource:
         """The same as one triangle for each fold, which pays if it is to be solved many times."""
         if len(self.labels) <= 2 * len(self.columns):
             return self.source(center)
-        whole = _source(self.columns, None, center)
+        whole = source_of_rows(self.columns, None, center)
         triangles = [_triangles(whole, Settings(), center, mask.view(np.uint8), 2)[0] for mask in self.held_out]
-        return _source(np.ascontiguousarray(np.transpose(triangles, (2, 0, 1))), None, center)
+        return source_of_rows(np.ascontiguousarray(np.transpose(triangles, (2, 0, 1))), None, center)
 
 
-def _source(columns: np.ndarray, mask: np.ndarray | None, center: np.ndarray) -> CompiledSource:
+def source_of_rows(columns: np.ndarray, mask: np.ndarray | None, center: np.ndarray) -> CompiledSource:
     *slopes, residuals = columns
     count, points = len(slopes), residuals.shape[-1]
     return CompiledSource(_program(count), center.tolist(), [residuals, None, mask, *slopes], [False] * count, points)
