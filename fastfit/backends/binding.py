@@ -19,6 +19,7 @@ from ..evaluate.staged import staged_program
 from ..evaluate.tracing import SIMPLE, STATELESS, identity, remember, trace_for_any_x, trace_model
 from ..graph.captures import labels_of
 from ..graph.refusals import DIFFERS, Untraceable
+from ..graph.regression import RegressionRecipe
 from ..graph.tightening import Unsolved
 from ..graph.trace import Trace, is_delicate
 from ..problem.definition import Binding
@@ -27,6 +28,7 @@ from ..problem.measurements import Data, with_gaps_filled
 from ..records.layouts import INPUTS
 from ..records.settings import Settings
 from .local import CompiledSource
+from .regression_source import RegressionSource
 from .staged_source import StagedSource
 from .tabulated import KernelEvaluator, TabulatedSource
 
@@ -74,7 +76,8 @@ def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool 
         return StagedSource(
             staged_program(traced.recipe), traced.constants, head + inputs, checked, points, traced.whole
         )
-    return CompiledSource(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
+    kind = RegressionSource if type(traced.recipe) is RegressionRecipe else CompiledSource
+    return kind(program_for(traced.recipe), traced.constants, head + inputs, checked, points)
 
 
 def _may_be_sampled(traced: Trace, data: Data, local: bool) -> bool:

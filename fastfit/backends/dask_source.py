@@ -20,7 +20,7 @@ import numpy as np
 
 from ..evaluate.pointwise import Pointwise
 from ..evaluate.source import replace_data, sample_indices
-from ..kernels.entries import address, entry
+from ..kernels.entries import address, entry, lapack_for
 from ..problem.dask_arrays import as_declared, checked, in_chunks, places_of
 from ..problem.lazy import is_lazy
 from ..records.layouts import MASK, OBSERVED, Request, Sums
@@ -139,7 +139,7 @@ class DaskSource(Pointwise):
         words = sums_words(self.count)
         parts = np.ascontiguousarray(self._stacked(partial(_reduce, settings, bytes(request), params), words).compute())
         ctypes.memset(sums, 0, 8 * words)
-        entry("merge")(sums, address(parts), len(parts), self.count, request.kind)
+        entry("merge")(sums, address(parts), len(parts), self.count, request.kind, lapack_for(self.count))
         if Sums.from_address(sums).invalid:
             # Only here is the chunk known. Looking for the point later would fetch all that come before it.
             number = next(number for number, part in enumerate(parts) if Sums.from_buffer(part.data).invalid)

@@ -136,7 +136,8 @@ class CompiledSource(Pointwise):
             return
         words = sums_words(self.count)
         wave = max(2, min(64, 2_000_000 // words))
-        piece = min(max(points // wave, SMALLEST_PIECE // effort), LONGEST_WAVE // (wave * effort)) // 256 * 256 + 256
+        piece = min(max(points // wave, SMALLEST_PIECE // effort), LONGEST_WAVE // (wave * effort))
+        piece = max(piece, self.count) // 256 * 256 + 256  # merging costs as much as that many points
         pieces, parts = -(-points // piece), np.empty((wave, words))
         memset(sums, 0, 8 * words)
         for first in range(0, pieces, wave):
@@ -145,7 +146,7 @@ class CompiledSource(Pointwise):
             arguments = (addressof(job), addressof(request), address(params), addressof(queue))
             results = address(parts) - 8 * words * first
             drain(queue, "reduce_pieces", (*arguments, results), self.threads)
-            entry("merge")(sums, address(parts), number, self.count, request.kind)
+            entry("merge")(sums, address(parts), number, self.count, request.kind, job.lapack)
 
     def reduce_rows(self, settings: Settings, request: Request, params: np.ndarray, sums: np.ndarray) -> None:
         if request.kind == GRAM:  # a fit that takes no step leaves these, and threads share the fits

@@ -45,15 +45,23 @@ def imports_of(code: bytes) -> list[str]:
     return _imports_of_elf(code) if code.startswith(b"\x7fELF") else _imports_of_mach_o(code)
 
 
+def _signature_of(capsule: object) -> bytes:
+    return bytes(ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule))
+
+
+def capsule_address(capsule: object) -> int:
+    """That of a function that Cython exports."""
+    pointer_type = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(pointer_type(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _signature_of(capsule)))
+
+
 def _address_in_scipy(name: str) -> int:
     """Cython exports a version for each type of operand, whose numbers change between releases of SciPy."""
     from scipy.special import cython_special
 
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    pointer_type = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     for exported, capsule in cython_special.__pyx_capi__.items():
-        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", exported) and ON_DOUBLES.fullmatch(signature_of(capsule)):
-            return int(pointer_type(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature_of(capsule)))
+        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", exported) and ON_DOUBLES.fullmatch(_signature_of(capsule)):
+            return capsule_address(capsule)
     raise OSError(f"fastfit's compiled code calls {name}, which this SciPy's cython_special does not have")
 
 

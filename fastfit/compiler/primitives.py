@@ -27,7 +27,7 @@ def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
     def register(emit: Callable[..., Any]) -> Callable[..., Any]:
         type_callable(emit)(
-            lambda context: lambda a=None, b=None, c=None, d=None, e=None, f=None, g=None, h=None: numba_type(result)
+            lambda context: lambda a=0, b=0, c=0, d=0, e=0, f=0, g=0, h=0, i=0, j=0, k=0, m=0, n=0: numba_type(result)
         )
 
         @lower_builtin(emit, types.VarArg(types.Any))

@@ -201,8 +201,11 @@ class PythonSession:
             if not (settings.method or differences.central):
                 self._patience = Patience(len(self._known), settings.robust)
         solution, self._patience = run(self._with_errors(settings), bounds), None
-        solution = self._made_sure(solution, settings, run)
-        if (sound := sound_bounds(self.call, solution.params, bounds, model.precision)) is not None:
+        # Digits that are lost toward a bound come first, since they would pass for noise in which to settle.
+        sound = sound_bounds(self.call, solution.params, bounds, model.precision)
+        if sound is None and solution is not (solution := self._made_sure(solution, settings, run)):
+            sound = sound_bounds(self.call, solution.params, bounds, model.precision)
+        if sound is not None:
             solution = self._made_sure(self._start_again(sound, settings, run), settings, run)
         if settings.with_errors and solution.outcome.status == CONVERGED and not (settings.ridge or settings.lasso):
             restore_signs(self.call, solution, bounds)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..kernels.entries import address, entry_address, gram_address, reader_address
+from ..kernels.entries import address, entry_address, gram_address, lapack_for, reader_address
 from ..records.layouts import INPUTS, OBSERVED, Job
 from ..records.settings import Settings
 from ..records.solution import FLOAT
@@ -104,6 +104,7 @@ class Pointwise(Source):
             held[1].buffer_info()[0],
             held[0].buffer_info()[0],
             self.points,
+            lapack=lapack_for(self.count),
             **fields,
         )
         job.held = held

@@ -15,8 +15,11 @@ from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
 from ..graph.parts import amplitudes_of, is_periodic, nonlinear_parameters, phases_of, twins_of
+from ..graph.regression import RegressionRecipe
 from ..graph.subgraphs import EQUATIONS, Method, methods_in
 from ..graph.symmetry import magnitudes, sign_symmetries
+from ..kernels.entries import entry_address
+from ..records.capacity import MAX_PARAMETERS
 from ..records.integration import TOLERANCE
 from ..records.layouts import Anatomy
 from ..records.structures import matrix_of
@@ -128,9 +131,30 @@ class TableProgram(Program):
         return graph.output, [graph.leaf("input", index) for index in range(self.count)]
 
 
+class RegressionProgram(Program):
+    """A sum of columns. Its usual kernels loop over them; ``"centered"`` counts each parameter from a constant."""
+
+    LOOPED = ("full", "values", "centered", "extended")
+
+    def is_linear(self, free: int) -> bool:
+        return True
+
+    @cached_property
+    def symmetries(self) -> int:
+        self._anatomy = Anatomy()
+        return addressof(self._anatomy)
+
+    def kernel(self, variant: Any = "full") -> int:
+        if variant in self.LOOPED:
+            return entry_address(f"regression_{variant}")
+        if self.count > MAX_PARAMETERS:
+            raise ValueError(f"sigma_x is limited to {MAX_PARAMETERS} parameters, and the model has {self.count}")
+        return super().kernel(variant)
+
+
 @lru_cache(maxsize=512)
 def program_for(recipe: Recipe) -> Program:
-    return Program(recipe)
+    return RegressionProgram(recipe) if type(recipe) is RegressionRecipe else Program(recipe)
 
 
 @lru_cache(maxsize=64)

@@ -101,7 +101,7 @@ def table_in_noise(call: Call, solution: Solution, bounds: np.ndarray, noise: fl
     for step, change in zip(steps, changes, strict=True):
         change[:] = _secant(call, params, step, bounds)
         for _ in range(ADJUSTMENTS):
-            factor = min(np.nan_to_num(effect / np.linalg.norm(change[used]), nan=1 / MOST_ADJUSTED), MOST_ADJUSTED)
+            factor = min(np.nan_to_num(effect / np.linalg.norm(change[used])) or 1 / MOST_ADJUSTED, MOST_ADJUSTED)
             if 1 / CLOSE < factor < CLOSE:
                 break
             step *= factor

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from ..kernels.entries import address, entry, entry_address
+from ..kernels.entries import address, entry, entry_address, lapack_for
 from ..records.layouts import (
     GRAM,
     LEVENBERG_MARQUARDT,
@@ -162,6 +162,10 @@ class Source(ABC):
     def is_linear(self, free: int) -> bool:
         return False
 
+    def is_sparse(self, settings: Settings) -> bool:
+        """Whether a fit reads few of the Jacobian's columns."""
+        return False
+
     def in_memory(self) -> Any:
         """A pointwise source of these points, or of a fair sample of them. None if the model has no graph."""
         return None
@@ -259,13 +263,13 @@ class Source(ABC):
         job = Job(
             prepared.address, symmetries=self.symmetries(), count=self.count, linear=linear, bounds=address(bounds)
         )
+        job.lapack = lapack_for(self.count)  # type: ignore[assignment]
         return drive(job, self.progress, answer)
 
     def solve_rows(self, settings: Settings, row_bounds: np.ndarray, linear: bool = False) -> np.ndarray:
         """A fit of the same data from each start, as a structured array of outcomes."""
-        dtype = outcome_dtype(self.count, settings.with_errors)
-        rows = [self.solve(settings, bounds, linear).words[: dtype.itemsize // 8] for bounds in row_bounds]
-        return np.array(rows).view(dtype)[:, 0]
+        rows = [self.solve(settings, bounds, linear).as_row(settings.with_errors).view(FLOAT) for bounds in row_bounds]
+        return np.array(rows).view(outcome_dtype(self.count, settings.with_errors))[:, 0]
 
     def solve_each(
         self, settings: Settings, row_bounds: np.ndarray, linear: bool, *, batch: int = 0, **rows: np.ndarray

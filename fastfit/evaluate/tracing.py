@@ -136,6 +136,8 @@ def trace_model(
     start: Any = None,
 ) -> Trace:
     """Trace with a symbolic x if the model allows, else with ``concrete()``. Raises `Untraceable`."""
+    if (recipe := getattr(function, "fastfit_recipe", None)) and type(x) is tuple and len(x) == recipe.width:
+        return Trace(recipe, [], list(x), [*range(len(x))], shape or x[0].shape, True, True, False, True)
     who = identity(function)
     state = None if who in HARMLESS else Snapshot(function)  # which each refused attempt goes back to
     if concrete is not None and who in STAGED:

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..compiler.cache import load
-from ..compiler.loader import Library
+from ..compiler.loader import Library, capsule_address
 from ..graph.array_operators import STAGE_KERNELS
+from ..records.layouts import Lapack
 from ..records.status import OUT_OF_MEMORY, Status
 
+LAPACK_PAYS = 192  # parameters
 _SOLVING = ["solve_rows", "solve_row", "solve_pieces", "solve_packed", "refine"]
 # Each unit is one object file, with these entry points.
 UNITS = {
@@ -38,6 +40,8 @@ UNITS = {
     "uneven": ["reduce_uneven", "tabulate_uneven"],
     "numbering": ["number_labels", "find_places", "move_to_places"],
     "equations": ["integrate_system"],
+    "regression": ["regression_full", "regression_values", "regression_centered", "regression_extended"],
+    "lasso": ["find_support"],
     "arrays": list(STAGE_KERNELS),
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
@@ -124,3 +128,16 @@ def gram_address(count: int, across: bool = False) -> int:
 @cache
 def reader_address(dtype: np.dtype) -> int:
     return _library("reader", dtype.str).address("run")
+
+
+@cache
+def _lapack() -> Lapack:
+    from scipy.linalg import cython_blas, cython_lapack
+
+    capsules = cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__
+    return Lapack(*(capsule_address(capsules[f"d{name}"]) for name in Lapack.kinds))
+
+
+def lapack_for(count: int) -> int:
+    """The address of the routines, or 0 if the kernels' own loops are as quick for that many parameters."""
+    return ctypes.addressof(_lapack()) if count >= LAPACK_PAYS else 0

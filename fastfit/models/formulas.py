@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..graph.regression import MOST_TRACED, regression_recipe
 from ..problem.arrays import NamedMatrix, as_real, is_pandas
 from ..problem.options import whole
 from ..problem.parameters import Signature
 from ..problem.quantities import Measured, unwrap
-from ..records.capacity import MAX_PARAMETERS
+from ..records.capacity import MAX_COLUMNS, MAX_PARAMETERS
 
 
 def as_floats(x: Any) -> Any:
@@ -121,6 +122,8 @@ def polynomial(degree: int) -> Polynomial:
 
 def _columns(table: Any) -> tuple[Any, ...]:
     if is_pandas(table) and table.ndim == 2:
+        if table.shape[1] > MOST_TRACED and (table.dtypes == np.float64).all():  # a Series of each would take long
+            return tuple(table.to_numpy().T)
         return tuple(column for _, column in table.items())
     numbers, unit = unwrap(table, "X")
     matrix, mask = as_real(numbers, "X")
@@ -140,6 +143,7 @@ class _Regression(_Family):
             raise ValueError("the columns of X need different names, and c0 is the intercept's; rename them")
         super().__init__("linear()", ("c0",) * intercept + names, intercept)
         self.labels, self.width = labels, width
+        self.fastfit_recipe = regression_recipe(intercept, width) if width > MOST_TRACED else None
 
     def __call__(self, columns: Any, *coefficients: Any) -> Any:
         terms = [slope * column for slope, column in zip(coefficients[self.has_intercept :], columns, strict=True)]
@@ -168,9 +172,9 @@ class Linear:
         return model([as_floats(unwrap(column, "X")[0]) for column in columns], *coefficients)
 
     def fastfit_adapt(self, table: Any) -> tuple[Any, Any]:
-        if np.shape(table)[1:] > (MAX_PARAMETERS,):
+        if np.shape(table)[1:] > (MAX_COLUMNS,):
             raise ValueError(
-                f"X has shape {np.shape(table)}; it must be (points, columns), with {MAX_PARAMETERS} columns at most"
+                f"X has shape {np.shape(table)}; it must be (points, columns), with {MAX_COLUMNS} columns at most"
             )
         columns = _columns(table)
         if not columns:

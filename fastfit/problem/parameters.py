@@ -79,7 +79,7 @@ def parameter_names(model: Any, given: int | None) -> tuple[str, ...]:
         given = len(names) if all(numeric) else len(names) - len(numeric) + numeric.index(False)
     elif given < required or (given > len(names) and not rest):
         raise WrongCount(f"p0 has {given} values but the model takes {len(names)}: {', '.join(names)}")
-    if not 0 < given <= MAX_PARAMETERS:
+    if not 0 < given <= MAX_PARAMETERS and not getattr(model, "fastfit_recipe", None):
         raise ValueError(f"the model has {given} parameters after x; it needs between 1 and {MAX_PARAMETERS}")
     return names if given == len(names) else (*names, *(f"{rest}{i}" for i in range(given - len(names))))[:given]
 

@@ -124,6 +124,15 @@ class Staging(Record):
     room: int  # floats in all
 
 
+class Lapack(Record):
+    """The addresses of SciPy's routines, in double precision."""
+
+    potrf: int
+    potri: int
+    tpqrt: int
+    syrk: int
+
+
 class Job(Record):
     """A model, its data, and one or more starts."""
 
@@ -153,6 +162,7 @@ class Job(Record):
     staging: Staging  # or 0, if the model is pointwise
     integrator: int  # address of `integrate_system`, if the model has differential equations
     allowance: int  # the work on those after which a block empties the job's queue; or 0
+    lapack: Lapack  # or 0, if there are too few parameters for it to pay
 
 
 class Span(Record):

@@ -72,9 +72,9 @@ class Solution:
     def words(self) -> np.ndarray:
         return np.ndarray(HEAD + self.count * (2 + self.count), FLOAT, self.outcome)
 
-    def as_row(self) -> np.ndarray:
+    def as_row(self, with_errors: bool = True) -> np.ndarray:
         """A batch's outcomes, of this one alone."""
-        return self.words.view(outcome_dtype(self.count))
+        return self.words[: outcome_words(self.count, with_errors)].view(outcome_dtype(self.count, with_errors))
 
     @property
     def params(self) -> np.ndarray:

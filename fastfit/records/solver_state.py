@@ -214,3 +214,45 @@ class Solver(Record):
     @property
     def rejections(self) -> int:
         return self.region.rejections
+
+
+class Lasso(Record):
+    """A quadratic cost with penalties, and a point on it. All is padded with zeros to whole vectors."""
+
+    curvature: Matrix  # JᵀJ
+    gradient: Vector  # Jᵀr
+    params: Vector
+    strength: Vector  # of the lasso, for each parameter
+    ridge: Vector
+    lower: Vector
+    upper: Vector
+    negligible: float  # the gain of a sweep at which to stop
+    gain: float  # of them all
+
+
+class WorkingSet(Record):
+    """A lasso on a contiguous matrix. The caller fills in the fields up to ``ridge``."""
+
+    matrix: int  # address
+    points: int
+    width: int
+    by_rows: int  # whether a point's numbers lie together
+    y: Vector
+    weights: Vector
+    bounds: Matrix
+    penalized: Vector  # 0.0 or 1.0
+    strength: float
+    ridge: float
+    crowded: int  # whether the search for the zeros was given up
+    size: int
+    lasso: Lasso  # on the members, in the order in which they joined
+    members: Integers  # the parameter of each
+    rows: Matrix  # its weighted column, less what the intercept makes up for
+    means: Vector  # which is this
+    centering: float  # 1/Σw² if the intercept does so, or else 0
+    observed: Vector  # y, in the same form
+    residuals: Vector
+    pulls: Vector  # those times the weights
+    outside: Vector  # 1.0 for each parameter that could still join
+    slopes: Vector
+    spare: Vector

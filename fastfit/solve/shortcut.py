@@ -30,6 +30,7 @@ from ..evaluate.tracing import SIMPLE, STATELESS, distrust, identity, trace_mode
 from ..graph.leftovers import collect_young, replace_leftovers
 from ..graph.nodes import Recipe
 from ..graph.refusals import Untraceable
+from ..graph.regression import MOST_TRACED
 from ..graph.trace import Trace, run
 from ..graph.tracer import Tape
 from ..kernels.entries import entry
@@ -39,12 +40,13 @@ from ..problem.data import read_data
 from ..problem.definition import Binding, Problem, problem_of
 from ..problem.measurements import COPIED_BYTES
 from ..problem.objectives.catalogue import objective_of
-from ..problem.options import USUAL, Options, read_options
+from ..problem.options import DEFAULTS, USUAL, Options, read_options
 from ..problem.parameters import Parameters, parameter_names, read_parameters
 from ..records.layouts import INPUTS, SEARCHED, Job, Queue
 from ..records.search_state import Search
 from ..records.solution import FLOAT, Solution, outcome_type
 from .fits import Fit
+from .sparse_shortcut import fit_sparse_quickly
 from .verdict import BEGAN, stands, why_searched
 
 ARRAY = np.ndarray
@@ -52,7 +54,6 @@ REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy nu
 CONSTANT = frozenset((bool, int, float, str, type(None)))  # options that mean the same whenever they are equal
 GENERAL = frozenset(("sigma_x", "tied", "priors"))  # options that only the general way reads
 ONE = Struct("d").pack
-MOST_COLUMNS = 64  # of `models.linear`; beyond them the solve costs more than the general way
 _staged_routes: dict[Any, Route] = {}
 
 
@@ -371,11 +372,17 @@ def _regression_call(intercept: bool, width: int, p0: Any, /, **keywords: Any) -
 
 def _read_regression(model: Linear, x: np.ndarray, p0: Any, keywords: dict[str, Any]) -> Call | None:
     """Nor need it be read again, unless its arguments hold something that could have changed."""
-    if x.dtype is not FLOAT or x.ndim != 2 or not 0 < x.shape[1] <= MOST_COLUMNS:
+    if x.dtype is not FLOAT or x.ndim != 2 or not 0 < x.shape[1] <= MOST_TRACED:
         return None
     keywords = keywords | {"sigma": None} if "sigma" in keywords else keywords
     same = p0 is None and (not keywords or CONSTANT.issuperset(map(type, keywords.values())))
     return (_regression_call if same else _regression_call.__wrapped__)(model.has_intercept, x.shape[1], p0, **keywords)
+
+
+def _is_wide_lasso(x: np.ndarray, p0: Any, keywords: dict[str, Any]) -> bool:
+    if "lasso" not in keywords or x.ndim != 2 or x.shape[1] <= MOST_TRACED or x.dtype is not FLOAT or p0 is not None:
+        return False
+    return keywords.keys() <= DEFAULTS.keys() and CONSTANT.issuperset(map(type, keywords.values()))
 
 
 def _read_start(model: Any, x: Any, p0: Any, traced: Trace | None = None) -> Call | None:
@@ -462,6 +469,8 @@ def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -
     if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
         p0 = p0.tolist()
     if type(model) is Linear and type(x) is ARRAY:
+        if _is_wide_lasso(x, p0, keywords):
+            return fit_sparse_quickly(model, x, y, keywords)
         call = _read_regression(model, x, p0, keywords)
     elif not _is_small(y) or not (type(x) is ARRAY or _is_small(x)):
         return None

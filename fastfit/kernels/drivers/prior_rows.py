@@ -96,7 +96,7 @@ def add_priors(solver: Solver) -> None:
         zero_bytes(columns.address, 8 * count * columns.stride)
         for j in range(count):
             columns[j, j] = math.sqrt(factor) * solver.settings.priors[j].weight
-        absorb(system, columns, count, columns.stride)
+        absorb(solver.job.lapack, system, columns, count, columns.stride)
     squares = factor * prior_squares(solver, solver.trial)
     system[count, count] += squares
     sums.cost += squares

@@ -38,7 +38,7 @@ def settle(job: Job, waiting: Matrix, filled: Integers, triangles: int, least: i
             if job.gram:
                 call(job.gram, columns.address, columns.stride, size, triangle.address)
             else:
-                absorb(triangle, columns, side, size)
+                absorb(job.lapack, triangle, columns, side, size)
             filled[group] = 0
 
 

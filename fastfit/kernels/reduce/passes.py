@@ -20,7 +20,7 @@ from ...compiler.primitives import (
     zero_bytes,
 )
 from ...compiler.vector_primitives import fma, load, magnitude, spread, store, store_bytes, total, where
-from ...records.layouts import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Queue, Request, Sums
+from ...records.layouts import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Lapack, Queue, Request, Sums
 from ...records.structures import Matrix, Vector
 from .blocks import (
     add_checksum,
@@ -35,6 +35,7 @@ from .blocks import (
     take_magnitude,
 )
 from .drift import drift_square, find_drift
+from .lapack_calls import reflect_into
 
 SUMS_SIZE = ctypes.sizeof(Sums)
 new_cursor, sums_at = local(Cursor), record_at(Sums)
@@ -71,8 +72,10 @@ def less_dot(value: float, a: Vector, b: Vector, first: int, stop: int) -> float
 
 
 @kernel
-def absorb(triangle: Matrix, columns: Matrix, count: int, size: int) -> None:
+def absorb(lapack: Lapack, triangle: Matrix, columns: Matrix, count: int, size: int) -> None:
     """Update L so that L Lᵀ gains C Cᵀ, by Householder reflections. C is destroyed."""
+    if lapack.address:
+        return reflect_into(lapack, triangle, columns, count, size)
     for j in range(count):
         column, corner = columns[j], triangle[j, j]
         below = dot(column, column, size)
@@ -129,7 +132,7 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, start: int
             for j in range(count + 1):
                 system[count, j] += dot(rows[j], rows[count], block.size)
             if request.kind == QR:
-                absorb(system, rows, count, block.size)
+                absorb(job.lapack, system, rows, count, block.size)
     if request.loss == SQUARED:
         sums.cost = system[count, count]
 
@@ -167,10 +170,10 @@ def reduce_rows(job: Job, request: Request, params: int, rows: int, results: int
 
 
 @kernel
-def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
+def merge(whole: Sums, parts: int, number: int, count: int, kind: int, lapack: Lapack) -> None:
     """Add consecutive sums to ``whole``, in order."""
     system, size = system_of(whole, count), padded(count)
-    columns = matrix_at(scratch(8 * count * size), count, size)
+    columns = matrix_at(scratch(8 * count * size if kind == QR else 0), count, size)
     for index in range(number):
         part = sums_at(parts + index * sums_size(count))
         whole.cost += part.cost
@@ -196,7 +199,7 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int) -> None:
             for i in range(count):
                 for j in range(size):
                     columns[i, j] = addend[i, j] if j <= i else 0.0
-            absorb(system, columns, count, size)
+            absorb(lapack, system, columns, count, size)
 
 
 @kernel

@@ -3,7 +3,7 @@
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import larger, vector_at, whole_part
+from ...compiler.primitives import fewer, larger, vector_at, whole_part
 from ...records.layouts import (
     AT_BOUND,
     DOUBTFUL,
@@ -17,7 +17,9 @@ from ...records.layouts import (
 )
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED
+from ...records.structures import Matrix
 from ..reduce.deviance import report_counts
+from ..reduce.lapack_calls import overwrite_triangle, subtract_products
 from ..reduce.passes import less_dot, system_of
 from . import tuning
 from .doubt import is_doubtful
@@ -28,12 +30,52 @@ from .step import BLOCKED, DEPENDENT, MOVING, curvature_times, factorize, has_fa
 
 
 @kernel
+def invert_factor(solver: Solver) -> None:
+    count, inverse, factor, held = solver.count, solver.factor.inverse, solver.factor.triangle, solver.active.held
+    undone, scaled = solver.spare, solver.work  # the inverse of the unit triangle, transposed
+    for i in range(count):
+        undone[i, i] = 1.0
+        for j in range(i):
+            undone[j, i] = less_dot(0.0, factor[i], undone[j], j, i) if held[i] == held[j] == MOVING else 0.0
+    for i in range(count):
+        for k in range(i, count):
+            scaled[k] = -undone[i, k] * solver.factor.pivots[k]
+        for j in range(i + 1):
+            both = held[i] == held[j] == MOVING
+            inverse[i, j] = inverse[j, i] = less_dot(0.0, scaled, undone[j], i, count) if both else 0.0
+
+
+@kernel
+def mirror(matrix: Matrix, count: int) -> None:
+    """From the lower triangle to the upper, in bands that stay in the cache."""
+    for first in range(0, count, tuning.BAND):
+        for i in range(first, count):
+            for j in range(first, fewer(first + tuning.BAND, i)):
+                matrix[j, i] = matrix[i, j]
+
+
+@kernel
+def invert_blocks(solver: Solver) -> None:
+    """The same by LAPACK."""
+    count, inverse, factor, held = solver.count, solver.factor.inverse, solver.factor.triangle, solver.active.held
+    roots = solver.work
+    for i in range(count):
+        roots[i] = inverse[i, i] = 1.0 / math.sqrt(solver.factor.pivots[i]) if held[i] == MOVING else 1.0
+        for j in range(i):
+            inverse[i, j] = factor[i, j] * roots[j] if held[i] == held[j] == MOVING else 0.0
+    overwrite_triangle(solver.job.lapack.potri, inverse, count)
+    for i in range(count):
+        inverse[i, i] = inverse[i, i] if held[i] == MOVING else 0.0
+    mirror(inverse, count)
+
+
+@kernel
 def invert(solver: Solver, stale: bool) -> None:
     """Invert the curvature of all free parameters, and measure its conditioning.
 
     The last factor serves, unless it is ``stale`` or left out other parameters.
     """
-    count, inverse, factor, held = solver.count, solver.factor.inverse, solver.factor.triangle, solver.active.held
+    count, inverse, held = solver.count, solver.factor.inverse, solver.active.held
     for j in range(count):
         value, lower, upper = solver.params[j], solver.active.lower[j], solver.active.upper[j]
         unused = lower == upper or (solver.lasso[j] > 0.0 and (value == 0.0 or lies_on_bound(solver, j, value)))
@@ -41,18 +83,12 @@ def invert(solver: Solver, stale: bool) -> None:
         stale, held[j] = stale | (held[j] != state), state
     if stale:
         factorize(solver, 0.0)
-    undone, scaled = solver.spare, solver.work  # the inverse of the unit triangle, transposed
-    for i in range(count):
-        undone[i, i] = 1.0
-        for j in range(i):
-            undone[j, i] = less_dot(0.0, factor[i], undone[j], j, i) if held[i] == held[j] == MOVING else 0.0
+    if solver.job.lapack.address:
+        invert_blocks(solver)
+    else:
+        invert_factor(solver)
     solver.factor.inflation = 1.0 if solver.factor.weakest > 0.0 else math.inf
     for i in range(count):
-        for k in range(i, count):
-            scaled[k] = -undone[i, k] * solver.factor.pivots[k]
-        for j in range(i + 1):
-            both = held[i] == held[j] == MOVING
-            inverse[i, j] = inverse[j, i] = less_dot(0.0, scaled, undone[j], i, count) if both else 0.0
         solver.factor.inflation = larger(solver.factor.inflation, inverse[i, i] * (solver.squares[i] + solver.ridge[i]))
 
 
@@ -103,12 +139,18 @@ def allow_for_penalties(solver: Solver, outcome: Outcome) -> None:
     for k in range(count):
         if solver.lasso[k] > 0.0 and solver.params[k] == 0.0 and solver.active.lower[k] < solver.active.upper[k]:
             outcome.dof += 1.0
-    for i in range(count if solver.settings.ridge > 0.0 else 0):
+    if solver.settings.ridge == 0.0:
+        return
+    scaled, lapack = solver.spare, solver.job.lapack
+    for i in range(count):
         outcome.dof += solver.ridge[i] * inverse[i, i]
         for k in range(count):
-            solver.work[k] = inverse[i, k] * solver.ridge[k]
-        for j in range(i + 1):
-            covariance[i, j] = covariance[j, i] = less_dot(covariance[i, j], solver.work, inverse[j], 0, count)
+            scaled[i, k] = inverse[i, k] * math.sqrt(solver.ridge[k])
+        for j in range(0 if lapack.address else i + 1):
+            covariance[i, j] = less_dot(covariance[i, j], scaled[i], scaled[j], 0, count)
+    if lapack.address:
+        subtract_products(lapack, covariance, scaled, count)
+    mirror(covariance, count)
 
 
 @kernel

@@ -1,17 +1,16 @@
 """Steps for a linear model, whose cost the solver knows everywhere after one pass."""
 
-import math
-
 from ...compiler.build import kernel
-from ...compiler.machine import LANES
-from ...compiler.primitives import larger
-from ...compiler.vector_primitives import fma, load, store
+from ...compiler.primitives import local
 from ...records.layouts import GRADIENT, SQUARED
-from ...records.solver_state import Solver
+from ...records.solver_state import Lasso, Solver
 from ..reduce.passes import system_of
 from . import tuning
-from .memory import unit_variance, within_bounds
+from .coordinates import descend_coordinates
+from .memory import unit_variance
 from .step import curvature_times
+
+new_lasso = local(Lasso)
 
 
 @kernel
@@ -20,34 +19,20 @@ def is_quadratic(solver: Solver) -> bool:
 
 
 @kernel
-def descend_coordinates(solver: Solver) -> None:
-    """Put the trial point near the lasso's minimum, by soft thresholding (Friedman, Hastie and Tibshirani, 2010).
-
-    This finds most of the zeros for the price of one factorisation. The active set would pay one for each.
-    """
-    count, trial, gradient, curvature = solver.count, solver.trial, solver.work, solver.spare
-    system = system_of(solver.current, count)
+def approach_lasso(solver: Solver) -> None:
+    """Put the trial point near the minimum."""
+    count, lasso, system = solver.count, new_lasso(), system_of(solver.current, solver.count)
+    lasso.curvature, lasso.gradient, lasso.params = solver.spare, solver.work, solver.trial
+    lasso.strength, lasso.ridge = solver.lasso, solver.ridge
+    lasso.lower, lasso.upper = solver.active.lower, solver.active.upper
     for i in range(count):
-        for j in range(curvature.stride):
-            curvature[i, j] = system[i, j] if j <= i else system[j, i] if j < count else 0.0
-    for j in range(curvature.stride):
-        gradient[j] = system[count, j] if j < count else 0.0
-    solver.region.predicted = 0.0
-    for _ in range(tuning.MOST_SWEEPS):
-        gain = 0.0
-        for j in range(count):
-            old, stiffness = trial[j], curvature[j, j] + solver.ridge[j]
-            pull = gradient[j] + curvature[j, j] * old
-            free = math.copysign(larger(abs(pull) - 0.5 * solver.lasso[j], 0.0), pull) / stiffness + 0.0
-            new = within_bounds(solver, j, free)
-            if new != old and stiffness > 0.0:
-                gain += (new - old) * (2.0 * pull - stiffness * (new + old)) - solver.lasso[j] * (abs(new) - abs(old))
-                trial[j], column = new, curvature[j]
-                for i in range(0, curvature.stride, LANES):
-                    store(gradient, i, fma(load(column, i), old - new, load(gradient, i)))
-        solver.region.predicted += gain
-        if gain <= tuning.LAST_SWEEP * solver.region.predicted:
-            break
+        for j in range(lasso.curvature.stride):
+            lasso.curvature[i, j] = system[i, j] if j <= i else system[j, i] if j < count else 0.0
+    for j in range(lasso.curvature.stride):
+        lasso.gradient[j] = system[count, j] if j < count else 0.0
+    lasso.negligible = tuning.LAST_SWEEP * solver.objective
+    descend_coordinates(lasso)
+    solver.region.predicted = lasso.gain
 
 
 @kernel
@@ -56,7 +41,7 @@ def start_lasso(solver: Solver) -> bool:
     settings, region = solver.settings, solver.region
     if not (is_quadratic(solver) and settings.lasso > 0.0) or solver.iterations or solver.triangular or settings.method:
         return False
-    descend_coordinates(solver)
+    approach_lasso(solver)
     if region.predicted > 0.0 and settings.max_iterations:
         solver.request.kind, solver.factor.weakest, region.length = GRADIENT, 1.0, region.radius
         return True

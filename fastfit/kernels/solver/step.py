@@ -8,6 +8,7 @@ from ...records.layouts import START
 from ...records.solver_state import Solver
 from ...records.structures import Vector
 from ..reduce.blocks import padded
+from ..reduce.lapack_calls import overwrite_triangle
 from ..reduce.passes import absorb, less_dot, system_of
 from . import tuning
 from .digits import slope_error
@@ -62,6 +63,29 @@ def cholesky(solver: Solver, damping: float) -> None:
 
 
 @kernel
+def blocked_cholesky(solver: Solver, damping: float) -> None:
+    """The same by LAPACK, to which a held parameter is a row of the identity."""
+    count, triangle, held, diagonal = solver.count, solver.factor.triangle, solver.active.held, solver.factor.pivots
+    system, reciprocals = system_of(solver.current, count), solver.work
+    for i in range(count):
+        diagonal[i] = system[i, i] + solver.ridge[i] + damping * solver.region.metric[i]
+        if held[i] == MOVING and diagonal[i] < tuning.UNDERFLOW:
+            held[i] = DEPENDENT
+        for j in range(i):
+            triangle[i, j] = system[i, j] if held[i] == held[j] == MOVING else 0.0
+        triangle[i, i] = diagonal[i] if held[i] == MOVING else 1.0
+    definite = overwrite_triangle(solver.job.lapack.potrf, triangle, count)
+    solver.factor.weakest = 1.0 if definite else 0.0
+    for i in range(count):
+        reciprocals[i] = 1.0 / triangle[i, i] if definite and held[i] == MOVING else 0.0
+        for j in range(i):
+            triangle[i, j] *= reciprocals[j]
+        if held[i] == MOVING:
+            solver.factor.weakest = smaller(solver.factor.weakest, triangle[i, i] * triangle[i, i] / diagonal[i])
+        solver.factor.pivots[i] = reciprocals[i] * reciprocals[i]
+
+
+@kernel
 def orthogonal_factor(solver: Solver, damping: float) -> bool:
     """One attempt at the factor from L. It fails after marking a column as dependent on earlier ones."""
     count, factor, held = solver.count, solver.factor.triangle, solver.active.held
@@ -73,7 +97,7 @@ def orthogonal_factor(solver: Solver, damping: float) -> bool:
             solver.spare[i, j] = triangle[i, j] if j <= i and held[i] == MOVING else 0.0
         fill(factor[i], 0.0, i)
         factor[i, i] = math.sqrt(solver.ridge[i] + damping * solver.region.metric[i]) if held[i] == MOVING else 1.0
-    absorb(factor, solver.spare, count, size)
+    absorb(solver.job.lapack, factor, solver.spare, count, size)
 
     limit = tuning.NEARLY_DEPENDENT if drops_weak(solver) else tuning.DEPENDENT
     limit = larger(limit, tuning.DEPENDENT_BLUR * slope_error(solver))
@@ -143,6 +167,8 @@ def factorize(solver: Solver, damping: float) -> None:
     if solver.triangular:
         while not orthogonal_factor(solver, damping):
             pass
+    elif solver.job.lapack.address:
+        blocked_cholesky(solver, damping)
     else:
         cholesky(solver, damping)
     for k in range(solver.obstacles.kinks):

@@ -25,9 +25,13 @@ SHORT = 1e-3  # the share of each parameter's size within which a step is short
 NEARLY_ALL = 0.999  # of the objective: after a step that gains more, what is left has lost digits and takes a pass
 KEEPS_DIGITS = 1e-3  # the same limit, as the share that is left
 EXACT_STEP, EXACT_PASS = 1e-24, 1e-22  # the variance that rounding may add to a last step, and to a predicted pass
-MOST_SWEEPS, LAST_SWEEP = 100, 1e-12  # of coordinate descent, and its share of the gain; the active set does the rest
+MOST_SWEEPS, SWEEPS_EACH = 100, 4  # of coordinate descent, and for each parameter; the active set does the rest
+LAST_SWEEP = 1e-12  # its gain, as a share of the objective
+REMEMBERED, LEAP_TRIES = 6, 4  # sweeps from which a leap is made, and the halvings of one that crosses kinks
 SLIDE_QR, SLIDE_GRAM = 1e-20, 1e-13  # damping just above rounding, for a lasso to slide along a flat direction
 WELL_CONDITIONED = 100.0  # the variance inflation up to which rounding is not worth estimating
+
+BAND = 8  # columns of a matrix that share a cache line
 
 # Conditioning. The second of a pair holds under `drops_weak`.
 GRAM_LIMIT = 1e-8  # below this relative pivot, JᵀJ has lost half its digits and the pass switches to QR

@@ -18,6 +18,7 @@ from ...backends.local import LONGEST_WAVE, MANY_POINTS, CompiledSource
 from ...backends.queues import drain
 from ...evaluate.program import Program, program_for
 from ...evaluate.tracing import trace_model
+from ...graph.regression import MOST_TRACED, regression_recipe
 from ...kernels.entries import address, reader_address
 from ...records.layouts import Queue
 from ...records.settings import Settings
@@ -56,7 +57,10 @@ class Batch(NamedTuple):
 def source_of_rows(columns: np.ndarray, mask: np.ndarray | None, center: np.ndarray) -> CompiledSource:
     *slopes, residuals = columns
     count, points = len(slopes), residuals.shape[-1]
-    return CompiledSource(_program(count), center.tolist(), [residuals, None, mask, *slopes], [False] * count, points)
+    program = _program(count) if count <= MOST_TRACED else program_for(regression_recipe(False, count))
+    source = CompiledSource(program, center.tolist(), [residuals, None, mask, *slopes], [False] * count, points)
+    source.variant = "full" if count <= MOST_TRACED else "centered"
+    return source
 
 
 @cache

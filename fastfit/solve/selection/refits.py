@@ -169,6 +169,9 @@ def refits_of(problem: Problem, folds: Folds, center: np.ndarray) -> Refits:
     """``center`` holds parameters at which the model is finite: the nearer to the fit, the less rounding."""
     if (bounds := bounds_of_powers(problem)) is not None:
         return SeriesRefits(problem, folds, center, bounds)
-    if problem.is_direct and problem.source.pointwise and not problem.settings.priors:
+    source, settings = problem.source, problem.settings
+    lasso = settings._replace(lasso=1.0) if "lasso" in problem.options.validated else settings
+    sparse = source.is_sparse(lasso)  # whose fits cost less than one reduction of all the columns
+    if problem.is_direct and source.pointwise and not (settings.priors or sparse):
         return ReducedRefits(problem, folds, center, problem.source.in_memory())
     return Refits(problem, folds, center)

@@ -1,0 +1,212 @@
+"""Which columns a lasso needs. Those whose slope nears the penalty join a set, on which coordinates descend."""
+
+import math
+
+from ...compiler.build import kernel
+from ...compiler.machine import LANES
+from ...compiler.primitives import copy_bytes, fewer, integers_at, matrix_at, scratch, vector_at, zero_bytes
+from ...compiler.vector_primitives import fma, load, spread, total
+from ...records.layouts import LOWER, START, UPPER
+from ...records.solver_state import WorkingSet
+from ...records.structures import Vector
+from ..reduce.blocks import CACHE_LINE, aligned, following, padded
+from ..reduce.passes import dot, less_dot
+from ..reduce.ranks import select
+from ..solver.coordinates import add_multiple, descend_coordinates
+from ..solver.quadratic import new_lasso
+
+FIRST_SET = 32  # columns. After that, as many may join as are not zero
+NEARLY = 0.85  # of the penalty: a slope with which a column joins beside those that exceed it, to save a round
+ROUGH, FINE = 1e-6, 1e-11  # of the cost: the gain of a last sweep while columns still join, and at the end
+MOST_ROUNDS = 60
+CROWDED, TALL = 0.4, 2.0  # members and points, for each column
+SET_VECTORS = 11  # that `lay_out` hands out
+
+
+@kernel
+def first_column(work: WorkingSet) -> int:
+    """The number of its parameter: 1 with an intercept."""
+    return work.bounds.stride - work.width
+
+
+@kernel
+def stride_for(size: int) -> int:
+    """Rows a power of two apart would compete for the same cache sets."""
+    return padded(size) | CACHE_LINE // 8
+
+
+@kernel
+def center(work: WorkingSet, row: Vector) -> float:
+    """Take out what the intercept makes up for, and return that."""
+    mean = -less_dot(0.0, row, work.weights, 0, work.points) * work.centering
+    for i in range(work.points):
+        row[i] -= mean * work.weights[i]
+    return mean
+
+
+@kernel
+def admit(work: WorkingSet, j: int) -> None:
+    lasso, size = work.lasso, padded(work.points)
+    place, column = work.size, j - first_column(work)
+    row, numbers = work.rows[place], vector_at(work.matrix, work.points * work.width)
+    first, step = (column, work.width) if work.by_rows else (column * work.points, 1)
+    zero_bytes(row.address + 8 * (size - LANES), 8 * LANES)
+    for i in range(work.points):
+        row[i] = work.weights[i] * (numbers[first + i * step] if column >= 0 else 1.0)
+    work.means[place], work.members[place], work.outside[j] = center(work, row), j, 0.0
+    work.size += 1
+    lasso.params[place], lasso.lower[place] = work.bounds[START, j], work.bounds[LOWER, j]
+    lasso.upper[place], lasso.strength[place] = work.bounds[UPPER, j], work.strength * work.penalized[j]
+    lasso.ridge[place] = work.ridge * work.penalized[j]
+
+
+@kernel
+def multiply_four(work: WorkingSet, first: int, k: int) -> None:
+    """Member k with four from ``first`` on, so that it is read once. The last member stands in for any beyond it."""
+    rows, curvature, last = work.rows, work.lasso.curvature, work.size - 1
+    second, third, fourth = fewer(first + 1, last), fewer(first + 2, last), fewer(first + 3, last)
+    a = b = c = d = spread(0.0)
+    for i in range(0, rows.stride, LANES):
+        value = load(rows[k], i)
+        a, b = fma(load(rows[first], i), value, a), fma(load(rows[second], i), value, b)
+        c, d = fma(load(rows[third], i), value, c), fma(load(rows[fourth], i), value, d)
+    curvature[first, k] = curvature[k, first] = total(a)
+    curvature[second, k] = curvature[k, second] = total(b)
+    curvature[third, k] = curvature[k, third] = total(c)
+    curvature[fourth, k] = curvature[k, fourth] = total(d)
+
+
+@kernel
+def extend_curvature(work: WorkingSet) -> None:
+    """To those that have joined. Its rows move apart, so that it stays compact enough for the cache."""
+    old = work.lasso.curvature
+    new = work.lasso.curvature = matrix_at(old.address, work.size, stride_for(work.size))
+    for k in range(old.height - 1, 0, -1):
+        for j in range(old.height - 1, -1, -1):
+            new[k, j] = old[k, j]
+    for k in range(work.size):
+        for j in range(work.size, new.stride):
+            new[k, j] = 0.0
+    for first in range(old.height, work.size, 4):
+        for k in range(fewer(first + 4, work.size)):
+            multiply_four(work, first, k)
+
+
+@kernel
+def find_residuals(work: WorkingSet) -> None:
+    size = padded(work.points)
+    copy_bytes(work.observed.address, work.residuals.address, 8 * size)
+    for k in range(work.size):
+        if work.lasso.params[k] != 0.0:
+            add_multiple(work.residuals, -work.lasso.params[k], work.rows[k], size)
+
+
+@kernel
+def descend_set(work: WorkingSet, share: float) -> None:
+    lasso, size = work.lasso, padded(work.points)
+    extend_curvature(work)
+    count, cost = work.size, dot(work.residuals, work.residuals, size)
+    for k in range(count):
+        lasso.gradient[k] = dot(work.rows[k], work.residuals, size)
+        cost += lasso.strength[k] * abs(lasso.params[k])
+    lasso.negligible = share * cost
+    descend_coordinates(lasso)
+    find_residuals(work)
+
+
+@kernel
+def find_slopes(work: WorkingSet) -> int:
+    """Of each parameter outside the set, in a direction that its bounds allow. Returns how many exceed the penalty."""
+    first, width, points, steep = first_column(work), work.width, work.points, 0
+    slopes, pulls, whole = vector_at(work.slopes.address + 8 * first, width), work.pulls, width & -LANES
+    zero_bytes(work.slopes.address, 8 * work.bounds.stride)
+    for i in range(points):
+        pulls[i] = work.weights[i] * work.residuals[i]
+    for i in range(points if work.by_rows else 0):
+        row = vector_at(work.matrix + 8 * i * width, width)
+        add_multiple(slopes, pulls[i], row, whole)
+        for j in range(whole, width):
+            slopes[j] += pulls[i] * row[j]
+    for j in range(0 if work.by_rows else width):
+        slopes[j] = -less_dot(0.0, vector_at(work.matrix + 8 * j * points, points), pulls, 0, points)
+    for j in range(work.bounds.stride):
+        free = work.bounds[UPPER, j] > 0.0 if work.slopes[j] > 0.0 else work.bounds[LOWER, j] < 0.0
+        work.slopes[j] = abs(work.slopes[j]) * work.outside[j] if free else 0.0
+        steep += work.slopes[j] > 0.5 * work.strength
+    return steep
+
+
+@kernel
+def admit_steepest(work: WorkingSet) -> None:
+    count, least, room, near = work.bounds.stride, NEARLY * 0.5 * work.strength, FIRST_SET, 0
+    for k in range(work.size):
+        room += work.lasso.params[k] != 0.0
+    for j in range(count):
+        work.spare[near] = work.slopes[j]
+        near += work.slopes[j] > least
+    least = select(work.spare, near, near - fewer(room, near))
+    for j in range(count):
+        if work.slopes[j] >= least:
+            admit(work, j)
+
+
+@kernel
+def lay_out(work: WorkingSet, memory: int) -> None:
+    """The two matrices are filled as they are used."""
+    count, size, lasso = work.bounds.stride, padded(work.points), work.lasso
+    vectors = matrix_at(aligned(memory), SET_VECTORS, padded(count))
+    per_point = following(vectors, 3, size)
+    zero_bytes(vectors.address, following(per_point, 0, 0).address - vectors.address)
+    lasso.gradient, lasso.params, lasso.strength, lasso.ridge = vectors[0], vectors[1], vectors[2], vectors[3]
+    lasso.lower, lasso.upper, work.means, work.outside = vectors[4], vectors[5], vectors[6], vectors[7]
+    work.slopes, work.spare, work.members = vectors[8], vectors[9], integers_at(vectors[10].address, count)
+    work.observed, work.residuals, work.pulls = per_point[0], per_point[1], per_point[2]
+    work.rows = following(per_point, count, size)
+    lasso.curvature = following(work.rows, 0, 0)
+
+
+@kernel
+def open_set(work: WorkingSet) -> float:
+    """A free intercept follows the others exactly, or it would make a narrow valley with them. Returns y's mean."""
+    bounds = work.bounds
+    follows = first_column(work) and work.penalized[0] == 0.0 and -bounds[LOWER, 0] == bounds[UPPER, 0] == math.inf
+    work.centering = -1.0 / less_dot(0.0, work.weights, work.weights, 0, work.points) if follows else 0.0
+    for i in range(work.points):
+        work.observed[i] = work.weights[i] * work.y[i]
+    for j in range(1 if follows else 0, bounds.stride):
+        work.outside[j] = 1.0
+        if j < first_column(work) or bounds[START, j] != 0.0 or work.penalized[j] == 0.0:
+            admit(work, j)
+    return center(work, work.observed)
+
+
+@kernel
+def is_crowded(work: WorkingSet) -> bool:
+    """Whether so many columns are needed that the solver may as well take all, which the points determine."""
+    return work.size > CROWDED * work.width and work.points > TALL * work.width
+
+
+@kernel
+def find_support(work: WorkingSet) -> None:
+    """Replace the start by a point near the minimum, with its zeros; or stop at a set that is ``crowded``."""
+    count, work.lasso, settled = work.bounds.stride, new_lasso(), False
+    words = (SET_VECTORS + count) * stride_for(count) + (3 + count) * padded(work.points)
+    lay_out(work, scratch(8 * words + CACHE_LINE))
+    level = open_set(work)
+    find_residuals(work)
+    for _ in range(MOST_ROUNDS):
+        work.crowded = is_crowded(work)
+        if work.crowded:
+            break
+        descend_set(work, FINE if settled else ROUGH)
+        steep = find_slopes(work)
+        if steep == 0 and settled:
+            break
+        if steep:
+            admit_steepest(work)
+        settled = steep == 0
+    for k in range(work.size):
+        work.bounds[START, work.members[k]] = work.lasso.params[k]
+        level -= work.means[k] * work.lasso.params[k]
+    if work.centering:
+        work.bounds[START, 0] = level
