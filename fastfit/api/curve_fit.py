@@ -75,6 +75,8 @@ def curve_fit(
     if type(p0) is not np.ndarray or p0.ndim != 1 or p0.dtype is not FLOAT:
         p0 = p0 if type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0)) else scipy_call.read_p0(p0)
     if not full_output and (quick := _fit_quickly(f, xdata, ydata, p0, options, extras, method)):
+        if not quick.stands:
+            return quick.solution.params.copy(), scipy_covariance(Estimate(quick), None, absolute_sigma)
         variance = 1.0 if absolute_sigma else quick.solution.outcome.variance
         return quick.solution.params.copy(), quick.solution.inverse * variance
     with _naming_nan(nan_policy):

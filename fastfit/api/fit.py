@@ -86,6 +86,6 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, *, data: Any 
     if data is not None:
         x, y = take_columns(Table(data), model, x, y, p0, options)
     quickly = fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly
-    if quick := quickly(model, x, y, p0, options):
+    if (quick := quickly(model, x, y, p0, options)) and quick.stands:
         return Result(Estimate(quick))
-    return deliver(solve(read_call(model, x, y, p0, options)))
+    return deliver(quick or solve(read_call(model, x, y, p0, options)))

@@ -175,7 +175,7 @@ class Fitter:
             if numbers and (
                 quick := route.fit(self._model, self._names, x, y, sigma, numbers, self._missing * (p0 is None))
             ):
-                return Result(Estimate(quick))
+                return Result(Estimate(quick)) if quick.stands else deliver(quick)
         options = self.options | {"sigma": sigma}
         is_complex = getattr(y, "dtype", None) is COMPLEX and not isinstance(p0, Mapping)
         if is_complex and (fit := fit_complex_quickly(self.model, x, y, self.p0 if p0 is None else p0, options)):

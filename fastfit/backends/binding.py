@@ -272,7 +272,7 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
     except Untraceable as refusal:
         note_refusal(function, len(start), refusal)
         return bind_interpreted(function, data, len(start), jac, str(refusal))
-    if traced.portable and not (traced.stacked or traced.doubtful):
+    if traced.portable and not traced.doubtful:
         remember(SIMPLE, who)
     elif traced.doubtful and not (traced.stacked or traced.stateful):
         remember(STATELESS, who)

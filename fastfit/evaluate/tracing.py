@@ -20,7 +20,7 @@ WITH_DATA = (Way.LITERAL, Way.COUPLED)  # the ways in which x is numbers
 
 HARMLESS: set[Any] = set()  # the functions whose latest trace left nothing behind, and could not have
 
-SIMPLE: set[Any] = set()  # those of them that have been seen to be plain arithmetic on one symbolic predictor
+SIMPLE: set[Any] = set()  # those of them that have been seen to be plain arithmetic on symbolic predictors
 
 STATELESS: set[Any] = set()  # those that have been seen to be more than that, and to keep no state
 

@@ -104,7 +104,7 @@ def run(function: Callable[..., Any], tape: Tape, x: Any, count: int) -> tuple[i
     return value.index, value.extent
 
 
-def _stand_in_for(x: Any, tape: Tape, shape: tuple[int, ...] | None) -> Any:
+def stand_in_for(x: Any, tape: Tape, shape: tuple[int, ...] | None) -> Any:
     if type(x) is tuple:
         return Stack(tape, [tape.input(row, index, shape or row.shape) for index, row in enumerate(x)])
     return tape.input(x, 0, shape or x.shape)
@@ -199,7 +199,7 @@ def trace(
     if state is not None and state.used.isdisjoint(DEBUGGERS):
         tape.silence = Silence()
     alone = getrefcount(tape)  # every stand-in refers to it
-    output, extent = run(function, tape, _stand_in_for(x, tape, shape) if symbolic else x, count)
+    output, extent = run(function, tape, stand_in_for(x, tape, shape) if symbolic else x, count)
     if getrefcount(tape) > alone:
         collect_young()
     stored = getrefcount(tape) > alone

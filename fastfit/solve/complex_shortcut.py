@@ -95,7 +95,7 @@ def _fit_parts(
     fit = route.takes_sigma and route.fit(
         kept.model, names, inputs.reshape(2, -1).T, parts_of(y).reshape(-1), sigma, numbers, missing
     )
-    if not fit:
+    if not (fit and fit.stands):
         return None
     if (fit := ComplexFit(fit, kept, x)).is_confirmed():
         return fit

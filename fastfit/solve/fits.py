@@ -45,6 +45,7 @@ class Fit:
     shared: bool = False  # whether it is one row of a global fit, which cannot be refitted alone
     whole: Whole | None = None
     batch: tuple[BatchFit, int] | None = None  # that global fit and the row's number, unless a pickle left them behind
+    stands = False  # whether it is known to have converged, with nothing to warn of or to settle
 
     @property
     def outcome(self) -> Any:

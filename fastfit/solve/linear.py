@@ -24,7 +24,7 @@ from ..records.status import CONVERGED, STALLED
 from .fits import Fit
 from .polynomials.chebyshev import Chebyshev
 from .polynomials.recognition import Columns, columns_of
-from .verdict import needs_more_digits
+from .verdict import needs_more_digits, needs_refining
 
 CONSTRAINABLE = 1e8  # and the one up to which slopes in floats show which bounds hold
 MOST_EXACT = 40  # parameters, for which that is found in decimals within a second
@@ -34,7 +34,7 @@ GAINED = 1 - 1e-9  # the share of a cost that is lower by more than rounding
 
 def solve_linear(problem: Problem) -> Fit:
     source = problem.source
-    large = type(problem.model) is Polynomial and source.points > MANY_POINTS and source.count > 2
+    large = source.points > MANY_POINTS and source.count > 2
     if (large or is_constrained(problem)) and has_better_basis(problem):
         return in_chebyshev_basis(problem, solve_plainly)
     fit = solve_plainly(problem)
@@ -43,7 +43,8 @@ def solve_linear(problem: Problem) -> Fit:
     if needs_more_digits(fit.outcome):
         if has_better_basis(problem):
             return in_chebyshev_basis(problem, solve_plainly)
-        if not (problem.settings.ridge or problem.settings.lasso or fit.powers):
+        penalized = problem.settings.ridge or problem.settings.lasso
+        if not (penalized or fit.powers) and needs_refining(fit.solution, problem.settings, fit.outcome.rounding):
             source.refine(problem.settings, fit.solution)
     return fit
 
@@ -155,8 +156,9 @@ def _converted(problem: Problem, stable: Fit) -> Solution:
         if outcome.flags & UNDETERMINED:
             solution.flag[:], solution.inverse[:] = UNDETERMINED, np.where(np.eye(count), np.inf, np.nan)
         blur = EPSILON * abs(matrix) @ (abs(series).max() + np.sqrt(inverse.diagonal() * outcome.chi2))
-        outcome.inflation = basis.inflation
-    if stable.consensus is None and (blur > 0.1 * ROUNDING_SHOWS * abs(solution.params)).any():
+        outcome.inflation, relative = basis.inflation, blur / abs(solution.params)
+    shows = stable.consensus is None and (relative > 0.1 * ROUNDING_SHOWS).any()
+    if shows and needs_refining(solution, problem.settings, relative):
         problem.source.refine(problem.settings, solution)
     return solution
 

@@ -31,7 +31,7 @@ from ..graph.leftovers import collect_young, replace_leftovers
 from ..graph.nodes import Recipe
 from ..graph.refusals import Untraceable
 from ..graph.regression import MOST_TRACED
-from ..graph.trace import Trace, run
+from ..graph.trace import Trace, run, stand_in_for
 from ..graph.tracer import Tape
 from ..kernels.entries import entry
 from ..models.formulas import Linear
@@ -47,7 +47,7 @@ from ..records.search_state import Search
 from ..records.solution import FLOAT, Solution, outcome_type
 from .fits import Fit
 from .sparse_shortcut import fit_sparse_quickly
-from .verdict import BEGAN, stands, why_searched
+from .verdict import BEGAN, is_final, stands, why_searched
 
 ARRAY = np.ndarray
 REAL = (float, int, np.float64)  # of a sum. Packing alone would drop a NumPy number's imaginary part
@@ -246,11 +246,12 @@ class Route:
             self.kernel(self.address, points, x, y, sigma, numbers, addressof(outcome))
         if missing or (outcome.origin and not self.linear):
             notes = self._search(points, packed, outcome, missing)
-        if notes is None or not stands(outcome, self.linear):
+        if notes is None or not ((plain := stands(outcome, self.linear)) or is_final(outcome, self.linear)):
             return None
-        return PackedFit(
-            Solution(outcome), names, self.absolute[sigma is not None], notes, (self, model, packed, missing)
-        )
+        absolute = self.absolute[sigma is not None]
+        fit = PackedFit(Solution(outcome), names, absolute, notes, (self, model, packed, missing))
+        fit.stands = plain
+        return fit
 
     def _integrates_in_time(self, points: int, packed: tuple[Any, ...], outcome: Any) -> bool:
         """The work on a differential equation is not known beforehand, and this thread must answer Ctrl-C."""
@@ -319,7 +320,8 @@ def _traced_route(
         return (route, traced.constants) if (identity(model), "doubtful") in route.verified else None
     who, tape = identity(model), Tape(len(start))
     alone = getrefcount(tape)  # every stand-in refers to it
-    output = run(model, tape, tape.input(x, 0, x.shape if type(x) is ARRAY else (len(x),)), len(start))[0]
+    width, shape = len(x) if type(x) is ARRAY and x.ndim > 1 else 0, (len(x),)
+    output = run(model, tape, stand_in_for(tuple(x), tape, None) if width else tape.input(x, 0, shape), len(start))[0]
     if getrefcount(tape) > alone:
         collect_young()
         if getrefcount(tape) > alone:
@@ -328,7 +330,7 @@ def _traced_route(
     if tape.refusal or tape.doubtful:
         distrust(who)
     elif not (tape.saw_size or tape.flattened):
-        route = _route(len(start), tuple(tape.steps), output, len(tape.constants), options, free, 0)
+        route = _route(len(start), tuple(tape.steps), output, len(tape.constants), options, free, width)
         return (route, tape.constants) if who in route.verified else None
     return None
 
@@ -459,24 +461,37 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
     y, sigma = _as_vectors(kept.traced, y, keywords.get("sigma"))
     if not (call and (fit := call[0].fit(model, call[2], inputs, y, sigma, *call[3:]))):
         return None
+    if not fit.stands:  # a parameter may lack an effect only in the graph
+        return None
     if (fit := CheckedFit(fit, kept, x)).is_confirmed():
         return fit
     forget(model, count)
     return None
 
 
-def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
-    if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
-        p0 = p0.tolist()
-    if type(model) is Linear and type(x) is ARRAY:
-        if _is_wide_lasso(x, p0, keywords):
-            return fit_sparse_quickly(model, x, y, keywords)
-        call = _read_regression(model, x, p0, keywords)
-    elif not _is_small(y) or not (type(x) is ARRAY or _is_small(x)):
+def _fit_regression(model: Linear, x: np.ndarray, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
+    if _is_wide_lasso(x, p0, keywords):
+        return fit_sparse_quickly(model, x, y, keywords)
+    call = _read_regression(model, x, p0, keywords)
+    return call and call[0].fit(call[1], call[2], x, y, keywords.get("sigma"), *call[3:])
+
+
+def _fit_predictors(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
+    """x is a tuple of them, or has a row for each."""
+    shape, rows = (len(y),), () if type(x) is ARRAY and x.ndim != 2 else x
+    if not 1 < len(rows) <= MOST_TRACED or identity(model) not in SIMPLE:
         return None
-    elif (who := identity(model)) not in SIMPLE:
+    if not all(type(row) is ARRAY and row.shape == shape and row.dtype.kind in "iuf" for row in rows):
+        return None
+    x, plain = np.asarray(x, float), _is_listed(p0) and len(keywords) == ("sigma" in keywords)
+    call = _read_start(model, x, p0) if plain else _read_call(model, x, p0, keywords.copy())
+    return call and call[0].fit(model, call[2], x.T, y, keywords.get("sigma"), *call[3:])
+
+
+def _fit_curve(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
+    if (who := identity(model)) not in SIMPLE:
         return _fit_and_confirm(model, x, y, p0, keywords) if who in STATELESS else None
-    elif len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
+    if len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
         call = _read_start(model, x, p0)
     else:
         call = _read_call(model, x, p0, keywords.copy())
@@ -484,3 +499,15 @@ def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -
         return None
     route, model, names, numbers, missing = call
     return route.fit(model, names, x, y, keywords.get("sigma"), numbers, missing)
+
+
+def fit_quickly(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
+    if type(p0) is ARRAY and p0.ndim == 1 and p0.dtype is FLOAT:
+        p0 = p0.tolist()
+    if type(model) is Linear and type(x) is ARRAY:
+        return _fit_regression(model, x, y, p0, keywords)
+    if not _is_small(y):
+        return None
+    if type(x) is tuple or (type(x) is ARRAY and x.ndim != 1):
+        return _fit_predictors(model, x, y, p0, keywords) if np.ndim(y) == 1 else None
+    return _fit_curve(model, x, y, p0, keywords) if type(x) is ARRAY or _is_small(x) else None

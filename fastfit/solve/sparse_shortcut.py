@@ -29,6 +29,8 @@ MOST_BYTES = 1 << 24  # of the matrix, since the fit keeps a copy
 class SparseFit(Fit):
     """Its problem is read when that is first asked for."""
 
+    stands = True
+
     def __init__(self, solution: Solution, names: tuple[str, ...], call: tuple[Any, ...]) -> None:
         self.solution, self.names, self.absolute_sigma, self._call = solution, names, False, call
 

@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.local import MANY_POINTS
 from ..problem.diagnosis import check_magnitude, check_values, explain_start
 from ..records.layouts import MASK, UNDETERMINED
 from ..records.limits import LARGEST_MAGNITUDE, ROUNDING_SHOWS, SIGNIFICANT, SMALLEST_MAGNITUDE
+from ..records.settings import Settings
+from ..records.solution import Solution
 from ..records.status import (
     CONVERGED,
     INVALID_DATA,
@@ -70,6 +73,23 @@ def stands(outcome: Any, linear: bool) -> bool:
     if not is_sound(outcome) or outcome.dof <= 0:
         return False
     return not linear or outcome.rounding <= ROUNDING_SHOWS
+
+
+def is_final(outcome: Any, linear: bool) -> bool:
+    """Whether such a fit is the answer, though it may deserve a warning."""
+    return bool(outcome.status == CONVERGED and not linear)
+
+
+def needs_refining(solution: Solution, settings: Settings, relative: Any) -> bool:
+    """Whether to correct rounding errors of these shares of the parameters, which show in their digits.
+
+    On many points that costs several times the fit. It is spared if they are within the tolerance of any other fit.
+    """
+    outcome = solution.outcome
+    with np.errstate(all="ignore"):
+        clarity = abs(solution.params) / np.sqrt(solution.inverse.diagonal() * outcome.variance)
+        errors = relative * (clarity if np.ndim(relative) else np.nanmin(clarity, initial=np.inf))
+    return outcome.used <= MANY_POINTS or not np.all(errors <= settings.tolerance)
 
 
 def describe_status(fit: Fit) -> str:

@@ -168,3 +168,29 @@ def test_a_regression_is_read_again_when_its_arguments_may_differ():
     assert ff.fit(model, X[:, None], Y, seed=0).success
     with pytest.raises(TypeError, match="seed must be a whole number"):
         ff.fit(model, X[:, None], Y, seed=0.0)
+
+
+def plane(x, a, b, c):
+    u, v = x
+    return a * np.exp(-b * u) + c * v
+
+
+@pytest.mark.parametrize("form", [tuple, np.array, np.asfortranarray, lambda rows: (rows[0], rows[1].astype(int))])
+@pytest.mark.parametrize("options", [{}, {"sigma": 0.1, "bounds": {"b": (0, 0.5)}}])
+def test_several_predictors_take_it(form, options, monkeypatch):
+    x = form([X, np.arange(30.0) % 4])
+    y = plane(x, 3, 0.8, 0.2) + np.random.default_rng(0).normal(0, 0.1, 30)
+    ff.fit(plane, x, y, (2, 0.4, 0))
+    assert shortcut.fit_quickly(plane, x, y, (2, 0.4, 0), options) is not None
+    quick = ff.fit(plane, x, y, (2, 0.4, 0), **options)
+    monkeypatch.setattr(shortcut.Route, "fit", lambda *args: None)
+    general = ff.fit(plane, x, y, (2, 0.4, 0), **options)
+    for name in ("params", "cov", "residuals"):
+        assert_allclose(getattr(quick, name), getattr(general, name), rtol=1e-11, atol=1e-13)
+    assert_allclose(quick.predict((1.0, 2.0)), plane((1.0, 2.0), *quick.params))
+
+
+def test_a_fit_that_deserves_a_warning_is_not_made_twice(monkeypatch):
+    monkeypatch.setattr("fastfit.api.fit.solve", None)
+    with pytest.warns(ff.FitWarning, match="do not determine"):
+        assert ff.fit(redundant, X, Y, START).undetermined
