@@ -62,7 +62,7 @@ class BatchCurves:
         if fit.shared:
             fit.notes = (f"one row of a global fit that shares {', '.join(self.fit.shared)}",)
             fit.batch = self.fit.whole and (self.fit, index)
-        elif self._cancelling(outcome):
+        elif self.cancelling(outcome):
             Points(fit).check()
             fit = solve(fit.problem)
         return Estimate(fit, self.witness)
@@ -79,7 +79,7 @@ class BatchCurves:
         own = self.own_points(x)
         self._check_function()
         curves = self.at_shared_x(x, params) if own is None else self._own_curves(own, params)
-        for row in np.flatnonzero(self._cancelling(self.outcomes)).tolist():
+        for row in np.flatnonzero(self.cancelling(self.outcomes)).tolist():
             self._mend(curves[row, ...], row, x if own is None else self._row_of(own, row))
         curves[~self.success] = np.nan
         curves = joined(curves, 1) if problem.is_complex else curves
@@ -105,7 +105,7 @@ class BatchCurves:
             points = as_real(self.problem.data(row).x if x is None else x, "x")[0].astype(float)
             curve[...] = np.reshape(basis(points, *coefficients), curve.shape)
 
-    def _cancelling(self, outcomes: Any) -> Any:
+    def cancelling(self, outcomes: Any) -> Any:
         """Which rows are polynomials whose plain powers cancel, so that only a fit of its own gives a true curve."""
         problem = self.problem
         refitted = problem.template is not None and has_better_basis(problem.template) and not self.fit.shared
@@ -131,7 +131,7 @@ class BatchCurves:
                 if gives_values(problem.model, template.traced, template.data, params, False) is False:
                     raise ValueError(MODEL_CHANGED)
 
-    def _check_data(self, source: Any, rows: slice, params: np.ndarray) -> None:
+    def check_data(self, source: Any, rows: slice, params: np.ndarray) -> None:
         """Raise unless a pass over these rows gives the checksums that their fits took."""
         settings = Settings(omit_nan=self.problem.options.settings.omit_nan, max_iterations=0, with_errors=False)
         taken = self.outcomes["fingerprint"].reshape(-1)
@@ -148,11 +148,11 @@ class BatchCurves:
             for rows in problem.slabs(copied=layout.points):
                 source = problem.source(rows)
                 if may_have_changed:
-                    self._check_data(source, rows, params[rows])
+                    self.check_data(source, rows, params[rows])
                 curves.take(rows)[...] = source.values_of_rows(params[rows])
         else:
             self._row_by_row(curves, may_have_changed)
-        for row in np.flatnonzero(self._cancelling(self.outcomes)).tolist():
+        for row in np.flatnonzero(self.cancelling(self.outcomes)).tolist():
             self._mend(curves.take(slice(row, row + 1)), row, None)
         if not self.success.all():
             curves.take(slice(0, layout.rows)).reshape(-1)[np.repeat(~self.success, layout.sizes)] = np.nan

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -80,18 +81,47 @@ def _of_errors_in_x(estimate: Estimate) -> Bias | None:
     return _measured(measure_bias(world))
 
 
-def _of_global_row(estimate: Estimate, whole: Whole) -> Bias | None:
-    """The row's own parameters follow the common ones."""
-    if whole.measure_bias is None:
+def _with_errors(errors: np.ndarray) -> np.ndarray:
+    return (errors > 0) & (errors < np.inf)
+
+
+def _inverse_among(corr: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return np.linalg.pinv(np.where(chosen[..., None] & chosen[..., None, :], corr, 0.0), hermitian=True)
+
+
+def _response(errors: np.ndarray, corr: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    """How all the parameters follow a change of some. As in the next two, a first axis may run over rows."""
+    leaders = leaders & _with_errors(errors)
+    shares = np.where(leaders[..., None, :], np.nan_to_num(corr), 0.0) @ _inverse_among(corr, leaders)
+    return np.nan_to_num(errors, posinf=0)[..., None] * shares / np.where(leaders, errors, np.inf)[..., None, :]
+
+
+def _passed_on(response: np.ndarray, bias: Bias) -> Bias:
+    size, apparent = ((response @ part[..., None])[..., 0] for part in (bias.size, bias.apparent))
+    return Bias(size, response @ bias.doubt, apparent)
+
+
+def _where_it_matters(
+    bias: Bias, errors: np.ndarray, corr: np.ndarray, free: np.ndarray, tied: list[int]
+) -> Bias | None:
+    """It does if it matters to any combination of the parameters. A tied one follows the others, to first order."""
+    if tied:
+        follows = np.isin(range(errors.shape[-1]), tied)[:, None]
+        bias = _passed_on(np.where(follows, _response(errors, corr, free), np.eye(len(follows))), bias)
+    known = _with_errors(errors)
+    pulls = np.where(known, bias.size, 0.0) / np.where(known, errors, 1.0)
+    matters = np.einsum("...i,...ij,...j", pulls, _inverse_among(corr, known), pulls) > MATTERS**2
+    kept = known & matters[..., None]
+    size, apparent = (np.where(kept, part, 0.0) for part in (bias.size, bias.apparent))
+    return Bias(size, np.where(kept[..., None], bias.doubt, 0.0), apparent) if matters.any() else None
+
+
+def bias_of_rows(whole: Whole, errors: np.ndarray, corr: np.ndarray, free: np.ndarray, tied: list[int]) -> Bias | None:
+    """Of one row of a global fit, or of many. Their own parameters follow the common ones."""
+    if whole.measure_bias is None or (shared := _measured(whole.measure_bias())) is None:
         return None
-    estimate.points.check()
-    if (shared := _measured(whole.measure_bias())) is None:
-        return None
-    errors, common = estimate.stderr, whole.common
-    known = (errors[common] > 0) & (errors[common] < np.inf)
-    corr = np.nan_to_num(estimate.corr)[:, common][:, known]
-    response = np.nan_to_num(errors, posinf=0)[:, None] * corr @ np.linalg.pinv(corr[common][known], hermitian=True)
-    return Bias(*(response / errors[common][known] @ part[known] for part in shared))
+    response = _response(errors, corr, np.isin(range(errors.shape[-1]), whole.common))[..., whole.common]
+    return _where_it_matters(_passed_on(response, Bias(*map(np.nan_to_num, shared))), errors, corr, free, tied)
 
 
 def _measured(bias: Bias | None) -> Bias | None:
@@ -101,34 +131,16 @@ def _measured(bias: Bias | None) -> Bias | None:
     return bias
 
 
-def _if_it_matters(estimate: Estimate, bias: Bias) -> Bias | None:
-    """It does if it matters to any combination of the parameters."""
-    known = (estimate.stderr > 0) & (estimate.stderr < np.inf)
-    pulls = bias.size[known] / estimate.stderr[known]
-    inverse = np.linalg.pinv(estimate.corr[np.ix_(known, known)], hermitian=True)
-    if not pulls @ inverse @ pulls > MATTERS**2:
-        return None
-    return Bias(*(np.where(known, part.T, 0.0).T for part in bias))
-
-
-def _through_ties(estimate: Estimate, bias: Bias) -> Bias:
-    """A tied parameter follows the others, to first order."""
-    problem, errors = estimate.problem, estimate.stderr
-    if not (tied := problem.options.tied):
-        return bias
-    known = problem.free & (errors > 0) & (errors < np.inf)
-    response = np.eye(len(errors))
-    shares = estimate.corr[tied][:, known] @ np.linalg.pinv(estimate.corr[np.ix_(known, known)], hermitian=True)
-    response[tied], response[np.ix_(tied, known)] = 0.0, np.nan_to_num(errors[tied, None] * shares / errors[known])
-    return Bias(*(response @ part for part in bias))
-
-
 def _find_bias(estimate: Estimate) -> Bias | None:
     whole, may_be_biased = estimate.fit.whole, estimate.fit.whole or estimate.objective.biased
     if not (may_be_biased and estimate.problem.data and estimate.success and 0 < estimate.scale < math.inf):
         return None
-    bias = _of_global_row(estimate, whole) if whole else _of_errors_in_x(estimate)
-    return bias and _if_it_matters(estimate, _through_ties(estimate, bias))
+    fit = estimate.stderr, estimate.corr, estimate.problem.free, estimate.problem.options.tied
+    if whole is None:
+        return (bias := _of_errors_in_x(estimate)) and _where_it_matters(bias, *fit)
+    if whole.measure_bias is not None:
+        estimate.points.check()
+    return bias_of_rows(whole, *fit)
 
 
 def bias_of(estimate: Estimate, measure: bool = True) -> Bias | None:
@@ -138,15 +150,20 @@ def bias_of(estimate: Estimate, measure: bool = True) -> Bias | None:
     return estimate.bias
 
 
+def moved_by_bias(
+    params: np.ndarray, middle: np.ndarray, bias: Bias, times: Any, limits: np.ndarray, bounds: np.ndarray | None = None
+) -> np.ndarray:
+    """Limits about that middle, moved by the bias and widened by the doubt in it. One that is a bound stays there."""
+    reach = np.hypot(limits - middle[..., None], times * np.linalg.norm(bias.doubt, axis=-1, keepdims=True))
+    moved = (params - bias.size)[..., None] + reach * [-1, 1]
+    if bounds is None:
+        return np.asarray(moved)
+    return np.where(limits == bounds, limits, np.clip(moved, bounds[..., :1], bounds[..., 1:]))
+
+
 def allow_for_bias(estimate: Estimate, limits: np.ndarray, level: float, method: str) -> np.ndarray:
-    """Move each parameter's limits by its bias, and widen them by the doubt in that."""
     if (bias := bias_of(estimate)) is None:
         return limits
     middle = estimate.params - bias.apparent if method == "bootstrap" else estimate.params
-    doubt = multiplier(estimate, level) * np.linalg.norm(bias.doubt, axis=1, keepdims=True)
-    reach = np.hypot(limits - middle[:, None], doubt)
-    moved = (estimate.params - bias.size)[:, None] + reach * [-1, 1]
-    if method == "covariance":
-        return moved
-    bounds = estimate.problem.limits.T
-    return np.where(limits == bounds, limits, np.clip(moved, bounds[:, :1], bounds[:, 1:]))
+    bounds = None if method == "covariance" else estimate.problem.limits.T
+    return moved_by_bias(estimate.params, middle, bias, multiplier(estimate, level), limits, bounds)

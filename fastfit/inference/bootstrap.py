@@ -171,5 +171,5 @@ def bootstrap_limits(estimate: Estimate, level: float, samples: int = 1000, seed
             limits = _quantiles(params, tail) if plain else _studentised(estimate, params, errors, tail)
     if (failed := samples - len(params)) > 0.2 * tail * samples:
         message = f"{failed} of {samples} bootstrap refits failed and were left out, so the limits may be too narrow"
-        warnings.warn(message, FitWarning, stacklevel=4)
+        warnings.warn(message, FitWarning, stacklevel=5)
     return limits

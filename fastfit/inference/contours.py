@@ -17,7 +17,7 @@ from ..solve.crossing import BOUND, CROSSED, EDGE
 from .bias import bias_of
 from .estimate import Estimate
 from .levels import joint_multiplier, read_level
-from .profiles import ENDINGS, Surface, is_quadratic, require_likelihood
+from .profiles import ENDINGS, Remarks, Surface, is_quadratic, require_likelihood
 from .propagation import covariance_root
 
 
@@ -65,7 +65,7 @@ def _trace(estimate: Estimate, pair: list[int], multiplier: float, angles: np.nd
     if (strays := ~(np.array(heights) < 1.01)).any():
         edge[strays] = np.nan
         remarks.append(f"{strays.sum()} points of the contour are NaN: the refits lost the valley there")
-    surface.report(remarks)
+    Remarks(surface.remark_on_minimum(), remarks).warn(stacklevel=4)
     return edge
 
 

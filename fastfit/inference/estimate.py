@@ -15,7 +15,8 @@ from ..models.composition import Model
 from ..problem.complex_parts import joined
 from ..problem.definition import Problem, frozen
 from ..problem.gaps import around_new_gaps
-from ..problem.objectives.squares import Squares
+from ..problem.objectives.squares import Slope, Squares
+from ..problem.ties import ties_hold
 from ..problem.units import NO_UNITS, Units
 from ..problem.wrapping import title_of, unwrapped
 from ..records.layouts import AT_BOUND, SEARCHED, UNDETERMINED
@@ -23,13 +24,17 @@ from ..records.solution import scaled
 from ..records.status import Status
 from ..solve.fits import Fit
 from ..solve.verdict import describe_status
-from .curve import Curve, settle
+from .curve import MODEL_CHANGED, Curve, settle
+from .data_marks import moments_of, sample_of_x
 from .points import Points
 from .repeats import Bias
 from .witness import Witness
 
 # What needs the data, but is small enough to travel without them.
-KEPT = ("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers", "parts", "is_complex")
+KEPT = (
+    *("rss", "r2", "aic", "bic", "curve", "unweighted", "model_name", "to_powers", "parts", "is_complex"),
+    *("sample_x", "basis"),
+)
 
 
 class Estimate:
@@ -38,6 +43,10 @@ class Estimate:
     bias: Bias | None = None
     dofs: np.ndarray | None = None  # from which each parameter's error is estimated, if that differs among them
     knows_bias = False  # whether `bias_of` has measured it
+    # What is otherwise found from the data, if a file has kept it.
+    root: np.ndarray | None = None
+    slopes: list[Slope] | None = None  # none or one
+    remarks: tuple[list[tuple[str, str]], list[str]] | None = None  # the facts and the concerns of its summary
 
     def __init__(self, fit: Fit, witness: Witness | None = None) -> None:
         self.fit, self.solution, self.witness = fit, fit.solution, witness
@@ -79,6 +88,20 @@ class Estimate:
                 setattr(other, name, getattr(self, name))
         return other
 
+    @property
+    def unrefittable(self) -> str:
+        """Why it cannot be fitted again, even with its data, if it cannot."""
+        if self.fit.shared:
+            return (
+                "one row of a global fit, or one term of a joint fit, cannot be refitted alone; "
+                "use interval(method='covariance'), or ask the whole"
+            )
+        return "" if ties_hold(self.problem.options.ties, self.params) else MODEL_CHANGED
+
+    def saved_limits(self, level: float) -> np.ndarray | None:
+        """The default interval, if a file has kept it."""
+        return None
+
     # Parameters
 
     @property
@@ -111,12 +134,7 @@ class Estimate:
     @cached_property
     def corr(self) -> np.ndarray:
         """The correlations. A fixed parameter has none with any other."""
-        inverse = self.solution.inverse
-        sizes = np.sqrt(np.maximum(inverse.diagonal(), 0))
-        with np.errstate(all="ignore"):
-            corr = np.where(inverse == 0, 0.0, np.clip(inverse / sizes / sizes[:, None], -1, 1))
-        np.fill_diagonal(corr, 1.0)
-        return frozen(corr)
+        return frozen(correlations(self.solution.inverse))
 
     # Goodness of fit
 
@@ -145,6 +163,11 @@ class Estimate:
     def pooled_dof(self) -> float:
         """The degrees of freedom from which the errors are estimated: in a global fit, those of all the rows."""
         return self.fit.whole.dof if self.fit.whole else self.dof
+
+    @property
+    def interval_dof(self) -> float:
+        """Those of Student's t for its intervals: infinite if the errors are known."""
+        return math.inf if self.absolute_sigma else float(student_dof(self.pooled_dof, self.objective))
 
     @property
     def reduced_chi2(self) -> float:
@@ -229,6 +252,27 @@ class Estimate:
     @cached_property
     def points(self) -> Points:
         return self.stable.points if self.stable else Points(self.fit)
+
+    @cached_property
+    def common_error(self) -> float | None:
+        """The given error of the points, if that is the same for all that were fitted."""
+        if self.problem.data is None or self.problem.data.errors() is None:
+            return None
+        errors = self.points.errors()
+        if errors.min() != errors.max():
+            errors = errors[~np.isnan(self.residuals.reshape(-1))]  # omitted points may have any
+        return float(errors[0]) if errors.min() == errors.max() else None
+
+    @cached_property
+    def sample_x(self) -> Any:
+        """As `sample_of_x` gives it."""
+        return self.problem.data and sample_of_x(self.problem.data)
+
+    @cached_property
+    def moments(self) -> np.ndarray | None:
+        """As `moments_of` gives them, if the data are at hand."""
+        data = self.problem.data
+        return moments_of(data.y, data.errors(), data.mask) if self.problem.is_at_hand else None
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -374,10 +418,14 @@ class Estimate:
         return model if isinstance(model := unwrapped(self.problem.model), Model) else None
 
     @cached_property
+    def basis(self) -> Any:
+        """Of a stable twin: its series."""
+        return self.problem.model if hasattr(self.problem.model, "to_powers") else None
+
+    @cached_property
     def to_powers(self) -> Any:
         """Of a stable twin: the matrix from its parameters to the polynomial's."""
-        convert = getattr(self.problem.model, "to_powers", None)
-        return convert and convert(len(self.names))
+        return self.basis and self.basis.to_powers(len(self.names))
 
     @property
     def units(self) -> Units:
@@ -404,6 +452,18 @@ class Estimate:
             return Points(self.fit).jacobian()
         x = self.units.new_x(x)
         return self._curve_at(x).jacobian(x, self.params)
+
+
+def correlations(inverse: np.ndarray) -> np.ndarray:
+    """From a covariance, or from rows of them."""
+    sizes = np.sqrt(np.maximum(inverse.diagonal(0, -2, -1), 0))
+    with np.errstate(all="ignore"):
+        corr = np.where(inverse == 0, 0.0, np.clip(inverse / sizes[..., None, :] / sizes[..., None], -1, 1))
+    return np.where(np.eye(sizes.shape[-1], dtype=bool), 1.0, corr)
+
+
+def student_dof(dof: Any, objective: Squares) -> Any:
+    return np.maximum(dof * objective.dof_share, np.minimum(dof, 2))
 
 
 def per_degree(chi2: Any, dof: Any) -> Any:

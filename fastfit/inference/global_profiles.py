@@ -13,7 +13,7 @@ from ..solve.fits import BatchFit
 from ..solve.shared.projection import Profile, common_bounds, settle_common
 from .estimate import Estimate
 from .levels import multiplier, require_minimum
-from .profiles import Surface, write_limits
+from .profiles import Remarks, Surface, write_limits
 
 
 class WholeFit:
@@ -49,7 +49,7 @@ class GlobalSurface(Surface):
         self.floor = whole.solve_rows(self.settings, held_at(whole.bounds[START])[None], False)["cost"][0]
 
 
-def global_limits(estimate: Estimate, level: float, wanted: np.ndarray) -> np.ndarray:
+def global_limits(estimate: Estimate, level: float, wanted: np.ndarray, remarks: Remarks) -> np.ndarray:
     """Those of the wanted parameters of one row. The others', and those of a tied one, are NaN."""
     require_minimum(estimate)
     limits = np.where(wanted, estimate.params, np.nan)[:, None].repeat(2, 1)
@@ -57,9 +57,9 @@ def global_limits(estimate: Estimate, level: float, wanted: np.ndarray) -> np.nd
         return limits + (np.array([-math.inf, math.inf]) if estimate.variance else 0.0)
     surface = GlobalSurface(estimate, multiplier(estimate, level))
     indices = np.flatnonzero(wanted & (surface.problem.bounds[LOWER] < surface.problem.bounds[UPPER])).tolist()
-    remarks = write_limits(surface, indices, limits) if indices else []
+    remarks.endings.extend(write_limits(surface, indices, limits) if indices else [])
     for index in (index for index in estimate.problem.options.tied if wanted[index]):
         limits[index] = np.nan
-        remarks.append(f"{estimate.names[index]} is tied, and has no profile in a global fit")
-    surface.report(remarks)
+        remarks.endings.append(f"{estimate.names[index]} is tied, and has no profile in a global fit")
+    remarks.minima.extend(surface.remark_on_minimum())
     return limits

@@ -13,11 +13,9 @@ import numpy as np
 from ..problem.definition import Problem
 from ..problem.objectives.squares import Slope
 from ..problem.options import positive
-from ..problem.ties import ties_hold
 from ..records.layouts import LEVENBERG_MARQUARDT
 from ..records.settings import Settings
 from ..solve.linear import as_series, is_constrained
-from .curve import MODEL_CHANGED
 from .estimate import Estimate
 
 
@@ -34,24 +32,23 @@ def require_minimum(estimate: Estimate) -> None:
 
 def require_refittable(estimate: Estimate) -> None:
     require_minimum(estimate)
-    if estimate.fit.shared:
-        raise ValueError(
-            "one row of a global fit, or one term of a joint fit, cannot be refitted alone; "
-            "use interval(method='covariance'), or ask the whole"
-        )
-    if not ties_hold(estimate.problem.options.ties, estimate.params):
-        raise ValueError(MODEL_CHANGED)
+    if reason := estimate.unrefittable:
+        raise ValueError(reason)
 
 
-def refit_options(estimate: Estimate, tolerance: float, with_errors: bool) -> Settings:
-    """The fit's own cost, minimised by the quickest method whichever the fit used."""
-    return estimate.problem.settings._replace(
+def refit_settings(settings: Settings, tolerance: float, with_errors: bool) -> Settings:
+    """The same cost, minimised by the quickest method whichever the fit used."""
+    return settings._replace(
         method=LEVENBERG_MARQUARDT,
         learning_rate=0.0,
         max_iterations=Settings().max_iterations,
         tolerance=tolerance,
         with_errors=with_errors,
     )
+
+
+def refit_options(estimate: Estimate, tolerance: float, with_errors: bool) -> Settings:
+    return refit_settings(estimate.problem.settings, tolerance, with_errors)
 
 
 @lru_cache(maxsize=256)
@@ -63,17 +60,22 @@ def _quantile(tail: float, dof: float) -> float:
     return -float(stdtrit(dof, tail)) if dof > 0 else math.inf
 
 
+def normal_or_student(level: float, dofs: np.ndarray) -> np.ndarray:
+    """The half width in standard errors, for each of these degrees of freedom."""
+    different, places = np.unique(dofs, return_inverse=True)
+    return np.array([_quantile(0.5 - 0.5 * level, dof) for dof in different.tolist()])[places]
+
+
 def multiplier(estimate: Estimate, level: float) -> float:
     """The half width of an interval in standard errors: normal for known errors, else Student's."""
-    dof = max(estimate.pooled_dof * estimate.objective.dof_share, min(estimate.pooled_dof, 2))
-    return _quantile(0.5 - 0.5 * level, math.inf if estimate.absolute_sigma else dof)
+    return _quantile(0.5 - 0.5 * level, estimate.interval_dof)
 
 
 def multipliers(estimate: Estimate, level: float) -> np.ndarray:
     """The same for each parameter."""
     if estimate.dofs is None:
         return np.full(len(estimate.names), multiplier(estimate, level))
-    return np.array([_quantile(0.5 - 0.5 * level, dof) for dof in estimate.dofs.tolist()])
+    return normal_or_student(level, estimate.dofs)
 
 
 def joint_multiplier(estimate: Estimate, level: float) -> float:
@@ -92,6 +94,8 @@ def constrained_twin(estimate: Estimate) -> Problem | None:
 def slope_of(estimate: Estimate) -> Slope | None:
     """None unless the cost rises from its minimum along a line, as that of counts does where a mean is zero."""
     problem = estimate.problem
+    if estimate.slopes is not None:
+        return next(iter(estimate.slopes), None)
 
     def tables() -> Iterator[np.ndarray]:
         estimate.points.check()

@@ -9,6 +9,7 @@ import copy
 import math
 import warnings
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from .estimate import Estimate
 from .levels import constrained_twin, multipliers, refit_options, require_refittable, slope_of
 
 ANOTHER_MINIMUM = 0.01  # the fall of the cost, in units of a rise of 1σ, that counts as another minimum
+REFIT_TOLERANCE = 1e-4  # in standard errors
 TIGHT = 0.01  # of a tied parameter's error: the slack of its tie. The square of that is the relative error of a limit
 INWARD = (1, 4, 16)  # standard errors
 ENDINGS = {
@@ -36,9 +38,13 @@ ENDINGS = {
 }
 
 
+def has_likelihood(estimate: Estimate) -> bool:
+    return not (estimate.ridge or estimate.lasso or estimate.objective.robust)
+
+
 def require_likelihood(estimate: Estimate) -> None:
     require_refittable(estimate)
-    if estimate.ridge or estimate.lasso or estimate.objective.robust:
+    if not has_likelihood(estimate):
         cause = f"loss={estimate.loss!r}" if estimate.objective.robust else "a penalty"
         method = "bootstrap" if estimate.problem.is_at_hand else "covariance"
         raise ValueError(
@@ -63,8 +69,23 @@ def _limit(value: float, step: float, lower: float, upper: float) -> Search:
     return bound if ending == BOUND else math.nan if ending == LOST else value + distance * step, ending
 
 
+def unit_directions(columns: np.ndarray, indices: Any, units: Any, values: np.ndarray) -> np.ndarray:
+    """From each parameter's column of the covariance, the change that would reach a height of 1 on a parabola."""
+    place = np.arange(len(columns)), indices
+    if np.isfinite(columns).all() and (squares := columns[place]).min() > 0:
+        return np.asarray(columns * np.sqrt(units / squares)[:, None])
+    directions = np.where(np.isfinite(columns), columns, 0.0)
+    known = directions[place] > 0
+    directions *= np.sqrt(units * known / np.where(known, directions[place], 1.0))[:, None]
+    directions[place] = np.where(known, directions[place], np.where(values, 0.5 * abs(values), 1.0))
+    return directions
+
+
 class Surface:
     """Heights on it are rises of the cost, over the rise that lies ``multiplier`` standard errors out."""
+
+    floor: Any
+    unit: Any
 
     def __init__(self, estimate: Estimate, multiplier: float) -> None:
         estimate.points.check()
@@ -73,7 +94,7 @@ class Surface:
         self.floor, self.unit = outcome.cost, multiplier**2 * estimate.variance
         # The solver measures in errors scaled by the scatter, which a bad fit makes too lenient.
         strictness = math.sqrt(max(outcome.cost / max(outcome.dof, 1) / self.unit, 1))
-        self.settings = refit_options(estimate, 1e-4 / strictness, False)
+        self.settings = refit_options(estimate, REFIT_TOLERANCE / strictness, False)
         if self.settings.priors:  # at the weight that they had in the fit, or the costs would not compare
             self.settings = self.settings._replace(prior_variance=estimate.variance)
         self.slope = slope_of(estimate)
@@ -101,20 +122,29 @@ class Surface:
 
     def refit(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """The parameters and the height from each start: infinity outside the model's domain, NaN on failure."""
-        problem = self.problem
-        row_bounds = np.empty((len(starts), *problem.bounds.shape))
-        row_bounds[:] = problem.bounds
-        row_bounds[:, START] = np.minimum(np.maximum(starts, problem.bounds[LOWER]), problem.bounds[UPPER])
+        bounds = self.problem.bounds
+        row_bounds = np.empty((len(starts), *bounds.shape[-2:]))
+        row_bounds[:] = bounds
+        row_bounds[:, START] = np.minimum(np.maximum(starts, bounds[..., LOWER, :]), bounds[..., UPPER, :])
         np.copyto(row_bounds[:, LOWER:], row_bounds[:, :1], where=held[:, None])
-        rows = self.source.solve_rows(self.settings, row_bounds, problem.linear)
-        params, heights = rows["params"], []
-        for row, (status, cost) in enumerate(zip(rows["status"].tolist(), rows["cost"].tolist(), strict=True)):
-            height = (cost - self.floor) / self.unit
+        rows = self.source.solve_rows(self.settings, row_bounds, self.problem.linear)
+        self.note(rows["params"], heights := (rows["cost"] - self.floor) / self.unit)
+        # Even a refit that stopped early shows that the profile is no higher than that.
+        pairs = zip(rows["status"].tolist(), heights.tolist(), strict=True)
+        return rows["params"], [
+            height if status == CONVERGED or height < 1 else math.nan if height < math.inf else math.inf
+            for status, height in pairs
+        ]
+
+    def of(self, searches: list[int]) -> Surface:
+        """The surface of those searches. Here all have the same."""
+        return self
+
+    def note(self, params: np.ndarray, heights: np.ndarray) -> None:
+        """Keep the lowest point that any refit has reached."""
+        for row, height in enumerate(heights.tolist()):
             if height < self.lowest:
                 self.lowest, self.lowest_params = height, params[row]
-            # Even a refit that stopped early shows that the profile is no higher than that.
-            heights.append(height if status == CONVERGED or height < 1 else math.nan if cost < math.inf else math.inf)
-        return params, heights
 
     def _refit_inside(self, starts: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """`refit`, from further inside where the fit has a mean at zero and a start takes it below."""
@@ -133,24 +163,14 @@ class Surface:
         params, heights = self._refit_inside(starts, held)
         doubtful = [row for row, height in enumerate(heights) if not height < 1.5]
         if doubtful:
-            again = self._refit_inside(np.where(held, starts, safer)[doubtful], held[doubtful])
+            again = self.of(doubtful)._refit_inside(np.where(held, starts, safer)[doubtful], held[doubtful])
             for row, other, height in zip(doubtful, *again, strict=True):
                 if height < heights[row] or (height < math.inf and math.isnan(heights[row])):
                     params[row], heights[row] = other, height
         return params, heights
 
     def directions(self, indices: list[int], inverse: np.ndarray) -> np.ndarray:
-        """For each parameter, the change of all of them that would reach a height of 1 on a parabola."""
-        directions = inverse.take(indices, 0)
-        if np.isfinite(directions).all() and (squares := inverse.diagonal().take(indices)).min() > 0:
-            return directions * np.sqrt(self.unit / squares)[:, None]
-        directions = np.where(np.isfinite(directions), directions, 0.0)
-        for row, index in zip(directions, indices, strict=True):
-            if row[index] > 0:
-                row *= math.sqrt(self.unit / row[index])
-            else:
-                row[:], row[index] = 0.0, 0.5 * abs(self.estimate.params[index]) or 1.0
-        return directions
+        return unit_directions(inverse.take(indices, 0), indices, self.unit, self.estimate.params.take(indices))
 
     def walk(
         self, origins: np.ndarray, bases: list[float], directions: np.ndarray, indices: list[int], held: np.ndarray
@@ -159,16 +179,17 @@ class Surface:
 
         Returns that parameter's values, how each search ended, and the last points that were reached.
         """
-        rows, sides = list(range(len(indices))), self.problem.bounds[LOWER:].T.tolist()
+        rows, bounds = list(range(len(indices))), self.problem.bounds
+        sides = (bounds[LOWER:, indices].T if bounds.ndim == 2 else bounds[rows, LOWER:, indices]).tolist()
         searches = [
-            _limit(origins.item(row, index), directions.item(row, index), *sides[index])
+            _limit(origins.item(row, index), directions.item(row, index), *sides[row])
             for row, index in enumerate(indices)
         ]
         distances, values = [next(search) for search in searches], [math.nan] * len(rows)
         reached, endings, ends = origins, [LOST] * len(rows), origins.copy()
         while True:  # the arrays keep only the rows that are still searching
             lengths = np.array(distances)[:, None]
-            params, heights = self.refit_from_either(origins + lengths * directions, reached, held)
+            params, heights = self.of(rows).refit_from_either(origins + lengths * directions, reached, held)
             going, near = [], []
             for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
                 height = 0.0 if height < bases[row] else math.sqrt((height - bases[row]) / (1 - bases[row]))
@@ -196,14 +217,25 @@ class Surface:
         held = np.array(both)[:, None] == np.arange(origins.shape[1])
         return self.walk(origins, [0.0] * len(both), np.concatenate([-directions, directions]), both, held)
 
-    def report(self, remarks: list[str]) -> None:
-        """One warning, at the user's call, for these remarks and any lower minimum."""
-        if self.lowest_params is not None:
-            place = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.estimate.names, self.lowest_params, strict=True))
-            fall = -self.lowest * self.unit
-            remarks = [f"the profile found a lower minimum, by {fall:.3g}, near {place}: refit from there", *remarks]
-        if remarks:
-            warnings.warn("; ".join(remarks), FitWarning, stacklevel=5)
+    def remark_on_minimum(self) -> list[str]:
+        if self.lowest_params is None:
+            return []
+        place = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.estimate.names, self.lowest_params, strict=True))
+        return [f"the profile found a lower minimum, by {-self.lowest * self.unit:.3g}, near {place}: refit from there"]
+
+
+class Remarks(NamedTuple):
+    """What some profiles found that deserves a warning."""
+
+    minima: list[str]  # lower ones
+    endings: list[str]  # limits that are no crossings
+
+    def __str__(self) -> str:
+        return "; ".join(self.minima + self.endings)
+
+    def warn(self, stacklevel: int) -> None:
+        if words := str(self):
+            warnings.warn(words, FitWarning, stacklevel=stacklevel + 1)
 
 
 def write_limits(surface: Surface, indices: list[int], limits: np.ndarray) -> list[str]:
@@ -214,15 +246,17 @@ def write_limits(surface: Surface, indices: list[int], limits: np.ndarray) -> li
     return [f"{name} {ENDINGS[end]}" for name, end in zip(names, endings, strict=True) if end != CROSSED]
 
 
-def profile_limits(estimate: Estimate, level: float) -> np.ndarray:
+def profile_limits(estimate: Estimate, level: float, wanted: np.ndarray, remarks: Remarks) -> np.ndarray:
+    """Those of the wanted parameters. The others' are their values."""
     problem, limits, times = estimate.problem, estimate.params[:, None].repeat(2, 1), multipliers(estimate, level)
-    tied, remarks = [index for index in problem.options.tied if estimate.stderr[index] > 0], []
-    surfaces = {each: Surface(estimate, each) for each in {*times[problem.free].tolist(), *times[tied].tolist()}}
+    free, tied = problem.free & wanted, [k for k in problem.options.tied if wanted[k] and estimate.stderr[k] > 0]
+    surfaces = {each: Surface(estimate, each) for each in {*times[free].tolist(), *times[tied].tolist()}}
     for each, surface in surfaces.items():
-        if indices := np.flatnonzero(problem.free & (times == each)).tolist():
-            remarks += write_limits(surface, indices, limits)
+        if indices := np.flatnonzero(free & (times == each)).tolist():
+            remarks.endings.extend(write_limits(surface, indices, limits))
     for index in tied:
-        remarks += write_limits(surfaces[times[index]].along_tie(index), [index], limits)
+        remarks.endings.extend(write_limits(surfaces[times[index]].along_tie(index), [index], limits))
     if surfaces:
-        min(surfaces.values(), key=lambda surface: surface.lowest * surface.unit).report(remarks)
+        lowest = min(surfaces.values(), key=lambda surface: surface.lowest * surface.unit)
+        remarks.minima.extend(lowest.remark_on_minimum())
     return limits

@@ -12,11 +12,10 @@ from ..problem.options import one_of
 from ..records.solution import Solution
 from ..solve.fits import Fit
 from .batch_curves import BatchCurves
-from .bias import allow_for_bias
 from .estimate import Estimate, per_degree
-from .global_profiles import global_limits
-from .intervals import interval
+from .intervals import find_limits
 from .levels import read_level
+from .profiles import Remarks
 
 
 class SharedEstimate:
@@ -83,7 +82,7 @@ class SharedEstimate:
 
     def interval(self, level: float, method: str) -> np.ndarray:
         common, row = self.whole.common, self.curves.row(int(self.whole.used.argmax()))
-        if one_of(method, "method", ("covariance", "profile")) == "covariance":
-            return interval(row, level, method)[common]
-        limits = global_limits(row, level := read_level(level), np.isin(range(len(row.names)), common))
-        return allow_for_bias(row, limits, level, method)[common]
+        method, remarks = one_of(method, "method", ("auto", "covariance", "profile")), Remarks([], [])
+        limits = find_limits(row, read_level(level), method, remarks, np.isin(range(len(row.names)), common))
+        remarks.warn(stacklevel=3)
+        return limits[common]

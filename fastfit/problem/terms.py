@@ -104,7 +104,7 @@ def _without_the_rest(model: Any, count: int, x: Any, *params: Any) -> Any:
     return model(x, *params[:count])
 
 
-def _with_further(model: Any, own: tuple[str, ...], further: tuple[str, ...]) -> Any:
+def with_further(model: Any, own: tuple[str, ...], further: tuple[str, ...]) -> Any:
     """The model, taking parameters that only its ties need."""
     if takes_table(model):
         raise ValueError(f"the coefficients of models.linear() cannot be tied to {further[0]}, of another term")
@@ -138,7 +138,7 @@ def pose_term(term: Term, own: tuple[str, ...], joint: Joint, p0: Any) -> tuple[
         raise ValueError(f"a tie of the whole fit needs {name}, which this term fixes or ties for itself")
     model = term.model if takes_table(term.model) else named_by_start(term.model, p0)
     if further := tuple(name for name in common if name not in own):
-        model = _with_further(model, own, further)
+        model = with_further(model, own, further)
     places = {name: names.index(name) for name in common if name not in tied}
     start = {name: joint.bounds[START, place] for name, place in places.items() if place not in joint.missing}
     options = {

@@ -71,6 +71,10 @@ class Units:
             return type(given)(_values_in(self.x[0], row, "x") for row in given)
         return _values_in(self.x[0], given, "x")
 
+    def new_y(self, given: Any) -> Any:
+        """Values of the curve, with NaN where they are masked."""
+        return _values_in(self.y, given, "y")
+
     def parameters(self, given: Any, binding: bool = True) -> Any:
         """A start, bounds or fixed values, without units that are made of the data's own, as that of y.max() is.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -19,8 +20,17 @@ _FLAGS = ("fixed", "tied", "at_bound", "undetermined")
 _PER_ROW = ("chi2", "dof", "reduced_chi2", "r2", "iterations", "success")
 
 
+def _strict(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def result_dict(estimate: Estimate) -> dict[str, Any]:
-    return {
+    members = {
         "model": estimate.model_name,
         "names": list(estimate.names),
         "params": dict(zip(estimate.names, estimate.params.tolist(), strict=True)),
@@ -30,14 +40,17 @@ def result_dict(estimate: Estimate) -> dict[str, Any]:
         **{name: np.asarray(getattr(estimate, name)).item() for name in _SCALARS},
         **{name: list(getattr(estimate, name)) for name in _FLAGS},
     }
+    return dict(_strict(members))
 
 
 def result_frame(estimate: Estimate) -> Any:
     import pandas as pd
 
+    from .digit_frame import DigitFrame
+
     index = pd.Index(estimate.names, name="parameter")
     flags = {flag: index.isin(getattr(estimate, flag)) for flag in _FLAGS}
-    return pd.DataFrame({"value": estimate.params, "stderr": estimate.stderr, **flags}, index)
+    return DigitFrame({"value": estimate.params, "stderr": estimate.stderr, **flags}, index)
 
 
 def _columns(batch: Any, status: Any) -> list[tuple[str, Any]]:
@@ -58,12 +71,14 @@ def _fresh(taken: set[Any], name: str) -> str:
 def batch_frame(batch: Any, index: Any) -> Any:
     import pandas as pd
 
+    from .digit_frame import DigitFrame
+
     status = pd.Categorical.from_codes(batch.status.reshape(-1), [status.name for status in Status])
     fresh = partial(_fresh, set[str]())
     columns = {fresh(name): values.reshape(-1) for name, values in _columns(batch, status)}
     if index is None and len(batch.shape) > 1:
         index = pd.MultiIndex.from_product([range(size) for size in batch.shape])
-    return pd.DataFrame(columns, index)
+    return DigitFrame(columns, index)
 
 
 def batch_dataset(batch: Any, labels: Any, coordinates: Any) -> Any:

@@ -29,7 +29,7 @@ def with_error(value: float, error: float) -> str:
     return f"({value / unit:z.{places}f} ± {error / unit:.{places}f})e{first:+03d}"
 
 
-def near_one(share: float) -> str:
-    """A correlation or R², with enough digits to tell it from 1."""
+def near_one(share: float, least: int = 3) -> str:
+    """A correlation or R², with enough digits to tell it from 1, and from 0."""
     gap = 1 - abs(share)
-    return f"{share:z.{min(max(3, 1 - _exponent(gap)), 9)}f}" if 0 < gap <= 1 else f"{share:.4g}"
+    return f"{share:z.{min(max(least, 1 - _exponent(gap)), 9)}f}" if 0 < gap <= 0.99 else f"{share:z.4g}"

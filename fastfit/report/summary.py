@@ -139,6 +139,8 @@ def summarise(estimate: Estimate) -> Summary:
     loss += f" at {estimate.objective.quantile:g}" if estimate.objective.quantile else ""
     points = f"{estimate.n_points:,} {'inliers' if estimate.fit.consensus else 'points'}"
     heading = f"{'Fit' if estimate.success else 'FAILED fit'} of {estimate.model_name} to {points}{loss}"
+    if estimate.remarks is not None:
+        return Summary(heading, parameter_rows(estimate), *estimate.remarks)
     with np.errstate(all="ignore"):
         scatter = scatter_of(estimate)
         return Summary(heading, parameter_rows(estimate), _facts(estimate, scatter), list(concerns(estimate, scatter)))

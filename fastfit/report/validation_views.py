@@ -10,6 +10,7 @@ import numpy as np
 from ..inference.cross_validation import Ranking, Scores
 from .canvas import CURVE, OUTLIER, new_figure
 from .console import printable
+from .rounding import near_one
 
 LISTED_FOLDS = 12
 SCORES = ("train_rmse", "test_rmse", "train_r2", "test_r2")
@@ -48,6 +49,10 @@ def _cell(value: float, style: str = ".4g") -> str:
     return "-" if math.isnan(value) else format(value, ".3g" if abs(value) >= 1e9 else style)
 
 
+def _share_cell(r2: float) -> str:
+    return "-" if math.isnan(r2) else near_one(r2, 4)
+
+
 def _fold_names(validation: Scores) -> np.ndarray:
     folds = validation.folds
     return np.arange(folds.number) if folds.names is None else folds.names
@@ -78,7 +83,7 @@ def validation_report(validation: Scores) -> Report:
     table = [["fold", "test points", "train RMSE", "test RMSE", "train R²", "test R²", ""]]
     long = folds.number > LISTED_FOLDS
     for fold in np.argsort(-validation.errors[1], kind="stable")[:5] if long else range(folds.number):
-        scores = (_cell(getattr(validation, name)[fold], ".4f" if "r2" in name else ".4g") for name in SCORES)
+        scores = ((_share_cell if "r2" in name else _cell)(getattr(validation, name)[fold]) for name in SCORES)
         table.append([str(names[fold]), str(folds.sizes[fold]), *scores, ""])
     notes = [f"These are the 5 worst of {folds.number} folds; to_frame() has them all."] * long
     notes.append(
@@ -92,8 +97,10 @@ def validation_report(validation: Scores) -> Report:
 def validation_frame(validation: Scores) -> Any:
     import pandas as pd
 
+    from .digit_frame import DigitFrame
+
     columns = {"test_points": validation.folds.sizes} | {name: getattr(validation, name) for name in SCORES}
-    return pd.DataFrame(columns, pd.Index(_fold_names(validation), name="fold", copy=True))
+    return DigitFrame(columns, pd.Index(_fold_names(validation), name="fold", copy=True))
 
 
 def _remark(ranking: Ranking, key: Any, best: Any) -> str:
@@ -108,7 +115,7 @@ def comparison_report(ranking: Ranking) -> Report:
     for key, row in ranking.rows.items():
         errors = (*map(_cell, (row.parameters, row.train_error, row.test_error)), _cell(row.test_error_stderr, ".2g"))
         criteria = (_cell(value, ".1f") for value in (row.aic, row.aicc, row.bic))
-        table.append([str(key), *errors, _cell(row.adj_r2, ".4f"), *criteria, _remark(ranking, key, best)])
+        table.append([str(key), *errors, _share_cell(row.adj_r2), *criteria, _remark(ranking, key, best)])
         if row.result is not None and row.result.dof <= 0:
             notes.append(f"{key} overfits: with a parameter for each point, it would pass through any data.")
         if row.reason:
@@ -128,8 +135,10 @@ def comparison_report(ranking: Ranking) -> Report:
 def comparison_frame(ranking: Ranking) -> Any:
     import pandas as pd
 
+    from .digit_frame import DigitFrame
+
     index = pd.Index(list(ranking.rows), name="model", tupleize_cols=False)
-    frame = pd.DataFrame([row._asdict() for row in ranking.rows.values()], index)
+    frame = DigitFrame([row._asdict() for row in ranking.rows.values()], index)
     return frame.drop(columns=["result", "validation"])
 
 

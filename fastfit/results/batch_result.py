@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from ..report.console import printable
 from ..report.frames import batch_dataset, batch_frame
 from ..solve.fits import BatchFit
 from ..solve.verdict import doubt_about_rows
-from .result import Result
+from .result import ONE_SIGMA, Result
 from .wrapper import Wrapper, view
 
 
@@ -213,6 +214,35 @@ class BatchResult(Wrapper):
     def residuals(self) -> Any:
         """y - f, laid out as ``predict()`` is, with NaN at omitted points and in rows that failed."""
         return self._inner.residuals()
+
+    def interval(self, level: float = ONE_SIGMA, method: str = "auto", **options: Any) -> Any:
+        """``(lower, upper)`` for each row and parameter, as the row's `Result` gives them. NaN where a fit failed.
+
+        Examples
+        --------
+        >>> import fastfit as ff
+        >>> ff.fit_many(ff.models.line, [0, 1, 2], [[1, 3, 5], [0, 1.1, 1.9]], sigma=0.1).interval(0.95)[:, 1].round(2)
+        array([[1.86, 2.14],
+               [0.81, 1.09]])
+        """
+        from ..inference.batch_errors import batch_interval
+
+        return batch_interval(self._inner, level, method, **options)
+
+    def derived(self, func: Callable[..., Any]) -> tuple[Any, Any]:
+        """``(values, stderr)`` of a function of the parameters, for each row. It gets arrays, if it can take them.
+
+        Examples
+        --------
+        >>> import fastfit as ff
+        >>> batch = ff.fit_many(ff.models.line, [0, 1, 2], [[1, 3, 5], [0, 1.1, 1.9]], sigma=0.1)
+        >>> np.round(batch.derived(lambda slope: 1 / slope), 3)
+        array([[0.5  , 1.053],
+               [0.018, 0.078]])
+        """
+        from ..inference.batch_errors import batch_derived
+
+        return batch_derived(self._inner, func)
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each fit: parameters, ``<name>_stderr``, χ² and status."""

@@ -12,6 +12,9 @@ import numpy as np
 from ..backends.batch_problem import BatchProblem
 from ..backends.dask_rows import chunked, for_workers, over_rows
 from ..inference.batch_curves import BatchCurves
+from ..inference.derived_values import caller
+from ..inference.intervals import read_method
+from ..inference.levels import read_level
 from ..models.formulas import Polynomial
 from ..problem.pipeline import adapt
 from ..records.solution import outcome_dtype
@@ -19,6 +22,7 @@ from ..report.console import printable
 from ..solve.fits import BatchFit
 from ..solve.rows import solve_batch
 from .batch_result import BatchResult, RowLabels, deliver_batch
+from .result import ONE_SIGMA
 from .wrapper import Wrapper
 
 
@@ -30,6 +34,10 @@ def _solve(bare: BatchProblem, *blocks: Any) -> np.ndarray:
 def _read(bare: BatchProblem, member: Callable[[BatchResult], Any], outcomes: Any, *blocks: Any) -> np.ndarray:
     outcomes = np.asarray(outcomes)
     return np.array(member(BatchResult(BatchFit(bare.filled(blocks, outcomes.shape) if blocks else bare, outcomes))))
+
+
+def _derived(func: Callable[..., Any], shape: tuple[int, ...], batch: BatchResult) -> np.ndarray:
+    return np.stack(batch.derived(func), -1) if batch.success.any() else np.full((*batch.shape, *shape, 2), np.nan)
 
 
 def map_batch(problem: BatchProblem, labels: RowLabels) -> LazyBatchResult:
@@ -108,6 +116,23 @@ class LazyBatchResult(BatchResult):
     def _per_point(self, task: Any, arrays: list[Any], shape: tuple[int, ...]) -> Any:
         shape, dtype = (shape[1:], complex) if self._problem.is_complex else (shape, float)
         return over_rows(task, [self._outcomes, *arrays], len(self.shape), shape, dtype)
+
+    def interval(self, level: float = ONE_SIGMA, method: str = "auto", **options: Any) -> Any:
+        """As a Dask array."""
+        member = methodcaller("interval", read_level(level), read_method(method, options), **options)
+        return self._from_data(member, (len(self.names), 2))
+
+    def derived(self, func: Callable[..., Any]) -> tuple[Any, Any]:
+        """As Dask arrays."""
+        with np.errstate(all="ignore"):
+            start = np.ones(len(self.names)) if self._problem.template is None else self._problem.template.start
+            shape = np.shape(caller(func, self.names)(start))
+        both = self._from_data(partial(_derived, func, shape), (*shape, 2))
+        return both[..., 0], both[..., 1]
+
+    def _from_data(self, member: Callable[[BatchResult], Any], shape: tuple[int, ...]) -> Any:
+        task = partial(_read, for_workers(self._problem, bool(self._problem.options.ties)), member)
+        return over_rows(task, [self._outcomes, *self._arrays], len(self.shape), shape, float)
 
     def to_frame(self) -> Any:
         """As for a `BatchResult`. This fits all the rows."""

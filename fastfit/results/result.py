@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -141,11 +142,12 @@ class Result(Wrapper):
         lower, upper = band(self._inner, self._inner.units.new_x(x), level, kind, self._inner.units.sigma(sigma))
         return self._inner.as_given(lower), self._inner.as_given(upper)
 
-    def interval(self, level: float = ONE_SIGMA, method: str = "covariance", **options: Any) -> np.ndarray:
+    def interval(self, level: float = ONE_SIGMA, method: str = "auto", **options: Any) -> np.ndarray:
         """``(lower, upper)`` for each parameter, by ``"covariance"``, ``"profile"`` or ``"bootstrap"``.
 
-        A profile limit that meets a bound is that bound, and one that never closes is infinite; a
-        `FitWarning` names either. The bootstrap takes ``samples`` (1000) and ``seed``.
+        The default is the first, but the profile for a parameter whose symmetric limits would leave its bounds or
+        the model's domain. With ``method="profile"``, a limit that meets a bound is that bound, and one that never
+        closes is infinite; a `FitWarning` names either. The bootstrap takes ``samples`` (1000) and ``seed``.
 
         Examples
         --------
@@ -184,9 +186,26 @@ class Result(Wrapper):
         >>> np.round(result.derived(lambda slope: 1 / slope), 3)
         array([0.515, 0.024])
         """
-        from ..inference.propagation import derived
+        from ..inference.derived_values import derived
 
         return derived(self._inner, func)
+
+    def inverse(self, y: Any, sigma: Any = None) -> tuple[Any, Any]:
+        """``(x, stderr)`` at which a monotonic curve reaches y. ``sigma`` is the error of that y; by default, none.
+
+        The curve is followed beyond the data for as long as it stays monotonic. Where it never reaches y, both are
+        NaN, with a `FitWarning`.
+
+        Examples
+        --------
+        >>> import fastfit as ff
+        >>> result = ff.fit(ff.models.line, [0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8], sigma=0.2)
+        >>> np.round(result.inverse(4.0, sigma=0.2), 3)
+        array([1.5  , 0.115])
+        """
+        from ..inference.calibration import inverse
+
+        return inverse(self._inner, y, sigma)
 
     def plot(
         self,
@@ -207,13 +226,39 @@ class Result(Wrapper):
 
         return plot_result(self._inner, against, ax, level, xlabel, ylabel)
 
+    def save(self, path: str | os.PathLike[str], *, data: bool | None = None) -> None:
+        """Write the fit as JSON, for `load`. The file holds no code, and a save that fails leaves an older one whole.
+
+        ``data`` says whether it holds the data too, which residuals, plots and profiles need. By default it does, up
+        to 1 MB of them.
+        """
+        from ..storage.recording import record_of
+        from ..storage.sealed_json import sealed, write_whole
+
+        write_whole(os.fspath(path), sealed(record_of(self._inner, data, vars(self).get("_keyed"))))
+
     def to_dict(self) -> dict[str, Any]:
-        """The fit as plain Python values."""
+        """The fit as plain Python values that are strict JSON: what is NaN or infinite is None."""
         return result_dict(self._inner)
 
     def to_frame(self) -> Any:
         """A pandas ``DataFrame`` with a row for each parameter."""
         return result_frame(self._inner)
+
+    def to_latex(self) -> str:
+        r"""The parameters as a LaTeX ``tabular``, rounded as the summary is. Their names stay text.
+
+        Examples
+        --------
+        >>> import fastfit as ff
+        >>> result = ff.fit(ff.models.line, [0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8], sigma=0.2)
+        >>> print(result.to_latex().splitlines()[5])
+        slope & $1.940 \pm 0.089$ \\
+        """
+        from ..report.latex import latex_table
+        from ..report.summary import parameter_rows
+
+        return latex_table(parameter_rows(self._inner), "" if self.success else "The fit did not converge")
 
     def __repr__(self) -> str:
         from ..report.summary import result_text

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..inference.shared_estimate import SharedEstimate
+from ..report.latex import latex_table
 from ..report.shared_summary import summarise_shared
 from ..report.summary import html_of, text_of
 from .result import ONE_SIGMA
@@ -40,9 +41,13 @@ class SharedResult(Wrapper):
     def __getitem__(self, name: str) -> float:
         return float(self.params[self._index(name)])
 
-    def interval(self, level: float = ONE_SIGMA, method: str = "covariance") -> np.ndarray:
-        """``(lower, upper)`` for each, by ``"covariance"``, or by ``"profile"`` with every row refitted."""
+    def interval(self, level: float = ONE_SIGMA, method: str = "auto") -> np.ndarray:
+        """``(lower, upper)`` for each, as a `Result` gives them. A profile refits every row."""
         return self._inner.interval(level, method)
+
+    def to_latex(self) -> str:
+        """These parameters as a LaTeX ``tabular``, rounded as the summary is."""
+        return latex_table(summarise_shared(self._inner).parameters)
 
     def __repr__(self) -> str:
         return text_of(summarise_shared(self._inner))

@@ -169,12 +169,11 @@ def test_a_cost_that_is_no_likelihood_names_the_bootstrap(options):
         decay_fit(**options).contour("a", "b")
 
 
-@pytest.mark.parametrize("method", ["profile", "bootstrap"])
-def test_a_row_of_a_global_fit_is_not_refitted_alone(method):
+def test_a_row_of_a_global_fit_is_not_refitted_alone():
     x, y = decay_data()
     batch = ff.fit_many(decay, x, [y, decay_data(seed=1)[1]], TRUTH, shared=["b"])
     with pytest.raises(ValueError, match="global fit"):
-        batch[0].interval(method=method)
+        batch[0].interval(method="bootstrap")
 
 
 def test_bad_arguments_are_named():

@@ -140,6 +140,38 @@ def test_a_dictionary_is_plain_and_a_frame_has_a_row_for_each_parameter():
     assert frame["fixed"].tolist() == [False, False, True]
 
 
+def test_a_dictionary_is_strict_json():
+    with pytest.warns(ff.FitWarning):
+        stored = ff.fit(ff.models.line, [0, 1], [1, 3]).to_dict()
+    assert json.loads(json.dumps(stored, allow_nan=False)) == stored
+    assert stored["stderr"]["slope"] is stored["p_value"] is stored["cov"][0][0] is None
+
+
+def test_latex_is_rounded_as_the_summary_is_and_names_stay_text():
+    columns = pd.DataFrame(np.tile(np.eye(4), (2, 1)), columns=["[a_1] 5% & $", r"\input{x}", "τ\n\n", "h"])
+    y = np.tile([2.04871, -1234.5, 7, 6.6261e-34], 2)
+    sigma = np.tile([0.0312, 25, 1, 2.1e-37], 2) * np.sqrt(2)
+    result = ff.fit(ff.models.linear(intercept=False), columns, y, sigma=sigma, fixed={"τ\n\n": 7})
+    assert result.to_latex().splitlines()[4:8] == [
+        r"{[}a\_1] 5\% \& \$ & $2.049 \pm 0.031$ & \\",
+        r"\textbackslash{}input\{x\} & $-1234 \pm 25$ & \\",
+        r"\ensuremath{\tau}   & $7$ & fixed \\",
+        r"h & $(6.6261 \pm 0.0021) \times 10^{-34}$ & \\",
+    ]
+
+
+def test_small_numbers_keep_their_digits_in_every_table():
+    x, rows = np.arange(4.0), np.array([3000 + 2.3456e-6 * np.arange(4), 1 + np.arange(4)])
+    single, batch = ff.fit(ff.models.line, x, rows[0], sigma=1e-9), ff.fit_many(ff.models.line, x, rows, sigma=1e-9)
+    for frame in (single.to_frame(), single.to_frame()[["value"]], batch.to_frame()):
+        assert all(
+            "2.3456e-06" in text for text in (repr(frame), frame._repr_html_(), frame.to_string(), frame.to_latex())
+        )
+    assert "0.99999" in str(
+        ff.compare({"line": ff.models.line}, np.arange(20.0), np.arange(20) + 0.01 * np.cos(np.arange(20)))
+    )
+
+
 def test_a_batch_frame_keeps_labels_and_parameter_names():
     x, y = decay_data()
     rows = pd.DataFrame([y, y * np.nan], index=["good", "bad"])
