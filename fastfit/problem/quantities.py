@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.traced_values import NUMBERS
+from .stored_arrays import streamed
 
 BARE = frozenset({np.ndarray, type(None), float, int, np.float64})  # types that hold numbers and nothing else
 # The length over which a conversion's slope is taken: so long that the offset of °C leaves no rounding in it.
@@ -276,6 +277,10 @@ def _open_chunks(value: Any, name: str, errors: bool) -> Opened:
     return (value, None) if numbers is value._meta else (value.map_blocks(_numbers_of, meta=numbers), unit)
 
 
+def _open_stored(value: Any, name: str, errors: bool) -> Opened:
+    return streamed(value, name), None
+
+
 def _keep_mask(value: Any, name: str, errors: bool) -> Opened:
     return value, None
 
@@ -289,6 +294,8 @@ _FOREIGN_OPENERS = (
     ("pandas", "iloc", _open_holder),
     ("xarray", "variable", _open_holder),
     ("dask", "map_blocks", _open_chunks),
+    ("h5py", "chunks", _open_stored),
+    ("zarr", "chunks", _open_stored),
     ("numpy", "mask", _keep_mask),
 )
 
