@@ -11,8 +11,12 @@ from ..results.result import Result
 
 def _inner_of(given: Any, name: str) -> Any:
     """An estimate, or the curves of a batch."""
+    from ..results.shared_result import SharedResult  # which loads the profiles
+
     if isinstance(given, BatchResult):
         return given.compute()._inner
+    if isinstance(given, SharedResult):
+        return given._inner.curves
     if not isinstance(given, Result):
         raise TypeError(f"{name} must be the result of fit, fit_many or fit_joint, not {type(given).__name__}")
     return given._inner

@@ -294,7 +294,7 @@ _FOREIGN_OPENERS = (
     ("pandas", "iloc", _open_holder),
     ("xarray", "variable", _open_holder),
     ("dask", "map_blocks", _open_chunks),
-    ("h5py", "chunks", _open_stored),
+    ("h5py", "ndim", _open_stored),
     ("zarr", "chunks", _open_stored),
     ("numpy", "mask", _keep_mask),
 )

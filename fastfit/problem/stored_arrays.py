@@ -48,6 +48,7 @@ def streamed(stored: Any, name: str) -> np.ndarray:
     _check_room(size, name)
     with tempfile.TemporaryFile() as file:
         values = np.asarray(np.memmap(file, stored.dtype.newbyteorder("="), "w+", shape=stored.shape))
-    for block in _blocks(stored.shape, stored.chunks, stored.dtype.itemsize):
+    chunks = getattr(stored, "chunks", None)  # which h5py's views of a field or of another dtype do not tell
+    for block in _blocks(stored.shape, chunks, stored.dtype.itemsize):
         values[block] = stored[block]
     return values

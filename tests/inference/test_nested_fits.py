@@ -42,7 +42,7 @@ def test_global_fits_give_the_analysis_of_covariance(table):
     pooled = ff.fit(line, "x", "y", data=table)
     parallel, apart = (ff.fit_many(line, "x", "y", data=table, by="g", shared=names) for names in (["slope"], None))
     assert_allclose(ff.f_test(parallel, apart), anova("y ~ x + g", "y ~ x * g", table))
-    assert_allclose(ff.f_test(pooled, parallel), anova("y ~ x", "y ~ x + g", table))
+    assert_allclose(ff.f_test(pooled, parallel.shared), anova("y ~ x", "y ~ x + g", table))
     assert_allclose(ff.f_test(pooled, apart), anova("y ~ x", "y ~ x * g", table))
 
 

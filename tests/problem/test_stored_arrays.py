@@ -69,6 +69,15 @@ def test_each_value_is_read_once_and_a_result_outlives_the_file(tmp_path, monkey
     assert_array_equal(result.residuals, ff.fit(decay, X, Y.astype(np.float32), START).residuals)
 
 
+def test_a_field_of_records_streams(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored_arrays, "BLOCK_BYTES", 1 << 19)
+    expected = ff.fit(decay, X, Y, START)
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file["scan"] = np.rec.fromarrays([X, Y], names="t,y")
+        found = within_half_a_copy(lambda: ff.fit(decay, file["scan"].fields("t"), file["scan"].fields("y"), START))
+    assert_array_equal(found.params, expected.params)
+
+
 def test_a_disk_without_room_is_named(store, monkeypatch):
     y, usage = store("y", Y[:100_000], (50_000,)), shutil.disk_usage(".")
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=1000))
