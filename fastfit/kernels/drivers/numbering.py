@@ -35,11 +35,12 @@ def word_at(labels: Labels, place: int, left: int) -> int:
 def key_of(labels: Labels, row: int) -> tuple[int, int]:
     """Two words: a short label itself, with its length; or a long one's hash, and its length negated."""
     place, size = bytes_of(labels, row)
+    if 8 < size <= SHORT:  # the commonest text, whose last eight bytes overlap its first
+        last = integers_at(labels.data + place + size - 8, 1)[0]
+        return integers_at(labels.data + place, 1)[0], last >> 8 & (2**56 - 1) | size << 56
     head = word_at(labels, place, size)
     if size <= 8:
         return head, size
-    if size <= SHORT:
-        return head, word_at(labels, place + 8, size - 8) | size << 56
     for done in range(8, size, 8):
         head = (head ^ (head >> 32 & (2**32 - 1))) * GOLDEN + word_at(labels, place + done, size - done)
     return head, -size
