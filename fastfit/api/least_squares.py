@@ -23,7 +23,7 @@ from ..records.errors import FitError
 from ..records.layouts import ARCTAN, CAUCHY, LOWER, START
 from ..records.settings import Settings
 from ..records.status import Status
-from ..solve.residual_shortcut import Minimum, minimise_quickly
+from ..solve.residual_shortcut import Minimum, keep_graph, minimise_quickly
 from ..solve.verdict import check_input
 from .scipy_minimum import solve_as_scipy
 from .scipy_problem import OfResiduals, whitened
@@ -81,10 +81,11 @@ def least_squares(
         residual_call.check_tuning(method, x_scale, count, ftol=ftol, xtol=xtol, gtol=gtol)
     model, status, message = as_model(fun, count, args, kwargs), FINISHED, CONVERGED
     plain = callback is jac_sparsity is None and not callable(loss)
-    if not (found := plain and _quickly(model, start, sides, loss, f_scale, max_nfev)):
+    slopes = as_model(jac, count, args, kwargs) if callable(jac) else None
+    found = _quickly(model, start, sides, loss, f_scale, max_nfev) if plain else None
+    if not found or (slopes and not residual_call.is_dense(slopes(None, *start), found.jacobian.shape)):
         table = np.array(start + sides).reshape(3, count)
         residuals = residual_call.first_residuals(model, table, method)
-        slopes = as_model(jac, count, args, kwargs) if callable(jac) else None
         if not _is_small_and_dense(slopes, jac_sparsity, table, residuals.size):
             given = (jac, bounds, method, ftol, xtol, gtol)
             later = {"x_scale": x_scale, "callback": callback, "workers": workers, "tr_options": tr_options}
@@ -157,6 +158,8 @@ def _minimise(
     except FitError as stop:
         estimate, status, message = stop.result._inner, STOPPED, "Stopped because `callback` raised `StopIteration`."
     check_input(estimate.fit)
+    if posed is problem:
+        keep_graph(model, estimate.problem)
     params, source = estimate.solution.params.copy(), (estimate.problem if posed is problem else problem).source
     jacobian = source.table(Settings(), params, True)[:RESIDUAL].T
     residuals = np.atleast_1d(model(None, *params))  # last, for a function that keeps state

@@ -198,6 +198,7 @@ RULES: dict[str, Callable[..., Any]] = {
         for names, by in ((["prod"], operator.mul), (["max", "amax"], np.maximum), (["min", "amin"], np.minimum))
         for name in names
     },
+    "norm": _unless_known(reductions.norm),
     "einsum": _unless_known(reductions.einsum),
     "dot": _unless_known(reductions.dot),
     "matmul": _unless_known(reductions.matmul),

@@ -88,6 +88,14 @@ def mean(tape: Recorder, a: Any, axis: Any = None, *, keepdims: bool = False) ->
     return total(tape, a, axis, keepdims=keepdims) / float(np.prod(extent if axis is None else extent.take(axis)))
 
 
+def norm(tape: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """The Euclidean length of vectors, or Frobenius' norm."""
+    of_vectors = np.size(axis) == 1 if axis is not None else len(grid_of(tape, x).extent) == 1
+    if ord is not None and not (ord == 2 and of_vectors):
+        return NotImplemented
+    return np.sqrt(np.sum(np.abs(x) ** 2, axis=axis, keepdims=keepdims))
+
+
 def _along(values: Any, axis: int, dimensions: int) -> Any:
     """Values for one axis, shaped to broadcast along it."""
     after = dimensions - 1 - axis % dimensions

@@ -74,6 +74,7 @@ FORMS = {
     "plain": lambda p, x, y: circle([opaque(p[0]), p[1], p[2]], x, y),
     "list": lambda p, x, y: [circle(p, a, b) for a, b in zip(x, y, strict=True)],
     "slices": lambda p, x, y: np.sqrt(((np.column_stack([x, y]) - p[:2]) ** 2).sum(axis=1)) - p[-1],
+    "norm": lambda p, x, y: np.linalg.norm(np.column_stack([x, y]) - p[:2], axis=1) - p[-1],
     "joined": lambda p, x, y: np.concatenate([circle(p, x, y), 0.1 * p]),
     "whole numbers": lambda p, x, y: circle(p, np.rint(10 * x).astype(int), 10 * y),
 }
@@ -107,6 +108,26 @@ def test_function_that_stops_being_its_graph_is_still_minimised():
     radius = [ff.least_squares(residuals, [0, 0, 1]).x[2] for _ in range(2)][-1]
     doubled = True
     assert ff.least_squares(residuals, [0, 0, 1]).x[2] == pytest.approx(radius - 1)
+
+
+@pytest.mark.parametrize("form", ["list", "norm", "joined", "mean"])
+def test_further_starts_see_arguments_that_have_changed_in_place(form):
+    function, x = FORMS.get(form, lambda p, x, y: circle(p, x, y) - circle(p, x, y).mean() + p[2] - 3), X.copy()
+    for turn in range(8):
+        x += 0.5 * (turn == 5)
+        ours, expected = (
+            each(function, [0.1 * turn, 1, 2], args=(x, Y)) for each in (ff.least_squares, scipy.optimize.least_squares)
+        )
+        for name in ("x", "fun", "jac"):
+            assert_allclose(ours[name], expected[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"axis": 1}, {"ord": 2, "axis": -1}, {"axis": 1, "keepdims": True}], ids=str)
+def test_distances_compile(options):
+    points = np.column_stack([X, Y])
+    result = ff.fit(lambda _, a, b: np.linalg.norm(points - [a, b], **options).ravel(), None, np.full(40, 3.0), (0, 0))
+    assert result.compiled
+    assert_allclose(result.params, ff.least_squares(lambda p: circle([*p, 3], X, Y), [0, 0]).x)
 
 
 def test_arguments_are_not_altered():
