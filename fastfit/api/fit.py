@@ -12,6 +12,7 @@ from ..results.result import Result
 from ..solve.complex_shortcut import fit_complex_quickly
 from ..solve.policy import solve
 from ..solve.shortcut import fit_quickly
+from ..solve.tied_shortcut import fit_tied_quickly
 from .calls import deliver, read_call
 
 
@@ -85,7 +86,8 @@ def fit(model: Callable[..., Any], x: Any, y: Any, p0: Any = None, *, data: Any 
     """
     if data is not None:
         x, y = take_columns(Table(data), model, x, y, p0, options)
-    quickly = fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly
+    is_complex = getattr(y, "dtype", None) is COMPLEX
+    quickly = fit_complex_quickly if is_complex else fit_tied_quickly if "tied" in options else fit_quickly
     if (quick := quickly(model, x, y, p0, options)) and quick.stands:
         return Result(Estimate(quick))
     return deliver(quick or solve(read_call(model, x, y, p0, options)))

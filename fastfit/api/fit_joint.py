@@ -80,7 +80,7 @@ def _read_joint(terms: dict[Any, Term], p0: Any, keywords: dict[str, Any]) -> Jo
             own[key] = names_of(term, p0)
     names = tuple(dict.fromkeys(name for key in terms for name in own[key] if name not in private_names(terms[key])))
     model, parameters = read_start(Wrapped(lambda x, *params: x, names, "", None), p0, keywords, None)
-    options = read_options(keywords, model, names)
+    options = read_options(keywords, model, names := parameters.names)
     joint, members = Joint((), names, parameters.bounds(), parameters.missing, options), []
     for key, term in terms.items():
         with naming_term(key):

@@ -23,7 +23,7 @@ from ..problem.named_columns import Table, take_columns
 from ..problem.options import Options, read_options
 from ..problem.parameters import Parameters, parameter_names
 from ..problem.pipeline import adapt, read_start, takes_table
-from ..problem.wrapping import named_by_start
+from ..problem.ties import named_for_ties
 from ..records.layouts import LOWER, START
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
@@ -64,7 +64,7 @@ class Fitter:
         owned = copy.deepcopy({name: options[name] for name in BY_PARAMETER if name in options})
         if owned.get("tied"):
             owned["tied"] = _as_they_are_now(owned["tied"])
-        self._prepare(named_by_start(model, p0), copy.deepcopy(p0), options | owned, None)
+        self._prepare(named_for_ties(model, p0, options.get("tied")), copy.deepcopy(p0), options | owned, None)
 
     def _prepare(self, model: Any, p0: Any, options: dict[str, Any], traced: Trace | None) -> None:
         self.model, self.p0, self.options = model, p0, options

@@ -14,6 +14,10 @@ from ..records.layouts import GRAM, POISSON, QR, SQUARED, Request, Sums
 from ..records.settings import Settings
 from ..records.solution import SUMS_HEAD, sums_words, systems_of
 
+# The words of the head of the sums that add up: as they are, and in units of each term's variance.
+COUNTS = [list(Sums.kinds).index(name) for name in ("used", "invalid", "overstated")]
+SQUARES = [list(Sums.kinds).index(name) for name in ("cost", "drift", "spread")]
+
 
 class Share(NamedTuple):
     """One term of the cost."""
@@ -30,7 +34,9 @@ class Share(NamedTuple):
 
     def request_for(self, request: Request) -> Request:
         """Counts take the solver's barrier, and any other loss keeps its own bend."""
-        own, settings = Request.from_buffer_copy(request), self.settings
+        if (settings := self.settings).loss == request.loss == SQUARED:
+            return request
+        own = Request.from_buffer_copy(request)
         if settings.loss != POISSON or request.loss != POISSON:
             own.loss, own.bend, own.observed = settings.loss, settings.robust * settings.scale * settings.tuning, 0
             own.least_curvature = 1.0
@@ -52,7 +58,6 @@ class Share(NamedTuple):
         return words
 
 
-@lru_cache(maxsize=1024)
 def _moves(places: tuple[int, ...], count: int, with_curvature: bool) -> tuple[np.ndarray, np.ndarray]:
     """Which words of a term's sums go to which of the whole's: the last row and column, and the lower triangle."""
     size = len(places)
@@ -65,15 +70,26 @@ def _moves(places: tuple[int, ...], count: int, with_curvature: bool) -> tuple[n
     return SUMS_HEAD + sources @ (size + 1, 1), SUMS_HEAD + targets @ (count + 1, 1)
 
 
-def _add_head(whole: Sums, term: Sums, variance: float) -> None:
+@lru_cache(maxsize=64)
+def _all_moves(places: tuple[tuple[int, ...], ...], count: int, with_curvature: bool) -> tuple[np.ndarray, ...]:
+    """The same for the terms' sums laid end to end, with their heads; and the term by whose variance each is divided.
+
+    For a word that is a count, that is one past the last term.
+    """
+    sources, targets, owners, first = [], [], [], 0
+    for number, own in enumerate(places):
+        taken, given = _moves(own, count, with_curvature)
+        sources += [first + word for word in (*COUNTS, *SQUARES, *taken)]
+        targets += [*COUNTS, *SQUARES, *given]
+        owners += [len(places)] * len(COUNTS) + [number] * (len(SQUARES) + len(taken))
+        first += sums_words(len(own))
+    return np.array(sources), np.array(targets), np.array(owners)
+
+
+def _size_of(words: np.ndarray, variance: float) -> float:
     """The solver takes only the size of the data from their moments, so one mean of weight 1 stands for all."""
-    whole.used += term.used
-    whole.invalid += term.invalid
-    whole.overstated += term.overstated
-    whole.cost += term.cost / variance
-    whole.drift += term.drift / variance
-    whole.spread += term.spread / variance
-    whole.weight, whole.mean = 1.0, math.hypot(whole.mean, term.mean * math.sqrt(term.weight / variance))
+    sums = Sums.from_address(address(words))
+    return sums.mean * math.sqrt(sums.weight / variance)
 
 
 class JointSource(DerivedSource):
@@ -82,6 +98,8 @@ class JointSource(DerivedSource):
     def __init__(self, shares: list[Share], count: int) -> None:
         self.shares, self.count, self.points = shares, count, sum(share.source.points for share in shares)
         self.precision = max(share.source.precision for share in shares)
+        self._places = tuple(tuple(share.places.tolist()) for share in shares)
+        self._variances = np.array([*(share.variance for share in shares), 1.0])
 
     def _triangle_of(self, share: Share, words: np.ndarray) -> np.ndarray:
         """Rows that stand for its weighted Jacobian, with its parameters in their places among all."""
@@ -90,16 +108,14 @@ class JointSource(DerivedSource):
         return rows / math.sqrt(share.variance)
 
     def reduce(self, settings: Settings, request: Request, params: np.ndarray, sums: int, worth: float) -> None:
-        words, whole, triangles = self.words_at(sums), Sums.from_address(sums), []
-        words[:] = 0.0
+        words = self.words_at(sums)
+        sources, targets, owners = _all_moves(self._places, self.count, request.kind == GRAM)
         with np.errstate(all="ignore"):
-            for share in self.shares:
-                own = share.sums(request, params)
-                sources, targets = _moves(tuple(share.places.tolist()), self.count, request.kind == GRAM)
-                words[targets] += own[sources] / share.variance
-                _add_head(whole, Sums.from_address(address(own)), share.variance)
-                if request.kind == QR:
-                    triangles.append(self._triangle_of(share, own))
-            if triangles:
-                rows = np.vstack([*triangles, np.zeros((self.count, self.count))])
+            parts = [share.sums(request, params) for share in self.shares]
+            words[:] = np.bincount(targets, np.concatenate(parts)[sources] / self._variances[owners], len(words))
+            if request.survey:
+                whole = Sums.from_address(sums)
+                whole.weight, whole.mean = 1.0, math.hypot(*map(_size_of, parts, self._variances.tolist()))
+            if request.kind == QR:
+                rows = np.vstack([*map(self._triangle_of, self.shares, parts), np.zeros((self.count, self.count))])
                 systems_of(words, self.count)[:-1, :-1] = np.asarray(np.linalg.qr(rows, "r")).T

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
+from numbers import Complex, Real
 from typing import Any, NamedTuple
 
 from ..evaluate.tracing import identity
@@ -23,7 +23,7 @@ class Formula(NamedTuple):
     names: tuple[str, ...]
 
 
-def _constant(value: float, x: Any) -> float:
+def _constant(value: complex, x: Any) -> complex:
     return value
 
 
@@ -150,8 +150,9 @@ class Model(Wrapped):
 
 
 def _as_model(operand: Any) -> Model:
-    if isinstance(operand, Real):
-        return Model(Wrapped(partial(_constant, float(operand)), (), f"{float(operand):g}", float))
+    if isinstance(operand, Complex):
+        value = float(operand) if isinstance(operand, Real) else complex(operand)
+        return Model(Wrapped(partial(_constant, value), (), f"{value:g}".removeprefix("0+"), type(value)))
     if not callable(operand):
         raise TypeError(f"a Model combines with models, functions f(x, ...) and numbers, not {type(operand).__name__}")
     return operand if isinstance(operand, Model) else Model(operand)

@@ -100,11 +100,11 @@ class Table:
         return matrix
 
 
-def _puts_outputs_last(model: Any, x: Any, p0: Any, outputs: int) -> bool:
+def _puts_outputs_last(model: Any, x: Any, p0: Any, tied: Any, outputs: int) -> bool:
     """Whether the model gives each output a column, and not a row."""
     points = np.linspace(1, 2, outputs + 1)
     with suppress(Exception), unnoticed(model), np.errstate(all="ignore"):  # it may object to an x that is made up
-        model, parameters = read_start(model, p0, {}, None)
+        model, parameters = read_start(model, p0, {"tied": tied}, None)
         start = parameters.placeholders()
         return np.shape(model(np.array([points] * len(x)) if type(x) is tuple else points, *start))[-1] == outputs
     return False
@@ -125,7 +125,7 @@ def take_columns(table: Table, model: Any, x: Any, y: Any, p0: Any, keywords: di
     else:
         x = table.look_up(x, "x")
     several, y = lists_names(y), table.look_up(y, "y")
-    last = several and _puts_outputs_last(model, x, p0, len(y))
+    last = several and _puts_outputs_last(model, x, p0, keywords.get("tied"), len(y))
     for name in keywords.keys() & ERRORS:
         given, keywords[name] = keywords[name], table.look_up(keywords[name], name)
         if name == "sigma" and lists_names(given):

@@ -49,6 +49,8 @@ READ_APART = ("sigma", "sigma_x", "bounds", "fixed")  # with the data and the pa
 MENDS = {
     "weights": "pass sigma = 1/np.sqrt(weights) for weights on the squared residuals, or sigma = 1/weights for "
     "weights on the residuals (as in lmfit and np.polyfit), with absolute_sigma=False",
+    "by": "fit_many fits each group of a table",
+    "shared": "fit_many shares parameters among its rows, and fit_joint among its terms",
     "maxfev": "the limit on steps is max_iter",
     "f_scale": "a robust loss bends at tuning * scale",
 }

@@ -13,9 +13,8 @@ from .objectives.catalogue import objective_of
 from .options import Options, read_options
 from .parameters import Parameters, read_parameters
 from .priors import read_priors, started_at_priors
-from .ties import Tied, check_untied, read_ties
+from .ties import Tied, check_untied, named_for_ties, read_ties
 from .units import Units
-from .wrapping import named_by_start
 
 
 def takes_table(model: Any) -> bool:
@@ -33,7 +32,7 @@ def read_start(model: Any, p0: Any, keywords: dict[str, Any], units: Units | Non
     bounds, fixed = keywords.pop("bounds", None), keywords.pop("fixed", None)
     if units is not None:
         p0, bounds, fixed = units.parameters(p0, binding=False), units.parameters(bounds), units.parameters(fixed)
-    model = named_by_start(model, p0)
+    model = named_for_ties(model, p0, keywords.get("tied"))
     parameters = read_parameters(model, p0, bounds, fixed)
     if keywords.get("tied") is not None and (ties := read_ties(keywords["tied"], parameters.names)):
         check_untied(ties, parameters, bounds, keywords | {"fixed": fixed})

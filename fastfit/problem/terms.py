@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..evaluate.tracing import identity
-from ..records.layouts import LOWER, START, UPPER
+from ..records.layouts import LOWER, START
 from .definition import Problem
 from .measurements import Data
 from .named_columns import Table, take_columns
 from .options import Options
 from .parameters import parameter_names
 from .pipeline import adapt, takes_table
-from .ties import Tie
-from .wrapping import Wrapped, named_by_start, title_of
+from .ties import Tie, with_further
+from .wrapping import named_by_start, title_of
 
 # Options of a term alone; those that the joint fit may also give to all its terms; and those of the whole.
 OF_ONE_TERM = ("data", "sigma", "sigma_x", "fixed", "tied", "jac")
@@ -62,7 +62,8 @@ class Member(NamedTuple):
     key: Any
     problem: Problem
     places: np.ndarray  # of its parameters among those of the whole; -1 for one that it fixes or ties
-    mean_square: float  # of y/sigma, if that is at hand
+    absolute_sigma: bool
+    mean_square: float  # of y/sigma, if that is at hand and its noise must be estimated
 
 
 class Joint(NamedTuple):
@@ -100,19 +101,6 @@ def names_of(term: Term, p0: Any) -> tuple[str, ...]:
     return parameter_names(named_by_start(adapt(term.model, x)[0], p0), None)
 
 
-def _without_the_rest(model: Any, count: int, x: Any, *params: Any) -> Any:
-    return model(x, *params[:count])
-
-
-def with_further(model: Any, own: tuple[str, ...], further: tuple[str, ...]) -> Any:
-    """The model, taking parameters that only its ties need."""
-    if takes_table(model):
-        raise ValueError(f"the coefficients of models.linear() cannot be tied to {further[0]}, of another term")
-    wider: Any = Wrapped(partial(_without_the_rest, model, len(own)), own + further, title_of(model), identity(model))
-    wider.func = model
-    return wider
-
-
 def _ties_within(common: list[str], names: tuple[str, ...], ties: tuple[Tie, ...]) -> dict[str, Any]:
     """Those that a term needs. The names that they take are added to ``common``."""
     tied = {}
@@ -121,6 +109,11 @@ def _ties_within(common: list[str], names: tuple[str, ...], ties: tuple[Tie, ...
             tied[names[tie.place]] = tie.function
             common += [name for name in tie.keywords if name not in common]
     return tied
+
+
+def _bounds_among(joint: Joint, places: dict[str, int]) -> dict[str, Any]:
+    sides = joint.bounds[LOWER:].T.tolist()
+    return {name: sides[place] for name, place in places.items() if sides[place] != [-math.inf, math.inf]}
 
 
 def _priors_among(joint: Joint, places: dict[str, int]) -> dict[str, Any]:
@@ -140,12 +133,13 @@ def pose_term(term: Term, own: tuple[str, ...], joint: Joint, p0: Any) -> tuple[
     if further := tuple(name for name in common if name not in own):
         model = with_further(model, own, further)
     places = {name: names.index(name) for name in common if name not in tied}
-    start = {name: joint.bounds[START, place] for name, place in places.items() if place not in joint.missing}
+    start = {name: joint.bounds.item(START, place) for name, place in places.items() if place not in joint.missing}
     options = {
-        "bounds": {name: joint.bounds[[LOWER, UPPER], place] for name, place in places.items()},
+        "bounds": _bounds_among(joint, places),
         "tied": tied | dict(term.options.get("tied") or {}),
+        "priors": _priors_among(joint, places),
     }
-    return model, start, options | {"priors": _priors_among(joint, places)}
+    return model, start, dict(filter(itemgetter(1), options.items()))  # an empty one would still take time to read
 
 
 def _mean_square(data: Data) -> float:
@@ -166,4 +160,6 @@ def member_of(key: Any, term: Term, problem: Problem, names: tuple[str, ...]) ->
         raise ValueError(f"loss={problem.options.loss!r} has no scale by which to weigh a term; use loss='huber'")
     private = private_names(term) | {problem.names[index] for index in problem.options.tied}
     places = np.array([-1 if name in private else names.index(name) for name in problem.names])
-    return Member(key, problem, places, _mean_square(problem.data) if problem.is_at_hand else 0.0)
+    data = problem.data
+    absolute = problem.options.has_absolute_errors(data.sigma is not None or data.covariance is not None)
+    return Member(key, problem, places, absolute, _mean_square(data) if problem.is_at_hand and not absolute else 0.0)

@@ -8,22 +8,25 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
+from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ..evaluate.tracing import identity
 from ..records.layouts import LOWER, UNDETERMINED
-from .parameters import Parameters, by_name
-from .wrapping import Wrapped, title_of
+from .parameters import Parameters, by_name, parameter_names, signature_of
+from .wrapping import Wrapped, named_by_start, title_of
 
 # The step of a difference, as shares of a parameter's error and of its size: short beside any bend that a first-order
 # error could bear, and long beside rounding.
 STEP_OF_ERROR, STEP_OF_SIZE = 1e-4, 1e-8
+STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+SIDES = np.array([[1.0], [-1.0]])
 FEW_ROWS = 8  # which are quicker one by one than checked
 
 
@@ -38,7 +41,22 @@ class Tie(NamedTuple):
 
 
 def _call(function: Any, keywords: tuple[str, ...], places: tuple[int, ...], params: Any) -> Any:
-    return function(**{name: params[place] for name, place in zip(keywords, places, strict=True)})
+    if (value := function(**{name: params[place] for name, place in zip(keywords, places, strict=True)})) is None:
+        raise TypeError(f"a tie must return one number, and {title_of(function)} returns None")
+    return value
+
+
+def _arguments_of(function: Any, name: str) -> list[tuple[str, bool]]:
+    """Their names, and whether each is required. Those of a plain lambda are known without the cost of `inspect`."""
+    if type(function) is FunctionType and not (function.__dict__ or function.__defaults__):
+        code = function.__code__
+        if not (code.co_flags & STARRED or code.co_posonlyargcount or code.co_kwonlyargcount):
+            return [(argument, True) for argument in code.co_varnames[: code.co_argcount]]
+    listed = inspect.signature(function).parameters.values()
+    for each in listed:
+        if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            raise TypeError(f"the tie of {name} must take each parameter that it needs by name, not as {each}")
+    return [(each.name, each.default is each.empty) for each in listed]
 
 
 def _read_tie(name: str, function: Any, names: tuple[str, ...]) -> Tie:
@@ -47,14 +65,13 @@ def _read_tie(name: str, function: Any, names: tuple[str, ...]) -> Tie:
         example = next((other for other in names if other != name), "a")
         raise TypeError(f"tied needs a function for {name}, such as lambda {example}: 2 * {example}; {mend}")
     arguments = {}
-    for each in inspect.signature(function).parameters.values():
-        if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
-            raise TypeError(f"the tie of {name} must take each parameter that it needs by name, not as {each}")
-        if each.name in names:
-            arguments[each.name] = names.index(each.name)
-        elif each.default is each.empty:
+    for argument, is_required in _arguments_of(function, name):
+        if argument in names:
+            arguments[argument] = names.index(argument)
+        elif is_required:
             raise ValueError(
-                f"the tie of {name} takes {each.name!r}, which is not a parameter; they are {', '.join(names)}"
+                f"the tie of {name} takes {argument!r}, which is not a parameter; they are {', '.join(names)}. "
+                "To make it one, name it in a dict p0"
             )
     return Tie(names.index(name), function, tuple(arguments), tuple(arguments.values()))
 
@@ -62,6 +79,8 @@ def _read_tie(name: str, function: Any, names: tuple[str, ...]) -> Tie:
 def read_ties(tied: Any, names: tuple[str, ...]) -> tuple[Tie, ...]:
     """In an order in which each comes after those that it needs."""
     ties = {index: _read_tie(names[index], function, names) for index, function in by_name(tied, names, "tied")}
+    if all(ties.keys().isdisjoint(tie.needs) for tie in ties.values()):
+        return tuple(ties.values())
     try:
         order = [*TopologicalSorter({index: tie.needs for index, tie in ties.items()}).static_order()]
     except CycleError as error:
@@ -70,13 +89,39 @@ def read_ties(tied: Any, names: tuple[str, ...]) -> tuple[Tie, ...]:
     return tuple(ties[index] for index in order if index in ties)
 
 
+def _without_the_rest(model: Any, count: int, x: Any, *params: Any) -> Any:
+    return model(x, *params[:count])
+
+
+def with_further(model: Any, own: tuple[str, ...], further: tuple[str, ...]) -> Any:
+    """The model, taking parameters that only its ties need."""
+    if hasattr(model, "fastfit_adapt"):
+        raise ValueError(f"the coefficients of models.linear() can be tied only to each other, not to {further[0]}")
+    wider: Any = Wrapped(partial(_without_the_rest, model, len(own)), own + further, title_of(model), identity(model))
+    wider.func = model
+    return wider
+
+
+def named_for_ties(model: Any, p0: Any, tied: Any) -> Any:
+    """As `named_by_start`. A key of ``p0`` that the model lacks, and that a tie takes, is a further parameter."""
+    if not (tied and isinstance(tied, Mapping) and isinstance(p0, Mapping)):
+        return named_by_start(model, p0)
+    own = signature_of(model := named_by_start(model, p0)).names
+    if not (unknown := [name for name in p0 if name not in own]):
+        return model
+    taken = {each for name, tie in tied.items() if callable(tie) for each, _ in _arguments_of(tie, name)}
+    further = tuple(name for name in unknown if name in taken)
+    return with_further(model, parameter_names(model, None), further) if further else model
+
+
 def refuse_tied(name: str, option: str) -> NoReturn:
     raise ValueError(f"{name} is tied, so {option} cannot apply to it; use the parameters that it follows")
 
 
 def check_untied(ties: Sequence[Tie], parameters: Parameters, bounds: Any, options: dict[str, Any]) -> None:
     """Raise if an option singles out a tied parameter. One pair of numbers is the bounds of the free ones."""
-    general = type(bounds) in (tuple, list) and all(side is None or np.isscalar(side) for side in bounds)
+    is_pair = type(bounds) in (tuple, list) and all(side is None or np.isscalar(side) for side in bounds)
+    general = bounds is None or is_pair
     for tie in ties:
         name = parameters.names[tie.place]
         for option in ("fixed", "priors", "penalize"):
@@ -123,15 +168,31 @@ class Tied(Wrapped):
         if hasattr(model, "fastfit_adapt"):
             self.fastfit_adapt, self.width = self._adapt, model.width
 
+    def as_fixed(self) -> Tied:
+        """The same function, to be fitted with its tied places fixed, by a caller who will fill them in."""
+        other = object.__new__(Tied)
+        other.__dict__.update(self.__dict__, fastfit_ties=())
+        return other
+
     def _adapt(self, table: Any) -> tuple[Any, Any]:
         return self, self.func.fastfit_adapt(table)[1]
 
 
+def untied(model: Any) -> Any:
+    """The function inside a model that has ties, which takes the same parameters."""
+    while type(model) is not Tied:
+        model = model.func
+    return model.func
+
+
 def _at_one_row(tie: Tie, row: np.ndarray) -> float:
     try:
-        return float(tie.value(row))
+        value = tie.value(row)
     except (ArithmeticError, ValueError):  # it lies outside the function's domain
         return np.nan
+    if type(value) is np.ndarray and value.ndim:
+        raise TypeError(f"a tie must return one number, and {title_of(tie.function)} returns the shape {value.shape}")
+    return float(value)
 
 
 def _evaluate(tie: Tie, params: np.ndarray) -> np.ndarray:
@@ -147,14 +208,12 @@ def _evaluate(tie: Tie, params: np.ndarray) -> np.ndarray:
 
 def _slope(tie: Tie, params: np.ndarray, place: int, errors: np.ndarray) -> np.ndarray:
     """By central differences; or on one side, at the edge of the function's domain."""
-    step = STEP_OF_SIZE * abs(params[:, place]) + STEP_OF_ERROR * np.where(errors < np.inf, errors, 0.0)
-    sides = []
-    for sign in (1, -1):
-        moved = params.copy()
-        moved[:, place] += sign * np.where(step > 0, step, STEP_OF_SIZE)
-        sides.append((_evaluate(tie, moved) - params[:, tie.place]) / (moved[:, place] - params[:, place]))
-    above, below = sides
-    return np.where(np.isnan(above), below, np.where(np.isnan(below), above, 0.5 * (above + below)))
+    step = STEP_OF_SIZE * abs(origin := params[:, place]) + STEP_OF_ERROR * np.where(errors < np.inf, errors, 0.0)
+    moved = np.array([params, params])
+    moved[:, :, place] = ends = origin + SIDES * np.where(step > 0, step, STEP_OF_SIZE)
+    values = _evaluate(tie, moved.reshape(-1, params.shape[1])).reshape(2, -1)
+    above, below = (values - params[:, tie.place]) / (ends - origin)
+    return 0.5 * (np.fmin(above, below) + np.fmax(above, below))
 
 
 def _propagate(tie: Tie, outcomes: np.ndarray) -> None:

@@ -20,7 +20,8 @@ from ..problem.measurements import Data, rows_of
 from ..problem.parameters import Parameters, parameter_names, signature_of
 from ..problem.pipeline import for_complex_data, takes_table
 from ..problem.quantities import AstropyUnit, PintUnit, Unit
-from ..problem.terms import Term, with_further
+from ..problem.terms import Term
+from ..problem.ties import with_further
 from ..problem.units import Units
 from ..problem.wrapping import named_by_start, title_of
 from ..records.settings import Settings

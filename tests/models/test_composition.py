@@ -142,3 +142,10 @@ def test_dict_names_the_parameters(model):
     for result in (*fits, ff.fit_many(model, X, [y], p0)[0], ff.fit(model, X, y, {"a": None, "k": None})):
         assert result.names == ("a", "k") and result.compiled
         assert_allclose(result.predict(X), y, atol=1e-9)
+
+
+def test_parts_combine_with_complex_numbers():
+    model = Model(lambda x, r: r) + 1j * Model(lambda x, inductance: inductance * x)
+    result = ff.fit(model, X, 3 + 2j * X)
+    assert result.compiled
+    assert_allclose(result.params, [3, 2])

@@ -71,6 +71,52 @@ def test_every_verb_gives_the_fit_of_the_constraint_written_in(verb):
     assert result.dof == expected.dof
 
 
+@pytest.mark.parametrize("verb", VERBS)
+def test_start_may_name_a_parameter_that_only_a_tie_takes(verb):
+    def by_ratio(x, a, k, b, ratio):
+        return two(x, a, k, b, k * ratio)
+
+    start, bounds = {"a": 2, "k": 1, "b": 4, "ratio": 0.3}, {"ratio": (0, 1)}
+    result = VERBS[verb](two, p0=start, bounds=bounds, tied={"q": lambda k, ratio: k * ratio})
+    expected = VERBS[verb](by_ratio, p0=start, bounds=bounds)
+    assert result.names == ("a", "k", "b", "q", "ratio")
+    assert_allclose(np.delete([result.params, result.stderr], 3, 1), [expected.params, expected.stderr], rtol=1e-4)
+    assert_allclose(result.predict(X), expected.predict(X), rtol=1e-6)
+
+
+def test_splitting_of_a_doublet_is_searched_for_as_lmfit_fits_it():
+    model = ff.Model(gaussian_peak, "a") + ff.Model(gaussian_peak, "b")
+    tied = {"b_center": lambda a_center, d: a_center + d}
+    y = np.random.default_rng(0).normal(model(X, 4, 3, 1, 2, 4.5, 1), 0.05)
+    start = dict(zip(model.names, (4, 3, 1, 2, {"expr": "a_center + d"}, 1), strict=True))
+    params = lmfit.create_params(d=1.5, **start)
+    peer = lmfit.minimize(lambda p: model(X, *(p[name].value for name in model.names)) - y, params)
+    given = {"p0": {"d": None}, "bounds": {"d": (0, 3)}, "tied": tied}
+    single, joint = ff.fit(model, X, y, **given), ff.fit_joint([ff.Term(model, X, y)], **given)
+    for result in (single, joint):
+        expected = [(peer.params[name].value, peer.params[name].stderr) for name in result.names]
+        assert_allclose(np.transpose([result.params, result.stderr]), expected, rtol=1e-3)
+    assert_allclose(joint.terms[0].components(X)["b"], single.components(X)["b"], atol=1e-6)
+
+
+def test_fit_with_a_further_parameter_is_saved_and_loaded(tmp_path):
+    start = {"a": 2, "k": 1, "b": 4, "ratio": 0.3}
+    for _ in range(2):
+        result = ff.fit(two, X, Y, start, tied={"q": lambda k, ratio: k * ratio})
+        result.save(tmp_path / "fit.json")
+        assert_allclose(ff.load(tmp_path / "fit.json", two).band(X), result.band(X))
+
+
+def test_later_small_fits_follow_what_their_ties_capture():
+    for ratio in (5, 5, 6, 4):
+        tied = {"b": lambda a, k: a * k, "q": lambda k, ratio=ratio: k / ratio}
+        result = pickle.loads(pickle.dumps(ff.fit(two, X, Y, START, tied=tied, sigma=0.1)))
+        general = ff.fit(two, list(X), Y, START, tied=tied, sigma=0.1)
+        assert result["k"] / result["q"] == pytest.approx(ratio) and str(result) == str(general)
+        assert_allclose(result.cov, general.cov)
+        assert_allclose(result.interval(method="profile"), general.interval(method="profile"))
+
+
 def test_validation_counts_only_the_free_parameters():
     rows = ff.compare({"tied": ff.Fitter(two, tied=TIED), "written": written_in}, X, Y)
     assert rows["tied"].parameters == 2
@@ -160,3 +206,9 @@ def test_tie_to_an_undetermined_parameter_is_undetermined():
 def test_bad_tie_is_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ff.fit_many(two, X, [Y], START, **{"tied": TIED} | options)
+
+
+@pytest.mark.parametrize("tie", [lambda k: None, lambda k: k + 0 * X])
+def test_tie_must_return_one_number(tie):
+    with pytest.raises(TypeError, match="one number"):
+        ff.fit(two, X, Y, (2, 1, 1, 0), tied={"q": lambda k: tie(k / 5)})

@@ -21,9 +21,9 @@ from ...records.layouts import INPUTS, LOWER, START, UNDETERMINED
 from ..fits import Fit
 from ..policy import find_minimum
 from ..verdict import BEGAN, is_sound
-from .weighing import Noise, noise_of
+from .weighing import Noise
 
-MOST_LEADERS = 4  # terms from whose own fits the others are fitted in turn
+MOST_LEADERS = 12  # terms from whose own fits the others are fitted in turn
 
 
 def _posed(member: Member, start: np.ndarray, unknown: np.ndarray, held: np.ndarray) -> Problem:
@@ -63,7 +63,7 @@ class Starts:
         nothing = np.zeros(len(joint.names), bool)
         self.alone = [find_minimum(_posed(member, self.start, self.unknown, nothing)) for member in joint.members]
         self.noises: list[Noise | None] = [
-            noise_of(member, fit.solution.params) if _began(fit) and fit.outcome.dof > 0 else None
+            Noise(member, fit.solution.params) if _began(fit) and fit.outcome.dof > 0 else None
             for member, fit in zip(joint.members, self.alone, strict=True)
         ]
 

@@ -14,8 +14,7 @@ from ...graph.nodes import Recipe
 from ...graph.parts import twins_of
 from ...graph.refusals import Untraceable
 from ...problem.definition import Problem
-from ...problem.ties import fill_in_ties
-from ...problem.wrapping import unwrapped
+from ...problem.ties import fill_in_ties, untied
 from ...records.layouts import LOWER, SEARCHED, START, UPPER
 from ..verdict import costs_of, is_sound
 
@@ -39,7 +38,7 @@ def _exchanges_of(problem: Problem) -> list[np.ndarray]:
     if traced is None or not problem.is_at_hand:
         return []
     try:
-        traced = trace_model(unwrapped(problem.model), data.x, len(problem.names), data.concrete) if ties else traced
+        traced = trace_model(untied(problem.model), data.x, len(problem.names), data.concrete) if ties else traced
     except Untraceable:
         return []
     marked = [tie.place for tie in ties] + [index for index, prior in enumerate(priors) if prior.weight]
@@ -50,7 +49,7 @@ def try_exchanges(problem: Problem, source: Source, outcomes: np.ndarray, row_bo
     """Refit the rows of that source with such parts exchanged. A lower minimum replaces one that a search found."""
     searched = ((outcomes["origin"] == SEARCHED) | bool(problem.missing)) & (costs_of(outcomes) < np.inf)
     orders = _exchanges_of(problem) if searched.any() else []
-    for _ in range(MOST_SWEEPS):
+    for _ in range(MOST_SWEEPS if orders else 0):
         before = costs_of(outcomes)
         for order in orders:
             fill_in_ties(problem.options.ties, filled := outcomes.copy())

@@ -77,6 +77,7 @@ def test_counts_with_normal_errors_and_their_profiles_are_iminuits():
     assert_allclose(result.stderr, peer.errors, rtol=0.05)
     limits = [(error.lower, error.upper) for error in peer.merrors.values()]
     assert_allclose(result.interval(method="profile") - result.params[:, None], limits, rtol=5e-3)
+    assert_allclose(result.terms[1].interval(method="profile"), result.interval(method="profile")[[2, 1, 3]])
     assert np.ptp(result.contour("k", "n")[:, 0]) == pytest.approx(2 * 1.515 * result.stderr[1], 0.02)
 
 
@@ -125,6 +126,31 @@ def test_doses_that_determine_nothing_alone_need_no_start(unit, noise):
     assert (abs(result.params - truth) < 3 * result.stderr + 1e-7 * np.array(truth)).all()
 
 
+def on_own_background(heights, number, **options):
+    """Terms with lines of those heights, by their centres."""
+    x, random = np.linspace(0, 50, 100), np.random.default_rng(number)
+    y = 5 + sum(ff.models.gaussian(x, height, center, 1.5, 0) for center, height in heights.items())
+    parts = [ff.Model(ff.models.gaussian, f"t{i}") for i in range(number)]
+    tied = [{f"t{i}_center": lambda center: center, f"t{i}_width": lambda width: width} for i in range(number)]
+    start = {f"t{i}_{name}": 2 for i in range(number) for name in ("amplitude", "offset")}
+    terms = [Term(part, x, random.normal(y, 1), **options) for part in parts]
+    return terms, start, {name: tie for each in tied for name, tie in each.items()}
+
+
+@pytest.mark.parametrize(("number", "height"), [(3, 2.5), (4, 2), (8, 1.5)])
+def test_dip_in_the_noise_is_left_for_a_line_that_is_faint_in_each_term(number, height):
+    terms, start, tied = on_own_background({35: height}, number, sigma=1)
+    result = ff.fit_joint(terms, start | {"center": 8, "width": 1.5}, tied=tied)
+    assert result.rescued and result["center"] == pytest.approx(35, abs=0.5) and result["width"] > 0
+
+
+@pytest.mark.parametrize("sigma", [1, None])
+def test_start_on_a_small_line_keeps_it(sigma):
+    terms, start, tied = on_own_background({10: 8, 35: 20}, 2, sigma=sigma)
+    result = ff.fit_joint(terms, start | {"center": 10.2, "width": 1.5}, tied=tied)
+    assert result["center"] == pytest.approx(10, abs=0.3)
+
+
 def test_ties_priors_and_a_plain_model_across_terms():
     faster = lambda x, n, double, floor: rise(x, n, double / 2, floor)  # noqa: E731
     terms = [Term(plain(fall), X, Y, sigma=0.05), Term(faster, T, Z)]
@@ -135,6 +161,14 @@ def test_ties_priors_and_a_plain_model_across_terms():
     assert (result.dof, result.compiled, result.terms[1]["double"]) == (49, False, result["double"])
     limits = result.interval(method="profile")
     assert_allclose(limits[3], 2 * limits[1], rtol=1e-4)
+
+
+def test_term_has_no_profile_of_what_it_ties_for_itself():
+    own = {"fixed": {"floor": 5}, "tied": {"n": lambda k: 130 * k}}
+    result = ff.fit_joint([Term(fall, X, Y), Term(rise, T, Z, **own)])
+    with pytest.warns(ff.FitWarning, match="n is tied"):
+        limits = result.terms[1].interval(method="profile")
+    assert_allclose(limits, [[np.nan] * 2, result.interval(method="profile")[1], [5, 5]])
 
 
 def test_fixed_bounded_and_a_single_point():
