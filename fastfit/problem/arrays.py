@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,14 @@ class NamedMatrix(np.ndarray):
     columns: tuple[str, ...]
 
 
+@lru_cache(maxsize=256)
+def is_of_pandas(kind: type) -> bool:
+    """Or a Series or a DataFrame by descent, whose labels count just as much."""
+    return any(base.__module__.startswith("pandas") for base in (kind.__mro__ if hasattr(kind, "iloc") else (kind,)))
+
+
 def is_pandas(value: Any) -> bool:
-    return type(value).__module__.startswith("pandas")
+    return is_of_pandas(type(value))  # type: ignore[arg-type]
 
 
 def has_items(value: Any) -> bool:

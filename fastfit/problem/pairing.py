@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
+from .arrays import is_of_pandas
 from .quantities import BARE
 
 Named = list[tuple[str, Any]]  # labelled arrays, each with the name of the argument that it is, or is in
@@ -14,7 +15,7 @@ Named = list[tuple[str, Any]]  # labelled arrays, each with the name of the argu
 
 def _find_package(kind: type) -> str:
     """The package whose labels an array of this type holds beside its values, if any."""
-    if kind.__module__.startswith("pandas") and hasattr(kind, "iloc"):
+    if is_of_pandas(kind) and hasattr(kind, "iloc"):
         return "pandas"
     labelled = kind.__module__.startswith("xarray.") and hasattr(kind, "indexes") and hasattr(kind, "variable")
     return "xarray" if labelled else ""

@@ -65,11 +65,11 @@ def _as_table(x: Any, labels: list[Any] | None) -> np.ndarray:
 
 
 def _with_names(model: Any, saved: Saved) -> Any:
-    """It takes the parameters by position, unless it has ``**params``. A term may have more, for its ties."""
+    """It takes the parameters by position, unless it has ``**params``. The fit may have more, for its ties."""
     names, (own, _, rest, takes_keywords) = saved.names, signature_of(model)
     if takes_keywords and not rest and len(own) < len(names):
         return named_by_start(model, dict.fromkeys(names[len(own) :]))
-    if saved.fit.shared and saved.tied and not rest and len(own) < len(names):
+    if saved.tied and not rest and len(own) < len(names):
         return with_further(model, names[: len(own)], names[len(own) :])
     parameter_names(model, len(names))  # which raises for another number of them
     return model
