@@ -151,6 +151,7 @@ class BatchProblem(BatchData):
 
     def _bind_template(self, row: int) -> Problem:
         data, bounds = self._probe(row), self._usable_bounds()
+        data.lacks_start = bool(self.parameters.missing)
         model = around_gaps(self.model, data, bounds[START]) if self._may_omit or self.has_own_x else self.model
         binding = bind_checked(model, data, bounds[START], self.options, screened=False)
         return problem_of(model, data, self.parameters, bounds, self.options, binding)
@@ -197,6 +198,7 @@ class BatchProblem(BatchData):
         template, options = self.template, self.options
         assert template is not None
         if template.traced is not None:
+            data.lacks_start = template.data.lacks_start
             return bind_checked(model, data, start, options, valid)
         if valid and options.settings.omit_nan:
             screen(data, options.settings)

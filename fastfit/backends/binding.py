@@ -13,7 +13,7 @@ from ..evaluate.exact_calls import SOLVED_ALIKE, numbers_of, tightened
 from ..evaluate.one_number import AnyLength
 from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_over
 from ..evaluate.program import program_for
-from ..evaluate.reuse import known_refusal, note_refusal
+from ..evaluate.reuse import known_refusal, known_solving, note_refusal, note_solving
 from ..evaluate.source import FITTED, Source, sample_indices
 from ..evaluate.staged import staged_program
 from ..evaluate.tracing import SIMPLE, STATELESS, identity, remember, trace_for_any_x, trace_model
@@ -192,7 +192,7 @@ def _exact_values(function: Callable[..., Any], data: Data, params: np.ndarray) 
 
 
 def _gives_exact_values(function: Callable[..., Any], source: Source, data: Data, params: np.ndarray) -> bool:
-    """Raise `Untraceable` if the graph differs from them. False if there are none."""
+    """Raise `Untraceable` if the graph differs from them. If there are none, whether it has values of its own."""
     differs = False
     for real in _exact_values(function, data, params):
         omitted = ~np.isfinite(real) if data.mask is None else ~np.isfinite(real) | data.mask
@@ -202,7 +202,14 @@ def _gives_exact_values(function: Callable[..., Any], source: Source, data: Data
         differs |= not omitted.all()
     if differs:
         raise Untraceable(DIFFERS)
-    return False
+    return bool(np.isfinite(source.row(Settings(), params, FITTED)).all())
+
+
+def _is_at_limit(source: Source, params: np.ndarray) -> bool:
+    """Whether the integrator gives up just beside these parameters. The function may go on to a better fit."""
+    shift = CLOSE_BY * params * np.cos(np.arange(len(params)))  # in no direction that an edge would have
+    here, *beside = (np.isnan(source.row(Settings(), params + side * shift, FITTED)).sum() for side in (0, 1, -1))
+    return bool(max(beside) > here)
 
 
 def _compare_solved(function: Callable[..., Any], traced: Trace, source: Any, data: Data, points: Any) -> bool:
@@ -212,6 +219,8 @@ def _compare_solved(function: Callable[..., Any], traced: Trace, source: Any, da
         try:
             if confirmations.cover(key, point.tolist()):
                 compared = True
+            elif len(points) == 1 and source.program.integrates and _is_at_limit(source, point):
+                raise Untraceable(DIFFERS)
             elif _gives_exact_values(function, source, data, point):
                 confirmations.note(key, point.tolist())
                 compared = True
@@ -255,22 +264,32 @@ def bind_interpreted(model: Any, data: Data, count: int, jac: Any, reason: str) 
     return Binding(TabulatedSource(evaluator, count, [data.y, data.sigma, data.mask], data.covariance), None, reason)
 
 
+def _compare_at_start(function: Any, traced: Trace, data: Data, start: Any, source: CompiledSource) -> None:
+    """The first time that the two meet. A pass by a doubtful graph must not speak for a plain one of its shape."""
+    if traced.raises and data.lacks_start:  # it may do so here, and is compared at the solution
+        return
+    key, verified = (identity(function), "doubtful") if traced.doubtful else identity(function), source.program.verified
+    if (key not in verified or _has_own_arithmetic(data)) and compare(function, traced, data, start, True):
+        verified.add(key)
+    elif traced.raises:  # at the start, the user's exception says more than NaN would
+        compare(function, traced, data, start, False)
+
+
 def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[..., Any] | None = None) -> Binding:
     """``start`` holds parameters at which the function may be called."""
     who, head = identity(function), [data.y, data.sigma, data.mask]
-    if reason := known_refusal(function, len(start)):
+    bare = data.x if data.original is None else None  # if that is all that the function is given
+    if reason := known_refusal(function, bare, len(start)):
         return bind_interpreted(function, data, len(start), jac, reason)
     try:
-        traced = _trace_on(function, data, start)
+        kept = known_solving(function, bare, len(start))
+        traced = _trace_on(function, data, start) if kept is None else _with_x(kept, data)
         source = source_of(traced, data.shape, head, data.copied)
-        # The first time that the two meet. A pass by a doubtful graph must not speak for a plain one of its shape.
-        key, verified = (who, "doubtful") if traced.doubtful else who, source.program.verified
-        if (key not in verified or _has_own_arithmetic(data)) and compare(function, traced, data, start, True):
-            verified.add(key)
-        elif traced.raises:  # at the start, the user's exception says more than NaN would
-            compare(function, traced, data, start, False)
+        if kept is None and source.program.solves:
+            note_solving(function, bare, traced)
+        _compare_at_start(function, traced, data, start, source)
     except Untraceable as refusal:
-        note_refusal(function, len(start), refusal)
+        note_refusal(function, bare, len(start), refusal)
         return bind_interpreted(function, data, len(start), jac, str(refusal))
     if traced.portable and not traced.doubtful:
         remember(SIMPLE, who)

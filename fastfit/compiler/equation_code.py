@@ -153,6 +153,7 @@ def _system(emit: Emit, body: Body, builder: Any, operands: Sequence[Any]) -> An
         "effort": body.effort,
         "numbers": vector(0, size),
         "limits": vector(1 + body.operands, equations.first_mode),
+        "modes": vector(equations.first_mode, size),
     }
     for name, value in fields.items():
         for word, part in enumerate(value if type(value) is tuple else (value,), getattr(System, name).offset // 8):

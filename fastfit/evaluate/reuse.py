@@ -1,6 +1,7 @@
 """The outcome of a function's latest trace, for as long as all that the function reads stays the same.
 
-Whoever uses such a graph still compares it with the function, at the solution of each fit.
+Whoever uses such a graph still compares it with the function, at the solution of each fit. One with a solver in it is
+compared less often, so it is kept only if the function can read nothing unseen.
 """
 
 from __future__ import annotations
@@ -14,25 +15,34 @@ import numpy as np
 from ..graph.captures import ALWAYS_COPIED
 from ..graph.refusals import DIFFERS, Untraceable
 from ..graph.state import FreeValues, Snapshot
+from ..graph.subgraphs import methods_in
 from ..graph.trace import Trace
 from .exact_calls import numbers_of
-from .tracing import identity, trace_model
+from .tracing import identity, remember, trace_model
 
 MOST_KEPT = 64  # functions. Each is kept alive, with what it captures
 # Of the objects of libraries, those that no one changes: by their type, or else by the module of that.
-CONSTANT_TYPES = (BuiltinFunctionType, type(np.sum), np.generic, np.dtype, complex, range, slice)
+CONSTANT_TYPES = (BuiltinFunctionType, type(np.sum), np.generic, np.dtype, complex, range, slice, type(Trace.recipe))
 CONSTANT_MODULES = ("scipy.stats._continuous_distns", "scipy.stats._discrete_distns")
 
 # By the function's identity and its number of parameters.
 _traces: dict[Any, Reusable] = {}
-_refusals: dict[Any, tuple[Surroundings, str]] = {}
+_solving: dict[Any, tuple[Surroundings, Trace]] = {}  # and by the fingerprint of x
+_refusals: dict[Any, tuple[Surroundings, Any, str]] = {}  # with that, or None for any x
 _latest_refused: dict[Any, int] = {}
+_solvers: set[Any] = set()  # the identities in `_solving`, so that no other model pays for a fingerprint
+
+
+def _is_table(value: Any) -> bool:
+    """Whether it is a small one of pandas."""
+    return hasattr(type(value), "iloc") and 8 * value.size <= ALWAYS_COPIED
 
 
 def _arrays_in(state: Snapshot) -> list[np.ndarray] | None:
     """All that the model can read. None if it holds something else that might change unseen."""
     arrays = state.arrays.copy()
-    for value in state.objects:
+    inner = {id(part) for table in filter(_is_table, state.objects) for part in (table, *vars(table).values())}
+    for value in (each for each in state.objects if id(each) not in inner):
         kind = type(value)
         if kind.__module__.startswith("scipy.interpolate."):
             arrays += [each for each in vars(value).values() if type(each) is np.ndarray]
@@ -49,6 +59,7 @@ class Surroundings:
         self._code, self._defaults = getattr(model, "__code__", None), getattr(model, "__defaults__", None)
         self.arrays = _arrays_in(self.state)
         self._contents = [array.tobytes() for array in self.arrays or ()]
+        self._tables = [(table, table.copy()) for table in self.state.objects if _is_table(table)]
 
     def are_those_of(self, model: Any) -> bool:
         if not (model is self.model or (type(model) is MethodType and model == self.model)):
@@ -56,6 +67,8 @@ class Surroundings:
         if self._code is not getattr(model, "__code__", None) or self._defaults is not getattr(
             model, "__defaults__", None
         ):
+            return False
+        if not all(table.equals(copy) for table, copy in self._tables):
             return False
         return self._contents == [array.tobytes() for array in self.arrays or ()] and not self.state.changes()
 
@@ -82,10 +95,10 @@ class Reusable:
         return numbers_of(self.traced)
 
 
-def _keep(known: dict[Any, Any], key: Any, entry: Any, surroundings: Surroundings) -> None:
+def _keep(known: dict[Any, Any], key: Any, entry: Any, surroundings: Surroundings, solves: bool = False) -> None:
     if len(known) > MOST_KEPT:
         known.clear()
-    if surroundings.arrays is not None:
+    if surroundings.arrays is not None and (surroundings.state.sees_all or not solves):
         known[key] = entry
 
 
@@ -94,25 +107,52 @@ def reusable_trace(model: Any, x: np.ndarray, count: int) -> Reusable:
     kept = _traces.get(key := (identity(model), count))
     if kept is None or not kept.surroundings.are_those_of(model) or (kept.x is not None and kept.x != x.tobytes()):
         kept = Reusable(model, x, count)
-        _keep(_traces, key, kept, kept.surroundings)
+        _keep(_traces, key, kept, kept.surroundings, bool(methods_in(kept.traced.recipe.steps)))
     return kept
+
+
+def _fingerprint(x: Any) -> Any:
+    """Of a few predictors that are plain arrays. Anything else has one that is equal to no other."""
+    rows = x if type(x) is tuple else (x,)
+    if all(type(row) is np.ndarray and row.nbytes <= ALWAYS_COPIED for row in rows):
+        return type(x), *((row.shape, row.dtype, row.tobytes()) for row in rows)
+    return object()
+
+
+def known_solving(model: Any, x: Any, count: int) -> Trace | None:
+    """Its graph on the same numbers, if that has a solver in it. Those take far longer to trace than to fit."""
+    if (who := identity(model)) not in _solvers:
+        return None
+    surroundings, traced = _solving.get((who, count, _fingerprint(x)), (None, None))
+    return traced if surroundings is not None and surroundings.are_those_of(model) else None
+
+
+def note_solving(model: Any, x: Any, traced: Trace) -> None:
+    if not traced.stateful and type(seen := _fingerprint(x)) is tuple:
+        remember(_solvers, who := identity(model))
+        surroundings = Surroundings(model)
+        _keep(_solving, (who, traced.recipe.parameters, seen), (surroundings, traced), surroundings, True)
 
 
 def forget(model: Any, count: int) -> None:
     _traces.pop((identity(model), count), None)
+    _solving.clear()
 
 
-def known_refusal(model: Any, count: int) -> str:
-    """Why it could not be traced with any x, if nothing has changed since. Otherwise empty."""
-    surroundings, reason = _refusals.get((identity(model), count), (None, ""))
-    return reason if surroundings is not None and surroundings.are_those_of(model) else ""
+def known_refusal(model: Any, x: Any, count: int) -> str:
+    """Why it could not be traced with this x, if nothing has changed since. Otherwise empty."""
+    surroundings, seen, reason = _refusals.get((identity(model), count), (None, None, ""))
+    if surroundings is None or (seen is not None and seen != _fingerprint(x)):
+        return ""
+    return reason if surroundings.are_those_of(model) else ""
 
 
-def note_refusal(model: Any, count: int, refusal: Untraceable) -> None:
+def note_refusal(model: Any, x: Any, count: int, refusal: Untraceable) -> None:
     """From the second time that this very function comes, since one that is made afresh for each fit never gains."""
-    if refusal.final and refusal.reason != DIFFERS:
+    if refusal.reason != DIFFERS:
         key = identity(model), count
         if _latest_refused.get(key) == id(model):
-            _keep(_refusals, key, (surroundings := Surroundings(model), str(refusal)), surroundings)
+            surroundings, seen = Surroundings(model), None if refusal.final else _fingerprint(x)
+            _keep(_refusals, key, (surroundings, seen, str(refusal)), surroundings)
         _latest_refused.clear()
         _latest_refused[key] = id(model)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import reductions
+from . import reductions, small_matrices
 from .branches import anywhere
 from .dtypes import BOOL, REAL
 from .functions import FUNCTIONS
@@ -225,6 +225,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "full_like": partial(_like, None),
     "linspace": _unless_known(_linspace),
     "vander": _vander,
+    **{name: getattr(small_matrices, name) for name in ("solve", "inv", "det")},
     "interp": interp,
     "searchsorted": searchsorted,
     "polyval": lambda tape, p, x: (
@@ -315,6 +316,7 @@ def attribute(tape: Recorder, array: Any, name: str) -> Any:
         "imag": lambda: np.imag(array),
         "astype": lambda: lambda dtype: elementwise(tape, lambda entry: tape.lift(entry).astype(dtype), array),
         "fill": lambda: partial(array.__setitem__, ...),
+        "tolist": lambda: lambda: [row.tolist() if np.ndim(row) else row for row in array] if np.ndim(array) else array,
         "flat": lambda: array.ravel(),
         "item": lambda: (lambda: array) if type(array) is Scalar else tape.as_array(array).item,
     }

@@ -87,6 +87,10 @@ class _Cutter:
         step = self.tape.steps[index - self.tape.parameters]
         return step if step[0] in LEAVES else (step[0], *(self._alike.get(each, each) for each in step[1:]))
 
+    def _is_constant(self, index: int) -> bool:
+        """The unknowns, also those of a solver around this one, are numbered among the constants."""
+        return index < 0 and not self.tape.traits(index)
+
     def _is_zero(self, index: int) -> bool:
         return index < 0 and self.tape.constants[~index] == 0
 
@@ -110,7 +114,7 @@ class _Cutter:
             if (index := pending.pop()) >= self.tape.parameters and index not in inside and is_inside(index):
                 inside.add(index)
                 pending += self._step(index)[1:]
-            elif index >= 0 and index not in inside:
+            elif index not in inside and index not in self.unknowns and not self._is_constant(index):
                 used.add(index)
         return sorted(inside), sorted(used)
 
@@ -144,7 +148,7 @@ class _Cutter:
             tape.refuse(TOO_LONG, final=True)
         uses = list(dict.fromkeys(each for step in steps for each in step[1:]))
         variables = sorted(sorted(used, key=uses.index), key=self._moves, reverse=True)
-        constants = [each for step in steps for each in step[1:] if each < 0 and each not in self.unknowns]
+        constants = [each for step in steps for each in step[1:] if self._is_constant(each)]
         leaves = len(self.unknowns) + len(variables)
         places = {index: place for place, index in enumerate([*self.unknowns, *variables])}
         places |= {index: place for place, index in enumerate(inside, leaves + len(constants))}

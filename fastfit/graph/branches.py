@@ -13,7 +13,7 @@ from opcode import opname
 from typing import Any, NamedTuple
 
 from .nodes import LEAVES, sources
-from .refusals import CARRIES, COUPLES, MANY_PATHS, MOST_PATHS, SIDE_EFFECTS, Place
+from .refusals import CARRIES, COUPLES, MANY_PATHS, MOST_PATHS, MOST_PIECES, SIDE_EFFECTS, UNTIL_IT_CONVERGES, Place
 from .rewriting import ARRAY, MOVES, ONE_POINT
 from .state import is_library
 from .traced_values import Recorder, Traced
@@ -44,6 +44,8 @@ def answer(tape: Recorder, question: Question) -> bool:
     if question not in paths.answers:
         if len(paths.answers) >= MOST_PATHS:
             tape.refuse(MANY_PATHS)
+        if tape.couples and not tape.sums and len(paths.answers) >= MOST_PIECES:  # its paths share no steps
+            tape.refuse(UNTIL_IT_CONVERGES)
         if not tape.may_branch:
             tape.refuse(SIDE_EFFECTS)
         paths.answers[question] = True

@@ -238,6 +238,13 @@ def _special(original: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     return tape.call(original.__name__, *args)
 
 
+def _of_matrices(original: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """One of `scipy.linalg` that NumPy has too."""
+    if keywords or tape_in(args) is None:
+        return original(*args, **keywords)
+    return _on_arrays(getattr(np.linalg, original.__name__), *args)
+
+
 def _by_weights(original: Callable[..., Any], y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     """A rule of quadrature. Its weights are what it gives for each row of the identity."""
     if (tape := tape_in(y := as_array(y))) is None or tape.is_known((y, x)):
@@ -347,6 +354,7 @@ _RULES: list[tuple[Any, Callable[..., Any]]] = [
         for function in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asarray_chkfinite)
     ),
     *((getattr(np, name), _on_arrays) for name in _ON_ARRAYS.split()),
+    *((function, _on_arrays) for function in (np.linalg.solve, np.linalg.inv, np.linalg.det)),
     *((function, partial(_blank, float(function is np.ones))) for function in (np.zeros, np.empty, np.ones)),
     *(
         (each, partial(_blank_like, float(each is np.ones_like)))
@@ -387,6 +395,7 @@ IN_SCIPY: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(
         ("UnivariateSpline", "PchipInterpolator", "Akima1DInterpolator", "BSpline"), interpolation.construct
     ),
+    **dict.fromkeys(("solve", "inv", "det"), _of_matrices),
     "splev": interpolation.splev,
     "apply_where": distributions.apply_where,
     "_lazywhere": distributions.lazywhere,

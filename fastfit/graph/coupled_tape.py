@@ -56,6 +56,10 @@ def _flat_place(key: Any, shape: tuple[int, ...]) -> int | None:
     return place
 
 
+def _has_complex_entries(value: Any) -> bool:
+    return holds_objects(value) and ComplexValue in map(type, value.flat)
+
+
 def _is_selection(value: Any) -> bool:
     return type(value) is Field and value.extent[0] == "selected"
 
@@ -171,7 +175,7 @@ class CoupledTape(ThoroughTape):
         if name == "vstack" and not any(type(each) is Field and len(each.extent) > 1 for each in given):
             return False  # single rows stay apart, in a grid
         curves = given[name == "interp" :]  # a table that is read at any x is pointwise
-        if self.is_known(curves):
+        if self.is_known(curves) or any(map(_has_complex_entries, curves)):
             return False
         return name in OF_CURVES or (Field in map(type, curves) and Grid not in map(type, curves))
 

@@ -101,12 +101,18 @@ def gathered(tape: Recorder, items: Any) -> Any:
 
 def at_each_point(tape: Recorder, function: Callable[..., Any], arrays: list[Traced]) -> Any:
     """``np.vectorize(function)(*arrays)``. Its branches are joined here, and so add no paths to the model's."""
+
+    def traced(value: Any) -> Any:
+        return [*map(tape.lift, value)] if type(value) is tuple else tape.as_value(value)
+
     _open(tape, arrays[0].extent)
     try:
         elements = [element(tape, array) for array in arrays]
-        value = explore(tape, lambda: tape.as_value(function(*elements)))
+        value = explore(tape, lambda: traced(function(*elements)))
     finally:
         tape.loop = None
-    if value is None or value.extent:
+    values = value if type(value) is list else [value]
+    if value is None or any(each.extent for each in values):
         tape.refuse("it does not return one number for each point")
-    return tape.collected(value, arrays[0].extent)
+    outputs = tuple(tape.collected(each, arrays[0].extent) for each in values)
+    return outputs if values is value else outputs[0]

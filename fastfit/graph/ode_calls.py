@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .bodies import NoParameters, as_entries, entries_of
+from .complex_values import COMPLEX_TYPES
 from .grids import tape_in
 from .initial_values import InitialValueProblem
 from .own_steps import OwnSteps
@@ -27,7 +28,7 @@ UNORDERED = "it asks for a solution at times that are out of order, or outside t
 
 def _as_times(tape: Recorder, times: Any) -> Any:
     """One or two as a list, and more as an array."""
-    if type(times) is Field and not tape.couples and tape.loop is None and not tape.sums:
+    if type(tape.gathered(times)) is Field and not tape.couples and tape.loop is None and not tape.sums:
         tape.refuse(NEEDS_STAGES)
     times = np.asarray(times, float) if tape_in(times) is None else times
     if np.ndim(times) != 1 or not len(times):
@@ -73,13 +74,28 @@ def odeint(
     return (solution, {"message": "Integration successful."}) if full_output else solution
 
 
+def _parts(values: Any) -> list[Any]:
+    """Complex states as real ones. Each stays beside its other part, so that a banded Jacobian keeps its band."""
+    return [part for each in entries_of(values) for part in (each.real, each.imag)]
+
+
+def _joined(parts: Any) -> Any:
+    return parts[::2] + 1j * parts[1::2]
+
+
+def _by_parts(slopes: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda time, parts: _parts(
+        slopes(time, as_entries([a + 1j * b for a, b in zip(*parts.reshape(-1, 2).T, strict=True)]))
+    )
+
+
 class Integrated:
     """Stands in for the result of ``solve_ivp``. One that fails has NaN, and so needs no status of its own."""
 
     success, status, message, t_events, y_events = True, 0, REACHED_THE_END, None, None
 
-    def __init__(self, problem: InitialValueProblem, end: Any, times: Any, is_dense: bool) -> None:
-        self._problem, self._end, self._times = problem, end, times
+    def __init__(self, problem: InitialValueProblem, end: Any, times: Any, is_dense: bool, is_complex: bool) -> None:
+        self._problem, self._end, self._times, self._is_complex = problem, end, times, is_complex
         self.sol = self._at if is_dense else None
 
     def __getitem__(self, name: str) -> Any:
@@ -87,6 +103,9 @@ class Integrated:
 
     def _at(self, times: Any) -> Any:
         """A row for each state, at any times in the span."""
+        return _joined(self._real_at(times)) if self._is_complex else self._real_at(times)
+
+    def _real_at(self, times: Any) -> Any:
         problem, tape = self._problem, self._problem.tape
         if type(times) is Scalar or not np.ndim(times):
             return problem.at_times([times])[0]
@@ -106,8 +125,9 @@ class Integrated:
     def y(self) -> Any:
         problem = self._problem
         if self._times is None:
-            return OwnSteps(problem.tape, self._at, (problem.start, self._end), (problem.states,))
-        return problem.at_times(self._times).T
+            return OwnSteps(problem.tape, self._at, (problem.start, self._end), (problem.states >> self._is_complex,))
+        rows = problem.at_times(self._times).T
+        return _joined(rows) if self._is_complex else rows
 
 
 def solve_ivp(
@@ -135,10 +155,13 @@ def solve_ivp(
     def slopes(time: Any, state: Any) -> Any:
         return fun(time, state[:, None] if vectorized else state, *(() if args is None else args))
 
-    problem = InitialValueProblem(tape, slopes, y0, (start, end), rtol, max_step, atol)
+    if is_complex := any(type(each) in COMPLEX_TYPES for each in entries_of(y0)):
+        problem = InitialValueProblem(tape, _by_parts(slopes), _parts(y0), (start, end), rtol, max_step, np.min(atol))
+    else:
+        problem = InitialValueProblem(tape, slopes, y0, (start, end), rtol, max_step, atol)
     if times is None and not dense_output:
         problem.subgraph.check_moves(tape, [start, end])
-    result = Integrated(problem, end, times, dense_output)
+    result = Integrated(problem, end, times, dense_output, is_complex)
     if times is not None:
         result.y  # noqa: B018  # now, while SciPy can still be asked if no parameter is in it
     return result

@@ -108,6 +108,22 @@ def dblquad(
     return quad(tape, across, a, b)
 
 
+def nquad(
+    tape: Recorder, func: Callable[..., Any], ranges: Any, args: Any = None, opts: Any = None, full_output: Any = False
+) -> tuple[Any, ...]:
+    """The first range is the innermost."""
+    options = [opts or {}] * len(ranges) if type(opts) is not list else opts
+
+    def over(depth: int, *outer: Any) -> Any:
+        if depth < 0:
+            return func(*outer)
+        limits, keywords = (each(*outer) if callable(each) else each for each in (ranges[depth], options[depth]))
+        low, high = limits
+        return quad(tape, lambda u: over(depth - 1, u, *outer), low, high, **keywords)[0]
+
+    return over(len(ranges) - 1, *(args or ())), 0.0, *[{}] * bool(full_output)
+
+
 def quad_vec(
     tape: Recorder, f: Callable[..., Any], a: Any, b: Any, *tolerances: Any, args: Any = (), **steering: Any
 ) -> tuple[Any, ...]:

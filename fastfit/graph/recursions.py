@@ -58,6 +58,26 @@ def put(array: Traced, place: int, value: Any) -> Traced:
     return result
 
 
+def _in_whole(tape: Recorder, index: int, place: int) -> tuple[int, int]:
+    """An item of a row is one of the matrix, so that all the turns of a loop over its rows read the same array."""
+    operation, *operands = step_of(tape.view(index, ()))
+    if operation == "window" and operands[1] < 0:
+        outer = place + int(tape.constants[~operands[1]])
+    elif operation == "take" and (places := _table_in(tape, operands[1])) is not None:
+        outer = int(places.flat[place])
+    else:
+        return index, place
+    size = tape.constants[~step_of(tape.view(operands[0], ()))[-1]]
+    return _in_whole(tape, operands[0], outer) if 0 <= outer < size else (index, place)
+
+
+def _table_in(tape: Recorder, stored: int) -> np.ndarray | None:
+    """The numbers of a stored array, if it is a plain one."""
+    operation, value, *_ = step_of(tape.view(stored, ()))
+    step = step_of(tape.view(value, ())) if operation == STORED else ("",)
+    return tape.inputs[step[1]][0] if step[0] == "input" and tape.inputs[step[1]][1] is None else None
+
+
 def item_of(array: Traced, place: int) -> Traced:
     tape = array.tape
     if array.index not in tape.written:
@@ -67,7 +87,8 @@ def item_of(array: Traced, place: int) -> Traced:
         return tape.view(items[place], ())  # type: ignore[no-any-return]
     if base < tape.parameters or tape.steps[base - tape.parameters][0] == "number":  # one number all over
         return tape.view(base, ())  # type: ignore[no-any-return]
-    result: Traced = tape.record(("item", stored_index(tape, tape.view(base, array.extent)), tape.constant(place)), ())
+    whole, place = _in_whole(tape, stored_index(tape, tape.view(base, array.extent)), place)
+    result: Traced = tape.record(("item", whole, tape.constant(place)), ())
     if array.dtype != REAL:
         tape.dtypes[result.index] = array.dtype
     return result

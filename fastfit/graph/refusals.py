@@ -23,6 +23,10 @@ MANY_PATHS = (
     f"it branches on its parameters in more than {MOST_PATHS} ways; choose with np.where, max or min, and give a loop "
     "a fixed number of turns"
 )
+UNTIL_IT_CONVERGES = (
+    f"it tests its coupled points more than {MOST_PIECES} times in a row, as a loop that runs until it converges does; "
+    "call scipy.optimize.newton, or give the loop a fixed number of turns"
+)
 SIDE_EFFECTS = "it branches on a parameter, and keeps a cache or a history, or uses files; do that outside the model"
 CONVERTS = (
     "it turns a parameter into a Python number; pass it only to NumPy, SciPy or math, and store it only in arrays "
@@ -45,7 +49,7 @@ COUPLES = "; compute each point from its own x alone"
 BY_POSITION = f"it reads or writes points by their position; use masks, or at most {MOST_PIECES} slices"
 CARRIES = "it carries a value from one turn of a loop over the points to another, or out of the loop" + COUPLES
 DIFFERS = "its traced graph does not give the values that it does"
-FINAL = (MANY_PATHS, SIDE_EFFECTS, PRINTS, KEY, DIFFERS)
+FINAL = (MANY_PATHS, UNTIL_IT_CONVERGES, SIDE_EFFECTS, PRINTS, KEY, DIFFERS)
 KEEPS = (
     "the model keeps a value that it computed from x or a parameter while it was traced, and uses it in a later "
     "call; compute that value before the fit, outside the model"

@@ -26,6 +26,7 @@ SOLVERS: dict[tuple[str, str], SolverRules] = {
     ("integrate", "ode"): SolverRules(ode_calls.Stepper, tightening.ode),
     ("integrate", "quad"): SolverRules(quad_calls.quad, tightening.quad),
     ("integrate", "dblquad"): SolverRules(quad_calls.dblquad, tightening.quad),
+    ("integrate", "nquad"): SolverRules(quad_calls.nquad, tightening.nquad),
     ("integrate", "quad_vec"): SolverRules(quad_calls.quad_vec, tightening.quad),
     **{
         ("optimize", name): SolverRules(root_calls.bracketed, tightening.bracketed)

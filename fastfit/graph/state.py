@@ -18,6 +18,9 @@ import numpy as np
 LIBRARIES = (sys.stdlib_module_names - {"test", "code"}) | {"fastfit", "numpy", "scipy", "numba", "pandas", "xarray"}
 STATELESS = frozenset({float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc})
 BY_TEXT = frozenset({"setattr", "vars", "__dict__"})  # ways to set attributes that the code does not name
+# Ways to read what the code does not name: by a text, from a file or from the process.
+BY_DETOUR = frozenset({"getattr", "attrgetter", "globals", "eval", "exec", "environ", "getenv", "open", "fromfile"})
+BY_DETOUR |= {"load", "loadtxt", "genfromtxt", "read_text"}
 MOST_ITEMS = 32  # of a container, that are looked into. One with more holds data, not objects
 MOST_OBJECTS = 200  # that are looked into, the nearest first. Through a library, one can reach the whole process
 LONGEST_TAIL = 1024  # of a list that is saved. A long one is a history, which changes at its end
@@ -124,6 +127,7 @@ class Snapshot:
         self.objects: list[Any] = []  # those of libraries that it came to, but for NumPy's arrays
         self.arrays: list[np.ndarray] = []
         self.is_complete = True  # whether it has looked into all that it came to
+        self._meets_package = False  # someone else's, whose global variables are not looked into
         self._stored: set[str] = set()
         self._texts: set[str] = set()
         self._keys: set[Any] = set()
@@ -147,13 +151,14 @@ class Snapshot:
     def _save(self, place: Any, name: str) -> None:
         value = _read(place, name)
         self._variables.append((place, name, value))
-        self._pending.append(value)
+        self._pending += () if value is MISSING else (value,)
 
     def _visit(self, value: Any) -> None:
         kind = type(value)
         if kind is FunctionType:
             self._visit_function(value)
         elif kind is ModuleType:
+            self._meets_package |= is_installed(value.__name__) and not is_library(value.__name__)
             self._owners += [] if is_installed(value.__name__) else [(value, set())]
         elif kind is MethodType:
             self._pending += value.__func__, value.__self__
@@ -191,6 +196,7 @@ class Snapshot:
         self._keys |= names.keys
         self._filled |= names.filled
         followed = function is self._model or not is_installed(module)
+        self._meets_package |= not followed
         for name in names.used:
             if (followed and name in names.loaded and name in function.__globals__) or name in names.stored:
                 self._save(function.__globals__, name)
@@ -227,6 +233,11 @@ class Snapshot:
             if type(container) is dict:
                 found += [(container, key, saved[key]) for key in self._texts - self._keys if key in saved]
         return found
+
+    @property
+    def sees_all(self) -> bool:
+        """Whether the model has no way to read anything else."""
+        return not self._meets_package and self.used.isdisjoint(BY_DETOUR)
 
     @property
     def assigns(self) -> bool:

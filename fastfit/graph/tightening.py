@@ -70,7 +70,12 @@ def solve_ivp(original: Original, careful: bool, *args: Any, **keywords: Any) ->
     kept = {name: given[name] for name in ("t_span", "y0", "t_eval", "events", "vectorized", "args") if name in given}
     rtol, atol, longest = _limits(given, careful, [*given["t_span"]], given.get("max_step"))
     own_steps = given.get("t_eval") is None
-    tight = {"method": "LSODA", "rtol": rtol, "atol": atol, "max_step": longest}
+    tight = {
+        "method": "DOP853" if np.iscomplexobj(given["y0"]) else "LSODA",
+        "rtol": rtol,
+        "atol": atol,
+        "max_step": longest,
+    }
     result = original(_limited(given["fun"]), dense_output=own_steps or given.get("dense_output"), **kept, **tight)
     if not result.success:
         raise Unsolved
@@ -101,6 +106,13 @@ def quad(original: Original, careful: bool, *args: Any, **keywords: Any) -> Any:
     given, limited = _by_name(original, args, keywords), "limit" in _signature(original).parameters
     limit = {"limit": max(given.get("limit", 0), 5000 if careful else 200)} if limited else {}
     return original(**given | limit | {"epsabs": 1e-200, "epsrel": RELATIVE if careful else 1e-8})
+
+
+def nquad(original: Original, careful: bool, *args: Any, **keywords: Any) -> Any:
+    given, tight = _by_name(original, args, keywords), {"epsabs": 1e-200, "epsrel": RELATIVE if careful else 1e-8}
+    options = given.get("opts") or {}
+    tightened = [each if callable(each) else each | tight for each in options] if type(options) is list else None
+    return original(**given | {"opts": tightened or options | tight})
 
 
 def bracketed(original: Original, careful: bool, *args: Any, **keywords: Any) -> Any:

@@ -6,14 +6,16 @@ Each function takes the tape, and then the arguments as the model passed them.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from .coupling import as_operand, is_traced, operate, picked, rearranged, shape_of, table, take
 from .dtypes import REAL, WHOLE
+from .refusals import MOST_PIECES
 from .traced_values import Recorder, Traced
 
 
@@ -99,11 +101,13 @@ def _norm(tape: Recorder, x: Any, ord: Any = None) -> Any:
 
 
 def product(tape: Recorder, a: Any, b: Any) -> Any:
-    """``a @ b``, where one is a vector."""
+    """``a @ b``, where one is a vector or the sum has few terms, as over the species in a mixture."""
     a, b = as_operand(a), as_operand(b)
     left, right = shape_of(a), shape_of(b)
     if not (left and right):
         return a * b
+    if len(left) == len(right) == 2 and left[1] == right[0] <= MOST_PIECES:
+        return reduce(operator.add, (a[:, k : k + 1] * b[k : k + 1] for k in range(left[1])))
     if left[-1] != right[0] or min(len(left), len(right)) > 1 or len(right) > 2:
         tape.refuse(f"it multiplies matrices of the shapes {left} and {right}")
     if len(right) > 1:

@@ -144,6 +144,7 @@ class _Paths:
         try:
             if self.way is Way.ONE_BY_ONE:
                 value = at_each_point(tape, lambda each: function(each, *parameters), [tape.lift(x)])
+                value = np.transpose(np.stack(value)) if type(value) is tuple else value
             else:
                 value = function(x, *parameters)
             if tape.loop is not None:

@@ -18,6 +18,7 @@ class Data:
         "copied",
         "covariance",
         "is_complex",
+        "lacks_start",
         "mask",
         "original",
         "shape",
@@ -35,6 +36,7 @@ class Data:
         self.shape = shape
         self.copied = copied
         self.is_complex = False  # if it is, the first axis of the shape has the real and the imaginary parts
+        self.lacks_start = False  # whether the model meets them at made-up parameters, to which it may object
         self.sigma: np.ndarray | None = None
         self.covariance: np.ndarray | None = None
         self.mask: np.ndarray | None = None

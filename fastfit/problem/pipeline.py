@@ -68,5 +68,6 @@ def read_problem(backend: Backend, model: Any, x: Any, y: Any, p0: Any, keywords
     objective_of(options.settings, data).check(data)
     if data.is_complex:
         model, options = for_complex_data(model, options)
+    data.lacks_start = bool(parameters.missing)
     model, binding = backend.bind(model, data, bounds, options)
     return problem_of(model, data, parameters, bounds, options, binding)

@@ -34,6 +34,7 @@ class System(Record):
     effort: int  # rough nanoseconds for the slopes of one group
     numbers: Vector  # the time, the operands, the limits and the modes
     limits: Vector
+    modes: Vector
 
 
 class Course(Record):
@@ -75,11 +76,20 @@ class Course(Record):
     defects: Matrix
     corrections: Matrix
 
-    gaps: Matrix  # a dual for each, with its rate: at the state, and at the trial
+    gaps: Matrix  # a dual for each, with its rate: at the state, at the trial, and to spare
     delays: Vector  # a dual for each group: the derivatives of the time of a switch
     first_time: float  # after 0, of those that are wanted
     pursued: int  # one more than the gap that a step has been seen to cross; or 0
     passed: int  # the same, if that step was short enough to be taken
+    hops: int  # across switches that depend on a state, since the last step of any length
+    timed_hops: int  # across the others, in all
+
+    sliding: int  # one more than the gap along which the state slides; or 0
+    idle_gaps: Vector  # for each, whether it has closed with that one, and is not watched meanwhile
+    other_modes: Vector  # those of the other side of the switch
+    other_slopes: Vector
+    other_share: float  # of those in the latest slopes
+    drifts: Matrix  # a dual for each side: how the gap would change there
 
     free: int  # address of the memory that is not yet laid out
     memory: int

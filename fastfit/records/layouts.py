@@ -163,6 +163,8 @@ class Job(Record):
     integrator: int  # address of `integrate_system`, if the model has differential equations
     allowance: int  # the work on those after which a block empties the job's queue; or 0
     lapack: Lapack  # or 0, if there are too few parameters for it to pay
+    is_candidate: int  # whether the starts are those of a search, which soon gives up one that is hard to integrate
+    candidate_work: int  # that such starts have taken
 
 
 class Span(Record):

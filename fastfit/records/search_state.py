@@ -14,6 +14,7 @@ MAGNITUDE, ROOT, EXP, LOG, SINE, ARC_TANGENT = range(18, 24)
 LINEAR, SCREENED, PHASE, PITCH, PART, MISSING = range(6)
 
 LANDMARKS = 9  # probes that all candidates share: the quartiles, and the ends and the least size of two predictors
+WORK = 4_000_000_000  # on one sample, in the rough nanoseconds of `Program.effort`
 POOL = 4  # fits that a search keeps
 PEAKS = 8  # of a spectrum, that frequencies are drawn near
 

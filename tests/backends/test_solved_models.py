@@ -4,9 +4,11 @@ import os
 import pickle
 import signal
 import threading
+from types import SimpleNamespace
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import odeint, quad, solve_ivp
@@ -134,6 +136,59 @@ def test_a_search_finds_the_logarithms_of_rates():
 
     y = model(3600 * T, -7.5, -4.5, 3.4) + 0.05 * np.cos(2.4 * np.arange(30))
     assert ff.fit(model, 3600 * T, y).chi2 == pytest.approx(ff.fit(model, 3600 * T, y, (-7.5, -4.5, 3.4)).chi2)
+
+
+def test_a_search_finds_the_rates_of_an_epidemic_that_starts_with_one_case():
+    def infected(t, contact, recovery):
+        return odeint(lambda y, _: [-contact * y[0] * y[1], (contact * y[0] - recovery) * y[1]], [1e7, 1], t)[:, 1]
+
+    days = np.arange(0.0, 120, 3)
+    y = infected(days, 4e-8, 0.1) + 3e4 * np.cos(2.4 * days)
+    assert_allclose(ff.fit(infected, days, y).params, (4e-8, 0.1), rtol=0.01)
+
+
+def test_with_no_start_a_bracket_may_fail_at_the_first_guess():
+    def model(t, top, rate):
+        return [brentq(lambda y, x: np.log(y / 3 * (top - 3) / (top - y)) - rate * x, 2, top - 1e-9, x) for x in t]
+
+    def raising(t, top, rate):
+        if top < 3:
+            raise ValueError("it must grow")
+        return model(t, top, rate)
+
+    expected = ff.fit(logistic, T, Y, START, fixed={"first": 3}).params[:2]
+    assert_allclose(ff.fit(raising, T, Y).params, expected, rtol=1e-5)
+    assert_allclose(ff.fit_many(raising, T, [Y, Y]).params, [expected] * 2, rtol=1e-5)
+
+
+def test_a_fit_does_not_end_where_the_integrator_gives_up():
+    """It cannot follow two tanks that are dry at once."""
+
+    def tanks(t, drain):
+        def slopes(_, y):
+            return [0.01 - 2 * (y[0] > 0), 0.01 - drain * (y[1] > 0)]
+
+        return solve_ivp(slopes, (0, 1), [1, 1], t_eval=t, atol=1e-3).y[1]
+
+    t = np.linspace(0, 1, 11)
+    result = ff.fit(tanks, t, np.maximum(1 - 1.04 * t, 0) + 1e-3 * np.cos(24 * t), (0.9,), rescue=False)
+    assert result["drain"] == pytest.approx(1.05, abs=0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "tukey", "nan_policy": "omit"}])
+@pytest.mark.parametrize("holder", ["attribute", "named by a text", "table"])
+def test_a_kept_graph_follows_what_the_model_reads(holder, options):
+    run, table = SimpleNamespace(first=3.0), pd.DataFrame({"first": [3.0], "well": ["A1"]})
+    readers = {"attribute": lambda: run.first, "table": lambda: table["first"][0]}
+    read = readers.get(holder, lambda: getattr(run, "first"))  # noqa: B009
+
+    def model(t, top, rate):
+        return by_ode(t, top, rate, read())
+
+    for first in (3.0, 3.0, 3.0, 3.3):
+        run.first = table.loc[0, "first"] = first
+        expected = ff.fit(logistic, T, Y, START, fixed={"first": first}, **options).params[:2]
+        assert_allclose(ff.fit(model, T, Y, START[:2], **options).params, expected, rtol=1e-5)
 
 
 def test_noiseless_data():

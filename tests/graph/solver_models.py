@@ -253,6 +253,50 @@ def root_in_the_slopes(t, a, b, c):
     return decay(lambda y, _: -b * brentq(lambda free: free + a * free / (1 + free) - y[0], -0.5, 9), t, c)
 
 
+@among(EQUATIONS)
+def by_its_rows(t, a, b, c):
+    solution = odeint(chain, [c, 0], list(t), (a, b))
+    first, _ = zip(*solution, strict=True)
+    rates = [chain(state, time, a, b)[1] for state, time in zip(solution, t, strict=True)]
+    return np.array(first) + rates + solution[:, 1].tolist()
+
+
+@among(EQUATIONS)
+def mixed_spectra(t, a, b, c):
+    return (odeint(chain, [c, 0], t, (a, b)) @ np.array([KNOTS, INPUT])).ravel()
+
+
+@among(EQUATIONS)
+def mass_matrix(t, a, b, c):
+    def slopes(y, _):
+        masses = np.array([[1 + c, np.cos(y[0] - y[1])], [np.cos(y[0] - y[1]), 1]])
+        return np.concatenate([y[2:], np.linalg.solve(masses, -a * np.sin(y[:2]) - b * y[2:])])
+
+    return decay(slopes, t, [1, 0, 0, 0])
+
+
+@among(EQUATIONS)
+def complex_states(t, a, b, c):
+    energy = a * np.array([[0, 1], [1, 0]]) + c * np.diag([0, 1])
+
+    def slopes(_, flat):
+        density = flat.reshape(2, 2)
+        return (-1j * (energy @ density - density @ energy) - b * density).flatten()
+
+    return solve_ivp(slopes, (0, 6), np.array([1, 0, 0, 0], complex), t_eval=t).y[1].imag
+
+
+@among(EQUATIONS)
+def shooting(t, a, b, c):
+    first = brentq(lambda y: odeint(chain, [y, b * y * y], [0, 1], (a, b))[-1, 1] - c, 0, 9)
+    return odeint(chain, [first, 0], t, (a, b))[:, 1]
+
+
+@among(EQUATIONS)
+def integral_in_the_slopes(t, a, b, c):
+    return decay(lambda y, _: -b * area(lambda u: y[0] * np.exp(-a * u * y[0]), 0, 1), t, c)
+
+
 def area(function, low, high, **options):
     return quad(function, low, high, **options)[0]
 
@@ -276,6 +320,10 @@ INTEGRALS |= {
     "double": lambda t, a, b, c: [
         integrate.dblquad(lambda v, u: np.exp(-u * v * x), 0, a, b, lambda u: c + u)[0] for x in t
     ],
+    "nquad": lambda t, a, b, c: [
+        integrate.nquad(lambda u, v, k: np.exp(-u * v * k), [lambda v, _: (b, c + v), (0, a)], (x,))[0] for x in t
+    ],
+    "with its error": lambda t, a, b, c: np.vectorize(lambda x: quad(lambda u: c * np.exp(-a * u * u), b, x))(t)[0],
     "quad_vec": lambda t, a, b, c: integrate.quad_vec(lambda u: c * np.exp(-t * u**a), 0.1, b)[0],
 }
 
@@ -316,6 +364,13 @@ ROOTS |= {
     "root_scalar": lambda t, a, b, c: [optimize.root_scalar(kepler, (a * x + c, b), bracket=[0, 20]).root for x in t],
     "fixed_point": lambda t, a, b, c: c * optimize.fixed_point(lambda m: np.tanh((b * m + t) / a), np.ones(len(t))),
     "once": lambda t, a, b, c: c * np.exp(-t * brentq(lambda u: u * np.tan(u) - a * b, 0, 1.5)),
+    "inside an integral": lambda t, a, b, c: [
+        brentq(lambda z: area(lambda u: np.hypot(a * u, z) + b * z**c, 0, 1) - 2 - x, 0, 9) for x in t
+    ],
+    "linear system": lambda t, a, b, c: [
+        scipy.linalg.solve([[a + x, b, 0], [1, c, b], [x, 0, 3]], [1, 0, a])[0] + np.linalg.det([[a, x], [b, c]])
+        for x in t
+    ],
     "of an integral": lambda t, a, b, c: [brentq(lambda z: area(lambda u: a + b * u**c, 0, z) - x, 0, 9) for x in t],
 }
 
@@ -343,6 +398,16 @@ def with_a_memory(t, a, b, c):
         return -a * y * (1 + 1e-13 * len(calls))
 
     return decay(slope, t, c) + b
+
+
+@refused("runs until it converges")
+def by_its_own_loop(t, a, b, c):
+    anomaly = a * t
+    for _ in range(50):
+        anomaly = anomaly - (step := kepler(anomaly, a * t, b) / (1 - b * np.cos(anomaly)))
+        if abs(step).max() < 1e-13:
+            break
+    return c * anomaly
 
 
 @refused("pass t_eval")

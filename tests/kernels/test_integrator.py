@@ -128,6 +128,44 @@ def test_a_switch_on_a_state():
     assert_allclose(slopes[:, :, 0], [-2 * (after > 0) / 0.4 * expected, -after * expected], atol=1e-7)
 
 
+def test_a_tank_that_runs_dry_stays_so_until_its_inflow_is_enough():
+    def level(times, rise, drain):
+        dry = (drain - np.sqrt(drain**2 - 2 * rise)) / rise
+        filling = rise / 2 * np.where(times > (drain / rise).real, times - drain / rise, 0) ** 2
+        return np.where(times < dry.real, 1 - drain * times + rise * times**2 / 2, filling)
+
+    times, params = np.linspace(0, 9, 30), np.array([0.4, 2.0])
+    values, slopes = solved(lambda y, t, rise, drain: rise * t - drain * (y[0] > 0), [1], times, *params)
+    assert_allclose(values[:, 0], level(times, *params), atol=1e-7)
+    assert_allclose(
+        slopes[:, :, 0], [1e20 * level(times, *params + 1e-20j * unit).imag for unit in np.eye(2)], atol=1e-6
+    )
+
+
+def test_friction_that_sticks():
+    """Each swing loses twice the distance at which the spring's force equals the friction."""
+    times = np.array([0, np.pi / 2, np.pi, 3 * np.pi / 2, 8, 50])
+    values, slopes = solved(lambda y, _, grip, k: [y[1], -k * y[0] - grip * np.sign(y[1])], [1, 0], times, 0.6, 4)
+    swings = np.array([0, 1, 2, 3, 3, 3])
+    assert_allclose(values[:, 0], (-1.0) ** swings * (1 - 0.3 * swings), atol=1e-8)
+    assert_allclose(slopes[:, -1, 0], [6 / 4, -6 * 0.6 / 16], atol=1e-6)
+
+
+def test_a_state_may_die_away_and_come_back():
+    def model(t, rate):
+        state, found = [1.0], []
+        for start, end in zip(t, t + 1, strict=True):
+            state = odeint(lambda y, _, inflow: inflow - rate * y, state, [start, end], (float(start > 17),))[-1]
+            found.append(state[0])
+        return found
+
+    times = np.arange(20.0)
+    source = source_of(trace_model(model, times, 1, times.copy), times.shape, [None] * 3)
+    for rate in (12, 100):
+        expected = np.exp(-rate * (times + 1)) - np.expm1(-rate * np.maximum(times - 17, 0)) / rate
+        assert_allclose(source.row(Settings(), np.array([rate], float), FITTED), expected, atol=1e-9)
+
+
 def test_sensitivities_are_controlled_where_the_state_rests():
     times = np.linspace(0, 10, 5)
     _, slopes = solved(lambda y, _, push, spring: [y[1], -spring * y[0]], lambda push, _: [0, push], times, 0, 16)
@@ -140,10 +178,10 @@ def test_sensitivities_are_controlled_where_the_state_rests():
         lambda y, _, k: [k * y[0] ** 2, 0],
         lambda y, _, k: [1e3 * k * y[0], 0],
         lambda y, _, k: [1e9 * k * y[1], -1e9 * y[0]],
-        lambda y, _, k: [-k * np.sign(y[0]), 0],
+        lambda y, _, k: [-k * np.sign(y[0]), -k * np.sign(y[1] + 1.5)],
         lambda y, t, k: [np.sqrt(k - t), 0],
     ],
-    ids=["pole", "overflow", "too many steps", "sliding", "outside the domain"],
+    ids=["pole", "overflow", "too many steps", "on two switches", "outside the domain"],
 )
 def test_what_cannot_be_reached_is_nan(slopes):
     values, _ = solved(slopes, [1, 0], np.array([0, 1e-10, 2, 3]), 1)

@@ -53,10 +53,11 @@ def factorise(course: Course, pair: int, shift: float, turn: float) -> None:
         for i in range(k + 1, rows):
             c, d = real[i, k] * a - imaginary[i, k] * b, real[i, k] * b + imaginary[i, k] * a
             real[i, k], imaginary[i, k] = c, d
-            for j in range(k + 1, columns if c != 0.0 or d != 0.0 else 0):
+            stop = columns if c != 0.0 or d != 0.0 else k + 1
+            course.system.block.work += stop - k
+            for j in range(k + 1, stop):
                 real[i, j] -= c * real[k, j] - d * imaginary[k, j]
                 imaginary[i, j] -= c * imaginary[k, j] + d * real[k, j]
-        course.system.block.work += (rows - k) * (columns - k)
 
 
 @kernel

@@ -19,6 +19,7 @@ def take_rows(course: Course, height: int, stride: int) -> Matrix:
 @kernel
 def lay_out(course: Course, address: int) -> None:
     states, course.free = course.system.states, address
+    gaps, modes = course.system.gap_count, course.system.modes.size
     size = (WIDTH * states * course.groups + 2 * LANES - 1) & -(2 * LANES)  # `combine` takes two vectors at a time
     single, short = take_rows(course, 4, size), take_rows(course, 2, states)
     course.state, course.trial, course.zeros, course.weights = single[0], single[1], single[2], single[3]
@@ -26,10 +27,9 @@ def lay_out(course: Course, address: int) -> None:
     course.stages, course.spare = take_rows(course, ALL_STAGES, size), take_rows(course, 2, size)
     course.shares, lanes = take_rows(course, 1, ALL_STAGES)[0], take_rows(course, 2, WIDTH * course.groups)
     course.units, course.delays = lanes[0], lanes[1]
-    course.probe, course.gaps = (
-        take_rows(course, 2, WIDTH * states),
-        take_rows(course, 2, WIDTH * course.system.gap_count),
-    )
+    course.probe, course.gaps = take_rows(course, 2, WIDTH * states), take_rows(course, 3, WIDTH * gaps)
+    course.idle_gaps, course.other_modes = take_rows(course, 1, gaps)[0], take_rows(course, 1, modes)[0]
+    course.other_slopes, course.drifts = take_rows(course, 1, size)[0], take_rows(course, 2, WIDTH)
     course.jacobian = take_rows(course, states, states)
     course.real, course.imaginary = take_rows(course, PAIRS * states, states), take_rows(course, PAIRS * states, states)
     course.pivots = integers_at(take_rows(course, PAIRS, states).address, PAIRS * states)

@@ -10,6 +10,7 @@ from ...records.integration import ABSOLUTE, ALONG_TIME, SEEDS, WIDTH, Course
 from ...records.structures import Matrix, Vector
 
 FAINT = 1e-4  # of its peak: down to this, the error allowed in a state falls with it
+UNDERFLOW = 1e-200  # an error that is always allowed, so that a state may die away
 LOOSER = 10.0  # times the error allowed in the values, that in the sensitivities, which only steer and give errors
 
 
@@ -52,11 +53,6 @@ def for_each_group(course: Course, function: int, time: float, state: Vector, re
 
 
 @kernel
-def find_slopes(course: Course, time: float, state: Vector, slopes: Vector) -> None:
-    for_each_group(course, course.system.slopes, time, state, slopes)
-
-
-@kernel
 def set_weights(course: Course, other: Vector) -> None:
     """For a step from the state to another. A sensitivity counts by what a change of its operand's own size does."""
     states, tolerance = course.system.states, course.tolerance
@@ -64,6 +60,7 @@ def set_weights(course: Course, other: Vector) -> None:
         floor = tolerance * FAINT * larger(course.peaks[i], course.sizes[i])
         allowed = tolerance * larger(abs(course.state[WIDTH * i]), abs(other[WIDTH * i]))
         allowed += smaller(floor, larger(course.system.limits[ABSOLUTE + i], FAINT * FAINT * FAINT * floor))
+        allowed += UNDERFLOW
         for group in range(course.groups):
             for lane in range(0, WIDTH, LANES):
                 place = WIDTH * (group * states + i) + lane

@@ -9,7 +9,8 @@ import math
 from ...compiler.build import kernel
 from ...records.integration import Course
 from ...records.structures import Vector
-from .duals import combine, find_shares, find_slopes, set_weights, squared_norm
+from .duals import combine, find_shares, set_weights, squared_norm
+from .sliding import find_slopes
 from .tableaux import ALL_STAGES, STAGES, explicit_coupling, explicit_dense, explicit_errors, explicit_nodes
 
 EXPLICIT_ORDER = 8.0  # the power of the step that its estimated error goes by

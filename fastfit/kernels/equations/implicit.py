@@ -13,7 +13,8 @@ from ...compiler.vector_primitives import load, store
 from ...records.integration import Course
 from ...records.structures import Vector
 from .banded import factorise, solve_pair
-from .duals import combine, copy_duals, find_jacobian, find_shares, find_slopes, set_weights, squared_norm
+from .duals import combine, copy_duals, find_jacobian, find_shares, set_weights, squared_norm
+from .sliding import find_slopes
 from .tableaux import (
     NODES,
     PAIRS,

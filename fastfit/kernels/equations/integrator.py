@@ -16,10 +16,11 @@ from ...records.structures import Vector
 from ..drivers.refinement import is_abandoned
 from ..solver.memory import fill
 from .course_memory import give_memory
-from .duals import LOOSER, copy_duals, fastest_rate, find_jacobian, find_slopes, for_each_group
+from .duals import LOOSER, copy_duals, fastest_rate, find_jacobian, for_each_group
 from .explicit import EXPLICIT_ORDER, open_explicit, try_explicit, within_explicit
 from .implicit import IMPLICIT_ORDER, try_implicit, within_implicit
-from .switching import cross, due_gap, share_before_switch, short_of_switches, take_modes
+from .sliding import find_slopes
+from .switching import cross, due_gap, review_sliding, share_before_switch, short_of_switches, take_modes
 from .tableaux import STAGES
 
 TIGHTEST = 1e-13  # tolerance, below which rounding takes over
@@ -33,11 +34,12 @@ STIFF = 1.2
 WORTH_CHANGING = 20.0  # explicit steps still to go
 
 MOST_WORK = 100_000_000  # rough nanoseconds, for all the integrations of one call of a model's kernel
-PACE_SHOWS, PACE_MAY_RISE = (
-    4096,
-    4.0,
-)  # tries, after which the work that the rest would take is foretold; to this factor
-BLOWN_UP = 1e60  # times its expected size, a state that will not come back
+PACE_SHOWS, PACE_MAY_RISE = 4096, 4.0  # tries, after which the work of the rest is foretold; to this factor
+# The tries that a search spends on a candidate: these, and some for each time, switch or step that the model asks for.
+CANDIDATE_TRIES, TRIES_FOR_EACH = 2000, 16
+# A state is caught between several switches after so many hops for each gap, with no step above that share of the time.
+HOPS_FOR_EACH, CHATTER = 8, 1e-6
+BLOWN_UP = 1e60  # times its expected size or 1, a state that will not come back
 # A state that starts at 0 is expected to grow as large as any other. If it stays below this share of that, as it may
 # in other units, its errors were not controlled, and the integration is repeated.
 OVERRATED, MOST_ROUNDS = 1e-6, 3
@@ -90,6 +92,7 @@ def accept(course: Course, step: float) -> None:
     stop = course.end if step >= course.end - course.time else smaller(course.time + step, course.end)
     write_within(course, step, stop)
     course.time, course.last_step = stop, step if course.stiff else 0.0
+    course.hops *= step < CHATTER * stop
     course.state, course.trial = course.trial, course.state
     course.rises, course.last_rises = course.last_rises, course.rises
     copy_duals(course.stages[STAGES], course.stages[0])
@@ -114,6 +117,8 @@ def try_step(course: Course) -> None:
         course.step = share * step
         return
     accept(course, step)
+    if course.sliding:
+        review_sliding(course)
     # One that was cut short says nothing against the length that was meant.
     course.step = smaller(larger(wanted, course.step) if step < course.step else wanted, course.longest)
 
@@ -130,7 +135,12 @@ def is_hopeless(course: Course, work_before: int) -> bool:
     """Whether it has blown up, cannot go on, would take too long, or is no longer wanted."""
     block, failed = course.system.block, not course.step > 4.0 * EPSILON * course.time + 1e-290
     for i in range(course.system.states):
-        failed |= not course.peaks[i] <= BLOWN_UP * course.sizes[i] or not abs(course.stages[0, WIDTH * i]) < math.inf
+        failed |= not course.peaks[i] <= BLOWN_UP * larger(course.sizes[i], 1.0)
+        failed |= not abs(course.stages[0, WIDTH * i]) < math.inf
+    failed |= course.hops > HOPS_FOR_EACH * course.system.gap_count
+    if block.job.is_candidate:
+        asked = course.times.size + course.timed_hops + course.end / course.longest
+        failed |= course.tries > CANDIDATE_TRIES + TRIES_FOR_EACH * asked
     if course.tries > PACE_SHOWS:
         failed |= (block.work - work_before) * course.end > PACE_MAY_RISE * MOST_WORK * course.time
     return failed or block.work > MOST_WORK or is_abandoned(block.job)
@@ -140,6 +150,7 @@ def is_hopeless(course: Course, work_before: int) -> bool:
 def begin(course: Course) -> None:
     system, span = course.system, course.end / fewer(course.times.size, FEWEST_STEPS)
     course.time, course.written, course.tries, course.stiff = 0.0, 0, 0, 0
+    course.hops = course.timed_hops = 0
     for_each_group(course, system.initial, 0.0, course.zeros, course.state)
     for i in range(system.states):
         course.peaks[i] = abs(course.state[WIDTH * i])
@@ -163,6 +174,8 @@ def run_course(course: Course) -> bool:
         gap = due_gap(course)
         if gap:
             cross(course, gap - 1)
+            course.hops += gap > course.system.timed
+            course.timed_hops += gap <= course.system.timed
         else:
             try_step(course)
         write_reached(course)
@@ -184,9 +197,9 @@ def expect_sizes(course: Course) -> None:
 
 @kernel
 def correct_sizes(course: Course) -> bool:
-    """Returns whether any was far too large."""
+    """Returns whether any was far too large. One that is held at 0 by a switch has only rounding in it."""
     overrated = False
-    for i in range(course.system.states):
+    for i in range(0 if course.sliding else course.system.states):
         overrated |= 0.0 < course.peaks[i] < OVERRATED * course.sizes[i]
         course.sizes[i] = course.peaks[i] or course.sizes[i]
     return overrated
@@ -220,5 +233,7 @@ def integrate_system(system: System, times: int, count: int, results: int, plane
         if not (run_course(course) and correct_sizes(course)):
             break
     block.all_work += block.work - work_before
+    if block.job.is_candidate:
+        block.job.candidate_work += block.work - work_before
     if block.all_work > block.job.allowance > 0:
         block.job.queue.stop = 0

@@ -12,7 +12,9 @@ from ...compiler.build import kernel
 from ...compiler.primitives import call, larger, smaller
 from ...records.integration import ALONG_TIME, SEEDS, WIDTH, Course
 from ...records.structures import Vector
-from .duals import combine, copy_duals, find_slopes
+from ..solver.memory import copy
+from .duals import combine, copy_duals
+from .sliding import find_other_slopes, find_slopes
 from .tableaux import STAGES
 
 NEAR = 1e-9  # of the time gone: from here one Euler step is exact enough to reach a switch
@@ -33,6 +35,8 @@ def measure_gaps(course: Course, time: float, state: Vector, slopes: Vector, gap
         duals[i], duals[i + 1] = state[i], slopes[i]
     system.numbers[0] = time
     call(system.gaps, system.numbers.address, duals.address, gaps.address, ALONG_TIME)
+    for gap in range(system.gap_count if course.sliding else 0):
+        gaps[WIDTH * gap] = -1.0 if course.idle_gaps[gap] else gaps[WIDTH * gap]
 
 
 @kernel
@@ -40,6 +44,7 @@ def take_modes(course: Course) -> None:
     """Set the switches as they are at the state, and find the slopes and the gaps there."""
     system = course.system
     system.numbers[0], course.pursued, course.passed, course.last_step = course.time, 0, 0, 0.0
+    course.sliding = 0
     call(system.sense, system.numbers.address, course.state.address, 0, 0)
     find_slopes(course, course.time, course.state, course.stages[0])
     measure_gaps(course, course.time, course.state, course.stages[0], course.gaps[0])
@@ -122,12 +127,38 @@ def hop(course: Course, gap: int) -> None:
 
 
 @kernel
+def try_sliding(course: Course) -> None:
+    """If the switch that was just crossed is about to be crossed back, and the side before it would do so again."""
+    if not due_gap(course):
+        return
+    find_other_slopes(course, course.time, course.state)
+    measure_gaps(course, course.time, course.state, course.other_slopes, course.gaps[2])
+    for gap in range(course.system.gap_count):
+        course.idle_gaps[gap] = time_left(course, gap) <= nearness(course) and course.gaps[2, WIDTH * gap + 1] > 0.0
+        course.sliding = gap + 1 if course.idle_gaps[gap] else course.sliding
+    if course.sliding:
+        review_sliding(course)
+
+
+@kernel
+def review_sliding(course: Course) -> None:
+    """It lasts while both sides have a share."""
+    find_slopes(course, course.time, course.state, course.stages[0])
+    if 0.0 < course.other_share < 1.0:
+        measure_gaps(course, course.time, course.state, course.stages[0], course.gaps[0])
+    else:
+        take_modes(course)
+
+
+@kernel
 def cross(course: Course, gap: int) -> None:
     states, before, after = course.system.states, course.stages[STAGES], course.stages[0]
     moves = find_delays(course, gap)
     hop(course, gap)
     copy_duals(course.stages[0], before)
+    copy(course.system.modes, course.other_modes, course.system.modes.size)
     take_modes(course)
+    try_sliding(course)
     if moves:
         for group in range(course.groups):
             for i in range(states):

@@ -7,7 +7,7 @@ from ...compiler.machine import LANES
 from ...compiler.primitives import call, call_kernel, copy_bytes, fewer, larger, scratch, smaller, vector_at, whole_part
 from ...records.layouts import LOWER, START, UPPER, Outcome, SettingsRecord
 from ...records.limits import NOTICEABLE
-from ...records.search_state import LINEAR, PART, PITCH, POOL, SCREENED, Exploration, Search
+from ...records.search_state import LINEAR, PART, PITCH, POOL, SCREENED, WORK, Exploration, Search
 from ...records.status import MAX_ITERATIONS, STALLED
 from ...records.structures import Vector
 from ..solver.doubt import is_sound
@@ -54,12 +54,15 @@ def solve_trials(exploration: Exploration, settings: SettingsRecord, number: int
     sample.settings, sample.bounds, sample.outcomes = settings, exploration.trials, outcomes
     sample.bounds_stride, sample.outcome_stride = bounds_size(sample.count), brief_size(sample.count)
     sample.model, sample.linear = search.screener if screening else search.job.model, screening and search.curved == 0
+    sample.is_candidate, sample.candidate_work = settings.address != search.finishing.address, 0
     if search.solve_hook:
         search.asked, search.rows = sample.address, number
         call(search.solve_hook, search)
         exploration.passes *= search.work > 0.0  # the hook takes away the work of a slow model
     else:
         call_kernel(search.solver, sample, 0, number)
+    sample.is_candidate = 0
+    exploration.passes -= search.work / exploration.points * sample.candidate_work / WORK
     for k in range(number):
         exploration.passes -= 1 + outcome_at(outcomes + k * sample.outcome_stride).iterations
 

@@ -15,7 +15,7 @@ from ...graph.parts import nonlinear_parameters
 from ...kernels.entries import entry_address
 from ...problem.options import Options
 from ...records.layouts import CAUCHY, LOWER, SOFT_L1, SQUARED, Job, SettingsRecord
-from ...records.search_state import LINEAR, MISSING, SCREENED, Search
+from ...records.search_state import LINEAR, MISSING, SCREENED, WORK, Search
 from ...records.settings import Settings
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
 from ...records.structures import Matrix, matrix_of
@@ -24,7 +24,6 @@ from .magnitudes import telling_constants
 from .roles import simplified, structure_of
 
 WHOLE = 1024  # points, up to which a search sees them all
-WORK = 4_000_000_000  # on one sample, in the rough nanoseconds of `Program.effort`
 FULL_ROUNDS = 20_000  # the passes that the work must allow for rounds of full size
 BRIEF_WORK = 300_000  # the effort of a pass, times the parts squared, up to which a search ends soon enough for Ctrl-C
 

@@ -1,7 +1,8 @@
 """The sizes of the parameters in a model that has a solver, whose equations its graph does not show.
 
 A *sketch* of the model has those equations in their place, as sums whose terms must be alike in size: a state, its
-initial value, and its slope times the time that the data span. Each state or root is one more parameter there.
+initial value, and its slope times the time that the data span. Each state or root is one more parameter there. But a
+state may grow far beyond its start, as the infected do. So in a second sketch all are as large as the largest at first.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import Any
 
 from ...graph.nodes import Node, ancestors
 from ...graph.subgraphs import EQUATIONS, Body, Method, Solved
+from ...records.search_state import CONSTANT
 from .magnitudes import typical_sizes
 from .script import Script, Value
 
@@ -38,9 +40,9 @@ def _is_by_logarithm(node: Node) -> bool:
 class Sketch:
     """``stand_ins`` are the further parameters that take the place of quantities such as ``exp(log_rate)``."""
 
-    def __init__(self, nodes: list[Node], count: int, lifetimes: Any) -> None:
-        self.graph, self._numbers = nodes[-1].graph, count_from(count)
-        self._lifetimes = self.graph.leaf("drawn", lifetimes)
+    def __init__(self, script: Script, nodes: list[Node], count: int, pooled: bool) -> None:
+        self.graph, self._numbers, self._script, self._pooled = nodes[-1].graph, count_from(count), script, pooled
+        self._lifetimes = self.graph.leaf("drawn", script.between(*LIFETIMES))
         self.stand_ins: dict[Node, Node] = {}
         self._sums: list[Node] = []
         self._unknowns: dict[Any, list[Node]] = {}
@@ -78,11 +80,20 @@ class Sketch:
         new = self._redrawn(ancestors(outputs), dict(zip(own + leaves, [*unknowns, *operands], strict=False)))
         return [new[output] for output in outputs]
 
+    def _largest_in(self, initial: list[Node]) -> Node | None:
+        script, nodes = self._script, ancestors(initial)
+        sizes = [abs(script.read(CONSTANT, node.value)) for node in nodes if node.operation == "constant"]
+        sizes += [script.value(abs(node.value)) for node in nodes if node.operation == "number" and node.value]
+        return self.graph.leaf("drawn", reduce(Value.most, sizes)) if sizes else None
+
     def _states(self, name: Any, operands: Sequence[Node], time: Node) -> Node:
         """Which of them are measured is not known, so it is their sum."""
         if (key := (name.body, *operands)) not in self._unknowns:
             states = self._unknowns[key] = [self._unknown() for _ in range(name.values)]
             outputs = self._outputs(name.body, [time, *states], operands)
+            if self._pooled and (largest := self._largest_in(outputs[len(states) :])):
+                states[:] = [largest] * len(states)
+                outputs = self._outputs(name.body, [time, *states], operands)
             for state, slope, initial in zip(states, outputs, outputs[len(states) :], strict=False):
                 self._sums += [state + slope * time / self._lifetimes, state + initial]
         return reduce(Node.__add__, self._unknowns[key])
@@ -100,6 +111,12 @@ class Sketch:
 
 def sketched_sizes(script: Script, nodes: list[Node], free: int) -> tuple[dict[int, Value], dict[Node, Value]]:
     """As `typical_sizes`; and those of the quantities whose logarithms are free parameters."""
-    sketch = Sketch(nodes, count := len(nodes[-1].graph.parameters), script.between(*LIFETIMES))
-    sizes = typical_sizes(script, sketch.nodes, free | -1 << count)
-    return sizes, {node: sizes[each.value] for node, each in sketch.stand_ins.items() if node.parameters & free}
+    count, is_first = len(nodes[-1].graph.parameters), script.random() < 0.5
+    first, second = (Sketch(script, nodes, count, pooled) for pooled in (False, True))
+    own, pooled = (typical_sizes(script, each.nodes, free | -1 << count) for each in (first, second))
+    sizes = {index: is_first.choose(size, pooled[index]) for index, size in own.items() if index < count}
+    return sizes, {
+        node: is_first.choose(own[each.value], pooled[second.stand_ins[node].value])
+        for node, each in first.stand_ins.items()
+        if node.parameters & free
+    }

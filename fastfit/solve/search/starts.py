@@ -16,7 +16,7 @@ from ...evaluate.source import sample_indices
 from ...kernels.entries import address, entry
 from ...problem.definition import Problem
 from ...records.layouts import SEARCHED, START, Job, Queue, SettingsRecord
-from ...records.search_state import PITCH, POOL, Search
+from ...records.search_state import PITCH, POOL, WORK, Search
 from ...records.settings import Settings
 from ...records.solution import Solution, held_at, outcome_dtype, outcome_words
 from ...records.status import CONVERGED, NO_START, NOT_FINITE
@@ -25,7 +25,7 @@ from ..fits import Fit
 from ..verdict import is_significant, why_searched
 from .blind import PLAIN_PASSES, PlainModel, stand_in_for
 from .sample import samples_of
-from .searcher import WORK, blind_draws, brief_points, curable_statuses, new_search, search_of
+from .searcher import blind_draws, brief_points, curable_statuses, new_search, search_of
 
 CONFIRMING_POINTS = 4001  # other than a sample's, in which its wave must show too
 FEWEST_STEPS = 200  # that the fit of a contender may take, however large the data
