@@ -14,22 +14,27 @@ from itertools import product
 import numpy as np
 
 from benchmarks.conftest import SETTLING
-from benchmarks.grid_work import LINEAR_WORK, MODELS, NONLINEAR_WORK, Design, Points
+from benchmarks.grid_answers import is_as_good
+from benchmarks.grid_work import INVOLVED_MODELS, INVOLVED_WORK, LINEAR_WORK, MODELS, NONLINEAR_WORK, Design, Points
 
 SIZES = (10, 1000, 100_000, 10_000_000)
 COLUMNS = (2, 10, 49)
 
 
 def seconds(run):
-    run()
-    first = timeit.timeit(run, number=1)
+    first = timeit.timeit(run, number=1)  # some ways are taken only from the second call on
+    first = min(first, timeit.timeit(run, number=1)) if first < 5 else first
     calls = max(1, min(200, int(0.004 / first)))
     return min([first, *(each / calls for each in timeit.repeat(run, number=calls, repeat=4 * (first < 0.1)))])
 
 
 def cells(sizes=SIZES):
     """The label of each cell, with a function that gives fastfit's call and the peer's."""
-    groups = [(Points, MODELS, NONLINEAR_WORK), (Design, COLUMNS, LINEAR_WORK)]
+    groups = [
+        (Points, MODELS, NONLINEAR_WORK),
+        (Points, INVOLVED_MODELS, INVOLVED_WORK),
+        (Design, COLUMNS, LINEAR_WORK),
+    ]
     for (kind, models, works), points in product(groups, sizes):
         for model in models:
             data = functools.cache(functools.partial(kind, model, points))
@@ -40,20 +45,22 @@ def cells(sizes=SIZES):
 
 
 def measure(pattern="", sizes=SIZES):
-    """For each cell whose label matches: the label, fastfit's time and the peer's. A failed fit takes NaN."""
+    """For each cell whose label matches: it, both times (NaN for a failure), and whether our answer is as good."""
     for label, work, data in cells(sizes):
         if re.search(pattern, "{} | {} | {} points".format(*label)) and (calls := work(data())):
-            times = []
+            times, answers = [], []
             time.sleep(2 * SETTLING * (label[2] > 1000))
             for run in calls:
                 with warnings.catch_warnings(action="ignore"):
                     try:
+                        answers.append(run())
                         times.append(seconds(run))
                     except RuntimeError:
                         times.append(np.nan)
-            yield label, *times
+            yield label, *times, len(answers) < 2 or is_as_good(label[0], data(), *answers)
 
 
 if __name__ == "__main__":
-    for label, ours, theirs in measure(*sys.argv[1:]):
+    for label, ours, theirs, good in measure(*sys.argv[1:]):
+        label += () if good else ("A WORSE ANSWER",)
         print(f"{theirs / ours:8.2f}x {1e6 * ours:10.0f} µs {1e6 * theirs:10.0f} µs ", *label, sep=" | ", flush=True)

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import skimage.measure
 import statsmodels.api as sm
+from scipy.integrate import odeint
 from scipy.optimize import curve_fit, least_squares
-from scipy.special import erfc, voigt_profile, xlogy
+from scipy.special import erfc, gammainc, voigt_profile, xlogy
 from sklearn.linear_model import HuberRegressor, Lasso, LassoCV, LinearRegression, RANSACRegressor, Ridge, RidgeCV
 from sklearn.model_selection import cross_validate
 
@@ -44,24 +45,62 @@ MODELS = {
 }
 
 
+def clamped(x, top, rate, lag):
+    if rate < 0:
+        raise ValueError("the rate must not be negative")
+    y = np.zeros(len(x))
+    y[x > lag] = top * gammainc(2.0, max(rate, 1e-9) * (x[x > lag] - lag))
+    return y + 1
+
+
+def washed_out(x, a, k, c):
+    return a * np.convolve(np.exp(-k * x), np.exp(-((x - 2) ** 2)))[: len(x)] * (x[1] - x[0]) + c
+
+
+def grown(x, first, rate, most):
+    return odeint(lambda n, t: rate * n * (1 - n / most), first, np.r_[0, x], rtol=1e-9, atol=1e-9)[1:, 0]
+
+
+INVOLVED_MODELS = {
+    "branches": (clamped, (4, 0.9, 1.7)),
+    "convolution": (washed_out, (3, 0.5, 1)),
+    "equation": (grown, (0.5, 0.9, 5)),
+}
+
+
 class Points:
+    noise = NOISE
+
     def __init__(self, name, points):
-        self.f, true = MODELS[name]
+        self.f, true = (MODELS | INVOLVED_MODELS)[name]
         self.rng, self.x = np.random.default_rng(points), np.linspace(0.2, 10, points)
         self.clean = self.f(self.x, *true)
         self.y, self.sigma = self.clean + self.rng.normal(0, NOISE, points), np.full(points, NOISE)
         self.p0 = tuple((np.array(true) * (1.1 if len(true) < 9 else 1.004)).tolist())
         self.compiles = name != "uncompiled"
 
+    def rows(self, number):
+        """The first is y."""
+        return np.vstack([self.y, self.clean + self.rng.normal(0, NOISE, (number - 1, len(self.x)))])
+
     @staticmethod
     def parameters(name):
-        return len(MODELS[name][1])
+        return len((MODELS | INVOLVED_MODELS)[name][1])
+
+    def curve(self, params):
+        return self.f(self.x, *params)
 
 
 class Design:
+    noise = 3**0.5
+
     def __init__(self, columns, points):
         self.x, self.y = regression(points, columns, heavy_tails=True)
         self.with_constant = sm.add_constant(self.x)
+        self.clean = self.curve(np.linalg.lstsq(self.with_constant, self.y)[0])
+
+    def curve(self, params):
+        return self.with_constant @ params
 
     @staticmethod
     def parameters(columns):
@@ -104,7 +143,7 @@ def fixed(d):
     name, value = ff.fit(d.f, d.x, d.y, d.p0).names[0], d.p0[0] / 1.004
     return (
         lambda: ff.fit(d.f, d.x, d.y, d.p0, fixed={name: value}),
-        lambda: curve_fit(lambda x, *p: d.f(x, value, *p), d.x, d.y, d.p0[1:]),
+        lambda: np.r_[value, curve_fit(lambda x, *p: d.f(x, value, *p), d.x, d.y, d.p0[1:])[0]],
     )
 
 
@@ -152,7 +191,7 @@ def descent(method):
                 return error.result
 
         steps = ours().iterations
-        return d.compiles and (ours, lambda: [d.y - d.f(d.x, *d.p0) for _ in range(steps * len(d.p0))])
+        return d.compiles and (ours, lambda: len([d.y - d.f(d.x, *d.p0) for _ in range(steps * len(d.p0))]))
 
     return work
 
@@ -164,12 +203,12 @@ def prepared(d):
 
 def in_place(d):
     fitter = ff.Fitter(d.f, d.p0)
-    return lambda: fitter.solve(d.x, d.y, np.array(d.p0)), plain(d)[1]
+    return lambda: (params := np.array(d.p0), fitter.solve(d.x, d.y, params)), plain(d)[1]
 
 
 def batch(rows, loss="squared"):
     def work(d):
-        table = d.clean + d.rng.normal(0, NOISE, (rows, len(d.x)))
+        table = d.rows(rows)
         theirs = {} if loss == "squared" else {"loss": loss, "f_scale": NOISE, "method": "trf"}
         return (
             lambda: ff.fit_many(d.f, d.x, table, d.p0, loss=loss),
@@ -229,6 +268,110 @@ def scipy_loss(loss):
     return lambda d: alike(d, d.x, contaminated(d.y, 0.05), ff.curve_fit, loss=loss, f_scale=0.1, method="trf")
 
 
+def without_start(d):
+    return len(d.p0) < 9 and (lambda: ff.fit(d.f, d.x, d.y), plain(d)[1])
+
+
+def useless_start(d):
+    return len(d.p0) < 9 and (lambda: ff.fit(d.f, d.x, d.y, np.multiply(d.p0, 5)), plain(d)[1])
+
+
+def names_of(d):
+    return ff.fit(d.f, d.x, d.y, d.p0).names
+
+
+def tied(d):
+    def peer():
+        rest = curve_fit(lambda x, *p: d.f(x, ratio * p[0], *p), d.x, d.y, d.p0[1:])[0]
+        return np.r_[ratio * rest[0], rest]
+
+    ratio, names = d.p0[0] / d.p0[1], ("first", "second", *(f"p{j}" for j in range(2, len(d.p0))))
+    model, start, ties = (lambda x, *p: d.f(x, *p)), dict(zip(names, d.p0, strict=True)), {}
+    start["first"], ties["first"] = None, lambda second: ratio * second
+    return lambda: ff.fit(model, d.x, d.y, start, tied=ties), peer
+
+
+def with_prior(d):
+    def residuals(p):
+        return np.append((d.f(d.x, *p) - d.y) / NOISE, (p[0] - d.p0[0]) / 0.5)
+
+    priors = {names_of(d)[0]: (d.p0[0], 0.5)}
+    return (
+        lambda: ff.fit(d.f, d.x, d.y, d.p0, sigma=NOISE, priors=priors),
+        lambda: least_squares(residuals, d.p0, method="lm"),
+    )
+
+
+def from_table(d):
+    table = pd.DataFrame({"x": d.x, "y": d.y})
+    return (
+        lambda: ff.fit(d.f, "x", "y", d.p0, data=table),
+        lambda: curve_fit(d.f, table["x"].to_numpy(), table["y"].to_numpy(), d.p0),
+    )
+
+
+def grouped(d):
+    table = pd.DataFrame({"run": np.arange(20).repeat(len(d.x)), "x": np.tile(d.x, 20), "y": d.rows(20).ravel()})
+    return (
+        lambda: ff.fit_many(d.f, "x", "y", d.p0, data=table, by="run"),
+        lambda: [curve_fit(d.f, run["x"].to_numpy(), run["y"].to_numpy(), d.p0) for _, run in table.groupby("run")],
+    )
+
+
+def sharing(d):
+    """The last parameter is common to five rows."""
+
+    def peer():
+        def residuals(p):
+            return (np.array([d.f(d.x, *own, p[-1]) for own in p[:-1].reshape(5, -1)]) - table).ravel()
+
+        found = least_squares(residuals, [*d.p0[:-1] * 5, d.p0[-1]], method="lm").x
+        return np.r_[found[: len(d.p0) - 1], found[-1]]
+
+    table, shared = d.rows(5), [names_of(d)[-1]]
+    return len(d.p0) < 9 and (lambda: ff.fit_many(d.f, d.x, table, d.p0, shared=shared), peer)
+
+
+def joint(d):
+    table = d.rows(2)
+    return (
+        (
+            lambda: ff.fit_joint(
+                [ff.Term(d.f, d.x, y, sigma=NOISE) for y in table], dict(zip(names, d.p0, strict=True))
+            ),
+            lambda: least_squares(lambda p: np.concatenate([d.f(d.x, *p) - y for y in table]), d.p0, method="lm"),
+        )
+        if len(names := names_of(d)) < 9
+        else None
+    )
+
+
+def in_complex(d):
+    def model(x, *p):
+        return d.f(x, *p) / (1 + 0.2j * x)
+
+    def parts(x, *p):
+        return model(x, *p).view(float)
+
+    z = d.y / (1 + 0.2j * d.x)
+    return lambda: ff.fit(model, d.x, z, d.p0), lambda: curve_fit(parts, d.x, z.view(float), d.p0)
+
+
+def by_residuals(d):
+    def residuals(p):
+        return d.f(d.x, *p) - d.y
+
+    return lambda: ff.least_squares(residuals, d.p0), lambda: least_squares(residuals, d.p0)
+
+
+def upper_quartile(d):
+    """SciPy has no such loss. Its smooth stand-in for the median is the nearest work."""
+    return (
+        lambda: ff.fit(d.f, d.x, d.y, d.p0, loss="quantile", quantile=0.75),
+        lambda: least_squares(lambda p: d.f(d.x, *p) - d.y, d.p0, loss="soft_l1", f_scale=0.01 * NOISE) and None,
+    )
+
+
 # With each kind of work, the most points × parameters that it is timed on: the peer's patience sets that.
 HUGE, LARGE, MEDIUM, SMALL = 3e7, 5e6, 5e5, 5e4
 NONLINEAR_WORK = {
@@ -251,7 +394,17 @@ NONLINEAR_WORK = {
     '`loss="arctan"`': (robust("arctan", "arctan", 2.571), MEDIUM),
     '`loss="tukey"`': (robust("tukey", biweight, 4.685), MEDIUM),
     '`loss="absolute"`': (robust("absolute", "soft_l1", 0.01), MEDIUM),
+    '`loss="quantile"`': (upper_quartile, MEDIUM),
+    '`loss="mm"`': (robust("mm", biweight, 4.685), MEDIUM),
     '`loss="poisson"`': (counts, HUGE),
+    "No start, against a good one": (without_start, MEDIUM),
+    "A start five times too large, against a good one": (useless_start, MEDIUM),
+    "`tied`": (tied, MEDIUM),
+    "`priors`": (with_prior, MEDIUM),
+    "`data`": (from_table, MEDIUM),
+    "Complex y": (in_complex, MEDIUM),
+    "`fit_joint`, 2 terms": (joint, MEDIUM),
+    "`least_squares`": (by_residuals, MEDIUM),
     '`method="gauss-newton"`': (lambda d: plain(d, method="gauss-newton"), HUGE),
     '`method="gradient-descent"`': (descent("gradient-descent"), MEDIUM),
     '`method="adam"`': (descent("adam"), SMALL),
@@ -267,6 +420,8 @@ NONLINEAR_WORK = {
     "`fit_many`, 3 rows": (batch(3), MEDIUM),
     "`fit_many`, 100 rows": (batch(100), SMALL),
     '`fit_many`, 10 rows, `loss="huber"`': (batch(10, "huber"), SMALL),
+    "`fit_many`, 20 groups of a table": (grouped, SMALL),
+    "`fit_many`, 5 rows, `shared`": (sharing, SMALL),
     "`ransac`": (consensus, MEDIUM),
     "`cross_validate`": (
         lambda d: (lambda: ff.cross_validate(d.f, d.x, d.y, d.p0), lambda: [*_test_errors(d, 5, 5)]),
@@ -274,6 +429,15 @@ NONLINEAR_WORK = {
     ),
     "`holdout`": (lambda d: (lambda: ff.holdout(d.f, d.x, d.y, d.p0), lambda: [*_test_errors(d, 1, 3)]), MEDIUM),
     "`compare`": (compared, MEDIUM),
+}
+# What is also timed on the involved models, up to a thousand points.
+INVOLVED_WORK = {
+    name: (NONLINEAR_WORK[name][0], 3000)
+    for name in (
+        *("`fit`", "`bounds`", '`loss="huber"`', '`loss="poisson"`', "No start, against a good one", "`priors`"),
+        *("`curve_fit`", "`least_squares`", "`Fitter.fit`", "`Fitter.solve`", "`fit_joint`, 2 terms"),
+        *("`fit_many`, 100 rows", "`fit_many`, 5 rows, `shared`", "`cross_validate`"),
+    )
 }
 
 
@@ -316,6 +480,10 @@ LINEAR_WORK = {
     '`lasso="cv"`': (regress(lambda d: LassoCV().fit(d.x, d.y), lasso="cv"), LARGE),
     "Linear, Huber": (regress(lambda d: HuberRegressor().fit(d.x, d.y), loss="huber"), LARGE),
     "Linear, absolute": (regress(lambda d: sm.QuantReg(d.y, d.with_constant).fit(), loss="absolute"), LARGE),
+    "Linear, quantile": (
+        regress(lambda d: sm.QuantReg(d.y, d.with_constant).fit(0.75), loss="quantile", quantile=0.75),
+        LARGE,
+    ),
     "Linear, `ransac`": (linear_consensus, LARGE),
     "Linear, `cross_validate`": (linear_validation, LARGE),
 }

@@ -19,6 +19,7 @@ SECTIONS = {
     "test_batch": "Batches",
     "test_tables": "Tables and complex data",
     "test_coupled": "Coupled points",
+    "test_solvers": "Differential equations, integrals and roots",
     "test_composed": "Parts, joint fits and residual functions",
     "test_linear": "Linear fits",
     "test_robust": "Robust fits",
@@ -77,11 +78,12 @@ def span(ratios):
 
 
 def grid(records):
-    """A row for each kind of work: its range of ratios over the compiled models at each size, and for the other."""
+    """A row for each kind of work: its range of ratios over the compiled models at each size, and for the others."""
     cells, ratios = [cell for record in records for cell in record["grid"]], defaultdict(list)
-    columns = [*dict.fromkeys(f"{points:,}" for _, _, points, _ in cells), "Not compiled"]
+    apart = dict.fromkeys(("branches", "convolution", "equation"), "Involved") | {"uncompiled": "Not compiled"}
+    columns = [*dict.fromkeys(f"{points:,}" for _, _, points, _ in cells), *dict.fromkeys(apart.values())]
     for work, model, points, ratio in cells:
-        ratios[work, columns[-1] if model == "uncompiled" else f"{points:,}"].append(ratio)
+        ratios[work, apart.get(model, f"{points:,}")].append(ratio)
     works = dict.fromkeys(work for work, column in ratios if column == columns[1])  # the size that all run at
     return table(
         ["Times as fast, at these points", *columns], [[w, *(span(ratios[w, c]) for c in columns)] for w in works]

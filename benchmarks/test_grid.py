@@ -8,5 +8,5 @@ from benchmarks.grid import SIZES, measure
 @pytest.mark.parametrize("points", SIZES)
 def test_grid(benchmark, points):
     cells = benchmark.pedantic(lambda: list(measure(sizes=[points])), rounds=1)
-    assert all(ours > 0 for _, ours, _ in cells)  # no fit failed
-    benchmark.extra_info["grid"] = [(*label, theirs / ours) for label, ours, theirs in cells if theirs > 0]
+    benchmark.extra_info["grid"] = [(*label, theirs / ours) for label, ours, theirs, _ in cells if theirs / ours > 0]
+    assert [label for label, ours, _, good in cells if not (ours > 0 and good)] == []

@@ -105,9 +105,10 @@ def _fit_quickly(f: Any, x: Any, y: Any, p0: Any, options: dict[str, Any], extra
     if p0 is None or extras.loss or extras.callback or "loss" in options or (method == "lm" and "bounds" in options):
         return None
     try:
-        return (fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly)(f, x, y, p0, options)
+        fit = (fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly)(f, x, y, p0, options)
     except (TypeError, ValueError):  # SciPy takes more forms of these arguments than `fit` does
         return None
+    return fit if fit and (fit.stands or extras.step is None) else None  # over that step, it may have a slope
 
 
 def _policy_for_x(x: Any, check_finite: bool | None, nan_policy: str | None) -> str | None:

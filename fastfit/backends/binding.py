@@ -205,8 +205,10 @@ def _gives_exact_values(function: Callable[..., Any], source: Source, data: Data
     return bool(np.isfinite(source.row(Settings(), params, FITTED)).all())
 
 
-def _is_at_limit(source: Source, params: np.ndarray) -> bool:
-    """Whether the integrator gives up just beside these parameters. The function may go on to a better fit."""
+def is_at_integrators_limit(traced: Trace, data: Data, params: np.ndarray) -> bool:
+    """Whether it gives up just beside these parameters. The function may go on to a better fit."""
+    if not (source := source_of(_with_x(traced, data), data.shape, [None] * 3)).program.integrates:
+        return False
     shift = CLOSE_BY * params * np.cos(np.arange(len(params)))  # in no direction that an edge would have
     here, *beside = (np.isnan(source.row(Settings(), params + side * shift, FITTED)).sum() for side in (0, 1, -1))
     return bool(max(beside) > here)
@@ -219,8 +221,6 @@ def _compare_solved(function: Callable[..., Any], traced: Trace, source: Any, da
         try:
             if confirmations.cover(key, point.tolist()):
                 compared = True
-            elif len(points) == 1 and source.program.integrates and _is_at_limit(source, point):
-                raise Untraceable(DIFFERS)
             elif _gives_exact_values(function, source, data, point):
                 confirmations.note(key, point.tolist())
                 compared = True

@@ -13,13 +13,14 @@ from ..evaluate.plain import call_model
 from ..evaluate.source import FITTED
 from ..evaluate.tracing import trace_model
 from ..graph.refusals import DIFFERS, Untraceable
+from ..graph.subgraphs import methods_in
 from ..graph.trace import Trace
 from ..graph.traced_values import Scalar
 from ..problem.measurements import Data, with_gaps_filled
-from ..records.layouts import UNDETERMINED
+from ..records.layouts import AT_BOUND, UNDETERMINED
 from ..records.settings import Settings
 from ..records.status import CONVERGED, INVALID_ARRAYS, INVALID_DATA, INVALID_START, NOT_FINITE, SKIPPED, TOO_FEW_POINTS
-from .binding import compare, hides_a_parameter, source_of
+from .binding import compare, hides_a_parameter, is_at_integrators_limit, source_of
 
 NEVER_BEGAN = (INVALID_ARRAYS, INVALID_DATA, INVALID_START, SKIPPED, TOO_FEW_POINTS)
 
@@ -62,6 +63,8 @@ def is_faithful(function: Any, traced: Trace | None, data: Data, params: Any, st
     if not np.isfinite(params).all():
         return True
     if traced.branches and flags & UNDETERMINED and hides_a_parameter(function, traced, data, params):
+        return False
+    if flags & AT_BOUND and methods_in(traced.recipe.steps) and is_at_integrators_limit(traced, data, params):
         return False
     return gives_values(function, traced, data, params, nearby) is not False
 

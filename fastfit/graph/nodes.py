@@ -109,7 +109,7 @@ class Graph:
                 built.append(self.apply("float_power" if exact and operation == "power" else operation, *operands))
         self.values, self.output = built, operand(recipe.output)
 
-    def leaf(self, operation: str, value: float) -> Node:
+    def leaf(self, operation: str, value: Any) -> Node:
         return self._intern(operation, (), value)
 
     def apply(self, operation: str, *operands: Any) -> Node:

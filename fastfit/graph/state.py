@@ -158,8 +158,7 @@ class Snapshot:
         if kind is FunctionType:
             self._visit_function(value)
         elif kind is ModuleType:
-            self._meets_package |= is_installed(value.__name__) and not is_library(value.__name__)
-            self._owners += [] if is_installed(value.__name__) else [(value, set())]
+            self._visit_module(value)
         elif kind is MethodType:
             self._pending += value.__func__, value.__self__
         elif kind is partial:
@@ -181,6 +180,12 @@ class Snapshot:
             self._pending += map(fields.get, ("func", "pyfunc", "__wrapped__"))  # it may wrap the user's function
             for name in [*fields] if hasattr(kind, "iloc") else ():  # pandas replaces these when a table grows
                 self._save(fields, name)
+
+    def _visit_module(self, module: ModuleType) -> None:
+        if is_installed(module.__name__):
+            self._meets_package |= not is_library(module.__name__)
+        else:
+            self._owners.append((module, set()))
 
     def _visit_function(self, function: FunctionType) -> None:
         self._pending += function.__defaults__, function.__kwdefaults__, vars(function).get("__wrapped__")

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.binding import ROUNDING, source_of
-from ..backends.fidelity import gives_values
+from ..backends.fidelity import is_faithful
 from ..backends.local import LONGEST_CALL, LONGEST_WAVE, MANY_POINTS, CompiledSource, most_at_once
 from ..backends.subsample import SAMPLES_PAY, allow_samples
 from ..evaluate.exact_calls import numbers_of
@@ -45,6 +45,7 @@ from ..problem.parameters import Parameters, parameter_names, read_parameters
 from ..records.layouts import INPUTS, SEARCHED, Job, Queue
 from ..records.search_state import Search
 from ..records.solution import FLOAT, Solution, outcome_type
+from ..records.status import CONVERGED
 from .fits import Fit
 from .sparse_shortcut import fit_sparse_quickly
 from .verdict import BEGAN, is_final, stands, why_searched
@@ -141,9 +142,10 @@ class CheckedFit(PackedFit):
         (route, model, *_), params = self._packed, self.solution.params
         traced = self._kept.traced._replace(inputs=[self._x]) if self._kept.traced.portable else self._kept.traced
         key = identity(model), numbers_of(traced) if traced.portable else self._kept.numbers
-        if route.source.program.confirmations.cover(key, params.tolist()):
+        flags = self.outcome.flags
+        if not flags and route.source.program.confirmations.cover(key, params.tolist()):
             return True
-        return gives_values(model, self.problem.traced or traced, self.problem.data, params, False) is not False
+        return is_faithful(model, self.problem.traced or traced, self.problem.data, params, CONVERGED, flags)
 
     def is_confirmed(self) -> bool:
         """Whether the function gives the values of the graph at the solution."""

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import io
 import math
 import re
@@ -64,6 +65,14 @@ def in_a_history():
         return decay(x, a, b, c)
 
     return model, lambda: [list(each.values()) for each in history]
+
+
+@pytest.fixture(autouse=True)
+def _small_heap():
+    """A stand-in that is stored out of sight is sought in the whole heap, which after many tests takes seconds."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def out_of_sight():

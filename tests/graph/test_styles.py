@@ -179,9 +179,10 @@ def test_refusal_names_the_line_and_a_way_out(model):
 
 @pytest.mark.parametrize("model", [accumulates, leaves_early, couples_by_any])
 def test_what_couples_the_points_compiles_only_with_its_data(model):
-    result = ff.fit(model, X, model(X, *TRUE), START)
+    x = X[::2] if model is leaves_early else X  # which makes a test at each point
+    result = ff.fit(model, x, model(x, *TRUE), START)
     assert result.compiled and "To compile it, " in repr(ff.Fitter(model, START))
-    assert_allclose(result.predict(X), model(X, *TRUE), rtol=1e-5)
+    assert_allclose(result.predict(x), model(x, *TRUE), rtol=1e-5)
 
 
 def test_side_that_no_fit_takes_leaves_no_trace(tmp_path, capsys, caplog):

@@ -46,7 +46,7 @@ def between_guards(values):
     return np.pad(np.asarray(values, float), GUARD, constant_values=np.nan)[GUARD:-GUARD]
 
 
-@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {STORED}))
+@pytest.mark.parametrize("name", sorted(name for name, each in OPERATORS.items() if each.by_numpy and name != STORED))
 def test_kernel_is_its_definition(name):
     for arrays, numbers, size in calls_of(name, np.random.default_rng(0)):
         result, spare = np.full(size + MARGIN + GUARD, np.nan), np.full(max(LENGTHS) + 2 * MARGIN + GUARD, np.nan)

@@ -20,7 +20,7 @@ def _is_list_of_rows(value: Any) -> bool:
 
 
 def _is_nested(row: Any) -> bool:
-    return has_items(row) and len(row) > 0 and has_items(next(iter(row)))
+    return has_items(row) and has_items(next(iter(row), None))
 
 
 def is_uneven(y: Any) -> bool:
