@@ -44,7 +44,7 @@ def peaks(x, *p):
 
 def foreign(values):
     """As they come back from a library in C, through which nothing can be traced."""
-    return np.frombuffer(values.tobytes())
+    return np.frombuffer(np.asarray(values).tobytes())
 
 
 def blurred(x, a, mu, s, c):

@@ -90,14 +90,14 @@ def test_ransac_line(race, points):
     assert abs(ours["slope"] - 0.7) <= max(abs(theirs.estimator_.coef_[0] - 0.7), 3 * ours.stderr[1])
 
 
-@pytest.mark.parametrize("points", [1000, 1_000_000])
+@pytest.mark.parametrize(("points", "share"), [(1000, 0.5), (1_000_000, 0.5), (1_000_000, 0.7)])
 @pytest.mark.parametrize("name", ["decay", "gaussian"])
-def test_ransac_curve(race, name, points):
+def test_ransac_curve(race, name, points, share):
     case = CASES[name]
     x, y = case.data(points)
-    y = contaminated(y, 0.5)
+    y = contaminated(y, share)
     two, one = race(
-        f"RANSAC on two threads, 50% outliers, {points:,} points|{name}",
+        f"RANSAC on two threads, {share:.0%} outliers, {points:,} points|{name}",
         lambda: ff.ransac(case.model, x, y, case.start, threshold=0.3, threads=2),
         {"fastfit on one thread": lambda: ff.ransac(case.model, x, y, case.start, threshold=0.3, threads=1)},
     )

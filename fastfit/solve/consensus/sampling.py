@@ -27,6 +27,7 @@ from .subsets import Subsets
 
 # Trials, of which the best is refined. A trimmed score has more minima than a truncated one.
 TRUNCATED_PIECE, TRIMMED_PIECE = 32, 16
+CURVE_PIECE = 8  # the same for a curve, whose trials are slow enough for threads to share even the first round
 FEWEST = 64  # usable trials of a curve, however many inliers it has
 BANDS = (10, 3, 1)  # in thresholds
 FLAT_SAMPLES = 4  # clean samples of a curve for each one that tells, since many lie where it is flat
@@ -174,11 +175,12 @@ class Sampler:
     def _rounds(self, trials: Trials, limit: int, needed: float, confidence: float, best: Best | None) -> Best | None:
         """Rounds grow, so that later ones gain from an improvement. Degenerate samples do not count."""
         linear, threshold, bound, drawn, usable = self.problem.linear, trials.threshold, math.inf, 0, 0.0
-        piece = TRUNCATED_PIECE if threshold else TRIMMED_PIECE
+        first = TRUNCATED_PIECE if threshold else TRIMMED_PIECE
+        piece = first if linear or self.hooks else CURVE_PIECE
         # The curve through a noisy sample misses a few inliers, so one that is nearly the best is refined too.
         slack, fewest = (0.0, 0) if linear else (self.minimal / self.points, FEWEST)
         while usable < needed and drawn < limit:
-            growth = math.inf if linear and not threshold else max(drawn, piece)
+            growth = math.inf if linear and not threshold else max(drawn, first)
             wanted = min(needed - usable, growth, LONGEST_ROUND / self._effort, limit - drawn)
             number, trials.bound = min(piece * max(math.ceil(wanted / piece), 1), limit - drawn), bound + slack
             reports = self._run_round(trials, number, piece, best)

@@ -276,3 +276,12 @@ def test_random_starts_leave_natural_signs_and_phases():
     for seed in range(30):
         result = ff.ransac(sine, *spoiled(sine, (2, 0.8, 1, 0), 0.3, 100, seed), threshold=0.35)
         np.testing.assert_allclose(result.params, (2, 0.8, 1, 0), atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:the threshold")
+@pytest.mark.parametrize("seed", range(10))
+def test_a_peak_among_seventy_outliers_in_a_hundred_scores_as_well_as_the_truth(seed):
+    x, y = spoiled(gaussian, (5, 5, 0.8, 1), 0.7, 100, seed)
+    found = ff.ransac(gaussian, x, y, (4, 5.5, 1.1, 0.7), threshold=0.3, confidence=0.99, seed=seed).params
+    ours, true = (np.minimum(abs(gaussian(x, *each) - y) / 0.3, 1) ** 2 for each in (found, (5, 5, 0.8, 1)))
+    assert ours.sum() < true.sum() + 0.5  # points
