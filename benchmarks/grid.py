@@ -55,7 +55,7 @@ def measure(pattern="", sizes=SIZES):
                     try:
                         answers.append(run())
                         times.append(seconds(run))
-                    except RuntimeError:
+                    except (RuntimeError, ValueError):  # a peer may step to where the model raises
                         times.append(np.nan)
             yield label, *times, len(answers) < 2 or is_as_good(label[0], data(), *answers)
 

@@ -395,7 +395,7 @@ NONLINEAR_WORK = {
     '`loss="tukey"`': (robust("tukey", biweight, 4.685), MEDIUM),
     '`loss="absolute"`': (robust("absolute", "soft_l1", 0.01), MEDIUM),
     '`loss="quantile"`': (upper_quartile, MEDIUM),
-    '`loss="mm"`': (robust("mm", biweight, 4.685), MEDIUM),
+    '`loss="mm"`': (lambda d: len(d.p0) < 9 and robust("mm", biweight, 4.685)(d), MEDIUM),
     '`loss="poisson"`': (counts, HUGE),
     "No start, against a good one": (without_start, MEDIUM),
     "A start five times too large, against a good one": (useless_start, MEDIUM),

@@ -35,6 +35,37 @@ def test_polynomial(race, points):
     np.testing.assert_allclose(ours.params, theirs[::-1], rtol=1e-7)
 
 
+@pytest.mark.parametrize("span", [(0, 1), (-5, 5), (300, 800), (1990, 2025)])
+def test_polynomial_on_other_ranges(race, span):
+    x, place = np.linspace(*span, 1_000_000), np.linspace(0, 3, 1_000_000)
+    y = np.random.default_rng(0).normal(np.sin(place), 0.1)
+    ours, theirs = race(
+        f"Degree 5 polynomial, 1,000,000 points, x from 0 to 1 and on other ranges|{span}",
+        lambda: ff.fit(ff.models.polynomial(5), x, y),
+        {"`np.polyfit`": lambda: np.polyfit(x, y, 5, full=True)[0]},
+    )
+    assert ours.rss <= np.sum((y - np.polyval(theirs, x)) ** 2) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(("points", "columns"), [(300, 499), (500, 2000)])
+@pytest.mark.parametrize(("correlation", "alpha"), [(0, 0.1), (0, 0.02), (0.9, 0.1), (0.9, 0.02)])
+def test_wide_lasso(race, points, columns, correlation, alpha):
+    random = np.random.default_rng(0)
+    design = random.normal(size=(points, columns)) * (1 - correlation) ** 0.5
+    design += random.normal(size=(points, 1)) * correlation**0.5
+    y = design[:, :20] @ random.normal(size=20) + random.normal(0, 0.5, points)
+    ours, theirs = race(
+        f"Lasso, {points:,} × {columns:,}, with 20 true coefficients|{correlation} {alpha}",
+        lambda: ff.fit(LINEAR, design, y, lasso=2 * points * alpha),
+        {"scikit-learn": lambda: Lasso(alpha, max_iter=100_000).fit(design, y)},
+    )
+    costs = [
+        np.mean((y - intercept - design @ slopes) ** 2) / 2 + alpha * abs(slopes).sum()
+        for intercept, slopes in ((ours.params[0], ours.params[1:]), (theirs.intercept_, theirs.coef_))
+    ]
+    assert costs[0] <= costs[1] * (1 + 1e-9)
+
+
 @pytest.mark.parametrize(("points", "columns"), SHAPES)
 def test_linear(race, points, columns):
     design, y = regression(points, columns)

@@ -125,9 +125,11 @@ def test_odeint(race, name):
     system = (MILD | STIFF)[name]
     model, t = system.by_odeint(), system.times
     y, start = data_of(model, t, system.true, 0.01 if name in MILD else 1e-4)
-    peers = {"SciPy": lambda: curve_fit(model, t, y, start)[0], "CasADi": by_casadi(system, y, start)}
+    peers = {"SciPy": lambda: curve_fit(model, t, y, start)[0]}
+    if name != "Robertson":  # where CVODES fails at the first trial step, and ends the fit
+        peers["CasADi"] = by_casadi(system, y, start)
     peers |= {"diffrax": by_diffrax(system, y, start)} if name in MILD else {}
-    work = "predator and prey, 80 values" if name in MILD else "Robertson's stiff reactions, 80 values"
+    work = "predator and prey, 80 values" if name in MILD else "stiff reactions, 80 values"
     answers = race(f"`fit`, by `odeint`: {work}|{name}", lambda: ff.fit(model, t, y, start), peers)
     assert_no_worse(model, t, y, *answers, slack=1e-5 if name in MILD else 1e-2)  # for the error of `odeint`
 
