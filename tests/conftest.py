@@ -1,6 +1,6 @@
 import pytest
 
-from fastfit.solve import shortcut
+from fastfit.solve.quick import shortcut
 from fastfit.solve.search.starts import Searcher
 
 

@@ -19,9 +19,9 @@ from ..problem.scipy_call import NO_EXTRAS, Extras
 from ..records.layouts import LOWER
 from ..records.solution import FLOAT
 from ..records.status import CONVERGED, TOO_FEW_POINTS
-from ..solve.complex_shortcut import fit_complex_quickly
 from ..solve.fits import Fit
-from ..solve.shortcut import fit_quickly
+from ..solve.quick.complex_shortcut import fit_complex_quickly
+from ..solve.quick.shortcut import fit_quickly
 from .calls import raise_failure
 from .scipy_minimum import solve_as_scipy
 from .scipy_output import scipy_covariance, scipy_details

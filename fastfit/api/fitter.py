@@ -29,10 +29,10 @@ from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
 from ..report.console import printable
 from ..results.result import Result
-from ..solve.complex_shortcut import fit_complex_quickly
 from ..solve.in_python import solve_in_python
 from ..solve.policy import solve
-from ..solve.shortcut import Route
+from ..solve.quick.complex_shortcut import fit_complex_quickly
+from ..solve.quick.routes import Route
 from .calls import deliver, read_call
 
 ABSENT = (0, -1, 0)

@@ -23,7 +23,7 @@ from ..records.errors import FitError
 from ..records.layouts import ARCTAN, CAUCHY, LOWER, START
 from ..records.settings import Settings
 from ..records.status import Status
-from ..solve.residual_shortcut import Minimum, keep_graph, minimise_quickly
+from ..solve.quick.residual_shortcut import Minimum, keep_graph, minimise_quickly
 from ..solve.verdict import check_input
 from .scipy_minimum import solve_as_scipy
 from .scipy_problem import OfResiduals, whitened

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..problem.residual_call import EPSILON
-from ..solve.residual_shortcut import Minimum
+from ..solve.quick.residual_shortcut import Minimum
 
 STOPPED, UNFINISHED, FINISHED = -2, 0, 1  # SciPy's codes. The last says that the gradient is negligible
 

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.in_memory import InMemory
-from ..backends.regression_source import suits_working_set
-from ..backends.sparse_fit import Design, solve_sparsely
-from ..models.formulas import Linear
-from ..problem.definition import Problem, frozen
-from ..problem.options import Options, read_options
-from ..problem.parameters import signature_of
-from ..problem.pipeline import read_problem
-from ..records.solution import FLOAT, Solution
-from .fits import Fit
-from .verdict import stands
+from ...backends.in_memory import InMemory
+from ...backends.regression_source import suits_working_set
+from ...backends.sparse_fit import Design, solve_sparsely
+from ...models.formulas import Linear
+from ...problem.definition import Problem, frozen
+from ...problem.options import Options, read_options
+from ...problem.parameters import signature_of
+from ...problem.pipeline import read_problem
+from ...records.solution import FLOAT, Solution
+from ..fits import Fit
+from ..verdict import stands
 
 MOST_BYTES = 1 << 24  # of the matrix, since the fit keeps a copy
 

@@ -11,18 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.by_output import BY_OUTPUT, on_outputs, trace_by_output
-from ..backends.local import MANY_POINTS
-from ..evaluate.reuse import MOST_KEPT, Surroundings
-from ..evaluate.tracing import identity
-from ..graph.trace import Trace
-from ..problem.complex_parts import in_parts, joined, parts_of
-from ..problem.data import read_data
-from ..problem.definition import Problem, problem_of
-from ..problem.outputs import PARTS
-from ..problem.parameters import Parameters, signature_of
-from .fits import Fit
-from .shortcut import ARRAY, CheckedFit, call_of_graph, count_of, unlabelled
+from ...backends.by_output import BY_OUTPUT, on_outputs, trace_by_output
+from ...backends.local import MANY_POINTS
+from ...evaluate.reuse import MOST_KEPT, Surroundings
+from ...evaluate.tracing import identity
+from ...graph.trace import Trace
+from ...problem.complex_parts import in_parts, joined, parts_of
+from ...problem.data import read_data
+from ...problem.definition import Problem, problem_of
+from ...problem.outputs import PARTS
+from ...problem.parameters import Parameters, signature_of
+from ..fits import Fit
+from .packed_fits import CheckedFit
+from .packing import ARRAY, unlabelled
+from .shortcut import call_of_graph, count_of
 
 
 class Kept(NamedTuple):

@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from ..evaluate.tracing import SIMPLE, identity
-from ..problem.definition import Problem
-from ..problem.pipeline import read_start, takes_table
-from ..problem.ties import Tied, fill_in_ties
-from .fits import Fit
-from .shortcut import ARRAY, GENERAL, fit_quickly
+from ...evaluate.tracing import SIMPLE, identity
+from ...problem.definition import Problem
+from ...problem.pipeline import read_start, takes_table
+from ...problem.ties import Tied, fill_in_ties
+from ..fits import Fit
+from .packing import ARRAY
+from .shortcut import GENERAL, fit_quickly
 
 
 class TiedFit(Fit):

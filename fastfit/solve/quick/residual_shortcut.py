@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.local import MANY_POINTS
-from ..evaluate.reuse import MOST_KEPT, Surroundings
-from ..evaluate.tracing import HARMLESS, STATELESS, WAYS, distrust
-from ..graph.leftovers import collect_young, replace_leftovers
-from ..graph.nodes import Recipe
-from ..graph.trace import run
-from ..graph.tracer import Tape
-from ..kernels.entries import address, entry
-from ..problem.definition import Problem
-from ..problem.options import USUAL
-from ..problem.wrapping import Wrapped
-from ..records.layouts import INPUTS
-from ..records.settings import Settings
-from ..records.solution import FLOAT, HEAD
-from ..records.status import CONVERGED
-from .shortcut import Route
-from .verdict import needs_more_digits
+from ...backends.local import MANY_POINTS
+from ...evaluate.reuse import MOST_KEPT, Surroundings
+from ...evaluate.tracing import HARMLESS, STATELESS, WAYS, distrust
+from ...graph.leftovers import collect_young, replace_leftovers
+from ...graph.nodes import Recipe
+from ...graph.trace import run
+from ...graph.tracer import Tape
+from ...kernels.entries import address, entry
+from ...problem.definition import Problem
+from ...problem.options import USUAL
+from ...problem.wrapping import Wrapped
+from ...records.layouts import INPUTS
+from ...records.settings import Settings
+from ...records.solution import FLOAT, HEAD
+from ...records.status import CONVERGED
+from ..verdict import needs_more_digits
+from .routes import Route
 
 _kept: dict[Any, Kept] = {}
 _latest: list[Any] = []  # the key of the last call that went the general way

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastfit as ff
-from fastfit.solve import shortcut
+from fastfit.solve.quick import shortcut
 from tests.routes import START, X, Y, decay
 
 MEMBERS = "params cov chi2 dof r2 aic p_value residuals normalized_residuals weights iterations".split()  # noqa: SIM905
