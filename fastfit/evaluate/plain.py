@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..records.layouts import START, UNDETERMINED
+from ..records.limits import DIRECT
 from ..records.settings import EPSILON, Settings
 from ..records.solution import FLOAT, Solution, started_at
 from ..records.solver_state import Solver
@@ -217,11 +218,12 @@ class PythonSession:
         self._check_repeatable(solution.params)
         if self.model.jac:
             return solution
-        if not (noise := self._noise_at(solution)):
-            return self._go_on_carefully(solution, settings, run)
-        return self._settle_in_noise(solution, noise, settings, run) or self._go_on_carefully(
-            solution, settings, run, noisy=True
-        )
+        noise = self._noise_at(solution)
+        settled = self._settle_in_noise(solution, noise, settings, run) if noise else None
+        last = settled or self._go_on_carefully(solution, settings, run, noisy=bool(noise))
+        if solution.outcome.iterations > DIRECT:  # the later runs do not know how far it has come from the start
+            last.outcome.origin |= solution.outcome.origin
+        return last
 
     def _noise_at(self, solution: Solution) -> float:
         """The model's own, relative to its values, if the fit has stalled and there is any."""

@@ -17,4 +17,5 @@ LEAST_VARIANCE = 1e-280
 SETTLED = 10.0  # times the tolerance: the relative change of the variance at which the repeats end
 SWUNG = 4.0  # the factor on that, each time that a change is largely taken back: a robust scale can jump to and fro
 FEWEST_DOF = 0.5  # left to the data, below which their scatter says nothing
+DIRECT = 7  # steps. A fit that takes no more began inside the bowl of its minimum, and did not wander there
 WANDERING = 25  # steps, beyond which a fit has gone far from its start

@@ -4,13 +4,13 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, smaller
-from ...records.layouts import LOWER, POISSON, UNDETERMINED, UPPER, Job, Outcome
-from ...records.limits import NOTICEABLE
+from ...records.layouts import LOWER, POISSON, START, UNDETERMINED, UPPER, Job, Outcome
+from ...records.limits import DIRECT, NOTICEABLE
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED, NOT_FINITE
 from ...records.structures import Matrix, Vector
 
-DIRECT = 7  # steps. A fit that takes no more began inside the bowl of its minimum, and did not wander there
+CLOSE = 0.5  # of the size of the model's weakest part: a change that leaves a curve like that of the start
 
 
 @kernel
@@ -42,13 +42,25 @@ def may_be_side_lobe(job: Job, weakest: float, misfit: float) -> bool:
 
 
 @kernel
+def ends_close_by(solver: Solver, weakest: float) -> bool:
+    """By each parameter's largest effect on the way. Few noisy points take many steps even from the truth."""
+    close = not solver.robust.scale > 0.0
+    for j in range(solver.count):
+        move = solver.params[j] - solver.active.given[START, j]
+        close &= solver.region.metric[j] * move * move < CLOSE * CLOSE * weakest
+    return close
+
+
+@kernel
 def is_doubtful(solver: Solver, outcome: Outcome) -> bool:
     """Unless it went directly to a sound minimum, at which each part of the model explains something."""
-    if not is_sound(outcome) or outcome.iterations > DIRECT:
+    if not is_sound(outcome):
         return outcome.status <= NOT_FINITE
     # A robust fit need not explain its outliers.
     whole = math.inf if outcome.scale > 0.0 else outcome.spread - outcome.squares
     weakest = weakest_part(solver.job, solver.active.given, solver.params, solver.squares, whole)
+    if outcome.iterations > DIRECT and not ends_close_by(solver, weakest):
+        return True
     variance = outcome.variance if solver.settings.loss != POISSON else smaller(1.0, outcome.squares / outcome.used)
     if outcome.dof > 0.0 and weakest < NOTICEABLE * variance:
         return True
