@@ -15,3 +15,4 @@ wells["response"] = random.normal(ff.models.hill(wells.dose, 0, 100, wells.poten
 screen = ff.fit_many(ff.models.hill, "dose", "response", data=wells, by="compound", shared=["n"])
 print(screen)
 print(screen.to_frame().nsmallest(5, "ec50")[["ec50", "ec50_stderr", "top"]])
+screen[0].plot(xlabel="dose", ylabel="response").savefig("compound_screen.png")

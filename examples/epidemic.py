@@ -24,3 +24,4 @@ result = ff.fit(cases, days, counts, (0.4, 0.1, 25, 20), loss="poisson")
 print(result)
 before, after = result.params[:2] / RECOVERY
 print(f"compiled: {result.compiled}; reproduction number {before:.2f}, then {after:.2f}")
+result.plot(xlabel="day", ylabel="new cases").savefig("epidemic.png")
