@@ -21,11 +21,14 @@ SIZES = (10, 1000, 100_000, 10_000_000)
 COLUMNS = (2, 10, 49)
 
 
-def seconds(run):
-    first = timeit.timeit(run, number=1)  # some ways are taken only from the second call on
-    first = min(first, timeit.timeit(run, number=1)) if first < 5 else first
-    calls = max(1, min(200, int(0.004 / first)))
-    return min([first, *(each / calls for each in timeit.repeat(run, number=calls, repeat=4 * (first < 0.1)))])
+def timed(run, warmings):
+    """Its answer and its time, after as many calls as it needs to compile and to find its quickest way."""
+    for _ in range(warmings):
+        run()
+    start, answer = time.perf_counter(), run()
+    first = time.perf_counter() - start
+    calls = max(1, min(200, int(0.002 / first)))
+    return answer, min([first, *(each / calls for each in timeit.repeat(run, number=calls, repeat=4 * (first < 0.02)))])
 
 
 def cells(sizes=SIZES):
@@ -49,12 +52,13 @@ def measure(pattern="", sizes=SIZES):
     for label, work, data in cells(sizes):
         if re.search(pattern, "{} | {} | {} points".format(*label)) and (calls := work(data())):
             times, answers = [], []
-            time.sleep(2 * SETTLING * (label[2] > 1000))
-            for run in calls:
+            time.sleep(SETTLING * (label[2] > 1000))
+            for run, warmings in zip(calls, (2, 0), strict=True):
                 with warnings.catch_warnings(action="ignore"):
                     try:
-                        answers.append(run())
-                        times.append(seconds(run))
+                        answer, seconds = timed(run, warmings)
+                        answers.append(answer)
+                        times.append(seconds)
                     except (RuntimeError, ValueError):  # a peer may step to where the model raises
                         times.append(np.nan)
             yield label, *times, len(answers) < 2 or is_as_good(label[0], data(), *answers)

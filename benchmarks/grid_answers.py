@@ -7,7 +7,7 @@ import numpy as np
 import fastfit as ff
 
 # Work in which the two minimise different things, or draw different samples.
-UNLIKE = re.compile("huber|soft_l1|cauchy|arctan|tukey|absolute|quantile|mm|ransac|cv", re.IGNORECASE)
+UNLIKE = re.compile("huber|soft_l1|cauchy|arctan|tukey|absolute|quantile|mm|poisson|ransac|cv", re.IGNORECASE)
 # In standard errors of the curve: how far apart two answers may be, and how much further from the truth.
 APART, FURTHER = 0.05, 3.0
 

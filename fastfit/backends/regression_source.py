@@ -15,12 +15,14 @@ from .local import CompiledSource
 from .sparse_fit import Design, solve_sparsely
 
 FEWEST_SPARSE = 128  # columns, from which a working set gains on multiplying them all together
+TALL = 4  # points for each column, from which that takes twice as many
 MOST_COPIED = 1 << 25  # numbers of a design, for that. A larger one is streamed
 
 
 def suits_working_set(settings: Settings, points: int, width: int) -> bool:
     plain = settings.loss == SQUARED and not (settings.method or settings.priors) and settings.max_iterations > 0
-    return plain and settings.lasso > 0 and width >= FEWEST_SPARSE and points * width <= MOST_COPIED
+    fewest = FEWEST_SPARSE * (2 if points >= TALL * width else 1)
+    return plain and settings.lasso > 0 and width >= fewest and points * width <= MOST_COPIED
 
 
 class RegressionSource(CompiledSource):

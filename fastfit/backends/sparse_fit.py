@@ -108,9 +108,10 @@ class _Support:
     def steep_columns(self) -> np.ndarray:
         """The other parameters that the cost would move."""
         design, slopes = self.design, np.zeros(len(self.params))
-        residuals = design.y - self.params[self.chosen] @ self.rows[: len(self.chosen)]
+        # Not by BLAS, whose threads would go on spinning while the solver's work.
+        residuals = design.y - np.einsum("j,ji", self.params[self.chosen], self.rows[: len(self.chosen)])
         pulls = residuals if design.weights is None else residuals * design.weights * design.weights
-        np.matmul(pulls, design.matrix, out=slopes[self.first :])
+        np.einsum("i,ij", pulls, design.matrix, out=slopes[self.first :])
         slopes[self.chosen] = 0.0
         steep = (abs(slopes) > 0.5 * STEEPER * self.settings.lasso).nonzero()[0]
         lower, upper = self.bounds[LOWER:, steep]

@@ -14,6 +14,7 @@ import numpy as np
 from ...backends.in_memory import InMemory
 from ...backends.regression_source import suits_working_set
 from ...backends.sparse_fit import Design, solve_sparsely
+from ...evaluate.differences import squares
 from ...models.formulas import Linear
 from ...problem.definition import Problem, frozen
 from ...problem.options import Options, read_options
@@ -61,7 +62,7 @@ def fit_sparse_quickly(model: Linear, x: np.ndarray, y: Any, keywords: dict[str,
     design = Design(x.copy("K"), y.copy())
     numbers = design.matrix.ravel("K")
     with np.errstate(all="ignore"):
-        if options.validated or not numbers @ numbers + y @ y < math.inf:
+        if options.validated or not squares(numbers) + squares(y) < math.inf:
             return None
     solution = solve_sparsely(design, options.settings, bounds, penalized, options.threads)
     return SparseFit(solution, names, (model, design, keywords)) if stands(solution.outcome, False) else None
