@@ -17,6 +17,7 @@ PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "statsmodels", "scikit-im
 SECTIONS = {
     "test_single": "One fit",
     "test_batch": "Batches",
+    "test_batch_errors": "Errors of a batch",
     "test_tables": "Tables and complex data",
     "test_coupled": "Coupled points",
     "test_solvers": "Differential equations, integrals and roots",
