@@ -25,9 +25,9 @@ def doses():
 @pytest.mark.parametrize(
     ("fitted", "work", "member"),
     [
-        (decays, "intervals", lambda fit: fit.interval(0.95)),
-        (doses, "intervals", lambda fit: fit.interval(0.95)),
-        (decays, "derived values", lambda fit: np.transpose(fit.derived(lambda b: np.log(2) / b))),
+        (decays, "`batch.interval`", lambda fit: fit.interval(0.95)),
+        (doses, "`batch.interval`", lambda fit: fit.interval(0.95)),
+        (decays, "`batch.derived`", lambda fit: np.transpose(fit.derived(lambda b: np.log(2) / b))),
     ],
     ids=["symmetric", "profiles", "derived"],
 )
@@ -35,5 +35,7 @@ def test_against_a_loop_over_the_rows(race, fitted, work, member):
     batch = fitted()
     rows = np.flatnonzero(batch.success)[:LOOPED]
     loop = {"a loop over the rows": lambda: [member(batch[row]) for row in rows]}
-    ours, theirs = race(f"{work} of {fitted.__name__}", lambda: member(batch), loop, per=len(batch), peer_per=LOOPED)
+    ours, theirs = race(
+        f"{work}, {fitted.__name__}, per row", lambda: member(batch), loop, per=len(batch), peer_per=LOOPED
+    )
     assert_allclose(ours[rows], theirs, rtol=1e-3, atol=1e-4)
