@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import integrate, special
 
 import fastfit as ff
 
@@ -29,6 +29,10 @@ def with_the_c_library(x, a, b, c):
     return a * special.j0(b * x) * special.gamma(c + 1) + np.cbrt(c * x) + special.j1(c * x) + (b * x) % 9
 
 
+def by_equation(x, a, b, c):
+    return integrate.odeint(lambda u, _: -b * u, a, np.r_[0, x])[1:, 0] + c
+
+
 x, y = data(60)
 long_x, long_y = data(500_000)
 CALLS = {
@@ -38,7 +42,9 @@ CALLS = {
     "huber": lambda: ff.fit(decay, x, y, START, loss="huber").params,
     "poisson": lambda: ff.fit(decay, x, np.round(1e4 * y), (2e4, 1, 3e3), loss="poisson").params / (1e4, 1, 1e4),
     "sigma_x": lambda: ff.fit(decay, x, y, START, sigma=0.002, sigma_x=1e-4).params,
-    "plain Python": lambda: ff.fit(lambda x, a, b, c: decay(x, a, b, c) if a > 0 else x, x, y, START).params,
+    "plain Python": lambda: ff.fit(lambda x, a, b, c: np.frombuffer(decay(x, a, b, c).tobytes()), x, y, START).params,
+    "odeint": lambda: ff.fit(by_equation, x, y, START).params,
+    "mm": lambda: ff.fit(decay, x, y, START, loss="mm").params,
     "C library": lambda: ff.fit(with_the_c_library, x, with_the_c_library(x, *TRUE), (2.9, 0.71, 0.52)).params,
     "threads": lambda: ff.fit(decay, long_x, long_y.astype(np.float16), START, threads=2).params,
     "fit_many": lambda: ff.fit_many(decay, *data(20, (3000,)), START).params.mean(axis=0),

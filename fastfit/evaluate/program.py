@@ -7,6 +7,7 @@ from ctypes import addressof
 from functools import cached_property, lru_cache
 from itertools import chain, combinations
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..compiler.cache import load
 from ..compiler.loader import Library
@@ -152,9 +153,14 @@ class RegressionProgram(Program):
         return super().kernel(variant)
 
 
+_in_use: WeakValueDictionary[Recipe, Program] = WeakValueDictionary()
+
+
 @lru_cache(maxsize=512)
 def program_for(recipe: Recipe) -> Program:
-    return RegressionProgram(recipe) if type(recipe) is RegressionRecipe else Program(recipe)
+    """The same one for as long as anything holds it, since it knows which functions have been compared with it."""
+    kind = RegressionProgram if type(recipe) is RegressionRecipe else Program
+    return _in_use.get(recipe) or _in_use.setdefault(recipe, kind(recipe))
 
 
 @lru_cache(maxsize=64)

@@ -54,7 +54,7 @@ def are_interchangeable(job: Job, bounds: Matrix, twins: Vector) -> bool:
         same &= job.settings.penalized == 0 or penalized[i] == penalized[j]
     for k in range(size, size + whole_part(twins[TWIN_CONSTANTS])):
         i, j = pair(twins, k)
-        same &= vector_at(job.constants, 0)[i] == vector_at(job.constants, 0)[j]
+        same &= vector_at(job.constants, i + 1)[i] == vector_at(job.constants, j + 1)[j]
     return same
 
 

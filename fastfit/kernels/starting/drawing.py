@@ -172,7 +172,7 @@ def read_shared(exploration: Exploration, step: Vector) -> float:
     if kind == NUMBER:
         return step[1]
     if kind == CONSTANT:
-        return vector_at(exploration.sample.constants, 0)[whole_part(step[1])]
+        return vector_at(exploration.sample.constants, whole_part(step[1]) + 1)[whole_part(step[1])]
     if kind == BOUND:
         return exploration.bounds[whole_part(step[1]), whole_part(step[2])]
     return exploration.levels[whole_part(step[1])] if kind == LEVEL else 1.0 * exploration.points

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastfit as ff
+from fastfit.evaluate.program import program_for
 from fastfit.solve.quick import shortcut
 from tests.routes import START, X, Y, decay
 
@@ -194,3 +195,13 @@ def test_a_fit_that_deserves_a_warning_is_not_made_twice(monkeypatch):
     monkeypatch.setattr("fastfit.api.fit.solve", None)
     with pytest.warns(ff.FitWarning, match="do not determine"):
         assert ff.fit(redundant, X, Y, START).undetermined
+
+
+def test_a_new_function_takes_it_after_hundreds_of_other_models():
+    def same_graph(x, a, b):
+        return a + b * x
+
+    assert shortcut.fit_quickly(line, X, Y, (1, 1), {})
+    program_for.cache_clear()
+    ff.fit(same_graph, X, Y, (1, 1))
+    assert shortcut.fit_quickly(same_graph, X, Y, (1, 1), {})
