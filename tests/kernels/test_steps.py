@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
@@ -40,6 +40,7 @@ def test_covariance_of_many_parameters_is_the_textbook_one(columns, ridge):
 @seeded
 @given(st.lists(st.integers(-5, 5), min_size=3, max_size=300).filter(lambda values: np.median(np.abs(values)) > 0))
 def test_scale_is_the_exact_median_with_ties(values):
+    values = [*values, 1, 2]  # so that their step is 1, which sets no floor above the median
     result = ff.fit(ff.models.polynomial(0), None, values, fixed={"c0": 0.0}, loss="huber")
     assert result.scale == pytest.approx(np.median(np.abs(values)) / 0.6744897501960817, rel=1e-12)
 
@@ -61,6 +62,7 @@ def test_scale_of_many_points_is_the_exact_median(points):
 
 
 @seeded
+@example(0, 4664, 3, False)  # the two middle values are the bracket's ends
 @given(st.integers(0, 2**32), st.integers(1, 9000), st.sampled_from([3, 1000, 10**9]), st.booleans())
 def test_median_in_bounded_memory_is_exact(seed, size, distinct, ordered):
     values = np.random.default_rng(seed).integers(0, distinct, size).astype(float)
