@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
@@ -38,9 +38,10 @@ def test_covariance_of_many_parameters_is_the_textbook_one(columns, ridge):
 
 
 @seeded
-@given(st.lists(st.integers(-5, 5), min_size=3, max_size=300).filter(lambda values: np.median(np.abs(values)) > 0))
+@given(st.lists(st.integers(-9, 9), min_size=20, max_size=300).filter(lambda values: np.median(np.abs(values)) > 0))
 def test_scale_is_the_exact_median_with_ties(values):
     values = [*values, 1, 2]  # so that their step is 1, which sets no floor above the median
+    assume(5 * np.unique_counts(values).counts.max() < len(values))  # nor may a plateau
     result = ff.fit(ff.models.polynomial(0), None, values, fixed={"c0": 0.0}, loss="huber")
     assert result.scale == pytest.approx(np.median(np.abs(values)) / 0.6744897501960817, rel=1e-12)
 
