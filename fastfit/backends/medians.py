@@ -58,7 +58,7 @@ def median(sift: Sift, sift_sample: Sift, most: int, skipped: int = 0) -> float:
         ranks = [(total + skipped - 1) // 2 - below - on_low, (total + skipped) // 2 - below - on_low]
         if ranks[0] < -on_low or ranks[1] >= within + on_high:  # the sample misled: start again
             bracket = Bracket(every=most // KEPT + 1)
-        elif bracket.every == 1 or max(ranks[0], 0) >= min(ranks[1] + 1, within):  # or neither lies within
+        elif bracket.every == 1 or not within or ranks[1] < 0 or ranks[0] >= within:
             return _middle(np.concatenate(kept), ranks, bracket.low, bracket.high, within)
         else:
             bracket = bracket.narrowed(np.concatenate(kept), [rank / within for rank in ranks], within)

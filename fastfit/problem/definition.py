@@ -123,7 +123,7 @@ def problem_of(
     if options.threads or options.progress or source.points > LONG_WAIT:
         source.threads, source.progress = options.threads, options.progress
     if options.settings.priors:
-        options = options.for_errors(data.sigma is not None or data.covariance is not None)
+        options = options.for_errors(data.has_errors)
     objective = objective_of(options.settings, data)
     posed = (model, data, parameters.names, frozen(bounds), missing, options, objective)
     return Problem(*posed, source, traced, reason, linear, data.units, free_values)

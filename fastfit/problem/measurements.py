@@ -47,6 +47,10 @@ class Data:
         """x as SciPy would pass it to the model."""
         return self.original if self.original is not None or self.x is None else as_argument(self.x)
 
+    @property
+    def has_errors(self) -> bool:
+        return self.sigma is not None or self.covariance is not None
+
     def errors(self) -> np.ndarray | None:
         """The given standard error of each point."""
         return self.sigma if self.covariance is None else np.sqrt(abs(self.covariance.diagonal()))

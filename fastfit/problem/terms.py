@@ -161,5 +161,5 @@ def member_of(key: Any, term: Term, problem: Problem, names: tuple[str, ...]) ->
     private = private_names(term) | {problem.names[index] for index in problem.options.tied}
     places = np.array([-1 if name in private else names.index(name) for name in problem.names])
     data = problem.data
-    absolute = problem.options.has_absolute_errors(data.sigma is not None or data.covariance is not None)
+    absolute = problem.options.has_absolute_errors(data.has_errors)
     return Member(key, problem, places, absolute, _mean_square(data) if problem.is_at_hand and not absolute else 0.0)

@@ -57,8 +57,7 @@ class Fit:
 
     @cached_property
     def absolute_sigma(self) -> bool:
-        data = self.problem.data
-        return self.problem.options.has_absolute_errors(data.sigma is not None or data.covariance is not None)
+        return self.problem.options.has_absolute_errors(self.problem.data.has_errors)
 
     def named(self, chosen: Any) -> tuple[str, ...]:
         return tuple(name for name, flag in zip(self.names, chosen, strict=True) if flag)
