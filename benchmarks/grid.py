@@ -15,7 +15,9 @@ import numpy as np
 
 from benchmarks.conftest import SETTLING
 from benchmarks.grid_answers import is_as_good
-from benchmarks.grid_work import INVOLVED_MODELS, INVOLVED_WORK, LINEAR_WORK, MODELS, NONLINEAR_WORK, Design, Points
+from benchmarks.grid_linear import LINEAR_WORK
+from benchmarks.grid_models import INVOLVED_MODELS, MODELS, Design, Points
+from benchmarks.grid_work import INVOLVED_WORK, NONLINEAR_WORK
 
 SIZES = (10, 1000, 100_000, 10_000_000)
 COLUMNS = (2, 10, 49)
