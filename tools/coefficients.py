@@ -4,7 +4,7 @@ from pathlib import Path
 
 import mpmath as mp
 
-from fastfit.compiler.special_math import POLE
+from fastfit.compiler.special_math import HANKEL_FROM, POLE
 
 mp.mp.dps = 60
 TINY = mp.mpf(10) ** -12
@@ -24,6 +24,21 @@ def of_root(function):
     return lambda z: function(mp.sqrt(z))
 
 
+def bessel_tail(order):
+    """Of the series of J(x)/x**order, after its first term, over x²."""
+    return lambda t: -mp.hyper([1], [2, order + 2], -(HANKEL_FROM**2) * (t + 1) / 8) / (4 * 2**order * (order + 1))
+
+
+def hankel(order, odd):
+    def term(t):
+        x = HANKEL_FROM / mp.sqrt((t + 1) / 2)
+        both = mp.hankel1(order, x) * mp.sqrt(mp.pi * x / 2) * mp.expj((2 * order + 1) * mp.pi / 4 - x)
+        return x * both.imag if odd else both.real
+
+    return term
+
+
+NEAR, FAR = f"in 2(x/{HANKEL_FROM:g})² - 1", f"of Hankel's expansion, in 2({HANKEL_FROM:g}/x)² - 1"
 TABLES = {
     "EXP": ("(exp(r) - 1 - r)/r² for |r| ≤ ln(2)/2", lambda r: mp.hyp1f1(1, 3, r) / 2, (-0.3466, 0.3466), 10),
     "LOG": ("(2 atanh(s) - 2s - 2s³/3)/s⁵ in s², for |s| ≤ 0.1716", atanh_tail, (TINY, 0.02945), 8),
@@ -42,6 +57,10 @@ TABLES = {
     ),
     "ERF": ("erf(x)/x - 1 in x², for |x| ≤ 1", of_root(lambda x: mp.erf(x) / x - 1), (TINY, 1), 13),
     "ERFCX": ("(1 + 2x) exp(x²) erfc(x) in (x - 4)/(x + 4), for x ≥ 0", scaled_erfc, (-1, 1 - TINY), 25),
+    "J0": (f"(J₀(x) - 1)/x² {NEAR}", bessel_tail(0), (-1, 1), 12),
+    "J1": (f"(J₁(x)/x - 1/2)/x² {NEAR}", bessel_tail(1), (-1, 1), 12),
+    **{f"P{order}": (f"P({order}, x) {FAR}", hankel(order, False), (-1, 1), 17) for order in (0, 1)},
+    **{f"Q{order}": (f"x Q({order}, x) {FAR}", hankel(order, True), (-1, 1), 17) for order in (0, 1)},
 }
 
 

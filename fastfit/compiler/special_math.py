@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 from . import coefficients
@@ -14,6 +15,7 @@ POLE = 5.25  # of the rational approximation to the Faddeeva function, at -i tim
 FAR = 1e300  # stands for infinity, at which that function is zero
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 STIRLING_FROM = 10  # the real part from which the series with those numbers has every digit
+HANKEL_FROM = 5.0  # where Bessel functions change from a polynomial to a wave
 MOST_SHIFTS = 100_000  # by which an argument is brought there
 
 
@@ -102,12 +104,23 @@ def _faddeeva(part: int, x: Lanes, y: Lanes) -> Lanes:
 wofz_real, wofz_imag, wofz_slope_real, wofz_slope_imag = (partial(_faddeeva, part) for part in range(4))
 
 
+def _hankel_form(x: Lanes, even: Sequence[float], odd: Sequence[float]) -> Pair:
+    """P and Q of Hankel's expansion, over √(πx). A Bessel function is a sum of those times a sine and a cosine."""
+    inverse = 1 / abs(x)
+    place, size = (inverse * inverse).fma(2 * HANKEL_FROM**2, -1), sqrt(inverse * (1 / math.pi))
+    return polynomial(place, even) * size, polynomial(place, odd) * inverse * size
+
+
 def bessel_j0(x: Lanes) -> Lanes:
-    return x.each("j0") + (x - x)  # NaN at infinity, as in SciPy
+    near = (x * x).fma(polynomial((x * x).fma(2 / HANKEL_FROM**2, -1), coefficients.J0), 1)
+    (p, q), sine = _hankel_form(x, coefficients.P0, coefficients.Q0), (x < 0).select(-sin(x), sin(x))
+    return (abs(x) < HANKEL_FROM).select(near, (p + q).fma(cos(x), (p - q) * sine))
 
 
 def bessel_j1(x: Lanes) -> Lanes:
-    return x.each("j1") + (x - x)
+    near = x * (x * x).fma(polynomial((x * x).fma(2 / HANKEL_FROM**2, -1), coefficients.J1), 0.5)
+    (p, q), cosine = _hankel_form(x, coefficients.P1, coefficients.Q1), (x < 0).select(-cos(x), cos(x))
+    return (abs(x) < HANKEL_FROM).select(near, (p + q).fma(sin(x), (q - p) * cosine))
 
 
 def gammaln(x: Lanes) -> Lanes:

@@ -89,8 +89,8 @@ OPERATIONS: dict[str, Operation] = {
     "erfc": Operation("erfc", lambda f, a: ((-TWO_OVER_ROOT_PI, _bell(a)),), 7),
     "erfcx": Operation("erfcx", lambda f, a: (2 * a * f - TWO_OVER_ROOT_PI,), 6),
     "log_ndtr": Operation("log_ndtr", lambda f, a: (math.sqrt(2 / math.pi) / (a * -math.sqrt(0.5)).then("erfcx"),), 20),
-    "j0": Operation("bessel_j0", lambda f, a: ((-1, a.then("j1")),), 200, EVEN),
-    "j1": Operation("bessel_j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 200, ODD),
+    "j0": Operation("bessel_j0", lambda f, a: ((-1, a.then("j1")),), 12, EVEN),
+    "j1": Operation("bessel_j1", lambda f, a: (a.then("equal", 0).then("where", 0.5, a.then("j0") - f / a),), 12, ODD),
     "gamma": Operation("tgamma", lambda f, a: ((f, a.then("log_gamma_slope")),), 150),
     "gammaln": Operation("gammaln", lambda f, a: (a.then("log_gamma_slope"),), 80),
     # The Faddeeva function of a + ib. Its derivatives obey the Cauchy-Riemann equations.

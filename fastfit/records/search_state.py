@@ -77,10 +77,12 @@ class Exploration(Record):
     telling: int  # whether the order shows the signal, so that residuals with no pattern are noise
     passes: float  # that are left
     rounds: int
-    hits: int  # the polished fits that have ended at the best one
+    polished: int  # fits so far, and those of them that have ended at the best one
+    hits: int
     draws: int  # random numbers so far
     first: Vector  # the fit from the caller's start, and that start
     start: Vector
+    first_cost: float  # of that fit, as the search measures it; infinite unless it converged
     base: Vector  # the fit that the next round varies, and its cost: infinite if that round draws all afresh
     base_cost: float
     holding: int  # whether it holds the part of a start that the caller gave

@@ -58,8 +58,9 @@ def has_converged(solver: Solver) -> bool:
 
 @kernel
 def take_last_step(solver: Solver) -> bool:
-    """End without a pass, unless the step could lead out of the model's domain and is worth trying."""
+    """End without a pass, unless the step is worth trying and could leave the domain, or its gain be only noise."""
     unsafe, lands = solver.active.shortened != 0 or solver.obstacles.obstructed != 0 or solver.edge.followed != 0, False
+    unsafe |= 0.0 < tuning.DROWNED * solver.data.square < solver.precision.noise
     place_trial(solver)
     for j in range(solver.count):
         unsafe |= abs(solver.step[j]) > tuning.SHORT * nominal_size(solver, j)

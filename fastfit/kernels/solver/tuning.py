@@ -19,6 +19,7 @@ SLOWEST_RATE, SLOWEST_LEFT = 0.99, 1e4  # from that rate on, so many gains are l
 CLOSE_ENOUGH = 1e-6  # where rounding or an obstacle stops all progress, a point this close is on the minimum
 STUCK_CLOSE, STUCK_FARTHEST = 100.0 * CLOSE_ENOUGH, 0.01  # the same where every step fails; and with coarse rounding
 STUCK_NOISE = 100.0  # times the rounding noise, which stands in for the latter in an exact fit
+DROWNED = 1e-8  # of the squares of y: rounding noise beyond which the model's terms have cancelled its digits
 SHORT = 1e-3  # the share of each parameter's size within which a step is short
 
 # Linear models.

@@ -29,8 +29,10 @@ from .judging import (
 from .rounds import run_rounds, try_mirror_images
 from .screening import (
     MOST_DRAWS,
+    add_to_pool,
     cost_of,
     finish_trial,
+    fit_to_end,
     polish,
     pooled,
     run_round,
@@ -102,8 +104,11 @@ def seek(exploration: Exploration) -> None:
 def rescue(exploration: Exploration, first: Outcome) -> None:
     """The pool is left empty if the fit from the given start is to be kept."""
     search, count, sound = exploration.search, exploration.sample.count, is_sound(first)
-    if search.parts > 1 and cost_of(first) < math.inf:  # some of its parts may be right
-        finish_trial(exploration, exploration.first)
+    if first.status == CONVERGED or (search.parts > 1 and cost_of(first) < math.inf):
+        again = fit_to_end(exploration, exploration.first)
+        exploration.first_cost = cost_of(again) if first.status == CONVERGED else math.inf
+        if search.parts > 1:  # some of its parts may be right
+            add_to_pool(exploration, again)
     search.settled = run_rounds(exploration)
     for place in range(search.found):  # a sound fit is never traded for one whose parameters run away
         if is_sound(pooled(search, place)) or not sound:

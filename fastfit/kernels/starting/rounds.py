@@ -19,6 +19,7 @@ from .screening import (
     cost_of,
     count_nonlinear,
     is_pooled,
+    is_same_minimum,
     polish,
     pooled,
     run_round,
@@ -59,6 +60,23 @@ def may_be_alias(exploration: Exploration) -> bool:
     return is_wave(search.job) and (
         exploration.points <= FEW_POINTS or pooled(search, 0).cost > LITTLE * exploration.spread
     )
+
+
+@kernel
+def confirms_first(exploration: Exploration) -> bool:
+    """Whether the search, which drew its own starts, has ended where the caller's did, and could hardly do better.
+
+    Either most of its fits end there, so that there are few minima; or a model of one part leaves little to gain.
+    A wave has many minima, of which the widest need not be the lowest.
+    """
+    search, best = exploration.search, pooled(exploration.search, 0)
+    if exploration.rounds == 0 or search.found == 0 or is_wave(search.job):
+        return False
+    if not is_same_minimum(exploration, exploration.first_cost, best.cost):
+        return False
+    if exploration.hits >= CONFIRMED and 2 * exploration.hits > exploration.polished:
+        return True
+    return search.parts < 2 and is_sound(best) and best.cost < LITTLE * exploration.spread
 
 
 @kernel
@@ -141,7 +159,7 @@ def run_rounds(exploration: Exploration) -> bool:
     search, idle, most = exploration.search, 0, MOST_ROUNDS + 4 * exploration.search.parts
     convinced = search.found > 0 and review_best(exploration)
     while exploration.rounds < most and exploration.passes > 0.0 and not is_abandoned(search.job):
-        if idle >= patience_of(exploration, convinced):
+        if idle >= patience_of(exploration, convinced) or confirms_first(exploration):
             break
         before = pooled(search, 0).cost if search.found else math.inf
         if exploration.rounds:

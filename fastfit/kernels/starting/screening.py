@@ -85,6 +85,11 @@ def blur_of(exploration: Exploration, cost: float) -> float:
 
 
 @kernel
+def is_same_minimum(exploration: Exploration, cost: float, lowest: float) -> bool:
+    return abs(cost - lowest) < FLAW * blur_of(exploration, lowest)
+
+
+@kernel
 def rank_of(exploration: Exploration, outcome: Outcome) -> float:
     """Its cost; but of equivalent fits the least odd comes first: sound, of the guessed signs, and the lowest alias."""
     params, roles, cost = params_of(outcome, exploration.sample.count), exploration.search.roles, cost_of(outcome)
@@ -126,13 +131,22 @@ def count_nonlinear(exploration: Exploration) -> int:
 
 
 @kernel
-def finish_trial(exploration: Exploration, params: Vector) -> None:
-    """Fit to the end, and put the outcome at its place in the pool."""
-    search, size = exploration.search, outcome_size(exploration.sample.count)
-    exploration.signed = 0
+def fit_to_end(exploration: Exploration, params: Vector) -> Outcome:
+    """The outcome lies behind the pool, until the next."""
+    new, exploration.signed = pooled(exploration.search, POOL), 0
     set_trial(exploration, 0, params, False)
-    new, place = pooled(search, POOL), search.found
-    solve_trials(exploration, search.finishing, 1, new.address)
+    solve_trials(exploration, exploration.search.finishing, 1, new.address)
+    return new
+
+
+@kernel
+def finish_trial(exploration: Exploration, params: Vector) -> None:
+    add_to_pool(exploration, fit_to_end(exploration, params))
+
+
+@kernel
+def add_to_pool(exploration: Exploration, new: Outcome) -> None:
+    search, size, place = exploration.search, outcome_size(exploration.sample.count), exploration.search.found
     if cost_of(new) == math.inf or is_pooled(exploration, new):
         return
     while place > 0 and rank_of(exploration, new) < rank_of(exploration, pooled(search, place - 1)):
@@ -166,9 +180,10 @@ def polish(exploration: Exploration, number: int) -> None:
             exploration.base.size,
         )
     lowest = pooled(search, 0).cost if search.found else -1.0
-    exploration.hits *= abs(lowest - before) < FLAW * blur_of(exploration, lowest)
+    exploration.hits *= is_same_minimum(exploration, before, lowest)
+    exploration.polished += number
     for k in range(number):
-        exploration.hits += abs(cost_of(tried(exploration, k)) - lowest) < FLAW * blur_of(exploration, lowest)
+        exploration.hits += is_same_minimum(exploration, cost_of(tried(exploration, k)), lowest)
 
 
 @kernel

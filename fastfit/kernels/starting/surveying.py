@@ -47,6 +47,7 @@ def open_exploration(exploration: Exploration, search: Search, row: int, sample:
     exploration.order = integers_at(following(small, 1, 1).address, MOST_DRAWS)
     exploration.trials = exploration.order.address + 8 * MOST_DRAWS
     exploration.outcomes = exploration.trials + MOST_DRAWS * bounds_size(count)
+    exploration.first_cost = math.inf
     exploration.search, exploration.sample, search.places = search, sample, integers_at(rows[3].address, size)
     copy_bytes(bounds_of(job, row).address, exploration.bounds.address, bounds_size(count))
     for j in range(count):  # the middle of two bounds stands in for a missing start, but its sign is no guess
