@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
 import struct
 from functools import cache
@@ -70,14 +69,9 @@ def _resolve(name: str) -> None:
     """Raise unless the loader will find a function. It would abort the process, or leave a call to address 0."""
     if llvm.address_of_symbol(name):
         return
-    if name.startswith(SCIPY_PREFIX):
-        llvm.add_symbol(name, _address_in_scipy(name.removeprefix(SCIPY_PREFIX)))
-        return
-    # Windows exports what is not in standard C, such as j0, with an underscore.
-    function = getattr(ctypes.CDLL("ucrtbase"), f"_{name}", None) if os.name == "nt" else None
-    if function is None:
+    if not name.startswith(SCIPY_PREFIX):
         raise OSError(f"fastfit's compiled code calls {name}, which this system's C library does not have")
-    llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+    llvm.add_symbol(name, _address_in_scipy(name.removeprefix(SCIPY_PREFIX)))
 
 
 class Library:

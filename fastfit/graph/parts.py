@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .linearity import ADDITIVE, factor_places
 from .nodes import Node, ancestors
+from .summations import Summation
 
 LARGEST_TWIN = 200  # nodes of a part that is compared with others
 PERIODIC = ("sin", "cos")
@@ -132,9 +133,15 @@ def twins_of(nodes: list[Node]) -> list[list[Twin]]:
     return [sorted(twins) for twins in sets.values() if len(twins) > 1]
 
 
+def _has_wave(operation: str) -> bool:
+    if type(operation) is Summation:
+        return any(_has_wave(step[0]) for step in operation.term.steps)
+    return operation in (*PERIODIC, "j0", "j1")
+
+
 def is_periodic(nodes: list[Node]) -> bool:
     """Whether parameters act inside a wave, whose fit has a minimum at each of its side lobes."""
-    return any(node.operation in (*PERIODIC, "j0", "j1") and node.varies and node.parameters for node in nodes)
+    return any(_has_wave(node.operation) and node.varies and node.parameters for node in nodes)
 
 
 def _is_phase(parameter: Node, users: dict[Node, list[Node]]) -> bool:

@@ -77,6 +77,7 @@ class Exploration(Record):
     telling: int  # whether the order shows the signal, so that residuals with no pattern are noise
     passes: float  # that are left
     rounds: int
+    has_pole: int  # whether the best fit has one among the points
     polished: int  # fits so far, and those of them that have ended at the best one
     hits: int
     draws: int  # random numbers so far

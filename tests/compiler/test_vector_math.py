@@ -137,3 +137,12 @@ def test_voigt_profile_has_its_limits(sigma, gamma):
     columns = np.broadcast_arrays(np.linspace(-30, 30, 201) * (sigma + gamma), float(sigma), float(gamma))
     expected = scipy.special.voigt_profile(*columns)
     np.testing.assert_allclose(compiled(scipy.special.voigt_profile, *columns), expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_bessel_functions_are_accurate_beside_their_envelope(order):
+    x = np.r_[sample(-30, 30, (-300, 6))[::4], 0]
+    exact = np.array([mp.besselj(order, each) for each in x], float)
+    found = compiled((scipy.special.j0, scipy.special.j1)[order], x)
+    envelope = np.minimum(abs(x) ** order, 1 / np.sqrt(1 + abs(x)))
+    assert np.all(abs(found - exact) <= 4e-15 * envelope)

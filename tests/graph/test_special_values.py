@@ -65,7 +65,7 @@ EXACT = {
     "exp10": (special.exp10, np.arange(23.0)),
     "exp2": (np.exp2, np.arange(60.0)),
     "3**x": (lambda x: np.power(3, x), np.arange(30.0)),
-    "cbrt": (np.cbrt, WHOLE**3),
+    "cbrt": (np.cbrt, WHOLE[np.cbrt(WHOLE**3) == WHOLE] ** 3),  # on most processors, NumPy's own misses some
     "x**1.5": (lambda x: x**1.5, WHOLE**2),
     "x**0.25": (lambda x: x**0.25, WHOLE**4),
     "hypot": (lambda x: np.hypot(3 * x, 4 * x), WHOLE),

@@ -55,6 +55,7 @@ from .patterns import find_peaks, highest_bump, resolved_periods
 
 EVENNESS = 0.25  # of the mean squared residual, that each point's chance to be a focus has besides its own
 AT_BUMP = 0.25  # the chance that a focus lies in the stretch of residuals that stands out most
+FEW_SHORT, MANY_SHORT = 0.05, 0.35
 KEPT = 0.6  # the chance that a parameter of the best fit is kept, where some are drawn afresh
 
 
@@ -122,14 +123,24 @@ def choose_foci(exploration: Exploration, lane: int) -> None:
 
 
 @kernel
+def short_share(exploration: Exploration) -> float:
+    """Of the candidates that stay close to the best fit, to find its next ripple or an edge that has no slope.
+
+    Once other starts keep ending at a fit that leaves a pattern, what is left to find is likely to be near it.
+    """
+    search = exploration.search
+    return MANY_SHORT if exploration.hits > 1 and search.parts < 2 and not search.noise_only else FEW_SHORT
+
+
+@kernel
 def choose_pulls(exploration: Exploration, lane: int, weakest: int) -> None:
     """What the candidate keeps. At first that is the caller's values; then mostly parts of the best fit."""
     search, way, part, pull = exploration.search, chance(exploration), -1, 1.0
     fresh = exploration.base_cost == math.inf or way < (0.1 if search.parts > 1 else 0.5)
     if not fresh and search.parts > 1 and way < 0.8:
         part = weakest if weakest and way < 0.6 else 1 + whole_part(chance(exploration) * search.parts)
-    if way > 0.95:  # short moves find an edge that no derivative leads to
-        pull = 0.3 * math.exp(-7.0 * chance(exploration))
+    if 1.0 - way < short_share(exploration):
+        pull = 0.5 * math.exp(-7.0 * chance(exploration))
     for j in range(exploration.sample.count):
         if fresh:
             drawn = exploration.holding == 0 or search.roles[MISSING, j] != 0.0

@@ -3,15 +3,16 @@
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import call, copy_bytes, larger, matrix_at, smaller
-from ...records.layouts import LOWER, POISSON, UPPER, Outcome
+from ...compiler.primitives import call, copy_bytes, fewer, larger, matrix_at, smaller
+from ...records.layouts import LOWER, OBSERVED, POISSON, UPPER, Outcome
 from ...records.limits import SIGNIFICANT, WANDERING
-from ...records.search_state import Exploration
+from ...records.search_state import LINEAR, Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import evaluate_block, new_block, open_block
 from ..reduce.passes import less_dot
 from ..reduce.ranks import select
-from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
+from ..solver.doubt import is_sound, is_wave, may_be_side_lobe, weakest_part
+from .gathering import axis_of
 from .patterns import CLIP, is_white, noise_of, smoothness
 
 ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
@@ -24,11 +25,16 @@ NEGLIGIBLE_GAIN = 0.01  # variances
 
 
 @kernel
+def table_numbered(exploration: Exploration, number: int) -> Matrix:
+    height = exploration.sample.count + 1
+    return matrix_at(exploration.tables[number * height].address, height, exploration.tables.stride)
+
+
+@kernel
 def whole_table_at(exploration: Exploration, params: Vector, number: int) -> Matrix:
     """The weighted Jacobian and then the weighted residuals, in one of three tables."""
     search, sample, count = exploration.search, exploration.sample, exploration.sample.count
-    stride = exploration.tables.stride
-    table, block = matrix_at(exploration.tables[number * (count + 1)].address, count + 1, stride), new_block()
+    table, block = table_numbered(exploration, number), new_block()
     if search.table_hook:
         search.asked, search.table = params.address, table
         call(search.table_hook, search)
@@ -86,6 +92,20 @@ def weakest_of(exploration: Exploration, params: Vector, table: Matrix) -> float
 
 
 @kernel
+def has_pole(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a linear parameter's effect changes sign beside its largest, as it does where a divisor passes zero."""
+    sample, points, found = exploration.sample, exploration.points, False
+    along_one_axis = axis_of(sample, 1) == OBSERVED
+    for j in range(sample.count if along_one_axis and not is_wave(sample) else 0):  # quick fringes look the same
+        column, top = table[j], 0
+        for i in range(points):
+            top = i if abs(column[i]) > abs(column[top]) else top
+        for i in range(top - 1 if top else 1, fewer(top + 2, points)):
+            found |= column[i] * column[top] < 0.0 and exploration.search.roles[LINEAR, j] != 0.0
+    return found
+
+
+@kernel
 def is_convincing(exploration: Exploration, params: Vector, table: Matrix) -> bool:
     """Whether a fit leaves only noise, and needs all of its parts to do so."""
     residuals = table[exploration.sample.count]
@@ -95,7 +115,9 @@ def is_convincing(exploration: Exploration, params: Vector, table: Matrix) -> bo
     variance = misfit / exploration.points
     believed = exploration.telling != 0 or variance < exploration.search.variance
     explains = smaller(weakest_of(exploration, params, table), exploration.spread - misfit) > SIGNIFICANT * variance
-    return believed and explains and is_white(residuals, exploration.points, exploration.spare, 1.0)
+    if not (believed and explains) or has_pole(exploration, table):
+        return False
+    return is_white(residuals, exploration.points, exploration.spare, 1.0)
 
 
 @kernel
@@ -152,12 +174,29 @@ def shows_in_most_points(exploration: Exploration, residuals: Vector) -> bool:
 
 
 @kernel
+def bends_to_one_point(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a point within the data has nearly all the leverage that it can have, as one beside a pole does."""
+    count, basis = exploration.sample.count, table_numbered(exploration, 1)
+    copy_bytes(table.address, basis.address, 8 * table.height * table.stride)
+    take_out_span(exploration, basis, matrix_at(0, 0, 0), basis[count])
+    for i in range(1, exploration.points - 1):
+        leverage = 0.0
+        for j in range(count):
+            leverage += basis[j, i] * basis[j, i]
+        if leverage > MOSTLY_ONE:
+            return True
+    return False
+
+
+@kernel
 def is_plainly_right(exploration: Exploration, sound: bool, end: Matrix, misfit: float) -> bool:
     """Wherever the fit came from. A robust one must explain much, or it may have taken a peak for outliers."""
     search, residuals = exploration.search, end[exploration.sample.count]
     white = misfit <= exploration.floor or smoothness(residuals, exploration.points) < PLAINLY_WHITE
     doubted = (search.robust != 0 and misfit > MOSTLY * exploration.spread) or (search.parts > 1 and not sound)
-    return white and not doubted and is_convincing(exploration, exploration.first, end)
+    if doubted or not (white and is_convincing(exploration, exploration.first, end)):
+        return False
+    return misfit <= exploration.floor or not bends_to_one_point(exploration, end)
 
 
 @kernel
@@ -167,7 +206,7 @@ def first_stands(exploration: Exploration, first: Outcome) -> bool:
     misfit = product(exploration, end[count], end[count])
     if is_plainly_right(exploration, sound, end, misfit):
         return True
-    if not (sound and has_stayed(exploration, first, end)):
+    if not (sound and has_stayed(exploration, first, end)) or has_pole(exploration, end):
         return False
     weakest = weakest_of(exploration, exploration.first, end)
     noise = noise_of(end[count], exploration.points, exploration.spare)  # which other features do not inflate
@@ -178,7 +217,8 @@ def first_stands(exploration: Exploration, first: Outcome) -> bool:
         or not (exploration.search.robust or shows_in_most_points(exploration, end[count]))
     ):
         return False
-    return weakest > SIGNIFICANT * variance and not may_be_side_lobe(exploration.sample, weakest, misfit)
+    least = smaller(weakest, exploration.spread - misfit)  # a wave's amplitude may scale its mean level too
+    return weakest > SIGNIFICANT * variance and not may_be_side_lobe(exploration.sample, least, misfit)
 
 
 @kernel
@@ -240,9 +280,12 @@ def first_prevails(exploration: Exploration, found: Vector, sound: bool) -> bool
     first, best = table_at(exploration, exploration.first, 0), table_at(exploration, found, 2)
     before, after = product(exploration, first[count], first[count]), product(exploration, best[count], best[count])
     search.gain, search.margin = (before - after) / (after + exploration.floor) * exploration.points, NEGLIGIBLE_GAIN
-    if not sound:
+    if not sound or (has_pole(exploration, first) and not has_pole(exploration, best)):
         return False
+    bent = bends_to_one_point(exploration, first)
     start = table_at(exploration, exploration.start, 1)
     if is_alike(exploration, start, first, ALIKE):  # a faint signal is not given up for a peak in the noise
         search.margin = SIGNIFICANT
+    elif bent:  # it has wandered to a single point, which is no feature
+        return False
     return points_at_feature(exploration, start, first, best)

@@ -11,7 +11,7 @@ from ..drivers.refinement import is_abandoned
 from ..solver.doubt import is_sound, is_wave
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
-from .judging import is_convincing, table_at
+from .judging import has_pole, is_convincing, table_at
 from .patterns import is_white, smoothness
 from .screening import (
     FLAW,
@@ -20,6 +20,7 @@ from .screening import (
     count_nonlinear,
     is_pooled,
     is_same_minimum,
+    lowest_cost,
     polish,
     pooled,
     run_round,
@@ -48,6 +49,7 @@ def review_best(exploration: Exploration) -> bool:
     faint = abs(smoothness(table[count], exploration.points)) < FAINT * math.sqrt(exploration.points)
     white = is_white(table[count], exploration.points, exploration.spare, LEEWAY)
     search.noise_only = best.cost <= exploration.floor or white or (faint and best.cost < LITTLE * exploration.spread)
+    exploration.has_pole = has_pole(exploration, table)
     return best.cost <= exploration.floor or (
         best.status == CONVERGED and is_convincing(exploration, params_of(best, count), table)
     )
@@ -60,6 +62,11 @@ def may_be_alias(exploration: Exploration) -> bool:
     return is_wave(search.job) and (
         exploration.points <= FEW_POINTS or pooled(search, 0).cost > LITTLE * exploration.spread
     )
+
+
+@kernel
+def is_plausible(exploration: Exploration) -> bool:
+    return exploration.search.noise_only != 0 and not (may_be_alias(exploration) or exploration.has_pole)
 
 
 @kernel
@@ -76,7 +83,7 @@ def confirms_first(exploration: Exploration) -> bool:
         return False
     if exploration.hits >= CONFIRMED and 2 * exploration.hits > exploration.polished:
         return True
-    return search.parts < 2 and is_sound(best) and best.cost < LITTLE * exploration.spread
+    return search.parts < 2 and is_sound(best) and best.cost < LITTLE * exploration.spread and not exploration.has_pole
 
 
 @kernel
@@ -96,7 +103,7 @@ def patience_of(exploration: Exploration, convinced: bool) -> int:
         return patience_when_convinced(search)
     if not search.patient or count_nonlinear(exploration) == 0:
         return 1
-    plausible = search.noise_only != 0 and not may_be_alias(exploration)
+    plausible = is_plausible(exploration)
     if search.found and search.parts < 2 and is_sound(pooled(search, 0)):
         if plausible and (exploration.hits >= CONFIRMED or exploration.points > FEW_POINTS):
             return exploration.hits < CONFIRMED
@@ -161,11 +168,11 @@ def run_rounds(exploration: Exploration) -> bool:
     while exploration.rounds < most and exploration.passes > 0.0 and not is_abandoned(search.job):
         if idle >= patience_of(exploration, convinced) or confirms_first(exploration):
             break
-        before = pooled(search, 0).cost if search.found else math.inf
+        before = lowest_cost(search)
         if exploration.rounds:
             choose_base(exploration, idle)
         run_round(exploration)
-        after = pooled(search, 0).cost if search.found else math.inf
+        after = lowest_cost(search)
         idle = 0 if after < before - FLAW * blur_of(exploration, after) else idle + 1
         convinced = review_best(exploration) if after != before else convinced
     if try_mirror_images(exploration):

@@ -31,6 +31,11 @@ def pooled(search: Search, place: int) -> Outcome:
 
 
 @kernel
+def lowest_cost(search: Search) -> float:
+    return pooled(search, 0).cost if search.found else math.inf
+
+
+@kernel
 def brief_size(count: int) -> int:
     """That of an outcome with no covariance."""
     return outcome_size(count) - 8 * count * count
@@ -162,11 +167,11 @@ def add_to_pool(exploration: Exploration, new: Outcome) -> None:
 def polish(exploration: Exploration, number: int) -> None:
     """From the first so many trials. Those that may change the best fit, or be its rival, are finished."""
     search, finished = exploration.search, 0
-    before = pooled(search, 0).cost if search.found else math.inf
+    before = lowest_cost(search)
     solve_trials(exploration, search.polishing, number, exploration.outcomes)
     sort_tried(exploration, number, True)
     for k in range(number):
-        outcome, best = tried(exploration, exploration.order[k]), pooled(search, 0).cost if search.found else math.inf
+        outcome, best = tried(exploration, exploration.order[k]), lowest_cost(search)
         near = cost_of(outcome) < best * (1.0 + NOTICEABLE / exploration.points)
         promising = near or (k == 0 and outcome.status == MAX_ITERATIONS and outcome.cost < 2.0 * best)
         if promising and finished < FINISHED and not is_pooled(exploration, outcome):

@@ -150,12 +150,14 @@ class Searcher:
 
     def remarks(self) -> tuple[str, ...]:
         search, best, rival = self.search, self.pool[0], self.pool[self.search.rival]
-        if self.solution.outcome.status == NO_START:
-            return (f"the model raised {self.refusal}",) * bool(self.refusal)
-        if self.solution.outcome.status != CONVERGED and not self.problem.options.limited:
-            return ("give p0",)
+        if self.solution.outcome.status == NO_START and self.refusal:
+            return (f"the model raised {self.refusal}",)
         if search.exhausted:
             return ("it reached its limit of work, so a better fit may exist: give p0",)
+        if self.solution.outcome.status == NO_START:
+            return ()
+        if self.solution.outcome.status != CONVERGED and not self.problem.options.limited:
+            return ("give p0",)
         if not search.rival or self.sample is not self.whole:
             return ()
         values = ", ".join(

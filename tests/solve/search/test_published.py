@@ -54,3 +54,9 @@ def test_public_problems_reach_the_lowest_known_minimum(given, share):
         for number, start in enumerate(case.starts if given else [None])
     }
     assert np.mean(list(reached.values())) >= share, [run for run in reached if not reached[run]]
+
+
+def test_a_rational_fit_does_not_rest_with_a_pole_among_the_points():
+    case = nist_nonlinear("Thurber")
+    for factors in np.exp(np.random.default_rng(1).normal(size=(100, 7))):
+        assert ff.fit(case.model, case.x, case.y, case.starts[1] * factors).rss == pytest.approx(case.rss)

@@ -164,3 +164,36 @@ def test_a_robust_fit_keeps_a_start_on_a_small_line():
 @pytest.mark.parametrize("penalty", ["ridge", "lasso"])
 def test_a_penalty_does_not_excuse_a_useless_start(penalty):
     assert ff.fit(gaussian, X, ONE_LINE, (-0.5, 20, 10, 1), **{penalty: 1e-6})["center"] == pytest.approx(70, abs=0.1)
+
+
+@pytest.mark.parametrize("thickness", [6400, 11500, 14300, 18300, 43000])
+def test_a_side_lobe_is_left_though_the_amplitude_scales_the_mean_level_too(thickness):
+    def etalon(wavelength, peak, finesse, thickness):
+        return peak / (1 + finesse * np.sin(thickness / wavelength) ** 2)
+
+    x = 400 + 4 * X
+    y = etalon(x, 1, 3, 16000) * (1 + NOISE / 10)
+    assert_allclose(ff.fit(etalon, x, y, (1, 3, thickness)).params, (1, 3, 16000), 0.02)
+
+
+@pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
+@pytest.mark.parametrize("rate", [-0.001, -0.0012, -0.0007, -0.002])
+def test_terms_that_cancel_never_feign_a_perfect_fit(rate):
+    def growth(dose, low, high, scale):
+        return low + (high - low) * (1 - np.exp(-dose / scale))
+
+    dose = np.array([0, 0.04, 0.08, 0.12, 0.2, 0.04, 0.08, 0.12, 0.2])
+    gain = np.array([1452.0, 1585, 1660, 1672, 1715, 1560, 1640, 1690, 1698])
+    best = optimize.curve_fit(growth, dose, gain, (1450, 1700, 0.05))[0]
+    assert_allclose(ff.fit(growth, dose, gain, (8000, 1700, rate)).params, best, 1e-5)
+
+
+def test_a_sum_of_many_terms_keeps_the_signs_of_its_start():
+    angles = (np.arange(60) + 0.5) / 60
+
+    def rods(q, scale, length):
+        return scale * np.mean(np.sinc(q[:, None] * length * angles) ** 2, axis=1)
+
+    y = rods(X, 20, 0.1) + NOISE
+    assert all(ff.fit(rods, X, y, seed=seed)["length"] == pytest.approx(0.1, rel=0.02) for seed in range(4))
+    assert ff.fit(rods, X, y, (1, -5))["length"] == pytest.approx(-0.1, rel=0.02)
