@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Iterator
 from ctypes import addressof, memset
 from functools import partial
@@ -15,7 +14,7 @@ from ..evaluate.pointwise import Pointwise
 from ..evaluate.program import Program
 from ..evaluate.source import CHUNK, RESIDUAL, sample_indices
 from ..kernels.entries import address, entry, entry_address, gram_address
-from ..records.layouts import GRAM, SQUARED, Job, Queue, Request
+from ..records.layouts import GRAM, MASK, SIGMA, SQUARED, Job, LaneKernels, Queue, Request
 from ..records.limits import MOST_UNROLLED
 from ..records.scaling import GLANCE, Scaling
 from ..records.settings import Settings
@@ -32,6 +31,7 @@ LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
 INSPECTED = 1 << 18  # readings, at most, in which a step and plateaus are sought
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
+BARE_PAYS = 1_000_000  # points in all, below which compiling a kernel without weights or guards does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
 
@@ -96,27 +96,34 @@ class CompiledSource(Pointwise):
             allow_samples(job)
         effort = (self.points + 50) * self.effort * min(settings.max_iterations + 1, 6)
         lockstep = batch >= LOCKSTEP_PAYS and self._suits_lockstep(settings, linear)
+        job.bare = 0 if lockstep else self._bare_kernel(settings, batch)  # type: ignore[assignment]
         if rows * effort <= 2 * THREADS_PAY and not lockstep:
             entry("solve_rows")(addressof(job), 0, rows)
         else:
             piece = max(1, min(500_000 // effort, rows // 8))
             queue = Queue(0, -(-rows // piece), piece, rows)
             watch = None if self._is_brief(settings, rows) else lambda: show(min(queue.next * piece, rows))
-            self._share_rows(job, queue, watch, lockstep, batch >= UNROLLING_PAYS)
+            self._share_rows(job, queue, watch, lockstep, settings, batch)
         return outcomes
+
+    def _bare_kernel(self, settings: Settings, rows: int, variant: str = "bare") -> int:
+        """Its address; or 0 if it would not serve, or not pay."""
+        unweighted = self.columns[SIGMA] is None and self.columns[MASK] is None and settings.loss == SQUARED
+        pays = rows * self.points >= BARE_PAYS and self.variant == "full" and not self.program.solves
+        return self.program.kernel(variant) if unweighted and pays else 0
 
     def _suits_lockstep(self, settings: Settings, linear: bool) -> bool:
         plain = not (settings.robust or settings.method or settings.ridge or settings.lasso or settings.priors)
         small = self.count <= MOST_UNROLLED and self.points <= 128 and self.variant == "full"
         return plain and small and not (linear and settings.loss == SQUARED) and not self.program.integrates
 
-    def _share_rows(self, job: Job, queue: Queue, watch: Any, lockstep: bool, unrolls: bool) -> None:
-        count, unrolled = self.count, self.count * (unrolls and self.count <= MOST_UNROLLED)
+    def _share_rows(self, job: Job, queue: Queue, watch: Any, lockstep: bool, settings: Settings, batch: int) -> None:
+        count, unrolled = self.count, self.count * (batch >= UNROLLING_PAYS and self.count <= MOST_UNROLLED)
         job.queue = addressof(queue)  # type: ignore[assignment]
         if lockstep:
-            kernels = (self.program.kernel("across"), gram_address(count, True), entry_address("solve_row", unrolled))
-            table = array("q", kernels)
-            drain(queue, "solve_in_lockstep", (addressof(job), table.buffer_info()[0]), self.threads, watch, count)
+            models = self.program.kernel("across"), self._bare_kernel(settings, batch, "bare across")
+            kernels = LaneKernels(*models, gram_address(count, True), entry_address("solve_row", unrolled))
+            drain(queue, "solve_in_lockstep", (addressof(job), addressof(kernels)), self.threads, watch, count)
         else:
             drain(queue, "solve_pieces", (addressof(job),), self.threads, watch, unrolled)
 
@@ -134,6 +141,7 @@ class CompiledSource(Pointwise):
             queue = Queue(0, 1, points, points)
             kernel(addressof(job), addressof(request), address(params), addressof(queue), sums)
             return
+        job.bare = self._bare_kernel(settings, 1)  # type: ignore[assignment]
         words = sums_words(self.count)
         wave = max(2, min(64, 2_000_000 // words))
         piece = min(max(points // wave, SMALLEST_PIECE // effort), LONGEST_WAVE // (wave * effort))

@@ -7,8 +7,9 @@ from typing import Any
 from .lanes import INTEGER, Lanes, Routine, Variable, load, totals
 from .machine import LANES
 
-# The largest tiles whose running sums stay in registers: 32 with AVX-512, otherwise 16.
-WHOLE, TILE = (7, 4) if LANES == 8 else (5, 3)
+# The running sums that stay in registers, of which AVX-512 has 32 and others 16; and the side of such a square.
+MOST_SUMS, TILE = (28, 4) if LANES == 8 else (11, 3)
+MOST_IN_BANDS = 10  # rows, up to which each sweep takes whole rows of the triangle
 
 
 def _products(routine: Routine, down: list[Any], along: list[Any], pairs: list[tuple[int, int]]) -> list[Lanes]:
@@ -25,19 +26,45 @@ def _products(routine: Routine, down: list[Any], along: list[Any], pairs: list[t
     return [total.get() for total in sums]
 
 
-def _add_tile(routine: Routine, count: int, across: bool, top: Any, height: int, left: Any, width: int) -> None:
+def _add_tile(routine: Routine, count: int, across: bool, top: Any, left: Any, widths: list[int]) -> None:
+    """``widths`` are those of its rows."""
     builder, system = routine.builder, routine.arguments[-1]
-    down = [builder.add(top, INTEGER(i)) for i in range(height)]
-    along = [builder.add(left, INTEGER(j)) for j in range(width)]
-    pairs = [(i, j) for i in range(height) for j in range(i + 1 if left is top else width)]
+    down = [builder.add(top, INTEGER(i)) for i in range(len(widths))]
+    along = [builder.add(left, INTEGER(j)) for j in range(widths[-1])]
+    pairs = [(i, j) for i, width in enumerate(widths) for j in range(width)]
     values = _products(routine, down, along, pairs)
     whole = None if across else totals(values)
-    for i in range(height):
+    for i in range(len(widths)):
         row = [k for k, pair in enumerate(pairs) if pair[0] == i]
         start = builder.add(builder.mul(down[i], INTEGER(count)), left)
         for j, addend in enumerate([values[k] for k in row] if whole is None else [whole.shuffle(row)]):
             index = builder.mul(builder.add(start, INTEGER(j)), INTEGER(LANES if across else 1))
             (load(builder, place := routine.pointer(system, index), addend.width) + addend).store(place)
+
+
+def _bands(count: int) -> list[list[int]]:
+    """The widths of the triangle's rows, in as few groups as the registers hold."""
+    bands: list[list[int]] = [[]]
+    for width in range(1, count + 1):
+        if sum(bands[-1]) + width > MOST_SUMS:
+            bands.append([])
+        bands[-1].append(width)
+    return bands
+
+
+def _add_squares(routine: Routine, count: int, across: bool) -> None:
+    """In loops, so that the code does not grow with the count."""
+
+    def band(top: Any, height: int) -> None:
+        with routine.loop(top, TILE) as left:
+            _add_tile(routine, count, across, top, left, [TILE] * height)
+        _add_tile(routine, count, across, top, top, [*range(1, height + 1)])
+
+    covered = INTEGER(count - count % TILE)
+    with routine.loop(covered, TILE) as top:
+        band(top, TILE)
+    if count % TILE:
+        band(covered, count % TILE)
 
 
 def gram_kernel(count: int, across: bool) -> bytes:
@@ -46,16 +73,9 @@ def gram_kernel(count: int, across: bool) -> bytes:
     ``across`` keeps the lanes apart, in a matrix of vectors.
     """
     routine = Routine(4)
-
-    def band(top: Any, height: int) -> None:
-        with routine.loop(top, side) as left:
-            _add_tile(routine, count, across, top, height, left, side)
-        _add_tile(routine, count, across, top, height, top, height)
-
-    side = count if count <= WHOLE else TILE
-    covered = INTEGER(count - count % side)
-    with routine.loop(covered, side) as top:
-        band(top, side)
-    if count % side:
-        band(covered, count % side)
+    if count > MOST_IN_BANDS:
+        _add_squares(routine, count, across)
+    else:
+        for widths in _bands(count):
+            _add_tile(routine, count, across, INTEGER(widths[0] - 1), INTEGER(0), widths)
     return routine.finish()

@@ -131,9 +131,11 @@ class BlockRoutine(NodeRoutine):
                 values[node] = self._apply(node, values)
         return [values[node] for node in outputs]
 
+    def place(self, row: int, point: Any) -> Any:
+        return self.pointer(self._rows, self.builder.add(self.builder.mul(INTEGER(row), self._stride), point))
+
     def write(self, row: int, point: Any, value: Lanes) -> None:
-        builder = self.builder
-        value.store(self.pointer(self._rows, builder.add(builder.mul(INTEGER(row), self._stride), point)))
+        value.store(self.place(row, point))
 
     def write_weighted(self, first: int, point: Any, values: Sequence[Lanes], weight: Lanes) -> None:
         used = weight.differs(0)  # an omitted point may hold NaN
@@ -143,14 +145,33 @@ class BlockRoutine(NodeRoutine):
 
 def widths_for(nodes: Sequence[Node]) -> tuple[int, ...]:
     """A function is one long chain of dependent steps. If there are few, vectors side by side fill the waits."""
-    calls = sum(node.varies and OPERATIONS[node.operation].effort > 0 for node in nodes if node.operation in OPERATIONS)
-    return (4 * LANES, LANES) if 0 < calls <= 3 else (2 * LANES, LANES) if 0 < calls <= 6 else (LANES,)
+    efforts = [OPERATIONS[node.operation].effort for node in nodes if node.varies and node.operation in OPERATIONS]
+    calls = len(efforts) - efforts.count(0)
+    if not 0 < calls <= 6:
+        return (LANES,)
+    return (4 * LANES if calls <= 3 and max(efforts) <= LANES else 2 * LANES), LANES
 
 
-def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool = False) -> bytes:
+class BareRoutine(BlockRoutine):
+    """For points whose weights are all 1. It lets a slope be NaN or infinite, which spares a test of each."""
+
+    def _apply(self, node: Node, values: dict[Node, Lanes]) -> Lanes:
+        return values[node.operands[0]] if node.operation == "finite_part" else super()._apply(node, values)
+
+    def write_weighted(self, first: int, point: Any, values: Sequence[Lanes], weight: Lanes) -> None:
+        for row, value in enumerate(values, first):
+            self.write(row, point, value)
+
+    def clear_padding(self, rows: int) -> None:
+        last = self.builder.sub(self.size, INTEGER(LANES))
+        for row in range(rows):
+            self.write(row, last, load(self.builder, self.place(row, last)) * self.weight(last))
+
+
+def model_kernel(value: Node, slopes: Sequence[Node], count: int, variant: str) -> bytes:
     """Fill a block's rows. With no ``slopes``, the Jacobian's rows are left as they are."""
-    outputs = [value, *slopes]
-    routine = BlockRoutine(outputs, across=across)
+    outputs, across = [value, *slopes], "across" in variant
+    routine = (BareRoutine if "bare" in variant else BlockRoutine)(outputs, across=across)
     builder, done = routine.builder, INTEGER(0)
     for width in widths_for(ancestors([value])):
         routine.use_width(width)
@@ -164,4 +185,6 @@ def model_kernel(value: Node, slopes: Sequence[Node], count: int, across: bool =
             routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))
             routine.write(count + 1, point, fitted)
         done = builder.add(done, span)
+    if isinstance(routine, BareRoutine):
+        routine.clear_padding(count + 1)
     return routine.finish()

@@ -28,6 +28,7 @@ from .exact_calls import Confirmations
 
 # The relative noise that an adaptive solver leaves in the values. A root has none but rounding.
 VALUE_ERRORS = {Method.INTEGRAL: 1e-12} | dict.fromkeys(EQUATIONS, TOLERANCE)
+BARE = ("bare", "bare across")
 
 
 class Program:
@@ -90,9 +91,9 @@ class Program:
     def kernel(self, variant: Any = "full") -> int:
         """The address of a kernel.
 
-        ``"full"`` gives values and the Jacobian, ``"across"`` the same for a fit in each lane,
-        ``"values"`` values alone, and ``"extended"`` the gradient in twice the precision. A tuple
-        says which inputs have errors, as `orthogonal_kernel` takes it.
+        ``"full"`` gives values and the Jacobian, ``"across"`` the same for a fit in each lane, those of `BARE` the same
+        without weights or guards, ``"values"`` values alone, and ``"extended"`` the gradient in twice the precision.
+        A tuple says which inputs have errors, as `orthogonal_kernel` takes it.
         """
         if variant not in self._addresses:
             library = load((type(self).__name__, self.recipe, variant), self._compiler(variant))
@@ -113,7 +114,7 @@ class Program:
                 from ..compiler.orthogonal_kernel import orthogonal_kernel
 
                 return orthogonal_kernel(value, slopes, *variant)
-            return model_kernel(value, [] if variant == "values" else slopes, self.count, variant == "across")
+            return model_kernel(value, [] if variant == "values" else slopes, self.count, variant)
 
         return compile_kernel
 
@@ -148,6 +149,8 @@ class RegressionProgram(Program):
     def kernel(self, variant: Any = "full") -> int:
         if variant in self.LOOPED:
             return entry_address(f"regression_{variant}")
+        if variant in BARE:
+            return 0
         if self.count > MAX_PARAMETERS:
             raise ValueError(f"sigma_x is limited to {MAX_PARAMETERS} parameters, and the model has {self.count}")
         return super().kernel(variant)

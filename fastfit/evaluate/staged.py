@@ -15,7 +15,7 @@ from ..graph.schedule import FETCH, Stage, stages_of
 from ..graph.subgraphs import Solved
 from ..graph.tangents import staged_gradient
 from ..records.staging import MARGIN, array_room, head_size
-from .program import Program
+from .program import BARE, Program
 
 MOST_STORED = 1 << 25  # floats in a workspace, of which each thread has one: 256 MB
 LONGEST_PASS = 100_000_000  # rough nanoseconds. Nothing can interrupt a pass, and NumPy is little slower on so much
@@ -69,7 +69,7 @@ class StagedProgram(Program):
         return graph.output, staged_gradient(graph.output, graph.parameters)
 
     def kernel(self, variant: Any = "full") -> int:
-        return 0 if variant == "extended" else super().kernel(variant)
+        return 0 if variant in ("extended", *BARE) else super().kernel(variant)
 
     def _compiler(self, variant: Any) -> Callable[[], bytes]:
         def compile_kernel() -> bytes:

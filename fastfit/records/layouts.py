@@ -165,6 +165,7 @@ class Job(Record):
     lapack: Lapack  # or 0, if there are too few parameters for it to pay
     is_candidate: int  # whether the starts are those of a search, which soon gives up one that is hard to integrate
     candidate_work: int  # that such starts have taken
+    bare: int  # address of the model's kernel for unweighted points with finite slopes; or 0
 
 
 class Span(Record):
@@ -274,6 +275,7 @@ class Block(Record):
     capacity: int
     used: float
     plain: int  # how many leading weights are known to be 1, with zeros after them
+    guarded: int  # whether the job's bare kernel has given something that is not finite, and so is not used
     resident: int  # whether the block holds all the data already
     checksum: int
     memory: int
@@ -284,6 +286,15 @@ class Block(Record):
     all_work: int
 
 
+class LaneKernels(Record):
+    """The addresses of what the lockstep calls."""
+
+    model: int
+    bare: int  # or 0
+    gram: int
+    solve_row: int
+
+
 class Lockstep(Record):
     """One fit in each lane. A row of these matrices is one vector, but for `points`."""
 
@@ -291,7 +302,8 @@ class Lockstep(Record):
     state: Matrix  # what `resume` needs
     bounds: Matrix  # with the trial point in place of the start
     work: Matrix
-    system: Matrix
+    system: Matrix  # the last rows of the state
+    factor: Matrix
     points: Matrix  # a row for each column, then the weights; each has a vector for each point
     memory: int
 

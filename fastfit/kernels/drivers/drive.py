@@ -18,10 +18,12 @@ from ...records.layouts import (
     AFTER_FIT,
     AFTER_PASS,
     AT_MINIMUM,
+    GRAM,
     INPUTS,
     MEDIAN,
     OBSERVED,
     SIGMA,
+    SURVEY,
     Block,
     Column,
     Job,
@@ -36,7 +38,7 @@ from ..reduce.passes import extent, reduce_points, sums_size
 from ..solver.covariance import conclude
 from ..solver.edges import advance_on_edge, keep_to_edge
 from ..solver.levenberg_marquardt import advance
-from ..solver.memory import begin, bounds_of, bounds_size, copy, open_solver, resume
+from ..solver.memory import begin, bounds_of, bounds_size, copy, is_measured, open_solver, resume, take_system
 from ..solver.outcomes import outcome_at, outcome_of
 from ..solver.runaways import judge_suspect, try_next_suspect
 from .refinement import is_abandoned, refine_row
@@ -123,6 +125,16 @@ def serve(solver: Solver, block: Block, row: int) -> int:
 
 
 @kernel
+def serve_from_lane(solver: Solver, block: Block, row: int, state: int) -> int:
+    """The same for a first pass whose system a lane of the lockstep has already."""
+    solver.request.kind = SURVEY
+    reduce_points(block, solver.job, row, solver.request, 0, solver.job.points, solver.fresh)
+    solver.request.kind = GRAM
+    take_system(solver, state)
+    return proceed(solver)
+
+
+@kernel
 def serve_afresh(solver: Solver) -> int:
     """The same for a caller who rewrites the job's columns between passes."""
     block = new_block()
@@ -153,6 +165,7 @@ def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
     status = SKIPPED if is_skipped(job, row) else status
     if progress and status == RUNNING:
         resume(solver, progress)
+        status = serve_from_lane(solver, block, row, progress) if is_measured(progress) else status
     while status == RUNNING:
         status = serve(solver, block, row)
         if solver.iterations > BRIEF and is_abandoned(job):

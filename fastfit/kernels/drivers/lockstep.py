@@ -2,8 +2,8 @@
 
 With few points, a step is one long chain of dependent operations, which takes no longer for a whole
 vector of fits. Only a full Gauss-Newton step that gains what it should, inside the bounds and the
-trust region, is taken here. At anything else, and before the last pass, the fit is handed to the
-solver at the very point that it would have reached alone. Every verdict is the solver's.
+trust region, is taken here. At anything else, and at the end, the fit is handed to the solver at the very
+point that it would have reached alone, with the sums there. Every verdict is the solver's.
 """
 
 import math
@@ -16,15 +16,15 @@ from ...compiler.primitives import (
     call_kernel,
     claim,
     fewer,
-    integers_at,
+    larger,
     local,
     matrix_at,
     vector_at,
     whole_part,
     zero_bytes,
 )
-from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, where
-from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Job, Lockstep
+from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, total, where
+from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Job, LaneKernels, Lockstep
 from ...records.solver_state import Solver
 from ...records.structures import Matrix
 from ..reduce.blocks import CACHE_LINE, aligned, following, load_block, new_block, open_block, open_block_for, source
@@ -32,30 +32,29 @@ from ..reduce.deviance import score_counts
 from ..reduce.losses import scale_rows
 from ..reduce.passes import extent
 from ..solver import tuning
-from ..solver.memory import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, bounds_of, open_solver
+from ..solver.memory import ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS, bounds_of, open_solver, state_height
 from .drive import is_skipped, new_solver
 
 MOST_STEPS = 40  # after which a fit is not an easy one
 EXACT = 1e-26  # of the squared length of the parameters: a gain that may be only rounding
-# A step is likely to be the last if it leaves that many tolerances, squared, and itself gains under that variance.
-LAST_MARGIN, LAST_GAIN_SHARE = 4.0, 1e-4
 # The rows of `Lockstep.notes`.
-ROW, DOF, OBJECTIVE, GAIN, LENGTH, GOING, NOTES = range(7)
+ROW, NEGLIGIBLE, LEAST_SHRINKAGE, OBJECTIVE, GAIN, LENGTH, GOING, BUSY, NOTES = range(9)
 new_lockstep = local(Lockstep)
 
 
 @kernel
 def open_lockstep(group: Lockstep, job: Job) -> None:
     count, columns = job.count, INPUTS + job.inputs
-    state, bounds, work, system = PARAMS + 2 * count, BOUND_ROWS * count, 2 * count, (count + 1) * (count + 1)
+    state, bounds, work, system = state_height(count), BOUND_ROWS * count, 2 * count, (count + 1) * (count + 1)
     size = 8 * LANES * (NOTES + state + bounds + work + system + (columns + 1) * job.points)
     group.memory = allocate(size + CACHE_LINE)
     group.notes = matrix_at(aligned(group.memory), NOTES, LANES)
     group.state = following(group.notes, state, LANES)
     group.bounds = following(group.state, bounds, LANES)
     group.work = following(group.bounds, work, LANES)
-    group.system = following(group.work, system, LANES)
-    group.points = following(group.system, columns + 1, LANES * job.points)
+    group.system = matrix_at(group.state[state - system].address, system, LANES)
+    group.factor = following(group.work, system, LANES)
+    group.points = following(group.factor, columns + 1, LANES * job.points)
     zero_bytes(group.notes.address, size)
 
 
@@ -80,7 +79,9 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
         group.state[PARAMS + j, lane], group.state[PARAMS + count + j, lane] = bounds[j], 0.0
         dof -= bounds[count + j] < bounds[2 * count + j]
     group.state[ITERATIONS, lane] = group.state[RADIUS, lane] = group.state[LAST_GAIN, lane] = 0.0
-    group.notes[ROW, lane], group.notes[DOF, lane], group.notes[GAIN, lane] = row, dof if dof > 1.0 else 1.0, 0.0
+    group.notes[ROW, lane], group.notes[GAIN, lane] = row, 0.0
+    group.notes[NEGLIGIBLE, lane] = job.settings.tolerance * job.settings.tolerance / larger(dof, 1.0)
+    group.notes[LEAST_SHRINKAGE, lane] = tuning.LEAST_RATE * tuning.LEAST_RATE / block.used
 
 
 @kernel
@@ -110,6 +111,19 @@ def get(rows: Matrix, row: int) -> Floats:
 
 
 @kernel
+def measure_lanes(group: Lockstep, wide: Block, job: Job, kernels: LaneKernels) -> Floats:
+    """By the bare kernel, until a row has a point to omit or a slope that is not finite."""
+    while True:
+        bare = kernels.bare != 0 and wide.guarded == 0
+        cost, trace = reduce_lanes(group, wide, job, kernels.bare if bare else kernels.model, kernels.gram), spread(0.0)
+        for j in range(job.count if bare else 0):
+            trace += get(group.system, j * (job.count + 2))
+        if total(where(trace < math.inf, 0.0, get(group.notes, BUSY))) == 0.0:
+            return cost
+        wide.guarded = 1
+
+
+@kernel
 def put_where(chosen: Floats, rows: Matrix, row: int, value: Floats) -> None:
     store(rows[row], 0, where(chosen != 0.0, value, get(rows, row)))
 
@@ -117,10 +131,12 @@ def put_where(chosen: Floats, rows: Matrix, row: int, value: Floats) -> None:
 @kernel
 def eliminate(group: Lockstep, job: Job) -> Floats:
     """Solve for the step, into the first rows of ``work``. Returns the gain, or NaN if ill-conditioned."""
-    count, system, work, gain = job.count, group.system, group.work, spread(0.0)
+    count, system, work, gain = job.count, group.factor, group.work, spread(0.0)
     side = count + 1
     for j in range(count):
-        store(work[count + j], 0, get(system, j * side + j))
+        store(work[count + j], 0, get(group.system, j * side + j))
+        for i in range(j, side):
+            store(system[i * side + j], 0, get(group.system, i * side + j))
     for j in range(count):
         pivot, free = get(system, j * side + j), get(group.bounds, count + j) < get(group.bounds, 2 * count + j)
         inverse = where(free, where(pivot > tuning.GRAM_SAFE * get(work, count + j), 1.0 / pivot, math.nan), 0.0)
@@ -167,6 +183,7 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= tuning.POOR * get(notes, GAIN), 1.0, 0.0))
     going = where(fresh, 1.0, where(reach(group, job) <= tuning.OVERREACH * get(notes, LENGTH), going, 0.0))
     record_step(group, job, where(fresh, 0.0, going))
+    store(state[MEASURED], 0, going * (0.0 if job.settings.loss == POISSON else 1.0))
     gain = eliminate(group, job)
     length, size = spread(0.0), spread(0.0)
     for j in range(count):
@@ -183,35 +200,30 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     going = where(length <= (1.0 + tuning.RADIUS_SLACK) * radius, going, 0.0)
     going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
     # The solver stops no sooner than this: `has_converged` expects at least so much to be left.
-    shrinkage, variance = where(fresh, 1.0, gain / get(state, LAST_GAIN)), cost / get(notes, DOF)
-    negligible = job.settings.tolerance * job.settings.tolerance * variance
-    going = where(gain * where(shrinkage < 1.0, shrinkage, 1.0) > negligible, going, 0.0)
+    shrinkage = where(fresh, 1.0, gain / get(state, LAST_GAIN))
+    shrinkage = where(shrinkage > get(notes, LEAST_SHRINKAGE), shrinkage, get(notes, LEAST_SHRINKAGE))
+    left = gain * where(shrinkage < 0.25, shrinkage * (1.0 + 2.0 * root(shrinkage)), 1.0)
+    going = where(left > get(notes, NEGLIGIBLE) * cost, going, 0.0)
     going = where(gain > EXACT * size, going, 0.0)
     store(notes[OBJECTIVE], 0, cost)
     store(notes[GAIN], 0, gain)
     store(notes[LENGTH], 0, length)
-    # A tiny step that is likely to be the last is left for the solver's first pass to check.
-    tiny = where(gain < LAST_GAIN_SHARE * variance, going, 0.0)
-    last = where(gain * shrinkage * shrinkage <= LAST_MARGIN * negligible, tiny, 0.0)
-    record_step(group, job, last)
-    store(notes[GOING], 0, going - last)
+    store(notes[GOING], 0, going)
 
 
 @kernel
-def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, kernels: int) -> None:
-    """``kernels`` points to the addresses of the model and the reduction for lanes, and of `solve_row`."""
-    job, queue, addresses = solver.job, solver.job.queue, integers_at(kernels, 3)
-    model, gram, solve_row = addresses[0], addresses[1], addresses[2]
-    row = stop = busy = begun = 0
+def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, kernels: LaneKernels) -> None:
+    job, queue, solve_row = solver.job, solver.job.queue, kernels.solve_row
+    row = stop = begun = 0
     while True:
         for lane in range(LANES):
             if group.notes[GOING, lane] != 0.0:
                 continue
-            if busy & 1 << lane:
+            if group.notes[BUSY, lane]:
                 finished = whole_part(group.notes[ROW, lane])
                 call_kernel(solve_row, solver, block, finished, group.state.address + 8 * lane)
-                busy ^= 1 << lane
-            while not busy & 1 << lane:
+                group.notes[BUSY, lane] = 0.0
+            while not group.notes[BUSY, lane]:
                 if row == stop:
                     piece = claim(queue)
                     if piece >= queue.stop:
@@ -221,15 +233,16 @@ def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, k
                     call_kernel(solve_row, solver, block, row, 0)
                 else:
                     take_row(group, block, job, row, lane, not begun & 1 << lane)
-                    busy, begun = busy | 1 << lane, begun | 1 << lane
+                    group.notes[BUSY, lane], begun = 1.0, begun | 1 << lane
+                    wide.guarded |= block.plain == 0
                 row += 1
-        if not busy:
+        if total(get(group.notes, BUSY)) == 0.0:
             return
-        step_lanes(group, job, reduce_lanes(group, wide, job, model, gram))
+        step_lanes(group, job, measure_lanes(group, wide, job, kernels))
 
 
 @kernel
-def solve_in_lockstep(job: Job, kernels: int) -> None:
+def solve_in_lockstep(job: Job, kernels: LaneKernels) -> None:
     """Fit the rows of the job's queue. Each has no more points than a block holds."""
     group, solver, block, wide = new_lockstep(), new_solver(), new_block(), new_block()
     open_lockstep(group, job)

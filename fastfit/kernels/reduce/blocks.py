@@ -118,7 +118,8 @@ def weigh(block: Block, job: Job, count: int) -> None:
     has_sigma, has_mask = job.columns[SIGMA].data != 0, job.columns[MASK].data != 0
     if block.plain != count:
         sigma, mask, used = source(block, SIGMA), source(block, MASK), spread(0.0)
-        for i in range(0, block.size, LANES):
+        known = fewer(block.plain, count) & -LANES
+        for i in range(known, block.size, LANES):
             weight = spread(1.0)
             if has_sigma:
                 weight = where(magnitude(load(sigma, i)) < math.inf, 1.0 / load(sigma, i), math.nan)
@@ -127,7 +128,7 @@ def weigh(block: Block, job: Job, count: int) -> None:
             weight = where(lane_numbers() < count - i, weight, 0.0)
             store(block.weights, i, weight)
             used += where(weight != 0.0, 1.0, 0.0)
-        block.used = total(used)
+        block.used = known + total(used)
         block.plain = 0 if has_sigma or has_mask else count
 
 

@@ -93,6 +93,11 @@ def absorb(lapack: Lapack, triangle: Matrix, columns: Matrix, count: int, size: 
 
 
 @kernel
+def goes_bare(block: Block, job: Job, request: Request) -> bool:
+    return job.bare != 0 and block.guarded == 0 and request.kind == GRAM and request.loss == SQUARED
+
+
+@kernel
 def add_drift(block: Block, request: Request, sums: Sums) -> None:
     count, weighed = block.rows.height - 2, request.loss != SQUARED and request.weigh != 0
     for j in range(count):
@@ -101,8 +106,7 @@ def add_drift(block: Block, request: Request, sums: Sums) -> None:
 
 
 @kernel
-def reduce_points(block: Block, job: Job, row: int, request: Request, start: int, stop: int, sums: Sums) -> None:
-    """Reduce points ``start`` to ``stop`` at the parameters that ``block.params`` points to."""
+def reduce_blocks(block: Block, job: Job, row: int, request: Request, start: int, stop: int, sums: Sums) -> None:
     count, rows = job.count, block.rows
     system = system_of(sums, count)
     zero_bytes(sums.address, SUMS_SIZE)  # a constant size needs no call
@@ -121,7 +125,7 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, start: int
         if request.examine:
             find_drift(block, job)
         else:
-            call(job.model, block)
+            call(job.bare if block.plain and goes_bare(block, job, request) else job.model, block)
         if request.loss != SQUARED:
             call(job.settings.reweigh_hook, block, request, sums)
         if request.examine:
@@ -135,6 +139,22 @@ def reduce_points(block: Block, job: Job, row: int, request: Request, start: int
                 absorb(job.lapack, system, rows, count, block.size)
     if request.loss == SQUARED:
         sums.cost = system[count, count]
+
+
+@kernel
+def reduce_points(block: Block, job: Job, row: int, request: Request, start: int, stop: int, sums: Sums) -> None:
+    """Reduce points ``start`` to ``stop`` at the parameters that ``block.params`` points to.
+
+    The model's bare kernel gives the very numbers of its usual one, unless they are not all finite.
+    """
+    while True:
+        reduce_blocks(block, job, row, request, start, stop, sums)
+        trace = 0.0
+        for j in range(job.count if goes_bare(block, job, request) else 0):
+            trace += system_of(sums, job.count)[j, j]
+        if trace < math.inf:
+            return
+        block.guarded = 1
 
 
 @kernel

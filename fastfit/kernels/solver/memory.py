@@ -13,7 +13,7 @@ from ...records.solver_state import Solver
 from ...records.status import INVALID_START, RUNNING
 from ...records.structures import Integers, Matrix, Part, Record, Vector
 from ..reduce.blocks import padded
-from ..reduce.passes import sums_at, sums_size
+from ..reduce.passes import sums_at, sums_size, system_of
 from . import tuning
 
 
@@ -24,8 +24,8 @@ def _number_of(kinds: tuple[type, ...], layout: type[Record]) -> int:
 
 VECTORS, MATRICES = _number_of((Vector, Integers), Solver), _number_of((Matrix,), Solver)
 REQUEST_SIZE, SCALING_SIZE = ctypes.sizeof(Request), ctypes.sizeof(Scaling)
-# A fit under way. The parameters are followed by their metric.
-ITERATIONS, RADIUS, LAST_GAIN, PARAMS = range(4)
+# A fit under way. The parameters are followed by their metric, and by the system at them if that is `MEASURED`.
+ITERATIONS, RADIUS, LAST_GAIN, MEASURED, PARAMS = range(5)
 request_at, scaling_at = record_at(Request), record_at(Scaling)
 
 
@@ -131,15 +131,36 @@ def begin(solver: Solver, row: int) -> int:
 
 
 @kernel
+def state_height(count: int) -> int:
+    return PARAMS + 2 * count + (count + 1) * (count + 1)
+
+
+@kernel
 def resume(solver: Solver, address: int) -> None:
     """Go on from where a lane of the lockstep has got to."""
     count = solver.count
-    state = matrix_at(address, PARAMS + 2 * count, LANES)
+    state = matrix_at(address, state_height(count), LANES)
     solver.iterations = whole_part(state[ITERATIONS, 0])
     solver.region.radius, solver.progress.last_gain = state[RADIUS, 0], state[LAST_GAIN, 0]
     for j in range(count if solver.iterations else 0):
         solver.params[j] = solver.trial[j] = state[PARAMS + j, 0]
         solver.region.metric[j] = state[PARAMS + count + j, 0]
+
+
+@kernel
+def is_measured(address: int) -> bool:
+    return matrix_at(address, PARAMS, LANES)[MEASURED, 0] != 0.0
+
+
+@kernel
+def take_system(solver: Solver, address: int) -> None:
+    """That of such a lane, as the fresh one."""
+    count, system = solver.count, system_of(solver.fresh, solver.count)
+    state = matrix_at(address, state_height(count), LANES)
+    for i in range(count + 1):
+        for j in range(i + 1):
+            system[i, j] = state[PARAMS + 2 * count + i * (count + 1) + j, 0]
+    solver.fresh.cost = system[count, count]
 
 
 @kernel
