@@ -108,7 +108,9 @@ def _fit_quickly(f: Any, x: Any, y: Any, p0: Any, options: dict[str, Any], extra
         fit = (fit_complex_quickly if getattr(y, "dtype", None) is COMPLEX else fit_quickly)(f, x, y, p0, options)
     except (TypeError, ValueError):  # SciPy takes more forms of these arguments than `fit` does
         return None
-    return fit if fit and (fit.stands or extras.step is None) else None  # over that step, it may have a slope
+    if fit is None or (extras.step is not None and not (fit.stands and fit.problem.traced)):
+        return None  # over that step, it may have a better slope
+    return fit if fit.stands else _converged(fit)
 
 
 def _policy_for_x(x: Any, check_finite: bool | None, nan_policy: str | None) -> str | None:

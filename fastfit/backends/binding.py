@@ -279,8 +279,8 @@ def bind(function: Callable[..., Any], data: Data, start: Any, jac: Callable[...
     """``start`` holds parameters at which the function may be called."""
     who, head = identity(function), [data.y, data.sigma, data.mask]
     bare = data.x if data.original is None else None  # if that is all that the function is given
-    if reason := known_refusal(function, bare, len(start)):
-        return bind_interpreted(function, data, len(start), jac, reason)
+    if known := known_refusal(function, bare, len(start)):
+        return bind_interpreted(function, data, len(start), jac, known.reason)
     try:
         kept = known_solving(function, bare, len(start))
         traced = _trace_on(function, data, start) if kept is None else _with_x(kept, data)

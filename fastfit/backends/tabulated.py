@@ -13,7 +13,7 @@ from ..evaluate.plain import Run
 from ..evaluate.program import table_program
 from ..evaluate.source import FITTED, Source, drive
 from ..kernels.entries import address, entry
-from ..records.layouts import INPUTS, MASK, OBSERVED, Request
+from ..records.layouts import INPUTS, MASK, OBSERVED, Job, Request
 from ..records.settings import EPSILON, Settings
 from ..records.solution import Solution
 from ..records.solver_state import Solver
@@ -46,7 +46,7 @@ class Session(Protocol):
     def slopes(self, params: np.ndarray) -> None:
         """Write the derivatives above the latest values, which are the table's last row."""
 
-    def solve(self, settings: Settings, run: Run) -> Solution:
+    def solve(self, settings: Settings, bounds: np.ndarray, run: Run) -> Solution:
         """Run the solver from a start, with settings that say how precise the numbers are, as often as needed."""
 
 
@@ -55,8 +55,8 @@ class KernelEvaluator:
 
     precision = EPSILON
 
-    def __init__(self, source: CompiledSource, table: Any = None, bounds: Any = None) -> None:
-        self.compiled, self.table, self.bounds = source.unweighted(), table, bounds
+    def __init__(self, source: CompiledSource, table: Any = None) -> None:
+        self.compiled, self.table = source.unweighted(), table
 
     def values(self, params: np.ndarray) -> np.ndarray:
         self._latest = self.compiled.table(Settings(), params, self.table is not None)
@@ -72,10 +72,10 @@ class KernelEvaluator:
         return self.compiled.is_linear(free)
 
     def session(self, table: np.ndarray, bounds: np.ndarray | None, used: np.ndarray | None) -> Session:
-        return KernelEvaluator(self.compiled, table, bounds)
+        return KernelEvaluator(self.compiled, table)
 
-    def solve(self, settings: Settings, run: Run) -> Solution:
-        return run(settings, self.bounds)
+    def solve(self, settings: Settings, bounds: np.ndarray, run: Run) -> Solution:
+        return run(settings, bounds)
 
 
 class TabulatedSource(Source):
@@ -161,28 +161,46 @@ class TabulatedSource(Source):
         return self._filled(params, jacobian).tables(settings, params, jacobian)
 
     def solve(self, settings: Settings, bounds: np.ndarray, linear: bool = False, near: bool = False) -> Solution:
-        table = new_table(self.count, self.points)
-        session, reducer, values = self.evaluator.session(table, bounds, self._used), self._reducer(table), table[-1]
-        needs_slopes, serve, correlated = entry("needs_slopes"), entry("serve_afresh"), self.factor is not None
-
-        def run(settings: Settings, bounds: np.ndarray) -> Solution:
-            valued = sloped = b""  # the parameters that the table's rows are for; the solver may ask twice
-
-            def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
-                nonlocal valued, sloped
-                if session.gives_up(solver):
-                    return STALLED
-                if (point := trial.tobytes()) != valued:
-                    values[...], valued = session.values(trial), point
-                if point != sloped and (correlated or needs_slopes(state)):
-                    session.slopes(trial)
-                    sloped = point
-                    self.whiten(table)
-                return serve(state)
-
-            job = reducer.job(settings, linear=linear, bounds=address(bounds))
-            job.symmetries = self.symmetries()  # type: ignore[assignment]
-            return drive(job, self.progress, answer)
-
         with np.errstate(all="ignore"):
-            return session.solve(settings, run)
+            return Bench(self, linear).solve(settings, bounds)
+
+
+class Bench:
+    """The table of such a source, with all that reads and writes it. One thread uses it, for one fit after another."""
+
+    def __init__(self, source: TabulatedSource, linear: bool) -> None:
+        self.source, self.linear, self.table = source, linear, new_table(source.count, source.points)
+        self.session = source.evaluator.session(self.table, None, source._used)
+        self.reducer = source._reducer(self.table)
+        self._latest: tuple[Settings | None, Any] = (None, None)
+
+    def solve(self, settings: Settings, bounds: np.ndarray) -> Solution:
+        return self.session.solve(settings, bounds, self._run)
+
+    def _job(self, settings: Settings, bounds: np.ndarray) -> Job:
+        known, job = self._latest
+        if settings is not known:
+            job = self.reducer.job(settings, linear=self.linear)
+            job.symmetries, self._latest = self.source.symmetries(), (settings, job)  # type: ignore[assignment]
+        job.bounds = address(bounds)
+        return job  # type: ignore[no-any-return]
+
+    def _run(self, settings: Settings, bounds: np.ndarray) -> Solution:
+        source, session, values = self.source, self.session, self.table[-1]
+        needs_slopes, serve, correlated = entry("needs_slopes"), entry("serve_afresh"), source.factor is not None
+        valued = sloped = b""  # the parameters that the table's rows are for; the solver may ask twice
+
+        def answer(solver: Solver, state: int, trial: np.ndarray) -> int:
+            nonlocal valued, sloped
+            if session.gives_up(solver):
+                return STALLED
+            if (point := trial.tobytes()) != valued:
+                values[...], valued = session.values(trial), point
+            if point != sloped and (correlated or needs_slopes(state)):
+                session.slopes(trial)
+                sloped = point
+                if correlated:
+                    source.whiten(self.table)
+            return serve(state)
+
+        return drive(self._job(settings, bounds), source.progress, answer)

@@ -43,34 +43,33 @@ def _judge_step(effect: float, bow: float, blur: float) -> tuple[float, float]:
 
 
 class Differences:
-    """The steps of one fit, into one `new_table`. ``precision`` is the relative error of the values.
+    """The steps of one fit after another, into one `new_table`.
 
     Forward differences cost one call for each parameter. A parabola costs two and measures its own
     error, so it serves where a forward step proves wrong, and for every parameter if ``central``.
     """
 
-    def __init__(
-        self,
-        call: Callable[..., Any],
-        bounds: np.ndarray,
-        table: np.ndarray,
-        used: Any,
-        precision: float,
-        central: bool,
-    ) -> None:
-        self.call, self.table, self.precision, self.central = call, table, precision, central
-        start, self.lower, self.upper = bounds.tolist()
-        self.free = [(j, upper, table[j]) for j, upper in enumerate(self.upper) if self.lower[j] < upper]
-        self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
-        count, size, root = len(start), table.strides[0] // 8, math.sqrt(precision)
-        steps, zeros = [root * (abs(value) or 1.0) for value in start], [0.0] * (3 * count)
-        self._state = state = np.array(self.lower + self.upper + steps + steps + zeros).reshape(-1, count)
+    def __init__(self, table: np.ndarray, used: Any) -> None:
+        self.table, self._rows, count, size = table, list(table), len(table) - 1, table.strides[0] // 8
+        self._state = state = np.empty((WRONG + 1, count))
+        self._words = state.reshape(-1)
         self.steps, self.reach, self._ahead, self._shares = state[STEP], state[REACH], state[AHEAD], state[SHARE]
         self._used = np.zeros(size)
         self._used[: table.shape[1]] = 1.0 if used is None else used
         views = (address(state), len(state), count), (address(table), count + 1, size)
-        self.record = Steps(*views, address(self._used), precision)
+        self.record = Steps(*views, address(self._used))
         self._kernel, self._address = entry("take_differences"), addressof(self.record)
+
+    def begin(self, call: Callable[..., Any], bounds: np.ndarray, precision: float, central: bool) -> None:
+        """``precision`` is the relative error of the values."""
+        self.call, self.precision, self.central = call, precision, central
+        start, lower, upper = bounds.tolist()
+        self.lower, self.upper, root = lower, upper, math.sqrt(precision)
+        self.free = [(j, upper[j], self._rows[j]) for j in range(len(start)) if lower[j] < upper[j]]
+        self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
+        steps = [root * (abs(value) or 1.0) for value in start]
+        self._words[:] = lower + upper + steps + steps + [0.0] * (3 * len(start))
+        self.record.precision, self.record.error = precision, 0.0
 
     @property
     def error(self) -> float:

@@ -87,6 +87,11 @@ def _with_precision(settings: Settings, value_error: float, slope_error: float) 
     return settings._replace(value_error=value_error, slope_error=slope_error)
 
 
+@lru_cache(maxsize=256)
+def _no_bounds(count: int) -> bytes:
+    return np.repeat([-math.inf, math.inf], count).tobytes()
+
+
 def restore_signs(call: Callable[[np.ndarray], np.ndarray], solution: Solution, bounds: np.ndarray) -> None:
     """Give parameters the sign of their start, alone or together, wherever the values stay the same."""
     params, variance = solution.params, solution.outcome.variance
@@ -125,23 +130,23 @@ class PythonEvaluator:
     def is_linear(self, free: int) -> bool:
         return False
 
-    def _call(self, params: Any) -> np.ndarray:
-        """The values, perhaps in a buffer that the model will use again."""
-        if self._flat is None:
-            value = call_model(self.function, self.x, params)
-        else:
-            value = self.function(self.x.copy(), *params)
-            if type(value) is np.ndarray and value.dtype is FLOAT and value.shape == self._flat:
-                return value
-            value = _as_numbers(value)
+    def _as_values(self, value: np.ndarray) -> np.ndarray:
         if value.dtype.kind == "f" and value.dtype.itemsize < 8:
             self.precision = float(np.finfo(value.dtype).eps) / 2
         return spread_over(value.astype(float, copy=False), self.shape)
 
+    def _call(self, params: Any) -> np.ndarray:
+        """The values, perhaps in a buffer that the model will use again."""
+        return self._as_values(call_model(self.function, self.x, params))
+
     def _try(self, params: Any) -> np.ndarray:
         """At a point that the solver chose. If the model refuses it, it lies outside the model's domain."""
         try:
-            return self._call(params)
+            if self._flat is None:
+                return self._call(params)
+            value = self.function(self.x.copy(), *params)
+            usual = type(value) is np.ndarray and value.dtype is FLOAT and value.shape == self._flat
+            return value if usual else self._as_values(_as_numbers(value))
         except ShapeMismatch:
             raise
         except (ArithmeticError, ValueError):
@@ -161,6 +166,7 @@ class PythonSession:
         self.model, self.table, self.bounds, self.used = model, table, bounds, used
         self.call = model._call if bounds is None else model._try
         self.differences: Differences | None = None
+        self._room: Differences | None = None  # which serves every fit
         self._known: np.ndarray | None = None  # the values for the next pass
         self._patience: Patience | None = None
         self._tangent: tuple[np.ndarray, np.ndarray] | None = None  # a point and its table, in place of the model
@@ -175,7 +181,8 @@ class PythonSession:
         return self.call(params.flat) if known is None else known
 
     def _differ(self, bounds: np.ndarray, precision: float, central: bool) -> Differences:
-        self.differences = Differences(self.call, bounds, self.table, self.used, precision, central)
+        self.differences = self._room = self._room or Differences(self.table, self.used)
+        self.differences.begin(self.call, bounds, precision, central)
         return self.differences
 
     def slopes(self, params: np.ndarray) -> None:
@@ -193,8 +200,8 @@ class PythonSession:
             raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
         table[:-1] = slopes.reshape(shape).T
 
-    def solve(self, settings: Settings, run: Run) -> Solution:
-        model, bounds = self.model, self.bounds
+    def solve(self, settings: Settings, bounds: np.ndarray, run: Run) -> Solution:
+        model, self.bounds, self.call, self._visited = self.model, bounds, self.model._try, set()
         self._known = self.call(bounds[START].flat)  # which shows its precision
         if model.jac is None:
             differences = self._differ(bounds, model.precision, model.precision > EPSILON)
@@ -203,14 +210,19 @@ class PythonSession:
                 self._patience = Patience(len(self._known), settings.robust)
         solution, self._patience = run(self._with_errors(settings), bounds), None
         # Digits that are lost toward a bound come first, since they would pass for noise in which to settle.
-        sound = sound_bounds(self.call, solution.params, bounds, model.precision)
+        sound = self._sound_bounds(solution)
         if sound is None and solution is not (solution := self._made_sure(solution, settings, run)):
-            sound = sound_bounds(self.call, solution.params, bounds, model.precision)
+            sound = self._sound_bounds(solution)
         if sound is not None:
             solution = self._made_sure(self._start_again(sound, settings, run), settings, run)
         if settings.with_errors and solution.outcome.status == CONVERGED and not (settings.ridge or settings.lasso):
             restore_signs(self.call, solution, bounds)
         return solution
+
+    def _sound_bounds(self, solution: Solution) -> np.ndarray | None:
+        if self.bounds.tobytes().endswith(_no_bounds(solution.count)):
+            return None
+        return sound_bounds(self.call, solution.params, self.bounds, self.model.precision)
 
     def _made_sure(self, solution: Solution, settings: Settings, run: Run) -> Solution:
         if not self._is_doubtful(solution):

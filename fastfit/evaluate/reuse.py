@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from types import BuiltinFunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,9 @@ CONSTANT_MODULES = ("scipy.stats._continuous_distns", "scipy.stats._discrete_dis
 # By the function's identity and its number of parameters.
 _traces: dict[Any, Reusable] = {}
 _solving: dict[Any, tuple[Surroundings, Trace]] = {}  # and by the fingerprint of x
-_refusals: dict[Any, tuple[Surroundings, Any, str]] = {}  # with that, or None for any x
+_refusals: dict[Any, Refusal] = {}
 _latest_refused: dict[Any, int] = {}
+REFUSED: set[Any] = set()  # the identities that have been in `_refusals`
 _solvers: set[Any] = set()  # the identities in `_solving`, so that no other model pays for a fingerprint
 
 
@@ -68,9 +69,20 @@ class Surroundings:
             model, "__defaults__", None
         ):
             return False
-        if not all(table.equals(copy) for table, copy in self._tables):
+        if self._tables and not all(table.equals(copy) for table, copy in self._tables):
             return False
-        return self._contents == [array.tobytes() for array in self.arrays or ()] and not self.state.changes()
+        if self.arrays and self._contents != [array.tobytes() for array in self.arrays]:
+            return False
+        return not self.state.changes()
+
+
+class Refusal(NamedTuple):
+    """Why a function could not be traced."""
+
+    surroundings: Surroundings
+    seen: Any  # the fingerprint of x, or None if it holds for any
+    reason: str
+    free_values: FreeValues
 
 
 class Reusable:
@@ -113,10 +125,10 @@ def reusable_trace(model: Any, x: np.ndarray, count: int) -> Reusable:
 
 def _fingerprint(x: Any) -> Any:
     """Of a few predictors that are plain arrays. Anything else has one that is equal to no other."""
-    rows = x if type(x) is tuple else (x,)
-    if all(type(row) is np.ndarray and row.nbytes <= ALWAYS_COPIED for row in rows):
-        return type(x), *((row.shape, row.dtype, row.tobytes()) for row in rows)
-    return object()
+    if type(x) is np.ndarray and x.nbytes <= ALWAYS_COPIED:
+        return x.shape, x.dtype, x.tobytes()
+    rows = tuple(map(_fingerprint, x)) if type(x) is tuple else (None,)
+    return rows if all(type(row) is tuple for row in rows) else object()
 
 
 def known_solving(model: Any, x: Any, count: int) -> Trace | None:
@@ -139,12 +151,12 @@ def forget(model: Any, count: int) -> None:
     _solving.clear()
 
 
-def known_refusal(model: Any, x: Any, count: int) -> str:
-    """Why it could not be traced with this x, if nothing has changed since. Otherwise empty."""
-    surroundings, seen, reason = _refusals.get((identity(model), count), (None, None, ""))
-    if surroundings is None or (seen is not None and seen != _fingerprint(x)):
-        return ""
-    return reason if surroundings.are_those_of(model) else ""
+def known_refusal(model: Any, x: Any, count: int) -> Refusal | None:
+    """That of its trace with this x, if nothing has changed since."""
+    known = _refusals.get((identity(model), count))
+    if known is None or (known.seen is not None and known.seen != _fingerprint(x)):
+        return None
+    return known if known.surroundings.are_those_of(model) else None
 
 
 def note_refusal(model: Any, x: Any, count: int, refusal: Untraceable) -> None:
@@ -153,6 +165,8 @@ def note_refusal(model: Any, x: Any, count: int, refusal: Untraceable) -> None:
         key = identity(model), count
         if _latest_refused.get(key) == id(model):
             surroundings, seen = Surroundings(model), None if refusal.final else _fingerprint(x)
-            _keep(_refusals, key, (surroundings, seen, str(refusal)), surroundings)
+            known = Refusal(surroundings, seen, str(refusal), FreeValues(surroundings.state))
+            _keep(_refusals, key, known, surroundings)
+            remember(REFUSED, key[0])
         _latest_refused.clear()
         _latest_refused[key] = id(model)

@@ -56,8 +56,11 @@ def _from_any_start(problem: Problem) -> Fit:
         from .search.starts import fit_by_search
 
         return fit_by_search(problem)
-    fit = find_nearest_minimum(problem)
-    if problem.linear or fit.outcome.origin != DOUBTFUL:
+    return rescue_if_doubtful(find_nearest_minimum(problem))
+
+
+def rescue_if_doubtful(fit: Fit) -> Fit:
+    if fit.problem.linear or fit.outcome.origin != DOUBTFUL:
         return fit
     from .search.starts import rescue
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.local import MANY_POINTS
-from ...evaluate.reuse import MOST_KEPT, Reusable, forget, reusable_trace
+from ...evaluate.reuse import MOST_KEPT, REFUSED, Reusable, forget, reusable_trace
 from ...evaluate.tracing import SIMPLE, STATELESS, distrust, identity, trace_model
 from ...graph.leftovers import collect_young, replace_leftovers
 from ...graph.nodes import Recipe
@@ -29,6 +29,7 @@ from ...records.solution import FLOAT
 from ..fits import Fit
 from .packed_fits import CheckedFit
 from .packing import ARRAY, REAL, is_series, packed_floats
+from .plain_shortcut import fit_plain_quickly
 from .routes import Missing, Route
 from .sparse_shortcut import fit_sparse_quickly
 
@@ -239,7 +240,9 @@ def _fit_predictors(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any
 
 def _fit_curve(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
     if (who := identity(model)) not in SIMPLE:
-        return _fit_and_confirm(model, x, y, p0, keywords) if who in STATELESS else None
+        if who in STATELESS:
+            return _fit_and_confirm(model, x, y, p0, keywords)
+        return fit_plain_quickly(model, x, y, p0, keywords) if who in REFUSED else None
     if len(keywords) == ("sigma" in keywords) and type(p0) in (tuple, list) and p0 and type(p0[0]) in REAL:
         call = _read_start(model, x, p0)
     else:
