@@ -10,6 +10,7 @@ from scipy.optimize import lsq_linear
 from sklearn.linear_model import ElasticNet
 
 import fastfit as ff
+from fastfit.backends import sparse_fit
 
 LINEAR = ff.models.linear()
 
@@ -147,3 +148,18 @@ def test_the_limits():
         ff.fit(LINEAR, np.empty((40, 5001)), y, lasso=30)
     with pytest.raises(ValueError, match="sigma_x is limited to 500"):
         ff.fit(LINEAR, X[:, :600], y, ridge=1, sigma=1, sigma_x=0.1)
+
+
+@pytest.mark.parametrize("penalty", np.geomspace(6, 60, 25))
+def test_the_working_set_finds_the_columns_however_it_grows(monkeypatch, penalty):
+    random, sizes, solve = np.random.default_rng(0), [], sparse_fit._Support.solve
+    design = random.normal(size=(300, 499))
+    y = design[:, :20] @ random.normal(size=20) + random.normal(0, 0.5, 300)
+
+    def counted(support, threads):
+        sizes.append(np.count_nonzero(support.params))
+        return solve(support, threads)
+
+    monkeypatch.setattr(sparse_fit._Support, "solve", counted)
+    result = ff.fit(ff.models.linear(), design, y, lasso=penalty)
+    assert abs(sizes[0] - np.count_nonzero(result.params)) <= 1

@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import copy_bytes, fewer, integers_at, matrix_at, scratch, vector_at, zero_bytes
-from ...compiler.vector_primitives import fma, load, spread, total
+from ...compiler.vector_primitives import Floats, fma, load, spread, total
 from ...records.layouts import LOWER, START, UPPER
 from ...records.solver_state import WorkingSet
 from ...records.structures import Vector
@@ -16,7 +16,7 @@ from ..solver.coordinates import add_multiple, descend_coordinates
 from ..solver.quadratic import new_lasso
 
 FIRST_SET = 32  # columns. After that, as many may join as are not zero
-NEARLY = 0.85  # of the penalty: a slope with which a column joins beside those that exceed it, to save a round
+NEARLY = 0.9  # of the penalty: a slope with which a column joins beside those that exceed it, to save a round
 ROUGH, FINE = 1e-6, 1e-11  # of the cost: the gain of a last sweep while columns still join, and at the end
 MOST_ROUNDS = 60
 CROWDED, TALL = 0.4, 2.0  # members and points, for each column
@@ -31,8 +31,8 @@ def first_column(work: WorkingSet) -> int:
 
 @kernel
 def stride_for(size: int) -> int:
-    """Rows a power of two apart would compete for the same cache sets."""
-    return padded(size) | CACHE_LINE // 8
+    """An odd number of cache lines, or rows would compete for the same sets. It never falls as the size grows."""
+    return ((8 * size + CACHE_LINE - 1) // CACHE_LINE | 1) * CACHE_LINE // 8
 
 
 @kernel
@@ -61,19 +61,34 @@ def admit(work: WorkingSet, j: int) -> None:
 
 
 @kernel
-def multiply_four(work: WorkingSet, first: int, k: int) -> None:
-    """Member k with four from ``first`` on, so that it is read once. The last member stands in for any beyond it."""
-    rows, curvature, last = work.rows, work.lasso.curvature, work.size - 1
-    second, third, fourth = fewer(first + 1, last), fewer(first + 2, last), fewer(first + 3, last)
-    a = b = c = d = spread(0.0)
+def member(work: WorkingSet, k: int) -> int:
+    """The last stands in for any beyond it."""
+    return fewer(k, work.size - 1)
+
+
+@kernel
+def note_products(work: WorkingSet, j: int, k: int, with_k: Floats, with_next: Floats) -> None:
+    curvature, after = work.lasso.curvature, member(work, k + 1)
+    curvature[j, k] = curvature[k, j] = total(with_k)
+    curvature[j, after] = curvature[after, j] = total(with_next)
+
+
+@kernel
+def multiply_tile(work: WorkingSet, first: int, k: int) -> None:
+    """Four members from ``first`` on with two from k on, which keeps the multipliers busy."""
+    rows, left, right = work.rows, work.rows[k], work.rows[member(work, k + 1)]
+    second, third, fourth = member(work, first + 1), member(work, first + 2), member(work, first + 3)
+    a = b = c = d = e = f = g = h = spread(0.0)
     for i in range(0, rows.stride, LANES):
-        value = load(rows[k], i)
-        a, b = fma(load(rows[first], i), value, a), fma(load(rows[second], i), value, b)
-        c, d = fma(load(rows[third], i), value, c), fma(load(rows[fourth], i), value, d)
-    curvature[first, k] = curvature[k, first] = total(a)
-    curvature[second, k] = curvature[k, second] = total(b)
-    curvature[third, k] = curvature[k, third] = total(c)
-    curvature[fourth, k] = curvature[k, fourth] = total(d)
+        u, v = load(left, i), load(right, i)
+        a, b = fma(load(rows[first], i), u, a), fma(load(rows[first], i), v, b)
+        c, d = fma(load(rows[second], i), u, c), fma(load(rows[second], i), v, d)
+        e, f = fma(load(rows[third], i), u, e), fma(load(rows[third], i), v, f)
+        g, h = fma(load(rows[fourth], i), u, g), fma(load(rows[fourth], i), v, h)
+    note_products(work, first, k, a, b)
+    note_products(work, second, k, c, d)
+    note_products(work, third, k, e, f)
+    note_products(work, fourth, k, g, h)
 
 
 @kernel
@@ -88,8 +103,8 @@ def extend_curvature(work: WorkingSet) -> None:
         for j in range(work.size, new.stride):
             new[k, j] = 0.0
     for first in range(old.height, work.size, 4):
-        for k in range(fewer(first + 4, work.size)):
-            multiply_four(work, first, k)
+        for k in range(0, fewer(first + 4, work.size), 2):
+            multiply_tile(work, first, k)
 
 
 @kernel
