@@ -58,10 +58,13 @@ def is_doubtful(solver: Solver, outcome: Outcome) -> bool:
         return outcome.status <= NOT_FINITE
     # A robust fit need not explain its outliers.
     whole = math.inf if outcome.scale > 0.0 else outcome.spread - outcome.squares
+    variance, misfit = outcome.variance, outcome.dof * outcome.variance
+    if solver.settings.loss == POISSON:  # its sums of squares are not weighted, but χ² and the Jacobian are
+        whole *= outcome.chi2 / outcome.squares
+        variance, misfit = smaller(1.0, outcome.chi2 / outcome.used), outcome.chi2
     weakest = weakest_part(solver.job, solver.active.given, solver.params, solver.squares, whole)
     if outcome.iterations > DIRECT and not ends_close_by(solver, weakest):
         return True
-    variance = outcome.variance if solver.settings.loss != POISSON else smaller(1.0, outcome.squares / outcome.used)
     if outcome.dof > 0.0 and weakest < NOTICEABLE * variance:
         return True
-    return may_be_side_lobe(solver.job, weakest, outcome.dof * variance)
+    return may_be_side_lobe(solver.job, weakest, misfit)

@@ -10,6 +10,7 @@ from ...compiler.primitives import (
     matrix_at,
 )
 from ...records.layouts import DOUBTFUL, LOWER, START, UPPER, Outcome
+from ...records.limits import SIGNIFICANT
 from ...records.search_state import LINEAR, MISSING, POOL, Exploration, Search
 from ...records.status import CONVERGED, NOT_FINITE
 from ...records.structures import Vector
@@ -21,10 +22,14 @@ from ..solver.outcomes import outcome_of, outcome_size, params_of
 from .contenders import make_natural, name_contenders
 from .drawing import mark_columns
 from .judging import (
+    MOSTLY,
     first_prevails,
     first_stands,
+    has_pole,
     is_as_expected,
     is_in_domain,
+    product,
+    table_at,
 )
 from .rounds import run_rounds, try_mirror_images
 from .screening import (
@@ -120,15 +125,28 @@ def rescue(exploration: Exploration, first: Outcome) -> None:
 
 
 @kernel
+def began_right(exploration: Exploration, first: Outcome) -> bool:
+    """Whether the start had most of a clear signal, and its fit leaves only noise. Faint parts may wander in that."""
+    count, spread = exploration.sample.count, exploration.spread
+    before, end = table_at(exploration, exploration.start, 1)[count], table_at(exploration, exploration.first, 0)
+    misfit = product(exploration, end[count], end[count])
+    clear = is_sound(first) and spread - misfit > SIGNIFICANT * misfit / exploration.points
+    if not (clear and spread - product(exploration, before, before) > MOSTLY * (spread - misfit)):
+        return False
+    return not has_pole(exploration, end) and is_featureless(exploration, end[count], misfit)
+
+
+@kernel
 def given_start_stands(exploration: Exploration, first: Outcome) -> bool:
     search = exploration.search
     search.settled = 1
     if first.status == NOT_FINITE:  # if the model is not, the fault is the caller's, who is told of it
         return search.start_given != 0 and not is_in_domain(exploration, exploration.start)
-    if first.status == CONVERGED and first_stands(exploration, first):
+    if first.status == CONVERGED and (first_stands(exploration, first) or began_right(exploration, first)):
         return True
     search.settled = 0  # more points may show more
-    return first.squares <= 2.0 * first.spread and is_featureless(exploration)
+    harmless = first.squares <= 2.0 * first.spread
+    return harmless and is_featureless(exploration, exploration.residuals, exploration.spread)
 
 
 @kernel

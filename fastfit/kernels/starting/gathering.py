@@ -3,13 +3,14 @@
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import copy_bytes, fewer, integers_at, scratch, vector_at
+from ...compiler.primitives import copy_bytes, fewer, integers_at, larger, scratch, smaller, vector_at
 from ...records.layouts import INPUTS, MASK, OBSERVED, POISSON, SIGMA, Job
 from ...records.structures import Integers, Vector
 from ..drivers.drive import copy_job
 from ..reduce.blocks import load_block, new_block, open_block, padded, source
 from ..solver.memory import copy
 
+LIKE = 3.0  # standard deviations of a count
 SMOOTHER = 0.9  # times the jumps of y in the order of x, below which the given order is kept, as an image's is
 
 
@@ -103,9 +104,15 @@ def put_in_order(sample: Job, places: Integers, spare: Vector) -> None:
 
 @kernel
 def counts_as_weighted(sample: Job) -> None:
-    """Counts as weighted data, whose cost is finite whatever the sign of the model."""
+    """Counts as weighted data, whose cost is finite whatever the sign of the model.
+
+    A weight from a point's own count would favour the low ones. So it is from its neighbours, where they are like it.
+    """
+    y, last = column_of(sample, OBSERVED), sample.points - 1
     for i in range(sample.points):
-        column_of(sample, SIGMA)[i] = math.sqrt(column_of(sample, OBSERVED)[i] + 1.0)
+        nearby = 0.5 * (y[i - 1 if i else fewer(1, last)] + y[i + 1 if i < last else i - (i > 0)])
+        reach = LIKE * math.sqrt(y[i] + 1.0)
+        column_of(sample, SIGMA)[i] = math.sqrt(larger(y[i] - reach, smaller(nearby, y[i] + reach)) + 1.0)
 
 
 @kernel
@@ -119,7 +126,7 @@ def gather_row(job: Job, row: int, sample: Job, places: Integers, spare: Vector)
         column.data, column.stride, column.row_stride, column.reader = room + k * stride if present else 0, 8, 0, 0
     if not copy_used(job, row, sample, places):
         return False
+    put_in_order(sample, places, spare)
     if counts:
         counts_as_weighted(sample)
-    put_in_order(sample, places, spare)
     return True

@@ -12,7 +12,7 @@ from ..reduce.blocks import evaluate_block, new_block, open_block
 from ..reduce.passes import less_dot
 from ..reduce.ranks import select
 from ..solver.doubt import is_sound, is_wave, may_be_side_lobe, weakest_part
-from .gathering import axis_of
+from .gathering import axis_of, column_of
 from .patterns import CLIP, is_white, noise_of, smoothness
 
 ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
@@ -78,6 +78,11 @@ def is_in_domain(exploration: Exploration, params: Vector) -> bool:
 @kernel
 def product(exploration: Exploration, a: Vector, b: Vector) -> float:
     return -less_dot(0.0, a, b, 0, exploration.points)
+
+
+@kernel
+def noise_in(exploration: Exploration, residuals: Vector) -> float:
+    return noise_of(residuals, column_of(exploration.sample, OBSERVED), exploration.points, exploration.spare)
 
 
 @kernel
@@ -209,7 +214,7 @@ def first_stands(exploration: Exploration, first: Outcome) -> bool:
     if not (sound and has_stayed(exploration, first, end)) or has_pole(exploration, end):
         return False
     weakest = weakest_of(exploration, exploration.first, end)
-    noise = noise_of(end[count], exploration.points, exploration.spare)  # which other features do not inflate
+    noise = noise_in(exploration, end[count])  # which other features do not inflate
     variance = smaller(noise * noise, misfit / exploration.points)
     weak = misfit > MOSTLY * exploration.spread
     if weak and (
@@ -266,7 +271,7 @@ def points_at_feature(exploration: Exploration, start: Matrix, first: Matrix, be
         feature[i] = best[count, i] - first[count, i] if abs(first[count, i]) < edge_of(exploration) else 0.0
     take_out_span(exploration, best, matrix_at(0, 0, 0), feature)
     size, held = product(exploration, feature, feature), product(exploration, feature, best[count])
-    noise = noise_of(best[count], exploration.points, exploration.spare)
+    noise = noise_in(exploration, best[count])
     if not (held > MOSTLY * size and held * held > SIGNIFICANT * noise * noise * size):
         return False
     take_out_span(exploration, start, matrix_at(best.address, count, best.stride), feature)

@@ -83,12 +83,15 @@ def is_white(values: Vector, size: int, spare: Vector, leeway: float) -> bool:
 
 
 @kernel
-def noise_of(values: Vector, size: int, spare: Vector) -> float:
-    """From the jumps between neighbours, of which most may be signal or outliers; where many tie, from the others."""
+def noise_of(values: Vector, readings: Vector, size: int, spare: Vector) -> float:
+    """From the jumps between neighbouring residuals, of which most may be signal or outliers.
+
+    Where many readings tie, as sparse counts do, it is from the others.
+    """
     untied = 0
     for i in range(1, size):
         spare[untied] = abs(values[i] - values[i - 1])
-        untied += spare[untied] > 0.0
+        untied += spare[untied] > 0.0 and readings[i] != readings[i - 1]
     if untied == 0:
         return 0.0
     rank = size // 4 - (size - 1 - untied)

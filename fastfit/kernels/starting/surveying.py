@@ -7,6 +7,7 @@ from ...compiler.machine import LANES
 from ...compiler.primitives import allocate, copy_bytes, integers_at, larger, local, matrix_at, smaller
 from ...records.layouts import INPUTS, OBSERVED, START, UPPER, Job
 from ...records.search_state import LANDMARKS, MISSING, PEAKS, Exploration, Search
+from ...records.structures import Vector
 from ..reduce.blocks import CACHE_LINE, aligned, following, padded
 from ..reduce.ranks import select
 from ..solver.doubt import is_wave
@@ -79,7 +80,10 @@ def survey_row(exploration: Exploration) -> None:
         deviations[i] = (y[i] - level) * weight_of(sample, i)
     exploration.floor = ROUNDING * squares + 1e-300
     if robust:  # one scale for all the candidates makes their costs comparable
-        exploration.noise, exploration.floor = larger(noise_of(deviations, points, exploration.spare), 1e-100), 1e-300
+        exploration.noise, exploration.floor = (
+            larger(noise_of(deviations, y, points, exploration.spare), 1e-100),
+            1e-300,
+        )
         search.screening.scale = search.polishing.scale = search.finishing.scale = exploration.noise
         for i in range(points):
             exploration.spare[i] = abs(deviations[i])
@@ -99,9 +103,9 @@ def survey_row(exploration: Exploration) -> None:
 
 
 @kernel
-def is_featureless(exploration: Exploration) -> bool:
-    """Whether y itself is only noise, so that a search has nothing to find. That shows along a single predictor."""
-    sample, points, deviations = exploration.sample, exploration.points, exploration.residuals
+def is_featureless(exploration: Exploration, deviations: Vector, squares: float) -> bool:
+    """Whether they are only noise, in which a search has nothing to find. That shows along a single predictor."""
+    sample, points = exploration.sample, exploration.points
     if points <= FEW_POINTS or sample.symmetries.address == 0 or axis_of(sample, 1) != OBSERVED:
         return False
     if not is_white(deviations, points, exploration.spare, 1.0):
@@ -110,7 +114,4 @@ def is_featureless(exploration: Exploration) -> bool:
         return True
     x = column_of(sample, axis_of(sample, 0))
     limit = resolved_periods(x, exploration.search.band, exploration.spare)
-    return (
-        find_peaks(x, deviations, limit, exploration.spare)
-        < (2.0 * math.log(limit) + BUMP) * exploration.spread / points
-    )
+    return find_peaks(x, deviations, limit, exploration.spare) < (2.0 * math.log(limit) + BUMP) * squares / points

@@ -197,3 +197,31 @@ def test_a_sum_of_many_terms_keeps_the_signs_of_its_start():
     y = rods(X, 20, 0.1) + NOISE
     assert all(ff.fit(rods, X, y, seed=seed)["length"] == pytest.approx(0.1, rel=0.02) for seed in range(4))
     assert ff.fit(rods, X, y, (1, -5))["length"] == pytest.approx(-0.1, rel=0.02)
+
+
+def test_counts_leave_a_side_lobe_however_many_they_are():
+    def fringes(x, level, contrast, frequency, phase):
+        return level * (1 + contrast * np.cos(frequency * x + phase))
+
+    counts = np.random.default_rng(0).poisson(fringes(X, 300, 0.6, 0.4, 1))
+    for frequency in np.linspace(0.15, 0.7, 23):
+        result = ff.fit(fringes, X, counts, (260, 0.2, frequency, 0.6), loss="poisson")
+        assert abs(result["frequency"]) == pytest.approx(0.4, rel=0.01)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "squared"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_run_of_empty_bins_is_no_feature(seed, loss):
+    counts = np.random.default_rng(seed).poisson(gaussian(X, 7, 60, 1, 0.2))
+    for center in (40, 50, 55):
+        assert ff.fit(gaussian, X, counts, (7, center, 0.55, 0.1), loss=loss)["center"] == pytest.approx(60, abs=0.5)
+
+
+def test_faint_parts_that_began_right_are_not_traded_for_noise():
+    def harmonics(x, frequency, level, *parts):
+        return level + sum(parts[k] * np.sin((k // 2 + 1) * frequency * x + parts[k + 1]) for k in range(0, 10, 2))
+
+    true = (0.11, 5, *np.c_[1.5 / np.arange(1, 6), np.linspace(0.5, 2, 5)].ravel())
+    counts = np.random.default_rng(0).poisson(harmonics(X, *true))
+    result = ff.fit(harmonics, X, counts, true, loss="poisson")
+    assert_allclose(result.params, ff.fit(harmonics, X, counts, true, loss="poisson", rescue=False).params)
