@@ -29,10 +29,12 @@ from ..records.solution import FLOAT
 from ..records.status import CONVERGED, INVALID_ARRAYS
 from ..report.console import printable
 from ..results.result import Result
+from ..solve.fits import Fit
 from ..solve.in_python import solve_in_python
 from ..solve.policy import solve
 from ..solve.quick.complex_shortcut import fit_complex_quickly
 from ..solve.quick.routes import Route
+from ..solve.quick.shortcut import fit_quickly
 from .calls import deliver, read_call
 
 ABSENT = (0, -1, 0)
@@ -177,12 +179,17 @@ class Fitter:
             ):
                 return Result(Estimate(quick)) if quick.stands else deliver(quick)
         options = self.options | {"sigma": sigma}
-        is_complex = getattr(y, "dtype", None) is COMPLEX and not isinstance(p0, Mapping)
-        if is_complex and (fit := fit_complex_quickly(self.model, x, y, self.p0 if p0 is None else p0, options)):
-            return Result(Estimate(fit))
-        result = deliver(solve(self._read(x, y, p0, options)))
+        fit = None if isinstance(p0, Mapping) else self._fit_as_fit_does(x, y, self.p0 if p0 is None else p0, options)
+        fit = fit or solve(self._read(x, y, p0, options))
+        result = Result(Estimate(fit)) if fit.stands else deliver(fit)
         self._see(x, y)
         return result
+
+    def _fit_as_fit_does(self, x: Any, y: Any, p0: Any, options: dict[str, Any]) -> Fit | None:
+        """Quickly, where the Fitter has no graph of its own that would serve."""
+        if getattr(y, "dtype", None) is COMPLEX:
+            return fit_complex_quickly(self.model, x, y, p0, options)
+        return fit_quickly(self.model, x, y, p0, options) if self._prepared is None else None
 
     def _read(self, x: Any, y: Any, p0: Any, options: dict[str, Any]) -> Problem:
         if isinstance(p0, Mapping) and self._names:

@@ -27,6 +27,7 @@ from ...problem.options import DEFAULTS, USUAL, Options, read_options
 from ...problem.parameters import parameter_names, read_parameters
 from ...records.solution import FLOAT
 from ..fits import Fit
+from .formula_routes import Found, known_route, note_route
 from .packed_fits import CheckedFit
 from .packing import ARRAY, REAL, is_series, packed_floats
 from .plain_shortcut import fit_plain_quickly
@@ -59,7 +60,7 @@ def _staged_route(traced: Trace, options: Options | None, free: int) -> Route:
 
 def _traced_route(
     model: Any, x: Any, start: Any, options: Options | None, free: int, traced: Trace | None
-) -> tuple[Route, list[float]] | None:
+) -> Found | None:
     """With the numbers that the model captures now. None unless its graph is known to have been right."""
     if traced is not None:
         width = 0 if traced.portable else len(traced.inputs)
@@ -68,6 +69,15 @@ def _traced_route(
         else:
             route = _staged_route(traced, options, free)
         return (route, traced.constants) if (identity(model), "doubtful") in route.verified else None
+    key = (len(start), len(x) if type(x) is ARRAY and x.ndim > 1 else 0, options, free)
+    if found := known_route(model, key):
+        return found
+    if found := _trace_afresh(model, x, start, options, free):
+        note_route(model, key, found)
+    return found
+
+
+def _trace_afresh(model: Any, x: Any, start: Any, options: Options | None, free: int) -> Found | None:
     who, tape = identity(model), Tape(len(start))
     alone = getrefcount(tape)  # every stand-in refers to it
     width, shape = len(x) if type(x) is ARRAY and x.ndim > 1 else 0, (len(x),)
