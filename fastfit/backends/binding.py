@@ -191,6 +191,14 @@ def _exact_values(function: Callable[..., Any], data: Data, params: np.ndarray) 
         yield values
 
 
+def _both_vanish(source: Source, data: Data, params: np.ndarray, real: np.ndarray) -> bool:
+    """Beside the data. Curves that have died away are only their solvers' errors, and tell nothing."""
+    y = data.y if isinstance(data.y, np.ndarray) else np.empty(0)
+    sizes = abs(y[np.isfinite(y) & (y != 0)])
+    floor = SOLVED_ALIKE * np.median(sizes) if len(sizes) else 0.0
+    return bool(abs(np.r_[real, source.row(Settings(), params, FITTED)]).max() < floor)
+
+
 def _gives_exact_values(function: Callable[..., Any], source: Source, data: Data, params: np.ndarray) -> bool:
     """Raise `Untraceable` if the graph differs from them. If there are none, whether it has values of its own."""
     differs = False
@@ -199,6 +207,8 @@ def _gives_exact_values(function: Callable[..., Any], source: Source, data: Data
         with np.errstate(all="ignore"):
             if not omitted.all() and agrees(source, params, real, omitted, SOLVED_ALIKE, 1.0):
                 return True
+            if not omitted.all() and _both_vanish(source, data, params, real):
+                return False
         differs |= not omitted.all()
     if differs:
         raise Untraceable(DIFFERS)

@@ -135,7 +135,9 @@ def test_a_search_finds_the_logarithms_of_rates():
         return odeint(lambda y, _: [-ka * y[0], ka * y[0] - ke * y[1]], [320, 0], t)[:, 1] / np.exp(log_volume)
 
     y = model(3600 * T, -7.5, -4.5, 3.4) + 0.05 * np.cos(2.4 * np.arange(30))
-    assert ff.fit(model, 3600 * T, y).chi2 == pytest.approx(ff.fit(model, 3600 * T, y, (-7.5, -4.5, 3.4)).chi2)
+    found = ff.fit(model, 3600 * T, y)
+    assert found.compiled  # though at the placeholders for its start, its curve is only the solver's error
+    assert found.chi2 == pytest.approx(ff.fit(model, 3600 * T, y, (-7.5, -4.5, 3.4)).chi2)
 
 
 def test_a_search_finds_the_rates_of_an_epidemic_that_starts_with_one_case():
