@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .api.fit import fit
 from .problem.arrays import NamedMatrix
-from .problem.parameters import signature_of
-from .problem.pipeline import takes_table
+from .problem.parameters import signature_of, takes_table
 
 __all__ = ["CurveRegressor"]
 

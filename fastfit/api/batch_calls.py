@@ -17,7 +17,7 @@ from ..problem.lazy import is_lazy
 from ..problem.named_columns import Table
 from ..problem.options import whole
 from ..problem.pairing import check_indexes
-from ..problem.pipeline import takes_table
+from ..problem.parameters import takes_table
 
 
 class Uneven(NamedTuple):

@@ -21,8 +21,8 @@ from ..problem.complex_parts import COMPLEX
 from ..problem.definition import Problem, start_at_zero
 from ..problem.named_columns import Table, take_columns
 from ..problem.options import Options, read_options
-from ..problem.parameters import Parameters, parameter_names
-from ..problem.pipeline import adapt, read_start, takes_table
+from ..problem.parameters import Parameters, parameter_names, takes_table
+from ..problem.pipeline import adapt, read_start
 from ..problem.ties import named_for_ties
 from ..records.layouts import LOWER, START
 from ..records.solution import FLOAT

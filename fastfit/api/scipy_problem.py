@@ -20,8 +20,8 @@ from ..problem.dimensions import check_dimensions
 from ..problem.gaps import blank_x, values_or_none
 from ..problem.measurements import Data
 from ..problem.options import Options
-from ..problem.parameters import Signature, read_parameters
-from ..problem.pipeline import read_problem, takes_table
+from ..problem.parameters import Signature, read_parameters, takes_table
+from ..problem.pipeline import read_problem
 from ..problem.quantities import unwrap
 from ..problem.scipy_call import Extras
 from ..records.layouts import LOWER, START, SURVEY, Sums

@@ -27,7 +27,8 @@ from ..problem.measurements import Data, rows_of
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
 from ..problem.pairing import check_indexes
-from ..problem.pipeline import adapt, takes_table
+from ..problem.parameters import takes_table
+from ..problem.pipeline import adapt
 from ..problem.quantities import unwrap
 from ..problem.units import NO_UNITS
 from ..records.layouts import INPUTS, START

@@ -19,7 +19,7 @@ from ..problem.diagnosis import screen_covariance
 from ..problem.measurements import Data, rows_of
 from ..problem.objectives.catalogue import objective_of
 from ..problem.options import Options
-from ..problem.pipeline import takes_table
+from ..problem.parameters import takes_table
 from ..problem.ties import tied_values
 from ..records.layouts import START, Job, Plan
 from ..records.settings import Settings

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize.elementwise import find_root
 
 from ..problem.arrays import as_real, with_nan
-from ..problem.pipeline import takes_table
+from ..problem.parameters import takes_table
 from ..records.errors import FitWarning
 from ..records.settings import EPSILON
 from .estimate import Estimate

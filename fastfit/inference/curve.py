@@ -18,7 +18,8 @@ from ..graph.trace import Trace
 from ..problem.data import read_predictors
 from ..problem.definition import Problem
 from ..problem.measurements import Data
-from ..problem.pipeline import adapt, takes_table
+from ..problem.parameters import takes_table
+from ..problem.pipeline import adapt
 from ..records.layouts import UNDETERMINED
 from ..records.settings import Settings
 from ..records.solution import FLOAT, Solution

@@ -9,8 +9,7 @@ from numbers import Complex, Real
 from typing import Any, NamedTuple
 
 from ..evaluate.tracing import identity
-from ..problem.parameters import parameter_names, signature_of
-from ..problem.pipeline import takes_table
+from ..problem.parameters import parameter_names, signature_of, takes_table
 from ..problem.wrapping import Wrapped, title_of
 
 OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..graph.trace import unnoticed
 from .arrays import NamedMatrix, as_array, as_real, is_pandas, refuse_groupby, with_nan
-from .pipeline import read_start, takes_table
+from .parameters import takes_table
+from .pipeline import read_start
 from .quantities import Measured, unwrap
 
 ERRORS = ("sigma", "sigma_x")  # the options that may name columns

@@ -55,6 +55,11 @@ def signature_of(model: Any) -> Signature:
     return Signature(tuple(item.name for item in positional), required, rest, takes_keywords)
 
 
+def takes_table(model: Any) -> bool:
+    """Whether its x is a table whose columns decide its parameters, as that of `models.linear` is."""
+    return hasattr(model, "fastfit_adapt")
+
+
 def names_in_start(model: Any, p0: Any) -> tuple[str, ...]:
     """Those that a dict ``p0`` gives to the model's ``*params`` or ``**params``."""
     if p0 is None or not isinstance(p0, Mapping):

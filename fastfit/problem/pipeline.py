@@ -11,15 +11,10 @@ from .definition import Binding, Problem, problem_of
 from .measurements import Data
 from .objectives.catalogue import objective_of
 from .options import Options, read_options
-from .parameters import Parameters, read_parameters
+from .parameters import Parameters, read_parameters, takes_table
 from .priors import read_priors, started_at_priors
 from .ties import Tied, check_untied, named_for_ties, read_ties
 from .units import Units
-
-
-def takes_table(model: Any) -> bool:
-    """Whether its x is a table whose columns decide its parameters, as that of `models.linear` is."""
-    return hasattr(model, "fastfit_adapt")
 
 
 def adapt(model: Any, x: Any) -> tuple[Any, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .arrays import as_real, is_pandas
 from .options import one_of, positive, whole
-from .parameters import PLAIN_NUMBERS, Signature, WrongCount, parameter_names, signature_of
+from .parameters import PLAIN_NUMBERS, Signature, WrongCount, parameter_names, signature_of, takes_table
 from .quantities import Measured, unwrap
 
 # These steer MINPACK's and least_squares' iterations. The optimum does not depend on them.
@@ -166,7 +166,7 @@ class Renamed:
 
 def read_model(f: Callable[..., Any], p0: Any) -> Callable[..., Any]:
     """SciPy fits all the named parameters if there is no p0; and if there is, it never looks at the signature."""
-    if hasattr(f, "fastfit_adapt") or isinstance(p0, Mapping):
+    if takes_table(f) or isinstance(p0, Mapping):
         return f
     if p0 is None:
         signature = signature_of(f)

@@ -14,8 +14,8 @@ from .definition import Problem
 from .measurements import Data
 from .named_columns import Table, take_columns
 from .options import Options
-from .parameters import parameter_names
-from .pipeline import adapt, takes_table
+from .parameters import parameter_names, takes_table
+from .pipeline import adapt
 from .ties import Tie, with_further
 from .wrapping import named_by_start, title_of
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..evaluate.tracing import identity
 from ..records.layouts import LOWER, UNDETERMINED
-from .parameters import Parameters, by_name, parameter_names, signature_of
+from .parameters import Parameters, by_name, parameter_names, signature_of, takes_table
 from .wrapping import Wrapped, named_by_start, title_of
 
 # The step of a difference, as shares of a parameter's error and of its size: short beside any bend that a first-order
@@ -95,7 +95,7 @@ def _without_the_rest(model: Any, count: int, x: Any, *params: Any) -> Any:
 
 def with_further(model: Any, own: tuple[str, ...], further: tuple[str, ...]) -> Any:
     """The model, taking parameters that only its ties need."""
-    if hasattr(model, "fastfit_adapt"):
+    if takes_table(model):
         raise ValueError(f"the coefficients of models.linear() can be tied only to each other, not to {further[0]}")
     wider: Any = Wrapped(partial(_without_the_rest, model, len(own)), own + further, title_of(model), identity(model))
     wider.func = model
@@ -165,7 +165,7 @@ class Tied(Wrapped):
         super().__init__(with_ties(model, ties), names, title_of(model), (Tied, identity(model)))
         self.func, self.fastfit_ties = model, ties
         self.has_intercept = getattr(model, "has_intercept", False)
-        if hasattr(model, "fastfit_adapt"):
+        if takes_table(model):
             self.fastfit_adapt, self.width = self._adapt, model.width
 
     def as_fixed(self) -> Tied:

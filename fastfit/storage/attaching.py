@@ -17,8 +17,8 @@ from ..problem.arrays import NamedMatrix
 from ..problem.complex_parts import joined
 from ..problem.definition import Problem, frozen, problem_of
 from ..problem.measurements import Data, rows_of
-from ..problem.parameters import Parameters, parameter_names, signature_of
-from ..problem.pipeline import for_complex_data, takes_table
+from ..problem.parameters import Parameters, parameter_names, signature_of, takes_table
+from ..problem.pipeline import for_complex_data
 from ..problem.quantities import AstropyUnit, PintUnit, Unit
 from ..problem.terms import Term
 from ..problem.ties import with_further

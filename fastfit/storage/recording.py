@@ -17,7 +17,7 @@ from ..inference.levels import slope_of
 from ..inference.profiles import Remarks, has_likelihood
 from ..inference.propagation import covariance_root, curve_errors
 from ..problem.measurements import COPIED_BYTES, rows_of
-from ..problem.pipeline import takes_table
+from ..problem.parameters import takes_table
 from ..problem.quantities import PintUnit, Unit
 from ..problem.units import NO_UNITS
 from ..problem.wrapping import unwrapped

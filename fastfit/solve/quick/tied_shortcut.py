@@ -7,7 +7,8 @@ from typing import Any
 
 from ...evaluate.tracing import SIMPLE, identity
 from ...problem.definition import Problem
-from ...problem.pipeline import read_start, takes_table
+from ...problem.parameters import takes_table
+from ...problem.pipeline import read_start
 from ...problem.ties import Tied, fill_in_ties
 from ..fits import Fit
 from .packing import ARRAY
