@@ -56,19 +56,20 @@ def nonzero_span(values: Vector) -> tuple[int, int]:
 def convolve_group(signal: Vector, place: int, taps: Vector, first: int, stop: int, result: Vector) -> None:
     """``result[i] = Σ taps[k] signal[place + i - k]`` for a `GROUP` of i, and k from ``first`` to ``stop``.
 
-    From one tap to the one a vector later, the signal moves by a whole register. So each tap takes one new load.
+    From one tap to the one a vector later, the signal moves by a whole register. So most of it need not be loaded
+    again. The last two vectors are, or the whole would not fit in 16 registers.
     """
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = spread(0.0)
     for phase in range(first, fewer(first + LANES, stop)):
         at = place - phase
         w1, w2, w3 = load(signal, at + LANES), load(signal, at + 2 * LANES), load(signal, at + 3 * LANES)
-        w4, w5, w6 = load(signal, at + 4 * LANES), load(signal, at + 5 * LANES), load(signal, at + 6 * LANES)
-        w7 = load(signal, at + 7 * LANES)
+        w4, w5 = load(signal, at + 4 * LANES), load(signal, at + 5 * LANES)
         for k in range(phase, stop, LANES):
             tap, w0 = spread(taps[k]), load(signal, place - k)
             s0, s1, s2, s3 = fma(w0, tap, s0), fma(w1, tap, s1), fma(w2, tap, s2), fma(w3, tap, s3)
-            s4, s5, s6, s7 = fma(w4, tap, s4), fma(w5, tap, s5), fma(w6, tap, s6), fma(w7, tap, s7)
-            w1, w2, w3, w4, w5, w6, w7 = w0, w1, w2, w3, w4, w5, w6
+            s4, s5, s6 = fma(w4, tap, s4), fma(w5, tap, s5), fma(load(signal, place - k + 6 * LANES), tap, s6)
+            s7 = fma(load(signal, place - k + 7 * LANES), tap, s7)
+            w1, w2, w3, w4, w5 = w0, w1, w2, w3, w4
     store(result, 0, s0)
     store(result, LANES, s1)
     store(result, 2 * LANES, s2)
