@@ -22,7 +22,7 @@ from ..records.status import CONVERGED, TOO_FEW_POINTS
 from ..solve.fits import Fit
 from ..solve.quick.complex_shortcut import fit_complex_quickly
 from ..solve.quick.shortcut import fit_quickly
-from .calls import raise_failure
+from .calls import converged, raise_failure
 from .scipy_minimum import solve_as_scipy
 from .scipy_output import scipy_covariance, scipy_details
 from .scipy_problem import SEQUENCES, read_scipy_problem
@@ -76,13 +76,13 @@ def curve_fit(
         p0 = p0 if type(p0) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, p0)) else scipy_call.read_p0(p0)
     if not full_output and (quick := _fit_quickly(f, xdata, ydata, p0, options, extras, method)):
         if not quick.stands:
-            return quick.solution.params.copy(), scipy_covariance(Estimate(quick), None, absolute_sigma)
+            return quick.solution.params.copy(), scipy_covariance(converged(quick), None, absolute_sigma)
         variance = 1.0 if absolute_sigma else quick.solution.outcome.variance
         return quick.solution.params.copy(), quick.solution.inverse * variance
     with _naming_nan(nan_policy):
         policy = _policy_for_x(xdata, check_finite, nan_policy)
         problem, points = read_scipy_problem(f, xdata, ydata, p0, options, extras, method, policy)
-        estimate = Estimate(_converged(solve_as_scipy(problem, extras)))
+        estimate = Estimate(_or_scipy_error(solve_as_scipy(problem, extras)))
     found = estimate.params.copy(), scipy_covariance(estimate, extras.loss, absolute_sigma)
     details = (scipy_details(estimate, points, sigma), estimate.message, 1) if full_output else ()
     estimate.settle()
@@ -110,7 +110,7 @@ def _fit_quickly(f: Any, x: Any, y: Any, p0: Any, options: dict[str, Any], extra
         return None
     if fit is None or (extras.step is not None and not (fit.stands and fit.problem.traced)):
         return None  # over that step, it may have a better slope
-    return fit if fit.stands else _converged(fit)
+    return fit if fit.stands else _or_scipy_error(fit)
 
 
 def _policy_for_x(x: Any, check_finite: bool | None, nan_policy: str | None) -> str | None:
@@ -129,8 +129,8 @@ def _naming_nan(nan_policy: str | None) -> Iterator[None]:
         raise
 
 
-def _converged(fit: Fit) -> Fit:
-    """Or SciPy's exception."""
+def _or_scipy_error(fit: Fit) -> Fit:
+    """Unless it has converged."""
     problem, outcome = fit.problem, fit.outcome
     if outcome.status == TOO_FEW_POINTS and outcome.used:
         check_values(problem.data, problem.settings)

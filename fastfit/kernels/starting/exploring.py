@@ -21,16 +21,9 @@ from ..solver.memory import copy
 from ..solver.outcomes import outcome_of, outcome_size, params_of
 from .contenders import make_natural, name_contenders
 from .drawing import mark_columns
-from .judging import (
-    MOSTLY,
-    first_prevails,
-    first_stands,
-    has_pole,
-    is_as_expected,
-    is_in_domain,
-    product,
-    table_at,
-)
+from .jacobians import product, table_at
+from .judging import MOSTLY, first_prevails, first_stands, is_as_expected, is_in_domain
+from .oddities import has_pole, parts_cancel
 from .rounds import run_rounds, try_mirror_images
 from .screening import (
     MOST_DRAWS,
@@ -133,7 +126,8 @@ def began_right(exploration: Exploration, first: Outcome) -> bool:
     clear = is_sound(first) and spread - misfit > SIGNIFICANT * misfit / exploration.points
     if not (clear and spread - product(exploration, before, before) > MOSTLY * (spread - misfit)):
         return False
-    return not has_pole(exploration, end) and is_featureless(exploration, end[count], misfit)
+    odd = has_pole(exploration, end) or parts_cancel(exploration, exploration.first, end)
+    return not odd and is_featureless(exploration, end[count], misfit)
 
 
 @kernel

@@ -11,7 +11,9 @@ from ..drivers.refinement import is_abandoned
 from ..solver.doubt import is_sound, is_wave
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
-from .judging import has_pole, is_convincing, table_at
+from .jacobians import table_at
+from .judging import is_convincing
+from .oddities import has_pole
 from .patterns import is_white, smoothness
 from .screening import (
     FLAW,

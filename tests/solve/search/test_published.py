@@ -60,3 +60,10 @@ def test_a_rational_fit_does_not_rest_with_a_pole_among_the_points():
     case = nist_nonlinear("Thurber")
     for factors in np.exp(np.random.default_rng(1).normal(size=(100, 7))):
         assert ff.fit(case.model, case.x, case.y, case.starts[1] * factors).rss == pytest.approx(case.rss)
+
+
+def test_two_peaks_do_not_rest_as_a_large_one_less_another():
+    case = nist_nonlinear("Gauss3")
+    for factors in np.exp(np.random.default_rng(250).normal(size=(80, 8)) * np.tile([0.3, 0.3, 1, 1], 20)[:, None]):
+        for start in case.starts:
+            assert ff.fit(case.model, case.x, case.y, start * factors).rss == pytest.approx(case.rss)

@@ -1,0 +1,65 @@
+"""Shapes by which a fit can leave only noise, and yet be a false minimum."""
+
+from ...compiler.build import kernel
+from ...compiler.primitives import copy_bytes, fewer, matrix_at
+from ...records.layouts import LOWER, OBSERVED, UPPER
+from ...records.search_state import LINEAR, PART, Exploration
+from ...records.structures import Matrix, Vector
+from ..solver.doubt import is_wave
+from .gathering import axis_of, column_of, weight_of
+from .jacobians import product, table_numbered, take_out_span
+
+MOSTLY_ONE = 0.9  # of the squares of a column, or of the leverage that a point can have
+
+
+@kernel
+def has_pole(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a linear parameter's effect changes sign beside its largest, as it does where a divisor passes zero."""
+    sample, points, found = exploration.sample, exploration.points, False
+    along_one_axis = axis_of(sample, 1) == OBSERVED
+    for j in range(sample.count if along_one_axis and not is_wave(sample) else 0):  # quick fringes look the same
+        column, top = table[j], 0
+        for i in range(points):
+            top = i if abs(column[i]) > abs(column[top]) else top
+        for i in range(top - 1 if top else 1, fewer(top + 2, points)):
+            found |= column[i] * column[top] < 0.0 and exploration.search.roles[LINEAR, j] != 0.0
+    return found
+
+
+@kernel
+def rests_on_one_point(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a parameter does nearly all its work at a single point, as a spike or a pole among the data does."""
+    for j in range(exploration.sample.count):
+        most = MOSTLY_ONE * product(exploration, table[j], table[j])
+        for i in range(exploration.points if exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j] else 0):
+            if table[j, i] * table[j, i] > most:
+                return True
+    return False
+
+
+@kernel
+def bends_to_one_point(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a point within the data has nearly all the leverage that it can have, as one beside a pole does."""
+    count, basis = exploration.sample.count, table_numbered(exploration, 1)
+    copy_bytes(table.address, basis.address, 8 * table.height * table.stride)
+    take_out_span(exploration, basis, matrix_at(0, 0, 0), basis[count])
+    for i in range(1, exploration.points - 1):
+        leverage = 0.0
+        for j in range(count):
+            leverage += basis[j, i] * basis[j, i]
+        if leverage > MOSTLY_ONE:
+            return True
+    return False
+
+
+@kernel
+def parts_cancel(exploration: Exploration, params: Vector, table: Matrix) -> bool:
+    """Whether a curved part is larger than the data, so that another takes much of it back."""
+    sample, roles, size, found = exploration.sample, exploration.search.roles, 0.0, False
+    for i in range(exploration.points if exploration.search.parts > 1 else 0):
+        reading = column_of(sample, OBSERVED)[i] * weight_of(sample, i)
+        size += reading * reading
+    for j in range(sample.count if exploration.search.parts > 1 else 0):
+        share = params[j] * params[j] * product(exploration, table[j], table[j])
+        found |= roles[LINEAR, j] * roles[PART, j] != 0.0 and share > size
+    return found
