@@ -13,6 +13,7 @@ from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
 KINKS = frozenset({"absolute", "maximum", "minimum", "argmax", "locate"})
+LIGHT_EFFORT = 8 if LANES == 8 else 4  # of a function that has registers enough for four vectors side by side
 
 
 class NodeRoutine(Routine):
@@ -149,7 +150,7 @@ def widths_for(nodes: Sequence[Node]) -> tuple[int, ...]:
     calls = len(efforts) - efforts.count(0)
     if not 0 < calls <= 6:
         return (LANES,)
-    return (4 * LANES if calls <= 3 and max(efforts) <= LANES else 2 * LANES), LANES
+    return (4 * LANES if calls <= 3 and max(efforts) <= LIGHT_EFFORT else 2 * LANES), LANES
 
 
 class BareRoutine(BlockRoutine):

@@ -166,7 +166,6 @@ class PythonSession:
         self.model, self.table, self.bounds, self.used = model, table, bounds, used
         self.call = model._call if bounds is None else model._try
         self.differences: Differences | None = None
-        self._room: Differences | None = None  # which serves every fit
         self._known: np.ndarray | None = None  # the values for the next pass
         self._patience: Patience | None = None
         self._tangent: tuple[np.ndarray, np.ndarray] | None = None  # a point and its table, in place of the model
@@ -181,7 +180,7 @@ class PythonSession:
         return self.call(params.flat) if known is None else known
 
     def _differ(self, bounds: np.ndarray, precision: float, central: bool) -> Differences:
-        self.differences = self._room = self._room or Differences(self.table, self.used)
+        self.differences = self.differences or Differences(self.table, self.used)
         self.differences.begin(self.call, bounds, precision, central)
         return self.differences
 

@@ -200,6 +200,7 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     going = where(length <= (1.0 + tuning.RADIUS_SLACK) * radius, going, 0.0)
     going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
     # The solver stops no sooner than this: `has_converged` expects at least so much to be left.
+    # With the rate r = √shrinkage, its (r/(1 - r))² exceeds r²(1 + 2r), and from r = 1/2 on it exceeds 1.
     shrinkage = where(fresh, 1.0, gain / get(state, LAST_GAIN))
     shrinkage = where(shrinkage > get(notes, LEAST_SHRINKAGE), shrinkage, get(notes, LEAST_SHRINKAGE))
     left = gain * where(shrinkage < 0.25, shrinkage * (1.0 + 2.0 * root(shrinkage)), 1.0)

@@ -80,10 +80,8 @@ def survey_row(exploration: Exploration) -> None:
         deviations[i] = (y[i] - level) * weight_of(sample, i)
     exploration.floor = ROUNDING * squares + 1e-300
     if robust:  # one scale for all the candidates makes their costs comparable
-        exploration.noise, exploration.floor = (
-            larger(noise_of(deviations, y, points, exploration.spare), 1e-100),
-            1e-300,
-        )
+        exploration.noise = larger(noise_of(deviations, y, points, exploration.spare), 1e-100)
+        exploration.floor = 1e-300
         search.screening.scale = search.polishing.scale = search.finishing.scale = exploration.noise
         for i in range(points):
             exploration.spare[i] = abs(deviations[i])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,10 +31,9 @@ MOST_BENCHES = 8
 _benches: dict[tuple[int, int, bool], Bench] = {}  # that are not in use, by parameters, points and whether weighted
 
 
-class PlainCall:
+class PlainCall(NamedTuple):
     """Its arguments, with private copies of the data."""
 
-    __slots__ = ("bounds", "model", "options", "parameters", "refusal", "sigma", "x", "y")
     model: Any
     x: np.ndarray
     y: np.ndarray
@@ -57,10 +56,10 @@ class PlainFit(Fit):
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
-        call = self._call
-        data, (*_, reason, free_values) = read_data(call.x, call.y, call.sigma), call.refusal
-        binding = bind_interpreted(call.model, data, len(self.names), None, reason)
-        return problem_of(call.model, data, call.parameters, call.bounds, call.options, binding, free_values)
+        model, x, y, sigma, parameters, bounds, options, refusal = self._call
+        data = read_data(x, y, sigma)
+        binding = bind_interpreted(model, data, len(self.names), None, refusal.reason)
+        return problem_of(model, data, parameters, bounds, options, binding, refusal.free_values)
 
 
 def _copied(values: Any, points: int) -> np.ndarray | None:
@@ -69,19 +68,17 @@ def _copied(values: Any, points: int) -> np.ndarray | None:
 
 def _read_call(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> PlainCall | None:
     """The keywords are used up."""
-    call, sigma, points = PlainCall(), keywords.pop("sigma", None), len(x) if type(x) is list else x.size
+    sigma, points = keywords.pop("sigma", None), len(x) if type(x) is list else x.size
     x, y, errors = _copied(x, points), _copied(y, points), None if sigma is None else _copied(sigma, points)
     if x is None or y is None or (errors is None) != (sigma is None):
         return None
-    call.parameters = parameters = read_parameters(model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
+    parameters = read_parameters(model, p0, keywords.pop("bounds", None), keywords.pop("fixed", None))
     if parameters.missing or not (refusal := known_refusal(model, x, len(parameters.names))):
         return None
-    call.options = read_options(keywords, model, parameters.names) if keywords else USUAL
-    if call.options.settings.estimator or (errors is not None and objective_of(call.options.settings).sets_errors):
+    options = read_options(keywords, model, parameters.names) if keywords else USUAL
+    if options.settings.estimator or (errors is not None and objective_of(options.settings).sets_errors):
         return None
-    call.model, call.x, call.y, call.sigma, call.refusal = model, x, y, errors, refusal
-    call.bounds = parameters.bounds()
-    return call
+    return PlainCall(model, x, y, errors, parameters, parameters.bounds(), options, refusal)
 
 
 def _new_bench(call: PlainCall) -> Bench:
