@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from ctypes import addressof
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -203,4 +204,7 @@ class Bench:
                     source.whiten(self.table)
             return serve(state)
 
-        return drive(self._job(settings, bounds), source.progress, answer)
+        solution = drive(job := self._job(settings, bounds), source.progress, answer)
+        if settings.with_errors and not job.symmetries:
+            entry("doubt_ripples")(addressof(job), job.outcomes)
+        return solution

@@ -232,7 +232,7 @@ class PythonSession:
         noise = self._noise_at(solution)
         settled = self._settle_in_noise(solution, noise, settings, run) if noise else None
         last = settled or self._go_on_carefully(solution, settings, run, noisy=bool(noise))
-        if solution.outcome.iterations > DIRECT:  # the later runs do not know how far it has come from the start
+        if last.outcome.iterations > DIRECT:  # the later runs do not know how far it has come from the start
             last.outcome.origin |= solution.outcome.origin
         return last
 

@@ -31,7 +31,7 @@ UNITS = {
     "trials": ["run_trials", "mark_pieces"],
     "resistant": ["solve_resistantly", "try_row", "pick_start", "run_resistant_trials"],
     "search": ["search_row", "explore", "adopt_best", "search_pieces", "search_packed", "draw_starts", "naturalise"],
-    "differences": ["take_differences", "needs_slopes"],
+    "differences": ["take_differences", "needs_slopes", "doubt_ripples"],
     "whitening": ["substitute_rows"],
     "descent": ["descend"],
     "residuals": ["tabulate_packed"],

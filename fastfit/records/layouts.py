@@ -105,7 +105,7 @@ class Cursor(Record):
 
 
 class Anatomy(Record):
-    """What a model's graph says about any fit of it."""
+    """What a model's graph says about any fit of it, or what a search's probes say of a model that has none."""
 
     votes: Matrix  # a row for each set of parameters whose signs can be reversed together
     twins: Matrix  # a row for each two interchangeable parts: three lengths, then pairs of parameters and of constants

@@ -161,6 +161,8 @@ def explore(search: Search, row: int) -> int:
     copy(exploration.bounds[START], exploration.start, count)
     if not missing and given_start_stands(exploration, first):
         return 1
+    if search.script.height == 0:  # it was only to judge
+        return 0
     tried_another = missing and first.origin == DOUBTFUL and is_sound(first)  # a start that suited other rows
     if tried_another and is_as_expected(exploration, first.iterations <= DIRECT):
         copy_bytes(first.address, search.pool, outcome_size(count))

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...evaluate.plain import restore_signs
 from ...evaluate.source import sample_indices
-from ...kernels.entries import address
 from ...problem.definition import Problem
 from ...records.solution import Solution
 from ..search.sample import samples_of
@@ -22,13 +21,11 @@ def _searcher(problem: Problem, robust: bool) -> Searcher:
 
 def varied_starts(problem: Problem) -> np.ndarray:
     """The result of a search, which many outliers can mislead, in turn with random candidates."""
-    searcher, candidates = _searcher(problem, True), np.empty((CANDIDATES, len(problem.names)))
+    searcher = _searcher(problem, True)
     searcher.explore()
     start = searcher.pool["params"][0].copy() if searcher.search.found else problem.start
     searcher.open(searcher.whole if searcher.plain else next(samples_of(searcher.whole))[0])
-    candidates[:] = start
-    searcher.run("draw_starts", CANDIDATES, address(candidates))
-    return np.insert(candidates, range(0, CANDIDATES + 1, 2), start, axis=0)
+    return np.insert(searcher.candidates(CANDIDATES, start), range(0, CANDIDATES + 1, 2), start, axis=0)
 
 
 def naturally(problem: Problem, params: np.ndarray, threshold: float) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -16,22 +17,30 @@ from ...evaluate.program import table_program
 from ...evaluate.source import Source
 from ...problem.definition import Problem
 from ...problem.measurements import rows_of
-from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START, UPPER
+from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START, UPPER, Anatomy
 from ...records.settings import Settings
 from ...records.solution import Solution, started_at
 from ...records.status import CONVERGED
+from ...records.structures import matrix_of
 from ..callbacks import OUT_OF_DOMAIN
 from .allowance import Allowance, TooLong
+from .probing import Probe, Probed, read_probes
+from .searcher import flags_of
 
-PLAIN_PASSES = 1500  # that a search may take, each with a call for every parameter: the model may be slow
-STRAIGHT = 1e-7  # of the rise along a parameter: the bend within which it counts as linear
+PLAIN_SHARE = 1.5  # on the size of a round, since more of its candidates are wasted
+PLAIN_PASSES = 5000  # that a search may take, each with a call for every parameter: the model may be slow
 SMALLEST_SCREENED = 1e-10  # singular value of the linear parameters' unit columns
 
 
+def _predictors(problem: Problem) -> list[np.ndarray]:
+    """The rows of x, or the numbers of the points if it has none."""
+    points = problem.source.points
+    return [np.ravel(row) for row in rows_of(problem.data.x) if row.size == points] or [np.arange(points)]
+
+
 def stand_in_for(problem: Problem) -> CompiledSource:
-    """The data with x as the inputs, or with the numbers of the points if it has none. Its kernel is never called."""
-    source, points = problem.source, problem.source.points
-    rows = [np.ravel(row) for row in rows_of(problem.data.x) if row.size == points] or [np.arange(points)]
+    """The data with the predictors as the inputs. Its kernel is never called."""
+    source, points, rows = problem.source, problem.source.points, _predictors(problem)
     return CompiledSource(
         table_program(source.count), [], [*source.columns[:INPUTS], *rows], [True] * len(rows), points
     )
@@ -41,66 +50,56 @@ class PlainModel:
     """Its data as the kernels weigh them."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.linear = problem, list[int]()
+        self.problem, self.probed, self.anatomy = problem, Probed(), Anatomy()
         source: Any = copy.copy(problem.source)
         self.source: Source = source
         self.evaluator = source.evaluator = copy.copy(source.evaluator)
         self.allowance = self.evaluator.function = Allowance(self.evaluator.function)
         with suppress(*OUT_OF_DOMAIN), np.errstate(all="ignore"):
             self.evaluator.values(problem.start)
-        self.probed = False  # for linear parameters
         self.settings = Settings(omit_nan=problem.settings.omit_nan)
         self.y = np.asarray(self.source.columns[OBSERVED], float)
         self.used = np.isfinite(self.y) if (mask := self.source.columns[MASK]) is None else np.isfinite(self.y) & ~mask
+        axis = np.asarray(_predictors(problem)[0], float)
+        self.order = np.flatnonzero(self.used)[np.argsort(axis[self.used], kind="stable")]
+        self.axis, self.probes = axis[self.order], list[Probe]()
         sigma = self.source.columns[SIGMA]
         if problem.objective.sets_errors:
             sigma = np.sqrt(problem.objective.variance(self.y) + 1)
             self.source = TabulatedSource(self.evaluator, self.source.count, [self.y, sigma, mask])
-        self.weights = 1.0 if sigma is None else 1 / sigma[self.used]
+        self.weights = 1.0 if sigma is None else 1 / sigma[self.order]
 
-    def _values(self, params: np.ndarray, indices: list[int], amount: Any) -> np.ndarray:
-        """Weighted, after a move of those parameters."""
-        params = params.copy()
-        params[indices] += amount
+    def _values(self, params: np.ndarray) -> np.ndarray:
+        """Weighted, of the points in use, along the axis."""
         with suppress(*OUT_OF_DOMAIN):
-            return np.asarray(self.evaluator.values(params)[self.used] * self.weights)
-        return np.full(np.count_nonzero(self.used), np.nan)
+            return np.asarray(self.evaluator.values(params)[self.order] * self.weights)
+        return np.full(len(self.order), np.nan)
 
-    def _is_straight(self, candidates: np.ndarray, indices: list[int]) -> bool:
-        """Whether the values follow a line along these parameters together, at two candidates where they move."""
-        tried = 0
-        for params in candidates:
-            steps = 0.37 * (abs(params[indices]) + 1)
-            start, middle, end = (self._values(params, indices, turn * steps) for turn in range(3))
-            if (rise := abs(end - start).max(initial=0)) > 1e-6 * abs(start).max(initial=0):
-                if abs(start + end - 2 * middle).max() > STRAIGHT * rise:
-                    return False
-                if (tried := tried + 1) == 2:
-                    break
-        return tried > 0
-
-    def find_linear(self, candidates: np.ndarray) -> None:
-        """Once: the parameters that can be solved out."""
-        for index in () if self.probed else np.flatnonzero(np.isinf(self.problem.bounds[UPPER])).tolist():
-            if self._is_straight(candidates, [index]) and self._is_straight(candidates, [*self.linear, index]):
-                self.linear.append(index)
-        self.probed = True
+    def probe(self, points: Iterable[np.ndarray]) -> None:
+        """Find the roles of the parameters, and the `Anatomy`, from around these sets of them and any earlier ones."""
+        with np.errstate(all="ignore"):
+            self.probes += [Probe(self._values, params, self.problem.bounds) for params in points]
+            self.probed = read_probes(self.probes, self.axis)
+        self._amplitudes = matrix_of(flags_of(mask, self.source.count) for mask in self.probed.amplitudes)
+        self.anatomy = Anatomy(amplitudes=self._amplitudes, periodic=bool(self.probed.pitches))
 
     def screen(self, settings: Settings, bounds: np.ndarray) -> Solution:
-        """Solve for the linear parameters, by a call for each."""
-        solution, linear = Solution.blank(self.source.count), self.linear
-        params = solution.params
-        params[:], lower = bounds[START], self.problem.bounds[LOWER, linear]
-        params[linear] = np.maximum(lower, 0)
-        base = self._values(params, [], 0.0)
-        residuals = self.y[self.used] * self.weights - base
-        if linear and np.isfinite(base).all():
-            columns = np.array([self._values(params, [index], 1.0) - base for index in linear]).T
+        """Solve for the parameters that are free, which are the linear ones, by a call for each."""
+        solution, linear = Solution.blank(self.source.count), np.flatnonzero(bounds[LOWER] < bounds[UPPER])
+        params, (lower, upper) = solution.params, bounds[LOWER:, linear]
+        params[:] = bounds[START]
+        params[linear] = origin = np.clip(0.0, lower, upper)
+        base = self._values(params)
+        residuals = self.y[self.order] * self.weights - base
+        if linear.size and np.isfinite(base).all():
+            steps = np.clip(np.where(upper > origin, upper, lower) - origin, -1.0, 1.0)
+            moves = np.eye(len(params))[linear] * steps[:, None]
+            columns = np.array([self._values(params + move) - base for move in moves]).T / steps
             sizes = abs(columns).max(axis=0) + 1e-300
             if np.isfinite(sizes).all():
                 step = np.linalg.lstsq(columns / sizes, residuals, rcond=SMALLEST_SCREENED)[0] / sizes
-                params[linear] += (step := np.maximum(step, lower - params[linear]))
-                residuals = residuals - columns @ step
+                params[linear] = np.clip(origin + step, lower, upper)
+                residuals = residuals - columns @ (params[linear] - origin)
         solution.outcome.cost = abs(residuals).sum() if settings.robust else residuals @ residuals
         return solution
 

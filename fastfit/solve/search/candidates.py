@@ -14,10 +14,11 @@ from typing import Any
 
 from ...graph.nodes import Node, ancestors
 from ...graph.parts import PERIODIC, PRODUCTS, indices_of
-from ...records.layouts import INPUTS, LOWER, OBSERVED, UPPER
+from ...records.layouts import INPUTS, LOWER, OBSERVED, START, UPPER
 from ...records.search_state import BOUND, CYCLES, LANDMARKS, LEVEL, POINTS, PROBE, REGULAR, ROOT
 from .algebra import Evaluation
 from .magnitudes import typical_sizes
+from .probing import Probed
 from .roles import SHIFTS, Meeting, Structure
 from .script import Script, Value
 from .sketches import sketched_sizes, solved_nodes
@@ -200,18 +201,32 @@ class Drawer:
             graph.params[index] = script.settle(index, value.unless_infinite(graph.params[index]))
 
 
-def draw_blindly(count: int, inputs: int, bounded: int) -> Script:
-    """For a model with no graph: each parameter as a place in x, a width, a rate, a level of y or a plain number."""
-    script = Script()
+def _any_role(script: Script, focus: int, inputs: int) -> Value:
+    """A place in x, a width, a rate, a level of y or a plain number."""
+    place, span = script.read(PROBE, LANDMARKS + focus, INPUTS), script.read(LEVEL, INPUTS)
+    for axis in range(1, inputs):
+        other = script.random() < 1 / (axis + 1)
+        place = other.choose(script.read(PROBE, LANDMARKS + focus, INPUTS + axis), place)
+        span = other.choose(script.read(LEVEL, INPUTS + axis), span)
+    width, level = span * script.between(0.01, 2.0), script.read(LEVEL, OBSERVED) * script.between(0.1, 2.0)
+    plain = script.either(0.25, level, script.either(0.6, script.between(0.2, 5.0), script.between(1e-12, 1e6)))
+    size = script.either(0.3, script.signed(1.0 / width, 0.7), script.signed(script.either(0.5, width, plain), 0.88))
+    return script.either(0.27, place, size)
+
+
+def draw_blindly(count: int, inputs: int, bounded: int, guessed: int, probed: Probed) -> Script:
+    """For a model with no graph. A guess, however rough, is the best sign of a parameter's size."""
+    script, pitches, foci = Script(), dict(probed.pitches), probed.foci
     for index in range(count):
-        place, span = script.read(PROBE, LANDMARKS + index % 3, INPUTS), script.read(LEVEL, INPUTS)
-        for axis in range(1, inputs):
-            other = script.random() < 1 / (axis + 1)
-            place = other.choose(script.read(PROBE, LANDMARKS + index % 3, INPUTS + axis), place)
-            span = other.choose(script.read(LEVEL, INPUTS + axis), span)
-        width, level = span * script.between(0.01, 2.0), script.read(LEVEL, OBSERVED) * script.between(0.1, 2.0)
-        plain = script.either(0.25, level, script.either(0.6, script.between(0.2, 5.0), script.between(1e-12, 1e6)))
-        size = script.signed(script.either(0.37, width, script.either(0.43, 1.0 / width, plain)), 0.88)
-        value = script.either(0.27, place, size)
+        focus = (probed.places & (1 << index) - 1).bit_count() if probed.places >> index & 1 else index
+        value = _any_role(script, focus % foci, inputs)
+        if guessed >> index & 1:
+            guess, reach = script.read(BOUND, START, index), script.between(0.3, 3.0)
+            near = guess * (reach * (2.0 * script.random() - 1.0)).exp()
+            value = (abs(guess) > 0.0).choose(script.either(0.55, near, value), value)
+        if probed.places >> index & 1:
+            value = script.either(0.7, script.read(PROBE, LANDMARKS + focus % foci, INPUTS), value)
+        if pitch := pitches.get(index):
+            value = script.either(0.75, pitch.value * script.read(CYCLES, INPUTS, index) ** pitch.power, value)
         script.settle(index, within_bounds(script, index, value) if bounded >> index & 1 else value)
     return script

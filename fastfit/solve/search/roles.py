@@ -136,15 +136,20 @@ def _pitches(meetings: dict[Node, Meeting], count: int) -> list[int]:
     return pitches
 
 
+def own_parameters(parts: list[int]) -> list[int]:
+    """Of the parameters of each part, as bits, those that no other has."""
+    once = twice = 0
+    for mask in parts:
+        once, twice = once | mask, twice | once & mask
+    return [mask & ~twice for mask in parts]
+
+
 def _parts(summands: list[Node], free: int, linear: int) -> list[int]:
     shapes: dict[int, int] = {}  # the terms with the same nonlinear parameters are one part
     for term in summands:
         if shape := term.parameters & free & ~linear:
             shapes[shape] = shapes.get(shape, 0) | term.parameters & free
-    once = twice = 0
-    for mask in shapes.values():
-        once, twice = once | mask, twice | once & mask
-    return [mask & ~twice for mask in shapes.values()]
+    return own_parameters(list(shapes.values()))
 
 
 def structure_of(nodes: list[Node], count: int, free: int) -> Structure:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from ctypes import addressof
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,12 +16,13 @@ from ...graph.parts import nonlinear_parameters
 from ...kernels.entries import entry_address
 from ...problem.options import Options
 from ...records.layouts import CAUCHY, LOWER, SOFT_L1, SQUARED, Job, SettingsRecord
-from ...records.search_state import LINEAR, MISSING, SCREENED, WORK, Search
+from ...records.search_state import LINEAR, SCREENED, WORK, Search
 from ...records.settings import Settings
 from ...records.status import CONVERGED, MAX_ITERATIONS, NOT_FINITE, STALLED
 from ...records.structures import Matrix, matrix_of
 from .candidates import Drawer, draw_blindly
 from .magnitudes import telling_constants
+from .probing import Probed
 from .roles import simplified, structure_of
 
 WHOLE = 1024  # points, up to which a search sees them all
@@ -41,8 +43,12 @@ class Draws(NamedTuple):
     foci: int
 
 
-def _flags(mask: int, count: int) -> list[float]:
+def flags_of(mask: int, count: int) -> list[float]:
     return [mask >> index & 1 for index in range(count)]
+
+
+def _numbered(parts: Sequence[int], count: int) -> list[int]:
+    return [sum(number * (mask >> index & 1) for number, mask in enumerate(parts, 1)) for index in range(count)]
 
 
 @lru_cache(maxsize=128)
@@ -50,14 +56,11 @@ def _draws_of(program: Program, free: int, bounded: int, constants: tuple[float 
     nodes, count = simplified(program.recipe, constants), program.count
     structure = structure_of(nodes, count, free)
     drawer = Drawer(nodes, structure, free, bounded)
-    parts = [
-        sum(number * (mask >> index & 1) for number, mask in enumerate(structure.parts, 1)) for index in range(count)
-    ]
     screened = structure.phases | free & ~nonlinear_parameters(nodes)
     roles: list[Any] = [
-        *(_flags(mask, count) for mask in (structure.linear, screened, structure.phases)),
+        *(flags_of(mask, count) for mask in (structure.linear, screened, structure.phases)),
         structure.pitches,
-        parts,
+        _numbered(structure.parts, count),
     ]
     return Draws(matrix_of(drawer.write(count).rows()), roles, len(structure.parts), drawer.foci)
 
@@ -68,9 +71,16 @@ def _bounded(bounds: np.ndarray) -> int:
     return sum(1 << index for index in np.flatnonzero(limited).tolist())
 
 
-def blind_draws(inputs: int, bounds: np.ndarray) -> Draws:
-    count = bounds.shape[1]
-    return Draws(matrix_of(draw_blindly(count, inputs, _bounded(bounds)).rows()), [_flags(0, count)] * MISSING, 1, 3)
+def blind_draws(probed: Probed, inputs: int, bounds: np.ndarray, guessed: int, drawing: bool) -> Draws:
+    """Those of a model with no graph. Unless ``drawing``, they serve only to judge a given start."""
+    count, pitches = bounds.shape[1], dict(probed.pitches)
+    script = draw_blindly(count, inputs, _bounded(bounds), guessed, probed).rows() if drawing else []
+    roles: list[Any] = [
+        *(flags_of(mask, count) for mask in (probed.linear, probed.linear, 0)),
+        [pitches[index].power if index in pitches else 0 for index in range(count)],
+        _numbered(probed.parts, count),
+    ]
+    return Draws(matrix_of(script), roles, max(len(probed.parts), 1), probed.foci)
 
 
 @lru_cache(maxsize=16)

@@ -15,7 +15,7 @@ from ...backends.queues import drain
 from ...evaluate.source import sample_indices
 from ...kernels.entries import address, entry
 from ...problem.definition import Problem
-from ...records.layouts import SEARCHED, START, Job, Queue, SettingsRecord
+from ...records.layouts import SEARCHED, Job, Queue, SettingsRecord
 from ...records.search_state import PITCH, POOL, WORK, Search
 from ...records.settings import Settings
 from ...records.solution import Solution, held_at, outcome_dtype, outcome_words
@@ -23,11 +23,12 @@ from ...records.status import CONVERGED, NO_START, NOT_FINITE
 from ..callbacks import OUT_OF_DOMAIN, answering, floats_at
 from ..fits import Fit
 from ..verdict import is_significant, why_searched
-from .blind import PLAIN_PASSES, PlainModel, stand_in_for
+from .blind import PLAIN_PASSES, PLAIN_SHARE, PlainModel, stand_in_for
 from .sample import samples_of
 from .searcher import blind_draws, brief_points, curable_statuses, new_search, search_of
 
 CONFIRMING_POINTS = 4001  # other than a sample's, in which its wave must show too
+PROBED = 8  # candidates around which a plain model is probed: whole vectors of them
 FEWEST_STEPS = 200  # that the fit of a contender may take, however large the data
 
 
@@ -44,7 +45,7 @@ class Searcher:
         self.search: Any = None
         self.refusal = ""  # the last that the model raised
 
-    def open(self, sample: CompiledSource) -> None:
+    def open(self, sample: CompiledSource, drawing: bool = True) -> None:
         """Begin a search of these points, which goes on from what the last one found."""
         problem, last, self.sample = self.problem, self.search or Search(), sample
         self.job = sample.job(
@@ -53,9 +54,11 @@ class Searcher:
         if self.plain is None:
             self.search = search_of(sample, self.job, problem.bounds, problem.options, self.missing, self.robust)
         else:
-            draws, self.job.symmetries = blind_draws(len(sample.checked), problem.bounds), 0  # type: ignore[assignment]
+            guessed = sum(1 << j for j in range(sample.count) if problem.start_given or j not in self.missing)
+            draws = blind_draws(self.plain.probed, len(sample.checked), problem.bounds, guessed, drawing)
+            self.job.symmetries = addressof(self.plain.anatomy)  # type: ignore[assignment]
             self.search = new_search(draws, self.job, 1, problem.options, self.missing, self.robust)
-            self.search.work = PLAIN_PASSES * sample.points
+            self.search.work, self.search.share = PLAIN_PASSES * sample.points, PLAIN_SHARE
         self.search.start_given &= problem.start_given
         self.search.pool, self.search.found, self.search.confirmed = address(self.pool), last.found, last.confirmed
 
@@ -98,12 +101,7 @@ class Searcher:
         job: Any = Job.from_address(self.search.asked)
         if self.plain.allowance.is_spent:
             self.search.work = 0.0
-        if job.settings != self.search.screening:
-            return self._answer(self.plain.solve)
-        self.plain.find_linear(
-            floats_at(job.bounds, 3 * job.count * self.search.rows).reshape(-1, 3, job.count)[:, START]
-        )
-        return self._answer(self.plain.screen)
+        return self._answer(self.plain.screen if job.settings == self.search.screening else self.plain.solve)
 
     def _tabulate(self, _: int) -> int:
         assert self.plain is not None
@@ -126,14 +124,43 @@ class Searcher:
         settings = Settings(max_iterations=0, omit_nan=True)
         return bool(is_significant(others.solve(settings, held_at(self.pool["params"][0])).outcome))
 
+    def candidates(self, number: int, otherwise: np.ndarray) -> np.ndarray:
+        """Random starts, for the sample that is open. All are ``otherwise`` if its points cannot be fitted."""
+        starts = np.tile(otherwise, (number, 1))
+        self.run("draw_starts", number, address(starts))
+        return starts
+
+    def _explore_plainly(self, plain: PlainModel) -> None:
+        """Roles do not show everywhere: a peak may lie outside the data, and a wave be too slow to count.
+
+        So the model is probed at the given start's fit, to judge that; then at random; and at last at the best fit.
+        """
+        start = self.problem.start
+        if not self.missing:
+            plain.probe([self.solution.params.copy()])
+            self.open(self.whole, drawing=False)
+            if self.run("explore", 0):
+                return
+        self.open(self.whole)
+        plain.probe([start, *self.candidates(PROBED, start)])
+        if self.missing:  # the model may be slow, and the plain start good enough
+            self.pool["params"][0], self.search.found = start, 1
+        self.open(self.whole)
+        self.run("explore", 0)
+        if self.search.found and not (self.search.settled or plain.probed.pitches):
+            plain.probe([self.pool["params"][0].copy()])
+            if plain.probed.pitches:
+                self.open(self.whole)
+                self.run("explore", 0)
+
     def explore(self) -> None:
         """On larger and larger samples, until a fit convinces or more points bring nothing."""
-        for level, (sample, band) in enumerate([(self.whole, 0.0)] if self.plain else samples_of(self.whole)):
+        if self.plain:
+            return self._explore_plainly(self.plain)
+        for level, (sample, band) in enumerate(samples_of(self.whole)):
             self.open(sample)
             search, whole = self.search, sample is self.whole
             search.patient, search.band = whole or level == 1, band
-            if self.plain and self.missing:  # the model may be slow, and the plain start good enough
-                self.pool["params"][0], search.found = self.problem.start, 1
             self.run("explore", 0)
             waves = level and not whole and search.found and any(search.held[0].roles[PITCH])
             if search.settled and (not waves or self._holds_elsewhere()):

@@ -1,0 +1,156 @@
+"""What calls of a model with no graph say about its parameters: which are linear, in which part, and which a pitch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ...records.layouts import LOWER, UPPER
+from .roles import own_parameters
+
+Values = Callable[[np.ndarray], np.ndarray]  # weighted, in the order of the axis; NaN where the model refuses
+
+STEP = 0.37  # of a parameter, and no simple fraction of a period
+FELT = 1e-5  # of the values: the least rise over a step that shows its shape
+STRAIGHT = 1e-7  # of that rise: a bend that is only rounding
+SHIFT = 1e-3  # of the range of the axis
+RUNGS = (1.0, 12.0, 1 / 12)  # factors on a parameter, at one of which its wave should be neither too slow nor too quick
+STRETCH, QUICKER = 1.5, 1.15  # a further factor, and the least by which it changes the pace of a wave that is its own
+FEWEST_CROSSINGS = 4
+VISIBLE = 1e-3  # of the largest slope: the least whose sign counts
+
+
+class Pitch(NamedTuple):
+    power: int  # 1 for a frequency, and -1 for a period
+    value: float  # that gives one period across the data
+
+
+class Probed(NamedTuple):
+    """Sets of parameters are bits."""
+
+    linear: int = 0
+    amplitudes: tuple[int, ...] = ()  # for each curved shape, the parameters that scale it
+    parts: tuple[int, ...] = ()  # and those that it has to itself
+    places: int = 0  # on the axis
+    pitches: tuple[tuple[int, Pitch], ...] = ()  # by parameter
+
+    @property
+    def foci(self) -> int:
+        """The points of interest that a candidate needs."""
+        return max(self.places.bit_count(), 3)
+
+
+def _size(values: np.ndarray) -> float:
+    return float(abs(values).max(initial=0.0))
+
+
+class Probe:
+    """The model around one point. ``rises`` are over ``steps``, of the parameters that have an effect there."""
+
+    def __init__(self, values: Values, params: np.ndarray, bounds: np.ndarray) -> None:
+        self.values, self.params, self.bounds, self.base = values, params, bounds, values(params)
+        self.steps, self.rises = dict[int, float](), dict[int, np.ndarray]()
+        for index in np.flatnonzero(bounds[LOWER] < bounds[UPPER]).tolist() if np.isfinite(self.base).all() else ():
+            self._find_step(index, *(bounds[LOWER:, index] - params[index]))
+
+    def _rise(self, *indices: int) -> np.ndarray:
+        params = self.params.copy()
+        for index in indices:
+            params[index] += self.steps[index]
+        return np.asarray(self.values(params) - self.base)
+
+    def _find_step(self, index: int, below: float, above: float) -> None:
+        """With room for two of them. A parameter near zero gives no hint of its units."""
+        for size in (abs(self.params[index]), abs(self.params[index]) + 1.0):
+            self.steps[index] = min(STEP * size, above / 2) if above >= -below else max(-STEP * size, below / 2)
+            if FELT * _size(self.base) < _size(rise := self._rise(index)) < math.inf:
+                self.rises[index] = rise
+                return
+
+    def couples(self, first: int, second: int) -> bool:
+        """Whether a step of one changes the effect of the other. One that is coupled to itself is not linear."""
+        if first not in self.rises or second not in self.rises:
+            return False
+        one, other = self.rises[first], self.rises[second]
+        return not _size(self._rise(first, second) - one - other) <= STRAIGHT * max(_size(one), _size(other))
+
+
+def _cycles(values: Values, params: np.ndarray, index: int, value: float, axis: np.ndarray) -> float:
+    """The periods across the data of the parameter's effect at that value. NaN if too few, or too many to count."""
+    here, ahead = params.copy(), params.copy()
+    here[index], ahead[index] = value, value * (1 - FELT)
+    slope = values(ahead) - values(here)
+    visible = abs(slope) > VISIBLE * _size(slope)
+    crossings = axis[visible][1:][np.diff(slope[visible] > 0)]
+    if not FEWEST_CROSSINGS <= len(crossings) <= len(axis) / 4:
+        return math.nan
+    return float((len(crossings) - 1) / 2 * (axis[-1] - axis[0]) / (crossings[-1] - crossings[0]))
+
+
+def _pitch(probes: list[Probe], index: int, axis: np.ndarray) -> Pitch | None:
+    """A phase or a lifetime has a wave in its effect too, but does not set its pace."""
+    for probe, rung in product(probes, RUNGS):
+        lower, upper = probe.bounds[LOWER:, index]
+        value = min(max(probe.params[index] * rung, lower), upper)
+        nearby = value / STRETCH if lower <= value / STRETCH <= upper else value * STRETCH
+        if index in probe.rises and value and lower <= nearby <= upper:
+            cycles = _cycles(probe.values, probe.params, index, value, axis)
+            ratio = cycles / _cycles(probe.values, probe.params, index, nearby, axis) if cycles > 0 else math.nan
+            if max(ratio, 1 / ratio) > QUICKER:
+                power = 1 if (ratio > 1) == (abs(value) > abs(nearby)) else -1
+                return Pitch(power, value / cycles**power)
+    return None
+
+
+def _is_place(probe: Probe, index: int, amplitude: int, axis: np.ndarray) -> bool:
+    """Whether a little more of it shifts the shape that the amplitude scales by as much along the axis."""
+    if index not in probe.rises or amplitude not in probe.rises:
+        return False
+    step, params = probe.steps[index], probe.params.copy()
+    shift = math.copysign(min(SHIFT * (axis[-1] - axis[0]), abs(step)), step)
+    params[index] += shift
+    shape = probe.rises[amplitude] * (params[amplitude] / probe.steps[amplitude])
+    expected = np.interp(axis - shift, axis, shape) - shape
+    return _size((probe.values(params) - probe.base - expected)[1:-1]) < 0.5 * _size(expected)
+
+
+def _bits(indices: Iterable[int]) -> int:
+    return sum(1 << index for index in set(indices))
+
+
+def _coupled(probes: list[Probe], index: int, others: Iterable[int]) -> list[int]:
+    return [other for other in others if any(probe.couples(index, other) for probe in probes)]
+
+
+def _shapes(probes: list[Probe], straight: list[int], curved: list[int]) -> dict[int, list[int]]:
+    """For each parameter that can be solved out, the curved ones of the shape that it scales."""
+    shapes: dict[int, list[int]] = {}
+    for index in straight:
+        if not _coupled(probes, index, shapes):
+            shapes[index] = _coupled(probes, index, curved)
+    return shapes
+
+
+def _places(probes: list[Probe], shapes: dict[int, list[int]], axis: np.ndarray) -> int:
+    pairs = [(index, amplitude) for amplitude, shape in shapes.items() for index in shape]
+    return _bits(pair[0] for pair in pairs if any(_is_place(probe, *pair, axis) for probe in probes))
+
+
+def read_probes(probes: list[Probe], axis: np.ndarray) -> Probed:
+    felt = sorted({index for probe in probes for index in probe.rises})
+    curved = [index for index in felt if _coupled(probes, index, [index])]
+    straight = [index for index in felt if index not in curved]
+    shapes, amplitudes = _shapes(probes, straight, curved), dict[int, int]()
+    for index, shape in shapes.items():
+        amplitudes[_bits(shape)] = amplitudes.get(_bits(shape), 0) | 1 << index
+    amplitudes.pop(0, 0)
+    depths = [1 << index for index in straight if index not in shapes]  # as of a modulation
+    parts = own_parameters([shape | scales for shape, scales in amplitudes.items()])
+    pitches = ((index, pitch) for index in curved if (pitch := _pitch(probes, index, axis)))
+    return Probed(
+        _bits(shapes), (*amplitudes.values(), *depths), tuple(parts), _places(probes, shapes, axis), tuple(pitches)
+    )
