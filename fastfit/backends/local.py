@@ -14,12 +14,13 @@ from ..evaluate.pointwise import Pointwise
 from ..evaluate.program import Program
 from ..evaluate.source import CHUNK, RESIDUAL, sample_indices
 from ..kernels.entries import address, entry, entry_address, gram_address
-from ..records.layouts import GRAM, MASK, SIGMA, SQUARED, Job, LaneKernels, Queue, Request
-from ..records.limits import MOST_UNROLLED
+from ..records.layouts import GRAM, MASK, SIGMA, SQUARED, START, Job, LaneKernels, Queue, Request
+from ..records.limits import MOST_UNROLLED, WANDERING
 from ..records.scaling import GLANCE, Scaling
 from ..records.settings import Settings
 from ..records.solution import Solution, held_at, outcome_dtype, sums_words
 from .medians import Bracket, Sifted, median
+from .panels import panels_for
 from .queues import drain
 from .subsample import SAMPLES_PAY, allow_samples, solve_from_samples
 
@@ -31,6 +32,7 @@ LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
 INSPECTED = 1 << 18  # readings, at most, in which a step and plateaus are sought
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
+LONGEST_IN_LANES = 128  # points of a row
 BARE_PAYS = 1_000_000  # points in all, below which compiling a kernel without weights or guards does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
 
@@ -96,14 +98,15 @@ class CompiledSource(Pointwise):
             allow_samples(job)
         effort = (self.points + 50) * self.effort * min(settings.max_iterations + 1, 6)
         lockstep = batch >= LOCKSTEP_PAYS and self._suits_lockstep(settings, linear)
-        job.bare = 0 if lockstep else self._bare_kernel(settings, batch)  # type: ignore[assignment]
-        if rows * effort <= 2 * THREADS_PAY and not lockstep:
+        lanes = self._lanes(settings, row_bounds, batch) if lockstep else None
+        job.bare = 0 if lanes and not lanes.panels else self._bare_kernel(settings, batch)  # type: ignore[assignment]
+        if rows * effort <= 2 * THREADS_PAY and not lanes:
             entry("solve_rows")(addressof(job), 0, rows)
         else:
             piece = max(1, min(500_000 // effort, rows // 8))
             queue = Queue(0, -(-rows // piece), piece, rows)
             watch = None if self._is_brief(settings, rows) else lambda: show(min(queue.next * piece, rows))
-            self._share_rows(job, queue, watch, lockstep, settings, batch)
+            self._share_rows(job, queue, watch, lanes, batch)
         return outcomes
 
     def _bare_kernel(self, settings: Settings, rows: int, variant: str = "bare") -> int:
@@ -114,18 +117,31 @@ class CompiledSource(Pointwise):
 
     def _suits_lockstep(self, settings: Settings, linear: bool) -> bool:
         plain = not (settings.robust or settings.method or settings.ridge or settings.lasso or settings.priors)
-        small = self.count <= MOST_UNROLLED and self.points <= 128 and self.variant == "full"
+        small = self.count <= MOST_UNROLLED and self.points < SAMPLES_PAY and self.variant == "full"
         return plain and small and not (linear and settings.loss == SQUARED) and not self.program.integrates
 
-    def _share_rows(self, job: Job, queue: Queue, watch: Any, lockstep: bool, settings: Settings, batch: int) -> None:
-        count, unrolled = self.count, self.count * (batch >= UNROLLING_PAYS and self.count <= MOST_UNROLLED)
+    def _lanes(self, settings: Settings, row_bounds: np.ndarray, batch: int) -> LaneKernels | None:
+        """Long rows need panels. Those are laid out for one start, so that no row depends on another's."""
+        long, alike = self.points > LONGEST_IN_LANES, settings.loss == SQUARED and not row_bounds.strides[0]
+        unhurried = settings.max_iterations > WANDERING  # panels can cost a further step
+        panels = panels_for(self, row_bounds[0, START]) if long and alike and unhurried else None
+        if long and panels is None:
+            return None
+        bare = 0 if long else self._bare_kernel(settings, batch, "bare across")
+        solver = entry_address("solve_row", self._unrolled(batch))
+        lanes: Any = LaneKernels(self.program.kernel("across"), bare, gram_address(self.count, True), solver)
+        lanes.panels, lanes.held = addressof(panels) if panels else 0, panels
+        return lanes  # type: ignore[no-any-return]
+
+    def _unrolled(self, batch: int) -> int:
+        return self.count * (batch >= UNROLLING_PAYS and self.count <= MOST_UNROLLED)
+
+    def _share_rows(self, job: Job, queue: Queue, watch: Any, lanes: LaneKernels | None, batch: int) -> None:
         job.queue = addressof(queue)  # type: ignore[assignment]
-        if lockstep:
-            models = self.program.kernel("across"), self._bare_kernel(settings, batch, "bare across")
-            kernels = LaneKernels(*models, gram_address(count, True), entry_address("solve_row", unrolled))
-            drain(queue, "solve_in_lockstep", (addressof(job), addressof(kernels)), self.threads, watch, count)
+        if lanes:
+            drain(queue, "solve_in_lockstep", (addressof(job), addressof(lanes)), self.threads, watch, self.count)
         else:
-            drain(queue, "solve_pieces", (addressof(job),), self.threads, watch, unrolled)
+            drain(queue, "solve_pieces", (addressof(job),), self.threads, watch, self._unrolled(batch))
 
     def solve_each(
         self, settings: Settings, row_bounds: np.ndarray, linear: bool, *, batch: int = 0, **rows: np.ndarray

@@ -83,7 +83,7 @@ class NodeRoutine(Routine):
             nudge = self._nudge.shuffle([0] * operands[0].width)
             if node.operation in ("add", "subtract"):  # which costs no more than the sum alone
                 return operands[0].fma(nudge, operands[1] if node.operation == "add" else -operands[1])
-            operands[0] *= nudge
+            operands[0] = operands[0].derived.setdefault("nudged", operands[0] * nudge)  # a power has its log already
         return emit(node.operation, operands)
 
 
@@ -155,6 +155,9 @@ def widths_for(nodes: Sequence[Node]) -> tuple[int, ...]:
 
 class BareRoutine(BlockRoutine):
     """For points whose weights are all 1. It lets a slope be NaN or infinite, which spares a test of each."""
+
+    def _is_nudged(self, node: Node) -> bool:
+        return False
 
     def _apply(self, node: Node, values: dict[Node, Lanes]) -> Lanes:
         return values[node.operands[0]] if node.operation == "finite_part" else super()._apply(node, values)

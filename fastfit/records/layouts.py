@@ -24,6 +24,7 @@ AFTER_PASS, AT_MINIMUM, AFTER_FIT = range(3)
 
 # How a row of `Anatomy.twins` begins: the numbers of sorting keys, of parameters and of constants.
 TWIN_KEYS, TWIN_PARAMETERS, TWIN_CONSTANTS, TWIN_PAIRS = range(4)
+NODES = 8  # of a panel: whole vectors
 SMALLEST_SAMPLE = 256  # of those that give a large fit its start
 
 
@@ -286,6 +287,17 @@ class Block(Record):
     all_work: int
 
 
+class Panels(Record):
+    """Stretches of the points that the rows of a batch share, with `NODES` points that stand in for each."""
+
+    edges: Integers  # the first point of each, and the number of points. All but the last are whole vectors
+    places: Vector  # of the points, from -1 to 1 in each panel. These two end in zeros
+    masses: Vector  # the squares of their weights
+    nodes: Vector  # their x
+    shares: Vector  # and their weights
+    projection: Matrix  # for each panel and power of the place: what that moment of y adds to the value at each node
+
+
 class LaneKernels(Record):
     """The addresses of what the lockstep calls."""
 
@@ -293,6 +305,7 @@ class LaneKernels(Record):
     bare: int  # or 0
     gram: int
     solve_row: int
+    panels: Panels  # or 0, if the lanes hold the points themselves
 
 
 class Lockstep(Record):
@@ -305,6 +318,8 @@ class Lockstep(Record):
     system: Matrix  # the last rows of the state
     factor: Matrix
     points: Matrix  # a row for each column, then the weights; each has a vector for each point
+    panels: Panels
+    projected: Vector  # the latest row at their nodes, and room for its moments
     memory: int
 
 

@@ -38,7 +38,17 @@ from ..reduce.passes import extent, reduce_points, sums_size
 from ..solver.covariance import conclude
 from ..solver.edges import advance_on_edge, keep_to_edge
 from ..solver.levenberg_marquardt import advance
-from ..solver.memory import begin, bounds_of, bounds_size, copy, is_measured, open_solver, resume, take_system
+from ..solver.memory import (
+    begin,
+    bounds_of,
+    bounds_size,
+    copy,
+    is_measured,
+    open_solver,
+    resume,
+    take_system,
+    was_misled,
+)
 from ..solver.outcomes import outcome_at, outcome_of
 from ..solver.runaways import judge_suspect, try_next_suspect
 from .refinement import is_abandoned, refine_row
@@ -126,7 +136,11 @@ def serve(solver: Solver, block: Block, row: int) -> int:
 
 @kernel
 def serve_from_lane(solver: Solver, block: Block, row: int, state: int) -> int:
-    """The same for a first pass whose system a lane of the lockstep has already."""
+    """The same for the first pass where a lane of the lockstep has got to. That may have the system already."""
+    resume(solver, state)
+    if not is_measured(state):
+        reduce_points(block, solver.job, row, solver.request, 0, solver.job.points, solver.fresh)
+        return start(solver, row) if was_misled(solver, state) else proceed(solver)
     solver.request.kind = SURVEY
     reduce_points(block, solver.job, row, solver.request, 0, solver.job.points, solver.fresh)
     solver.request.kind = GRAM
@@ -164,8 +178,7 @@ def solve_row(solver: Solver, block: Block, row: int, progress: int) -> int:
     status = start(solver, row)
     status = SKIPPED if is_skipped(job, row) else status
     if progress and status == RUNNING:
-        resume(solver, progress)
-        status = serve_from_lane(solver, block, row, progress) if is_measured(progress) else status
+        status = serve_from_lane(solver, block, row, progress)
     while status == RUNNING:
         status = serve(solver, block, row)
         if solver.iterations > BRIEF and is_abandoned(job):

@@ -4,6 +4,8 @@ With few points, a step is one long chain of dependent operations, which takes n
 vector of fits. Only a full Gauss-Newton step that gains what it should, inside the bounds and the
 trust region, is taken here. At anything else, and at the end, the fit is handed to the solver at the very
 point that it would have reached alone, with the sums there. Every verdict is the solver's.
+
+Long rows take those steps on the nodes of `backends.panels`, and the solver then makes its own pass over the points.
 """
 
 import math
@@ -24,29 +26,30 @@ from ...compiler.primitives import (
     zero_bytes,
 )
 from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, total, where
-from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Job, LaneKernels, Lockstep
+from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Job, LaneKernels, Lockstep, Panels
 from ...records.solver_state import Solver
-from ...records.structures import Matrix
+from ...records.structures import Matrix, Vector
 from ..reduce.blocks import CACHE_LINE, aligned, following, load_block, new_block, open_block, open_block_for, source
 from ..reduce.deviance import score_counts
 from ..reduce.losses import scale_rows
 from ..reduce.passes import extent
 from ..solver import tuning
-from ..solver.memory import ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS, bounds_of, open_solver, state_height
+from ..solver.memory import COST, ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS, bounds_of, open_solver, state_height
 from .drive import is_skipped, new_solver
+from .projection import project_row
 
 MOST_STEPS = 40  # after which a fit is not an easy one
 EXACT = 1e-26  # of the squared length of the parameters: a gain that may be only rounding
 # The rows of `Lockstep.notes`.
-ROW, NEGLIGIBLE, LEAST_SHRINKAGE, OBJECTIVE, GAIN, LENGTH, GOING, BUSY, NOTES = range(9)
+ROW, NEGLIGIBLE, LEAST_SHRINKAGE, OBJECTIVE, GAIN, LENGTH, GOING, BUSY, LEFT_OUT, NOTES = range(10)
 new_lockstep = local(Lockstep)
 
 
 @kernel
-def open_lockstep(group: Lockstep, job: Job) -> None:
-    count, columns = job.count, INPUTS + job.inputs
+def open_lockstep(group: Lockstep, job: Job, panels: Panels) -> None:
+    count, columns, points = job.count, INPUTS + job.inputs, panels.nodes.size if panels.address else job.points
     state, bounds, work, system = state_height(count), BOUND_ROWS * count, 2 * count, (count + 1) * (count + 1)
-    size = 8 * LANES * (NOTES + state + bounds + work + system + (columns + 1) * job.points)
+    size = 8 * LANES * (NOTES + state + bounds + work + system + (columns + 2) * points)
     group.memory = allocate(size + CACHE_LINE)
     group.notes = matrix_at(aligned(group.memory), NOTES, LANES)
     group.state = following(group.notes, state, LANES)
@@ -54,14 +57,28 @@ def open_lockstep(group: Lockstep, job: Job) -> None:
     group.work = following(group.bounds, work, LANES)
     group.system = matrix_at(group.state[state - system].address, system, LANES)
     group.factor = following(group.work, system, LANES)
-    group.points = following(group.factor, columns + 1, LANES * job.points)
+    group.points = following(group.factor, columns + 1, LANES * points)
+    group.panels, group.projected = panels, following(group.points, 1, 2 * points)[0]
     zero_bytes(group.notes.address, size)
+    for i in range(points if panels.address else 0):
+        store(group.points[INPUTS], LANES * i, panels.nodes[i])
+        store(group.points[columns], LANES * i, panels.shares[i])
 
 
 @kernel
-def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> None:
-    """Put a row's points and its bounds in a lane. What all rows share is there already, unless this is the first."""
-    count, columns = job.count, INPUTS + job.inputs
+def put_in_lane(values: Vector, size: int, target: Vector, lane: int) -> None:
+    for i in range(size):
+        target[i * LANES + lane] = values[i]
+
+
+@kernel
+def take_points(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> float:
+    """Returns how many are in use. What all rows share is there already, unless this is the lane's first."""
+    columns = INPUTS + job.inputs
+    if group.panels.address:
+        group.notes[LEFT_OUT, lane] = project_row(group.panels, block, job, row, group.projected)
+        put_in_lane(group.projected, group.panels.nodes.size, group.points[OBSERVED], lane)
+        return 1.0 * job.points
     block.resident = 0
     load_block(block, job, row, 0, job.points, 0)
     for k in range(columns + 1):
@@ -69,10 +86,15 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
             wanted = first or not block.plain or job.settings.omit_nan != 0
         else:
             wanted = (k == OBSERVED or k >= INPUTS) and (first or job.columns[k].row_stride != 0)
-        values, target = block.weights if k == columns else source(block, k), group.points[k]
-        for i in range(job.points if wanted else 0):
-            target[i * LANES + lane] = values[i]
-    bounds, dof = vector_at(bounds_of(job, row).address, BOUND_ROWS * count), block.used
+        put_in_lane(block.weights if k == columns else source(block, k), job.points * wanted, group.points[k], lane)
+    return block.used
+
+
+@kernel
+def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> None:
+    """Put its points and its bounds in a lane."""
+    count, used = job.count, take_points(group, block, job, row, lane, first)
+    bounds, dof = vector_at(bounds_of(job, row).address, BOUND_ROWS * count), used
     for j in range(BOUND_ROWS * count):
         group.bounds[j, lane] = bounds[j]
     for j in range(count):
@@ -81,7 +103,7 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
     group.state[ITERATIONS, lane] = group.state[RADIUS, lane] = group.state[LAST_GAIN, lane] = 0.0
     group.notes[ROW, lane], group.notes[GAIN, lane] = row, 0.0
     group.notes[NEGLIGIBLE, lane] = job.settings.tolerance * job.settings.tolerance / larger(dof, 1.0)
-    group.notes[LEAST_SHRINKAGE, lane] = tuning.LEAST_RATE * tuning.LEAST_RATE / block.used
+    group.notes[LEAST_SHRINKAGE, lane] = tuning.LEAST_RATE * tuning.LEAST_RATE / used
 
 
 @kernel
@@ -102,7 +124,7 @@ def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) 
             scale_rows(wide)
         call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
         first += wide.size
-    return cost if counts else load(group.system[count * (count + 2)], 0)
+    return cost if counts else load(group.system[count * (count + 2)], 0) + load(group.notes[LEFT_OUT], 0)
 
 
 @kernel
@@ -155,10 +177,11 @@ def eliminate(group: Lockstep, job: Job) -> Floats:
 
 
 @kernel
-def record_step(group: Lockstep, job: Job, taken: Floats) -> None:
+def record_step(group: Lockstep, job: Job, taken: Floats, cost: Floats) -> None:
     """Where a step is taken, make the trial point the current one, as `review` would."""
     state = group.state
     put_where(taken, state, ITERATIONS, get(state, ITERATIONS) + 1.0)
+    put_where(taken, state, COST, cost)
     put_where(taken, state, LAST_GAIN, get(group.notes, GAIN))
     put_where(taken, state, RADIUS, tuning.GROWTH * get(group.notes, LENGTH))
     for j in range(job.count):
@@ -182,8 +205,8 @@ def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
     fresh = get(notes, GAIN) == 0.0
     going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= tuning.POOR * get(notes, GAIN), 1.0, 0.0))
     going = where(fresh, 1.0, where(reach(group, job) <= tuning.OVERREACH * get(notes, LENGTH), going, 0.0))
-    record_step(group, job, where(fresh, 0.0, going))
-    store(state[MEASURED], 0, going * (0.0 if job.settings.loss == POISSON else 1.0))
+    record_step(group, job, where(fresh, 0.0, going), cost)
+    store(state[MEASURED], 0, going * (0.0 if job.settings.loss == POISSON or group.panels.address else 1.0))
     gain = eliminate(group, job)
     length, size = spread(0.0), spread(0.0)
     for j in range(count):
@@ -244,10 +267,10 @@ def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, k
 
 @kernel
 def solve_in_lockstep(job: Job, kernels: LaneKernels) -> None:
-    """Fit the rows of the job's queue. Each has no more points than a block holds."""
+    """Fit the rows of the job's queue. Without panels, each has no more points than a block holds."""
     group, solver, block, wide = new_lockstep(), new_solver(), new_block(), new_block()
-    open_lockstep(group, job)
+    open_lockstep(group, job, kernels.panels)
     open_solver(solver, job)
     open_block(block, job, solver.trial.address)
-    open_block_for(wide, job, group.bounds.address, job.points * LANES)
+    open_block_for(wide, job, group.bounds.address, group.points.stride)
     solve_together(group, solver, block, wide, kernels)

@@ -25,7 +25,7 @@ def _number_of(kinds: tuple[type, ...], layout: type[Record]) -> int:
 VECTORS, MATRICES = _number_of((Vector, Integers), Solver), _number_of((Matrix,), Solver)
 REQUEST_SIZE, SCALING_SIZE = ctypes.sizeof(Request), ctypes.sizeof(Scaling)
 # A fit under way. The parameters are followed by their metric, and by the system at them if that is `MEASURED`.
-ITERATIONS, RADIUS, LAST_GAIN, MEASURED, PARAMS = range(5)
+ITERATIONS, RADIUS, LAST_GAIN, MEASURED, COST, PARAMS = range(6)
 request_at, scaling_at = record_at(Request), record_at(Scaling)
 
 
@@ -150,6 +150,14 @@ def resume(solver: Solver, address: int) -> None:
 @kernel
 def is_measured(address: int) -> bool:
     return matrix_at(address, PARAMS, LANES)[MEASURED, 0] != 0.0
+
+
+@kernel
+def was_misled(solver: Solver, address: int) -> bool:
+    """Whether such a lane has come here by a cost that the fresh pass does not bear out, as one on panels can."""
+    error = abs(matrix_at(address, PARAMS, LANES)[COST, 0] - solver.fresh.cost)
+    borne_out = error <= tuning.LIKE_COST * solver.fresh.cost + tuning.LIKE_SPREAD * solver.fresh.spread < math.inf
+    return solver.iterations > 0 and solver.settings.loss == SQUARED and not borne_out
 
 
 @kernel

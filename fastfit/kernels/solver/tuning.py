@@ -122,3 +122,6 @@ ROUGH_SCALE, FOR_SCALE = (
 )  # the change that ends a trial's M-scale; and the minimum's tolerance, in those
 FAR_WITHIN = 10.0  # times the root mean square of the residuals within the bend: the least that the next bend may be
 BLIND_STEP = 0.5  # of a parameter: the longest last step to take unseen
+
+# Of the cost, and of the spread of y: by how much the cost on panels may differ from that on the points.
+LIKE_COST, LIKE_SPREAD = 0.05, 1e-9
