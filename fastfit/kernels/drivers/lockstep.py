@@ -36,7 +36,7 @@ from ..reduce.passes import extent
 from ..solver import tuning
 from ..solver.memory import COST, ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS, bounds_of, open_solver, state_height
 from .drive import is_skipped, new_solver
-from .projection import project_row
+from .panel_moments import project_row
 
 MOST_STEPS = 40  # after which a fit is not an easy one
 EXACT = 1e-26  # of the squared length of the parameters: a gain that may be only rounding
