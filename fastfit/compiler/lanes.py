@@ -123,8 +123,8 @@ class Lanes:
         """The sum of the lanes, in a fixed order."""
         return self.builder.extract_element(totals([self]).value, INTEGER(0))
 
-    def store(self, pointer: Any) -> None:
-        self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
+    def store(self, pointer: Any) -> Any:
+        return self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
 
 
 def lost_in_sum(a: Any, b: Any, total: Any) -> Any:

@@ -93,7 +93,7 @@ class _RecordFields(AttributeTemplate):
         return numba_type(kind.layout.kinds[name]) if name in kind.layout.kinds else None
 
 
-def _tag(builder: Any, access: Any, region: str) -> Any:
+def tag(builder: Any, access: Any, region: str) -> Any:
     """Tell LLVM that a store to a vector cannot change a field, nor a store to one field another."""
     module = builder.module
     node = module.add_metadata([region, module.add_metadata(["fastfit"]), INTEGER(0)])
@@ -112,7 +112,7 @@ def _get_field(context: Any, builder: Any, kind: RecordType, record: Any, name: 
     if issubclass(field := kind.layout.kinds[name], Part):
         return field_pointer(builder, kind.layout, record, name, BYTE)
     place = field_pointer(builder, kind.layout, record, name, context.get_value_type(numba_type(field)))
-    value = _tag(builder, builder.load(place), f"{kind}.{name}")
+    value = tag(builder, builder.load(place), f"{kind}.{name}")
     if name == "count":  # a build for one number of parameters defines this as a constant
         known = call(builder, "known_count", INTEGER, [])
         value = builder.select(builder.icmp_signed("!=", known, INTEGER(0)), known, value)
@@ -124,7 +124,7 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
     kind, given = signature.args
     field = numba_type(kind.layout.kinds[name])
     place = field_pointer(builder, kind.layout, args[0], name, context.get_value_type(field))
-    _tag(builder, builder.store(context.cast(builder, args[1], given, field), place), f"{kind}.{name}")
+    tag(builder, builder.store(context.cast(builder, args[1], given, field), place), f"{kind}.{name}")
 
 
 def _check(builder: Any, index: Any, size: Any) -> None:
@@ -179,12 +179,12 @@ def _getitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if isinstance(signature.return_type, ViewType):
         return _row(builder, *args)
     value = builder.load(_item(builder, *args))
-    return _tag(builder, value, "floats" if value.type == DOUBLE else "integers")
+    return tag(builder, value, "floats" if value.type == DOUBLE else "integers")
 
 
 @lower_builtin(operator.setitem, ViewType, types.Any, types.Any)
 def _setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     value = context.cast(builder, args[2], signature.args[2], signature.args[0].item)
     store = builder.store(value, _item(builder, args[0], args[1]))
-    _tag(builder, store, "floats" if value.type == DOUBLE else "integers")
+    tag(builder, store, "floats" if value.type == DOUBLE else "integers")
     return context.get_dummy_value()

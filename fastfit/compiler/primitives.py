@@ -54,6 +54,13 @@ def _view(layout: type, element: Any) -> Callable[..., Any]:
 vector_at, integers_at, matrix_at = _view(Vector, DOUBLE), _view(Integers, INTEGER), _view(Matrix, DOUBLE)
 
 
+@primitive(Matrix)
+def following(builder: Any, matrix: Any, height: Any, stride: Any) -> Any:
+    """A matrix that begins where another ends. Unlike an address, it lets LLVM see that the two are apart."""
+    first, *sizes = cgutils.unpack_tuple(builder, matrix, 3)
+    return cgutils.make_anonymous_struct(builder, [builder.gep(first, [builder.mul(*sizes)]), height, stride])
+
+
 def constant_matrix(make: Callable[[], Any]) -> Callable[..., Any]:
     """A primitive that gives a NumPy array, which is made when a kernel is compiled. A vector is its one row."""
 

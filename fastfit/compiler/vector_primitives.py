@@ -13,7 +13,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from . import lanes, vector_math
 from .lanes import BYTE, DOUBLE, INTEGER
 from .machine import LANES
-from .numba_types import item_pointer
+from .numba_types import item_pointer, tag
 from .primitives import primitive
 
 
@@ -49,12 +49,12 @@ def _on_lanes(function: Callable[..., lanes.Lanes]) -> Callable[..., Any]:
 
 @primitive(FLOATS)
 def load(builder: Any, vector: Any, index: Any) -> Any:
-    return lanes.load(builder, item_pointer(builder, vector, index, LANES)).value
+    return tag(builder, lanes.load(builder, item_pointer(builder, vector, index, LANES)).value, "floats")
 
 
 @primitive(None)
 def store(builder: Any, vector: Any, index: Any, value: Any) -> None:
-    _as_lanes(builder, value).store(item_pointer(builder, vector, index, LANES))
+    tag(builder, _as_lanes(builder, value).store(item_pointer(builder, vector, index, LANES)), "floats")
 
 
 @primitive(None)

@@ -309,18 +309,23 @@ class LaneKernels(Record):
 
 
 class Lockstep(Record):
-    """One fit in each lane. A row of these matrices is one vector, but for `points`."""
+    """A few vectors of fits, with one in each lane."""
 
-    notes: Matrix
-    state: Matrix  # what `resume` needs
-    bounds: Matrix  # with the trial point in place of the start
-    work: Matrix
-    system: Matrix  # the last rows of the state
-    factor: Matrix
-    points: Matrix  # a row for each column, then the weights; each has a vector for each point
+    vectors: int
+    size: int  # of the memory of each, in bytes
+    length: int  # the points of a fit, or their nodes
     panels: Panels
     projected: Vector  # the latest row at their nodes, and room for its moments
+    idle: Integers
     memory: int
+    # Those of one vector. A row of these matrices is a vector, but for `points`
+    notes: Matrix
+    state: Matrix  # what `resume` needs
+    system: Matrix  # the last rows of the state
+    bounds: Matrix  # with the trial point in place of the start
+    swept: Matrix
+    points: Matrix  # a row for each column, then the weights; each has a vector for each point
+    surveys: Sums  # of each lane's data
 
 
 class Steps(Record):

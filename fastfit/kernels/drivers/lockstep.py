@@ -1,9 +1,9 @@
 """The easy steps of many small fits, one fit in each lane of the vector registers.
 
-With few points, a step is one long chain of dependent operations, which takes no longer for a whole
-vector of fits. Only a full Gauss-Newton step that gains what it should, inside the bounds and the
-trust region, is taken here. At anything else, and at the end, the fit is handed to the solver at the very
-point that it would have reached alone, with the sums there. Every verdict is the solver's.
+With few points, a step is one long chain of dependent operations, which takes no longer for a whole vector of fits, and
+little longer for several vectors in turn. Only a full Gauss-Newton step that gains what it should, inside the bounds
+and the trust region, is taken here. At anything else, and at any end but a plain one, the fit is handed to the solver
+at the very point that it would have reached alone, with the sums there.
 
 Long rows take those steps on the nodes of `backends.panels`, and the solver then makes its own pass over the points.
 """
@@ -18,6 +18,8 @@ from ...compiler.primitives import (
     call_kernel,
     claim,
     fewer,
+    following,
+    integers_at,
     larger,
     local,
     matrix_at,
@@ -25,44 +27,70 @@ from ...compiler.primitives import (
     whole_part,
     zero_bytes,
 )
-from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, total, where
-from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Job, LaneKernels, Lockstep, Panels
+from ...compiler.vector_primitives import Floats, spread, store, total, where
+from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Cursor, Job, LaneKernels, Lockstep, Panels
 from ...records.solver_state import Solver
-from ...records.structures import Matrix, Vector
-from ..reduce.blocks import CACHE_LINE, aligned, following, load_block, new_block, open_block, open_block_for, source
+from ...records.structures import Vector
+from ..reduce.blocks import CACHE_LINE, aligned, load_block, new_block, open_block, open_block_for, source, survey_block
 from ..reduce.deviance import score_counts
 from ..reduce.losses import scale_rows
-from ..reduce.passes import extent
+from ..reduce.passes import SUMS_SIZE, extent, new_cursor, sums_at
 from ..solver import tuning
-from ..solver.memory import COST, ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS, bounds_of, open_solver, state_height
+from ..solver.memory import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, bounds_of, forget, open_solver, state_height
 from .drive import is_skipped, new_solver
+from .lane_endings import end_in_lane, may_end_in_lanes
+from .lane_steps import (
+    BUSY,
+    FRESH_COST,
+    GAIN,
+    GOING,
+    LEAST_SHRINKAGE,
+    LEFT_OUT,
+    NEGLIGIBLE,
+    NOTES,
+    ROW,
+    SETTLED,
+    UNWEIGHTED,
+    entry_of,
+    get,
+    review_lanes,
+    step_lanes,
+    sweep,
+)
 from .panel_moments import project_row
 
-MOST_STEPS = 40  # after which a fit is not an easy one
-EXACT = 1e-26  # of the squared length of the parameters: a gain that may be only rounding
-# The rows of `Lockstep.notes`.
-ROW, NEGLIGIBLE, LEAST_SHRINKAGE, OBJECTIVE, GAIN, LENGTH, GOING, BUSY, LEFT_OUT, NOTES = range(10)
+MOST_VECTORS, CACHED = 4, 128  # of fits; and the vectors of points of all those that the first-level cache holds
 new_lockstep = local(Lockstep)
 
 
 @kernel
+def turn_to(group: Lockstep, job: Job, vector: int) -> None:
+    """Lay the matrices over the memory of that vector of fits."""
+    count, system = job.count, (job.count + 1) * (job.count + 1)
+    group.notes = matrix_at(aligned(group.memory) + vector * group.size, NOTES, LANES)
+    group.state = following(group.notes, state_height(count), LANES)
+    group.system = following(following(group.notes, state_height(count) - system, LANES), system, LANES)
+    group.bounds = following(group.state, BOUND_ROWS * count, LANES)
+    group.swept = following(group.bounds, system, LANES)
+    group.points = following(group.swept, INPUTS + job.inputs + 1, LANES * group.length)
+    group.surveys = sums_at(following(group.points, 1, 1).address)
+
+
+@kernel
 def open_lockstep(group: Lockstep, job: Job, panels: Panels) -> None:
-    count, columns, points = job.count, INPUTS + job.inputs, panels.nodes.size if panels.address else job.points
-    state, bounds, work, system = state_height(count), BOUND_ROWS * count, 2 * count, (count + 1) * (count + 1)
-    size = 8 * LANES * (NOTES + state + bounds + work + system + (columns + 2) * points)
-    group.memory = allocate(size + CACHE_LINE)
-    group.notes = matrix_at(aligned(group.memory), NOTES, LANES)
-    group.state = following(group.notes, state, LANES)
-    group.bounds = following(group.state, bounds, LANES)
-    group.work = following(group.bounds, work, LANES)
-    group.system = matrix_at(group.state[state - system].address, system, LANES)
-    group.factor = following(group.work, system, LANES)
-    group.points = following(group.factor, columns + 1, LANES * points)
-    group.panels, group.projected = panels, following(group.points, 1, 2 * points)[0]
-    zero_bytes(group.notes.address, size)
-    for i in range(points if panels.address else 0):
-        store(group.points[INPUTS], LANES * i, panels.nodes[i])
-        store(group.points[columns], LANES * i, panels.shares[i])
+    count, columns, length = job.count, INPUTS + job.inputs, panels.nodes.size if panels.address else job.points
+    rows = NOTES + state_height(count) + BOUND_ROWS * count + (count + 1) * (count + 1) + (columns + 1) * length
+    group.panels, group.length, group.size = panels, length, LANES * (8 * rows + SUMS_SIZE)
+    group.vectors = fewer(MOST_VECTORS, 1 + CACHED // (length + 1))
+    group.memory = allocate(group.vectors * (group.size + 8 * LANES) + 16 * length + CACHE_LINE)
+    zero_bytes(aligned(group.memory), group.vectors * group.size)
+    group.idle = integers_at(aligned(group.memory) + group.vectors * group.size, group.vectors * LANES)
+    group.projected = vector_at(group.idle.address + 8 * group.idle.size, 2 * length)
+    for vector in range(group.vectors if panels.address else 0):
+        turn_to(group, job, vector)
+        for i in range(length):
+            store(group.points[INPUTS], LANES * i, panels.nodes[i])
+            store(group.points[columns], LANES * i, panels.shares[i])
 
 
 @kernel
@@ -72,28 +100,32 @@ def put_in_lane(values: Vector, size: int, target: Vector, lane: int) -> None:
 
 
 @kernel
-def take_points(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> float:
+def take_points(group: Lockstep, block: Block, job: Job, row: int, lane: int) -> float:
     """Returns how many are in use. What all rows share is there already, unless this is the lane's first."""
-    columns = INPUTS + job.inputs
+    columns, first, survey = INPUTS + job.inputs, group.notes[LEAST_SHRINKAGE, lane] == 0.0, group.surveys[lane]
     if group.panels.address:
         group.notes[LEFT_OUT, lane] = project_row(group.panels, block, job, row, group.projected)
-        put_in_lane(group.projected, group.panels.nodes.size, group.points[OBSERVED], lane)
+        put_in_lane(group.projected, group.length, group.points[OBSERVED], lane)
         return 1.0 * job.points
-    block.resident = 0
-    load_block(block, job, row, 0, job.points, 0)
-    for k in range(columns + 1):
-        if k == columns:
-            wanted = first or not block.plain or job.settings.omit_nan != 0
-        else:
-            wanted = (k == OBSERVED or k >= INPUTS) and (first or job.columns[k].row_stride != 0)
-        put_in_lane(block.weights if k == columns else source(block, k), job.points * wanted, group.points[k], lane)
+    block.resident, surveyed = 0, may_end_in_lanes(group, job)
+    zero_bytes(survey.address, SUMS_SIZE)
+    survey.invalid, survey.used = load_block(block, job, row, 0, job.points, surveyed), block.used
+    if surveyed:
+        survey_block(block, 0, survey)
+    put_in_lane(source(block, OBSERVED), job.points, group.points[OBSERVED], lane)
+    for k in range(INPUTS, columns):
+        if first or job.columns[k].row_stride != 0:
+            put_in_lane(source(block, k), job.points, group.points[k], lane)
+    if not (block.plain and group.notes[UNWEIGHTED, lane]):
+        put_in_lane(block.weights, job.points, group.points[columns], lane)
+    group.notes[UNWEIGHTED, lane] = block.plain
     return block.used
 
 
 @kernel
-def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first: bool) -> None:
+def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int) -> None:
     """Put its points and its bounds in a lane."""
-    count, used = job.count, take_points(group, block, job, row, lane, first)
+    count, used = job.count, take_points(group, block, job, row, lane)
     bounds, dof = vector_at(bounds_of(job, row).address, BOUND_ROWS * count), used
     for j in range(BOUND_ROWS * count):
         group.bounds[j, lane] = bounds[j]
@@ -101,7 +133,7 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
         group.state[PARAMS + j, lane], group.state[PARAMS + count + j, lane] = bounds[j], 0.0
         dof -= bounds[count + j] < bounds[2 * count + j]
     group.state[ITERATIONS, lane] = group.state[RADIUS, lane] = group.state[LAST_GAIN, lane] = 0.0
-    group.notes[ROW, lane], group.notes[GAIN, lane] = row, 0.0
+    group.notes[ROW, lane], group.notes[BUSY, lane], group.notes[GAIN, lane] = row, 1.0, 0.0
     group.notes[NEGLIGIBLE, lane] = job.settings.tolerance * job.settings.tolerance / larger(dof, 1.0)
     group.notes[LEAST_SHRINKAGE, lane] = tuning.LEAST_RATE * tuning.LEAST_RATE / used
 
@@ -110,9 +142,10 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int, first
 def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) -> Floats:
     """Each lane's system at its trial point, which the first rows of the bounds hold. Returns the costs."""
     count, columns, cost, counts = job.count, INPUTS + job.inputs, spread(0.0), job.settings.loss == POISSON
-    for k in range(group.system.height):
-        store(group.system[k], 0, 0.0)
-    first = 0
+    for i in range(count + 1):
+        for j in range(i + 1):
+            store(group.system[entry_of(job, i, j)], 0, 0.0)
+    first, wide.params = 0, group.bounds.address
     while first < group.points.stride:
         wide.size = fewer(wide.capacity, group.points.stride - first)
         for k in range(columns):
@@ -124,145 +157,88 @@ def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) 
             scale_rows(wide)
         call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
         first += wide.size
-    return cost if counts else load(group.system[count * (count + 2)], 0) + load(group.notes[LEFT_OUT], 0)
+    return cost if counts else get(group.system, entry_of(job, count, count)) + get(group.notes, LEFT_OUT)
 
 
 @kernel
-def get(rows: Matrix, row: int) -> Floats:
-    return load(rows[row], 0)
-
-
-@kernel
-def measure_lanes(group: Lockstep, wide: Block, job: Job, kernels: LaneKernels) -> Floats:
+def measure_lanes(group: Lockstep, wide: Block, job: Job, kernels: LaneKernels) -> None:
     """By the bare kernel, until a row has a point to omit or a slope that is not finite."""
     while True:
         bare = kernels.bare != 0 and wide.guarded == 0
         cost, trace = reduce_lanes(group, wide, job, kernels.bare if bare else kernels.model, kernels.gram), spread(0.0)
+        store(group.notes[FRESH_COST], 0, cost)
         for j in range(job.count if bare else 0):
-            trace += get(group.system, j * (job.count + 2))
+            trace += get(group.system, entry_of(job, j, j))
         if total(where(trace < math.inf, 0.0, get(group.notes, BUSY))) == 0.0:
-            return cost
+            return
         wide.guarded = 1
 
 
 @kernel
-def put_where(chosen: Floats, rows: Matrix, row: int, value: Floats) -> None:
-    store(rows[row], 0, where(chosen != 0.0, value, get(rows, row)))
+def list_idle(group: Lockstep, job: Job) -> int:
+    """The lanes that do not go on, counted through all the vectors. Returns how many. No branch waits on them."""
+    number = 0
+    for vector in range(group.vectors):
+        turn_to(group, job, vector)
+        for lane in range(LANES):
+            group.idle[number] = vector * LANES + lane
+            number += group.notes[GOING, lane] * group.notes[BUSY, lane] == 0.0
+    return number
 
 
 @kernel
-def eliminate(group: Lockstep, job: Job) -> Floats:
-    """Solve for the step, into the first rows of ``work``. Returns the gain, or NaN if ill-conditioned."""
-    count, system, work, gain = job.count, group.factor, group.work, spread(0.0)
-    side = count + 1
-    for j in range(count):
-        store(work[count + j], 0, get(group.system, j * side + j))
-        for i in range(j, side):
-            store(system[i * side + j], 0, get(group.system, i * side + j))
-    for j in range(count):
-        pivot, free = get(system, j * side + j), get(group.bounds, count + j) < get(group.bounds, 2 * count + j)
-        inverse = where(free, where(pivot > tuning.GRAM_SAFE * get(work, count + j), 1.0 / pivot, math.nan), 0.0)
-        store(work[j], 0, get(system, count * side + j) * inverse)
-        gain = fma(get(work, j), get(system, count * side + j), gain)
-        for i in range(j + 1, count):
-            share = get(system, i * side + j) * inverse
-            for k in range(i, side):
-                store(system[k * side + i], 0, get(system, k * side + i) - share * get(system, k * side + j))
-            store(system[j * side + i], 0, share)
-    for back in range(count):
-        j = count - 1 - back
-        for i in range(j + 1, count):
-            store(work[j], 0, get(work, j) - get(system, j * side + i) * get(work, i))
-    return gain
+def next_row(cursor: Cursor, solver: Solver, block: Block, kernels: LaneKernels) -> int:
+    """That is to be fitted; or -1."""
+    job, queue = solver.job, solver.job.queue
+    while cursor.piece < queue.stop:
+        if cursor.first == cursor.stop:
+            cursor.piece = claim(queue)
+            cursor.first, cursor.stop = extent(queue, cursor.piece)
+            continue
+        cursor.first += 1
+        if not is_skipped(job, cursor.first - 1):
+            return cursor.first - 1
+        call_kernel(kernels.solve_row, solver, block, cursor.first - 1, 0)
+    return -1
 
 
 @kernel
-def record_step(group: Lockstep, job: Job, taken: Floats, cost: Floats) -> None:
-    """Where a step is taken, make the trial point the current one, as `review` would."""
-    state = group.state
-    put_where(taken, state, ITERATIONS, get(state, ITERATIONS) + 1.0)
-    put_where(taken, state, COST, cost)
-    put_where(taken, state, LAST_GAIN, get(group.notes, GAIN))
-    put_where(taken, state, RADIUS, tuning.GROWTH * get(group.notes, LENGTH))
-    for j in range(job.count):
-        put_where(taken, state, PARAMS + j, get(group.bounds, j))
-
-
-@kernel
-def reach(group: Lockstep, job: Job) -> Floats:
-    """The length of the last step, by the parameters' effects at its end."""
-    square = spread(0.0)
-    for j in range(job.count):
-        step = get(group.bounds, j) - get(group.state, PARAMS + j)
-        square = fma(get(group.system, j * (job.count + 2)) * step, step, square)
-    return root(square)
-
-
-@kernel
-def step_lanes(group: Lockstep, job: Job, cost: Floats) -> None:
-    """Move each lane's trial point, and note which lanes can go on."""
-    count, notes, state, bounds = job.count, group.notes, group.state, group.bounds
-    fresh = get(notes, GAIN) == 0.0
-    going = where(fresh, 1.0, where(get(notes, OBJECTIVE) - cost >= tuning.POOR * get(notes, GAIN), 1.0, 0.0))
-    going = where(fresh, 1.0, where(reach(group, job) <= tuning.OVERREACH * get(notes, LENGTH), going, 0.0))
-    record_step(group, job, where(fresh, 0.0, going), cost)
-    store(state[MEASURED], 0, going * (0.0 if job.settings.loss == POISSON or group.panels.address else 1.0))
-    gain = eliminate(group, job)
-    length, size = spread(0.0), spread(0.0)
-    for j in range(count):
-        value, step, square = get(bounds, j), get(group.work, j), get(group.work, count + j)
-        lower, upper, metric = get(bounds, count + j), get(bounds, 2 * count + j), get(state, PARAMS + count + j)
-        metric = where(square > metric, square, metric)
-        put_where(going, state, PARAMS + count + j, metric)
-        length, size = fma(metric * step, step, length), fma(metric * value, value, size)
-        inside = where(value + step > lower, where(value + step < upper, 1.0, 0.0), 0.0)
-        inside = where(magnitude(step) <= tuning.LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
-        going *= where(lower < upper, where(value > lower, where(value < upper, inside, 0.0), 0.0), 1.0)
-        store(bounds[j], 0, value + step)
-    length, radius = root(length), where(fresh, tuning.FIRST_REACH * root(size), get(state, RADIUS))
-    going = where(length <= (1.0 + tuning.RADIUS_SLACK) * radius, going, 0.0)
-    going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
-    # The solver stops no sooner than this: `has_converged` expects at least so much to be left.
-    # With the rate r = √shrinkage, its (r/(1 - r))² exceeds r²(1 + 2r), and from r = 1/2 on it exceeds 1.
-    shrinkage = where(fresh, 1.0, gain / get(state, LAST_GAIN))
-    shrinkage = where(shrinkage > get(notes, LEAST_SHRINKAGE), shrinkage, get(notes, LEAST_SHRINKAGE))
-    left = gain * where(shrinkage < 0.25, shrinkage * (1.0 + 2.0 * root(shrinkage)), 1.0)
-    going = where(left > get(notes, NEGLIGIBLE) * cost, going, 0.0)
-    going = where(gain > EXACT * size, going, 0.0)
-    store(notes[OBJECTIVE], 0, cost)
-    store(notes[GAIN], 0, gain)
-    store(notes[LENGTH], 0, length)
-    store(notes[GOING], 0, going)
+def end_fit(group: Lockstep, solver: Solver, block: Block, kernels: LaneKernels, lane: int) -> None:
+    settled = group.notes[SETTLED, lane] != 0.0 and may_end_in_lanes(group, solver.job)
+    if not (settled and end_in_lane(solver, group, lane)):
+        row = whole_part(group.notes[ROW, lane])
+        call_kernel(kernels.solve_row, solver, block, row, group.state.address + 8 * lane)
+    group.notes[BUSY, lane] = 0.0
 
 
 @kernel
 def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, kernels: LaneKernels) -> None:
-    job, queue, solve_row = solver.job, solver.job.queue, kernels.solve_row
-    row = stop = begun = 0
+    job, cursor, busy = solver.job, new_cursor(), 0
     while True:
-        for lane in range(LANES):
-            if group.notes[GOING, lane] != 0.0:
-                continue
-            if group.notes[BUSY, lane]:
-                finished = whole_part(group.notes[ROW, lane])
-                call_kernel(solve_row, solver, block, finished, group.state.address + 8 * lane)
-                group.notes[BUSY, lane] = 0.0
-            while not group.notes[BUSY, lane]:
-                if row == stop:
-                    piece = claim(queue)
-                    if piece >= queue.stop:
-                        break
-                    row, stop = extent(queue, piece)
-                if is_skipped(job, row):
-                    call_kernel(solve_row, solver, block, row, 0)
-                else:
-                    take_row(group, block, job, row, lane, not begun & 1 << lane)
-                    group.notes[BUSY, lane], begun = 1.0, begun | 1 << lane
-                    wide.guarded |= block.plain == 0
-                row += 1
-        if total(get(group.notes, BUSY)) == 0.0:
+        idle = list_idle(group, job)
+        for k in range(idle):
+            turn_to(group, job, group.idle[k] // LANES)
+            if group.notes[BUSY, group.idle[k] & LANES - 1]:
+                end_fit(group, solver, block, kernels, group.idle[k] & LANES - 1)
+                busy -= 1
+        for k in range(idle):
+            row = next_row(cursor, solver, block, kernels)
+            if row >= 0:
+                turn_to(group, job, group.idle[k] // LANES)
+                take_row(group, block, job, row, group.idle[k] & LANES - 1)
+                busy, wide.guarded = busy + 1, wide.guarded | (block.plain == 0)
+        if busy == 0:
             return
-        step_lanes(group, job, measure_lanes(group, wide, job, kernels))
+        for vector in range(group.vectors):
+            turn_to(group, job, vector)
+            measure_lanes(group, wide, job, kernels)
+        for vector in range(group.vectors):
+            turn_to(group, job, vector)
+            sweep(group, job)
+        for vector in range(group.vectors):
+            turn_to(group, job, vector)
+            review_lanes(group, job)
+            step_lanes(group, job)
 
 
 @kernel
@@ -271,6 +247,7 @@ def solve_in_lockstep(job: Job, kernels: LaneKernels) -> None:
     group, solver, block, wide = new_lockstep(), new_solver(), new_block(), new_block()
     open_lockstep(group, job, kernels.panels)
     open_solver(solver, job)
+    forget(solver)
     open_block(block, job, solver.trial.address)
-    open_block_for(wide, job, group.bounds.address, group.points.stride)
+    open_block_for(wide, job, 0, LANES * group.length)
     solve_together(group, solver, block, wide, kernels)

@@ -4,12 +4,12 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import copy_bytes, fewer, integers_at, matrix_at, scratch, vector_at, zero_bytes
+from ...compiler.primitives import copy_bytes, fewer, following, integers_at, matrix_at, scratch, vector_at, zero_bytes
 from ...compiler.vector_primitives import Floats, fma, load, spread, total
 from ...records.layouts import LOWER, START, UPPER
 from ...records.solver_state import WorkingSet
 from ...records.structures import Vector
-from ..reduce.blocks import CACHE_LINE, aligned, following, padded
+from ..reduce.blocks import CACHE_LINE, aligned, padded
 from ..reduce.passes import dot, less_dot
 from ..reduce.ranks import select
 from ..solver.coordinates import add_multiple, descend_coordinates

@@ -8,6 +8,7 @@ from ...compiler.primitives import (
     allocate,
     call,
     fewer,
+    following,
     integers_at,
     larger,
     local,
@@ -32,7 +33,7 @@ from ...compiler.vector_primitives import (
 )
 from ...records.layouts import INPUTS, MASK, OBSERVED, SIGMA, Block, Job, Sums
 from ...records.staging import NOTHING, Workspace
-from ...records.structures import Matrix, Vector
+from ...records.structures import Vector
 
 CACHE_LINE = 64  # bytes
 LONGEST_BLOCK, FEW_ROWS = 256, 10  # points, and rows of them, that the first-level cache holds with room to spare
@@ -44,12 +45,6 @@ new_block, workspace_at = local(Block), record_at(Workspace)
 @kernel
 def padded(count: int) -> int:
     return (count + LANES - 1) & -LANES
-
-
-@kernel
-def following(matrix: Matrix, height: int, stride: int) -> Matrix:
-    """A matrix that begins where another ends."""
-    return matrix_at(matrix.address + 8 * matrix.height * matrix.stride, height, stride)
 
 
 @kernel
@@ -240,3 +235,11 @@ def take_fingerprint(block: Block, first: int, sums: Sums) -> None:
     """Add the checksum of the block that begins there, by which a result can tell that the data have changed."""
     checksum = block.checksum * (2 * first + 1)
     add_checksum(sums, checksum + (checksum >> 52))
+
+
+@kernel
+def survey_block(block: Block, first: int, sums: Sums) -> None:
+    """All that a first pass notes of the data, for the block that begins at that point."""
+    survey(block, sums)
+    take_magnitude(block, sums)
+    take_fingerprint(block, first, sums)

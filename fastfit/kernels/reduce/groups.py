@@ -1,10 +1,10 @@
 """One pass that reduces each group of points, however they are interleaved, to a triangle of its own."""
 
 from ...compiler.build import kernel
-from ...compiler.primitives import call, integers_at, matrix_at, scratch, vector_at, whole_part, zero_bytes
+from ...compiler.primitives import call, following, integers_at, matrix_at, scratch, vector_at, whole_part, zero_bytes
 from ...records.layouts import Block, Job, Queue
 from ...records.structures import Integers, Matrix, Vector
-from .blocks import CACHE_LINE, aligned, following, new_block, open_block, padded
+from .blocks import CACHE_LINE, aligned, new_block, open_block, padded
 from .passes import absorb, new_cursor, walk
 
 ENOUGH = 192  # points that a group collects before it is worth a round of reflections

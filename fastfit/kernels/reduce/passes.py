@@ -30,9 +30,7 @@ from .blocks import (
     open_block,
     padded,
     pool_moments,
-    survey,
-    take_fingerprint,
-    take_magnitude,
+    survey_block,
 )
 from .drift import drift_square, find_drift
 from .lapack_calls import reflect_into
@@ -117,9 +115,7 @@ def reduce_blocks(block: Block, job: Job, row: int, request: Request, start: int
         sums.invalid += load_block(block, job, row, first, size, request.survey)
         sums.used += block.used
         if request.survey:
-            survey(block, sums)
-            take_magnitude(block, sums)
-            take_fingerprint(block, first, sums)
+            survey_block(block, first, sums)
         if request.kind == SURVEY:
             continue
         if request.examine:

@@ -213,6 +213,14 @@ def is_at_bound(solver: Solver, j: int) -> bool:
 
 
 @kernel
+def judge_outcome(solver: Solver, outcome: Outcome) -> None:
+    """Say whether its start is in doubt, and give it the form that is most like that."""
+    outcome.origin = DOUBTFUL if solver.settings.with_errors and is_doubtful(solver, outcome) else GIVEN
+    if outcome.status == CONVERGED:
+        choose_equivalent(solver.job, solver.active.given, outcome, False)
+
+
+@kernel
 def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
     count, data, loss, flags = solver.count, solver.data, solver.settings.loss, flags_of(outcome, solver.count)
     outcome.status, outcome.iterations = status, solver.iterations
@@ -235,6 +243,4 @@ def conclude(solver: Solver, status: int, outcome: Outcome) -> None:
     outcome.rounding, outcome.flags = rounding_error(solver) if doubtful else 0.0, 0
     for j in range(count):
         outcome.flags |= flags[j]
-    outcome.origin = DOUBTFUL if solver.settings.with_errors and is_doubtful(solver, outcome) else GIVEN
-    if status == CONVERGED:
-        choose_equivalent(solver.job, solver.active.given, outcome, False)
+    judge_outcome(solver, outcome)

@@ -101,13 +101,18 @@ def has_usable_magnitude(job: Job, sums: Sums) -> bool:
 
 
 @kernel
+def take_survey(solver: Solver, sums: Sums) -> None:
+    solver.data.used, solver.data.spread, solver.data.fingerprint = sums.used, sums.spread, sums.fingerprint
+    solver.data.square = sums.spread + sums.weight * sums.mean * sums.mean
+
+
+@kernel
 def anchor(solver: Solver) -> int:
     """Take a pass that has nothing to be compared with."""
     fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
     if solver.request.survey:
         solver.request.survey, solver.first_order.initial = 0, objective
-        solver.data.used, solver.data.spread, solver.data.fingerprint = fresh.used, fresh.spread, fresh.fingerprint
-        solver.data.square = fresh.spread + fresh.weight * fresh.mean * fresh.mean
+        take_survey(solver, fresh)
         if not has_usable_magnitude(solver.job, fresh):
             return INVALID_DATA
         if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:

@@ -6,6 +6,7 @@ from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import (
     fewer,
+    following,
     integers_at,
     larger,
     matrix_at,
@@ -18,7 +19,7 @@ from ...compiler.primitives import (
 from ...compiler.vector_primitives import Floats, lane_numbers, load, sine, store
 from ...records.search_state import PEAKS
 from ...records.structures import Vector
-from ..reduce.blocks import following, padded
+from ..reduce.blocks import padded
 from ..reduce.passes import less_dot
 from ..reduce.ranks import select
 from ..solver.memory import copy

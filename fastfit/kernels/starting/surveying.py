@@ -4,11 +4,11 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import allocate, copy_bytes, integers_at, larger, local, matrix_at, smaller
+from ...compiler.primitives import allocate, copy_bytes, following, integers_at, larger, local, matrix_at, smaller
 from ...records.layouts import INPUTS, OBSERVED, START, UPPER, Job
 from ...records.search_state import LANDMARKS, MISSING, PEAKS, Exploration, Search
 from ...records.structures import Vector
-from ..reduce.blocks import CACHE_LINE, aligned, following, padded
+from ..reduce.blocks import CACHE_LINE, aligned, padded
 from ..reduce.ranks import select
 from ..solver.doubt import is_wave
 from ..solver.memory import bounds_of, bounds_size, copy
