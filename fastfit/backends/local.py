@@ -13,7 +13,7 @@ from ..compiler.machine import LANES
 from ..evaluate.pointwise import Pointwise
 from ..evaluate.program import Program
 from ..evaluate.source import CHUNK, RESIDUAL, sample_indices
-from ..kernels.entries import address, entry, entry_address, gram_address
+from ..kernels.entries import address, entry, entry_address, gram_address, steps_address
 from ..records.layouts import GRAM, MASK, SIGMA, SQUARED, START, Job, LaneKernels, Queue, Request
 from ..records.limits import MOST_UNROLLED, WANDERING
 from ..records.scaling import GLANCE, Scaling
@@ -128,8 +128,8 @@ class CompiledSource(Pointwise):
         if long and panels is None:
             return None
         bare = 0 if long else self._bare_kernel(settings, batch, "bare across")
-        solver = entry_address("solve_row", self._unrolled(batch))
-        lanes: Any = LaneKernels(self.program.kernel("across"), bare, gram_address(self.count, True), solver)
+        solving = steps_address(self.count), entry_address("solve_row", self._unrolled(batch))
+        lanes: Any = LaneKernels(self.program.kernel("across"), bare, gram_address(self.count, True), *solving)
         lanes.panels, lanes.held = addressof(panels) if panels else 0, panels
         return lanes  # type: ignore[no-any-return]
 

@@ -187,8 +187,9 @@ def model_kernel(value: Node, slopes: Sequence[Node], count: int, variant: str) 
             fitted, *columns = routine.evaluate(outputs, point)
             residual = routine.column(OBSERVED, point) - fitted
             routine.write_weighted(count - len(columns), point, [*columns, residual], routine.weight(point))
-            routine.write(count + 1, point, fitted)
+            if not isinstance(routine, BareRoutine):  # which serves only the sums of squares
+                routine.write(count + 1, point, fitted)
         done = builder.add(done, span)
-    if isinstance(routine, BareRoutine):
+    if isinstance(routine, BareRoutine) and not across:
         routine.clear_padding(count + 1)
     return routine.finish()

@@ -79,13 +79,24 @@ def _compile_gram(count: int, across: bool) -> bytes:
     return gram_kernel(count + 1, across)
 
 
+def _compile_steps(count: int) -> bytes:
+    from .drivers.lane_steps import steps_kernel
+
+    return steps_kernel(count)
+
+
 def _compile_reader(dtype: str) -> bytes:
     from ..compiler.readers import reader_kernel
 
     return reader_kernel(np.dtype(dtype))
 
 
-_COMPILERS: dict[str, Callable[..., bytes]] = {"unit": _compile_unit, "gram": _compile_gram, "reader": _compile_reader}
+_COMPILERS: dict[str, Callable[..., bytes]] = {
+    "unit": _compile_unit,
+    "gram": _compile_gram,
+    "steps": _compile_steps,
+    "reader": _compile_reader,
+}
 
 
 def compile_part(part: Part) -> bytes:
@@ -123,6 +134,11 @@ def entry(name: str, count: int = 0) -> Any:
 @cache
 def gram_address(count: int, across: bool = False) -> int:
     return _library("gram", count, across).address("run")
+
+
+@cache
+def steps_address(count: int) -> int:
+    return _library("steps", count).address("run")
 
 
 @cache

@@ -304,6 +304,7 @@ class LaneKernels(Record):
     model: int
     bare: int  # or 0
     gram: int
+    steps: int
     solve_row: int
     panels: Panels  # or 0, if the lanes hold the points themselves
 

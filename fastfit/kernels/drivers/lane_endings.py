@@ -4,17 +4,23 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, whole_part
+from ...records.lane_rows import GAIN, ITERATIONS, LEFT, OBJECTIVE, PARAMS, ROW
 from ...records.layouts import SQUARED, Job, Lockstep, Outcome
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED
 from ..solver import tuning
 from ..solver.covariance import judge_outcome
-from ..solver.memory import ITERATIONS, PARAMS, bounds_of, is_free, unit_variance
+from ..solver.memory import bounds_of, is_free, unit_variance
 from ..solver.outcomes import covariance_of, flags_of, outcome_of, params_of
 from ..solver.review import has_usable_magnitude, take_survey
 from ..solver.runaways import error_dwarfs
 from ..solver.step import nominal_size
-from .lane_steps import GAIN, LEFT, OBJECTIVE, ROW, entry_of
+
+
+@kernel
+def entry_of(job: Job, i: int, j: int) -> int:
+    """Its row in a system, of which the lower triangle is kept."""
+    return i * (job.count + 1) + j if j <= i else j * (job.count + 1) + i
 
 
 @kernel

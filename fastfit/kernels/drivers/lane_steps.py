@@ -1,125 +1,162 @@
-"""The Gauss-Newton steps of a vector of fits, one in each lane."""
+"""The Gauss-Newton steps of fits that lie one in each lane, written out for one number of parameters."""
+
+from __future__ import annotations
 
 import math
+from functools import reduce
+from operator import and_
+from typing import Any
 
-from ...compiler.build import kernel
-from ...compiler.primitives import fewer
-from ...compiler.vector_primitives import Floats, fma, load, magnitude, root, spread, store, where
-from ...records.layouts import POISSON, Job, Lockstep
-from ...records.structures import Matrix
+from ...compiler.lanes import INTEGER, Lanes, Routine, load
+from ...compiler.machine import LANES
+from ...compiler.vector_math import sqrt
+from ...records.lane_rows import (
+    COST,
+    FRESH_COST,
+    GAIN,
+    GOING,
+    ITERATIONS,
+    LAST_GAIN,
+    LEAST_SHRINKAGE,
+    LEFT,
+    LENGTH,
+    MEASURED,
+    MOST_STEPS,
+    NEGLIGIBLE,
+    OBJECTIVE,
+    PARAMS,
+    RADIUS,
+    SETTLED,
+    SIDE_BY_SIDE,
+)
 from ..solver import tuning
-from ..solver.memory import COST, ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS
 
-MOST_STEPS = 40  # after which a fit is not an easy one
 EXACT = 1e-26  # of the squared length of the parameters: a gain that may be only rounding
-# The rows of `Lockstep.notes`. The first hold for a whole fit: `LEFT_OUT` is the cost that panels do not see.
-ROW, BUSY, NEGLIGIBLE, LEAST_SHRINKAGE, LEFT_OUT, UNWEIGHTED = range(6)
-# Those of the latest step. `LEFT` is the gain that it leaves, and `SETTLED` whether only that ends the steps.
-FRESH_COST, OBJECTIVE, GAIN, LENGTH, LEFT, GOING, SETTLED, NOTES = range(6, 14)
+Triangle = dict[tuple[int, int], Lanes]  # the lower one of a symmetric matrix
 
 
-@kernel
-def get(rows: Matrix, row: int) -> Floats:
-    return load(rows[row], 0)
+class Rows:
+    """One of the matrices of `Lockstep`, in `SIDE_BY_SIDE` vectors of fits at once. Each row is read once."""
+
+    def __init__(self, routine: Routine, address: Any, size: Any) -> None:
+        builder = routine.builder
+        self._routine, self._known = routine, dict[int, Lanes]()
+        self._addresses = [builder.add(address, builder.mul(size, INTEGER(k))) for k in range(SIDE_BY_SIDE)]
+
+    def __getitem__(self, row: int) -> Lanes:
+        if row not in self._known:
+            routine = self._routine
+            parts = [load(routine.builder, routine.pointer(each, LANES * row)) for each in self._addresses]
+            while len(parts) > 1:
+                parts = [a.shuffle(range(2 * a.width), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+            self._known[row] = parts[0]
+        return self._known[row]
+
+    def __setitem__(self, row: int, value: Lanes) -> None:
+        self._known[row] = value
+        for k, address in enumerate(self._addresses):
+            value.shuffle(range(LANES * k, LANES * (k + 1))).store(self._routine.pointer(address, LANES * row))
+
+    def put_where(self, chosen: Lanes, row: int, value: Lanes) -> None:
+        self[row] = chosen.select(value, self[row])
 
 
-@kernel
-def put_where(chosen: Floats, rows: Matrix, row: int, value: Floats) -> None:
-    store(rows[row], 0, where(chosen != 0.0, value, get(rows, row)))
+def _most(a: Lanes, b: Lanes) -> Lanes:
+    return (a > b).select(a, b)
 
 
-@kernel
-def entry_of(job: Job, i: int, j: int) -> int:
-    """Its row in a system, of which the lower triangle is kept."""
-    return i * (job.count + 1) + j if j <= i else j * (job.count + 1) + i
-
-
-@kernel
-def sweep(group: Lockstep, job: Job) -> None:
+def sweep(system: Triangle, free: list[Lanes]) -> Triangle:
     """The sweep operator (Goodnight, 1979) leaves minus the inverse, and below it the step and minus its gain.
 
     They are zero for a fixed parameter, and NaN if the system is ill-conditioned.
     """
-    count, swept = job.count, group.swept
-    for i in range(count + 1):
-        for j in range(i + 1):
-            store(swept[entry_of(job, i, j)], 0, get(group.system, entry_of(job, i, j)) if j < count else spread(0.0))
+    count = len(free)
+    swept = system | {(count, count): system[0, 0].like(0)}
     for k in range(count):
-        pivot, free = get(swept, entry_of(job, k, k)), get(group.bounds, count + k) < get(group.bounds, 2 * count + k)
-        sound = pivot > tuning.GRAM_SAFE * get(group.system, entry_of(job, k, k))
-        inverse = where(free, where(sound, 1.0, math.nan), 0.0) / where(free, pivot, 1.0)
-        for back in range(count + 1):
-            i = count - back
-            share = get(swept, entry_of(job, i, k)) * inverse
-            for j in range(i + 1):
-                if i != k and j != k:
-                    entry = entry_of(job, i, j)
-                    store(swept[entry], 0, fma(0.0 - share, get(swept, entry_of(job, j, k)), get(swept, entry)))
-            store(swept[entry_of(job, i, k)], 0, share if i != k else 0.0 - inverse)
+        sound = swept[k, k] > tuning.GRAM_SAFE * system[k, k]
+        inverse = free[k].select(sound.select(1 / swept[k, k], math.nan), 0)
+        column = [swept[max(i, k), min(i, k)] for i in range(count + 1)]
+        shares = [each * inverse for each in column]
+        for i, j in swept:
+            swept[i, j] = shares[i + j - k] if k in (i, j) else (-shares[i]).fma(column[j], swept[i, j])
+        swept[k, k] = -inverse
+    return swept
 
 
-@kernel
-def record_step(group: Lockstep, job: Job, taken: Floats) -> None:
-    """Where a step is taken, make the trial point the current one, as `review` would."""
-    state = group.state
-    put_where(taken, state, ITERATIONS, get(state, ITERATIONS) + 1.0)
-    put_where(taken, state, COST, get(group.notes, FRESH_COST))
-    put_where(taken, state, LAST_GAIN, get(group.notes, GAIN))
-    put_where(taken, state, RADIUS, tuning.GROWTH * get(group.notes, LENGTH))
-    for j in range(job.count):
-        put_where(taken, state, PARAMS + j, get(group.bounds, j))
+def gain_left(gain: Lanes, last: Lanes, least_shrinkage: Lanes) -> Lanes:
+    """As the solver's kernel of that name."""
+    rate = sqrt(_most(gain * (1 / last), least_shrinkage))
+    steps = rate / (1 - rate)
+    return gain * (last > 0).select((rate < tuning.SLOWEST_RATE).select(steps * steps, tuning.SLOWEST_LEFT), 1)
 
 
-@kernel
-def review_lanes(group: Lockstep, job: Job) -> None:
-    """A lane goes on if its last step gained what it should, and was not far longer by the effects at its end."""
-    notes, square = group.notes, spread(0.0)
-    for j in range(job.count):
-        step = get(group.bounds, j) - get(group.state, PARAMS + j)
-        square = fma(get(group.system, entry_of(job, j, j)) * step, step, square)
-    fresh, longest = get(notes, GAIN) == 0.0, tuning.OVERREACH * get(notes, LENGTH)
-    gained = where(get(notes, OBJECTIVE) - get(notes, FRESH_COST) >= tuning.POOR * get(notes, GAIN), 1.0, 0.0)
-    taken = where(fresh, 0.0, where(square <= longest * longest, gained, 0.0))
-    record_step(group, job, taken)
-    going = where(fresh, 1.0, taken)
-    store(notes[GOING], 0, going)
-    store(group.state[MEASURED], 0, going * (0.0 if job.settings.loss == POISSON or group.panels.address else 1.0))
+class Steps(Routine):
+    """``run(notes, state, bounds, swept, size)``: the addresses of the first vector's matrices, and their distance."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(5)
+        *addresses, size = self.arguments
+        self.count = count
+        self.notes, self.state, self.bounds, self.swept = (Rows(self, address, size) for address in addresses)
+        pairs = [(i, j) for i in range(count + 1) for j in range(i + 1)]
+        self.system = {(i, j): self.state[PARAMS + 2 * count + i * (count + 1) + j] for i, j in pairs}
+        self.fresh = self.notes[GAIN].equals(0)
+
+    def review(self) -> Lanes:
+        """Make the trial point the current one where its step gained what it should, as `review` would.
+
+        The step must not be far longer by the effects at its end. Returns the lanes that are at their trial point.
+        """
+        notes, state, bounds, square = self.notes, self.state, self.bounds, self.notes[GAIN].like(0)
+        for j in range(self.count):
+            step = bounds[j] - state[PARAMS + j]
+            square = (self.system[j, j] * step).fma(step, square)
+        gained = notes[OBJECTIVE] - notes[FRESH_COST] >= tuning.POOR * notes[GAIN]
+        longest = tuning.OVERREACH * notes[LENGTH]
+        taken = ~self.fresh & gained & (square <= longest * longest)
+        state[ITERATIONS] += taken.select(1, 0)
+        state.put_where(taken, COST, notes[FRESH_COST])
+        state.put_where(taken, LAST_GAIN, notes[GAIN])
+        state.put_where(taken, RADIUS, tuning.GROWTH * notes[LENGTH])
+        for j in range(self.count):
+            state.put_where(taken, PARAMS + j, bounds[j])
+        state[MEASURED] = (self.fresh | taken).select(1, 0)
+        return self.fresh | taken
+
+    def is_inside(self, j: int, step: Lanes) -> Lanes:
+        """Whether a parameter's step is no leap, and begins and ends within its bounds."""
+        value, lower, upper = (self.bounds[side * self.count + j] for side in range(3))
+        ends = [value, value + step]
+        within = (-_most(-ends[0], -ends[1]) > lower) & (_most(*ends) < upper)
+        return (within | lower.equals(upper)) & (abs(step) <= tuning.LEAP * value.equals(0).select(1, abs(value)))
+
+    def move(self, accepted: Lanes, steps: list[Lanes]) -> tuple[Lanes, Lanes]:
+        """To the next trial point. Returns the squared lengths of the step and of the parameters."""
+        length = size = steps[0].like(0)
+        for j, step in enumerate(steps):
+            value, row = self.bounds[j], PARAMS + self.count + j
+            self.state[row] = metric = _most(accepted.select(self.system[j, j], 0), self.state[row])
+            length, size = (metric * step).fma(step, length), (metric * value).fma(value, size)
+            self.bounds[j] = value + step
+        return length, size
+
+    def write(self) -> None:
+        count, notes, state = self.count, self.notes, self.state
+        swept = sweep(self.system, [self.bounds[count + j] < self.bounds[2 * count + j] for j in range(count)])
+        for (i, j), value in swept.items():
+            self.swept[i * (count + 1) + j] = value
+        accepted, gain, steps = self.review(), -swept[count, count], [swept[count, j] for j in range(count)]
+        easy = reduce(and_, map(self.is_inside, range(count), steps), accepted)
+        length, size = self.move(accepted, steps)
+        radius_square = self.fresh.select(tuning.FIRST_REACH**2 * size, state[RADIUS] * state[RADIUS])
+        easy &= (length <= (1 + tuning.RADIUS_SLACK) ** 2 * radius_square) & (state[ITERATIONS] + 1 < notes[MOST_STEPS])
+        notes[LEFT] = gain_left(gain, state[LAST_GAIN], notes[LEAST_SHRINKAGE])
+        negligible = notes[NEGLIGIBLE] * notes[FRESH_COST]
+        notes[SETTLED] = (easy & (notes[LEFT] <= negligible)).select(1, 0)
+        notes[GOING] = (easy & (notes[LEFT] > negligible) & (gain > EXACT * size)).select(1, 0)
+        notes[OBJECTIVE], notes[GAIN], notes[LENGTH] = notes[FRESH_COST], gain, sqrt(length)
 
 
-@kernel
-def gains_left(group: Lockstep, gain: Floats) -> Floats:
-    """As `gain_left`."""
-    last, least = get(group.state, LAST_GAIN), get(group.notes, LEAST_SHRINKAGE)
-    rate = root(where(gain > least * last, gain / last, least))
-    steps = rate / (1.0 - rate)
-    return gain * where(last > 0.0, where(rate < tuning.SLOWEST_RATE, steps * steps, tuning.SLOWEST_LEFT), 1.0)
-
-
-@kernel
-def step_lanes(group: Lockstep, job: Job) -> None:
-    """Move each lane's trial point, and note which lanes can go on."""
-    count, notes, state, bounds = job.count, group.notes, group.state, group.bounds
-    going = accepted = get(notes, GOING)
-    gain, length, size = 0.0 - get(group.swept, entry_of(job, count, count)), spread(0.0), spread(0.0)
-    for j in range(count):
-        value, step = get(bounds, j), get(group.swept, entry_of(job, count, j))
-        lower, upper, metric = get(bounds, count + j), get(bounds, 2 * count + j), get(state, PARAMS + count + j)
-        square = get(group.system, entry_of(job, j, j))
-        metric = where(square > metric, square, metric)
-        put_where(accepted, state, PARAMS + count + j, metric)
-        length, size = fma(metric * step, step, length), fma(metric * value, value, size)
-        inside = where(value + step > lower, where(value + step < upper, 1.0, 0.0), 0.0)
-        inside = where(magnitude(step) <= tuning.LEAP * where(value != 0.0, magnitude(value), 1.0), inside, 0.0)
-        going *= where(lower < upper, where(value > lower, where(value < upper, inside, 0.0), 0.0), 1.0)
-        store(bounds[j], 0, value + step)
-    fresh, slack, cost = get(notes, GAIN) == 0.0, 1.0 + tuning.RADIUS_SLACK, get(notes, FRESH_COST)
-    radius_square = where(fresh, tuning.FIRST_REACH * tuning.FIRST_REACH * size, get(state, RADIUS) * get(state, RADIUS))
-    going = where(length <= slack * slack * radius_square, going, 0.0)
-    going = where(get(state, ITERATIONS) + 1.0 < fewer(job.settings.max_iterations, MOST_STEPS), going, 0.0)
-    left = gains_left(group, gain)
-    store(notes[LEFT], 0, left)
-    store(notes[SETTLED], 0, where(left <= get(notes, NEGLIGIBLE) * cost, going * get(state, MEASURED), 0.0))
-    store(notes[GOING], 0, where(left > get(notes, NEGLIGIBLE) * cost, where(gain > EXACT * size, going, 0.0), 0.0))
-    store(notes[OBJECTIVE], 0, cost)
-    store(notes[GAIN], 0, gain)
-    store(notes[LENGTH], 0, root(length))
+def steps_kernel(count: int) -> bytes:
+    (routine := Steps(count)).write()
+    return routine.finish()

@@ -27,8 +27,40 @@ from ...compiler.primitives import (
     whole_part,
     zero_bytes,
 )
-from ...compiler.vector_primitives import Floats, spread, store, total, where
-from ...records.layouts import BOUND_ROWS, INPUTS, OBSERVED, POISSON, Block, Cursor, Job, LaneKernels, Lockstep, Panels
+from ...compiler.vector_primitives import Floats, load, prefetch, spread, store, total, where
+from ...records.lane_rows import (
+    BUSY,
+    FRESH_COST,
+    GAIN,
+    GOING,
+    ITERATIONS,
+    LAST_GAIN,
+    LEAST_SHRINKAGE,
+    LEFT_OUT,
+    MEASURED,
+    MOST_STEPS,
+    NEGLIGIBLE,
+    NOTES,
+    PARAMS,
+    RADIUS,
+    ROW,
+    SETTLED,
+    SIDE_BY_SIDE,
+    UNWEIGHTED,
+)
+from ...records.layouts import (
+    BOUND_ROWS,
+    INPUTS,
+    OBSERVED,
+    POISSON,
+    SQUARED,
+    Block,
+    Cursor,
+    Job,
+    LaneKernels,
+    Lockstep,
+    Panels,
+)
 from ...records.solver_state import Solver
 from ...records.structures import Vector
 from ..reduce.blocks import CACHE_LINE, aligned, load_block, new_block, open_block, open_block_for, source, survey_block
@@ -36,30 +68,14 @@ from ..reduce.deviance import score_counts
 from ..reduce.losses import scale_rows
 from ..reduce.passes import SUMS_SIZE, extent, new_cursor, sums_at
 from ..solver import tuning
-from ..solver.memory import ITERATIONS, LAST_GAIN, PARAMS, RADIUS, bounds_of, forget, open_solver, state_height
+from ..solver.memory import bounds_of, forget, open_solver, state_height
+from ..solver.outcomes import outcome_of, outcome_size
 from .drive import is_skipped, new_solver
-from .lane_endings import end_in_lane, may_end_in_lanes
-from .lane_steps import (
-    BUSY,
-    FRESH_COST,
-    GAIN,
-    GOING,
-    LEAST_SHRINKAGE,
-    LEFT_OUT,
-    NEGLIGIBLE,
-    NOTES,
-    ROW,
-    SETTLED,
-    UNWEIGHTED,
-    entry_of,
-    get,
-    review_lanes,
-    step_lanes,
-    sweep,
-)
+from .lane_endings import end_in_lane, entry_of, may_end_in_lanes
 from .panel_moments import project_row
 
 MOST_VECTORS, CACHED = 4, 128  # of fits; and the vectors of points of all those that the first-level cache holds
+EASY = 40  # steps, after which a fit is not an easy one
 new_lockstep = local(Lockstep)
 
 
@@ -81,14 +97,15 @@ def open_lockstep(group: Lockstep, job: Job, panels: Panels) -> None:
     count, columns, length = job.count, INPUTS + job.inputs, panels.nodes.size if panels.address else job.points
     rows = NOTES + state_height(count) + BOUND_ROWS * count + (count + 1) * (count + 1) + (columns + 1) * length
     group.panels, group.length, group.size = panels, length, LANES * (8 * rows + SUMS_SIZE)
-    group.vectors = fewer(MOST_VECTORS, 1 + CACHED // (length + 1))
+    group.vectors = MOST_VECTORS if MOST_VECTORS * length <= CACHED else SIDE_BY_SIDE
     group.memory = allocate(group.vectors * (group.size + 8 * LANES) + 16 * length + CACHE_LINE)
     zero_bytes(aligned(group.memory), group.vectors * group.size)
     group.idle = integers_at(aligned(group.memory) + group.vectors * group.size, group.vectors * LANES)
     group.projected = vector_at(group.idle.address + 8 * group.idle.size, 2 * length)
-    for vector in range(group.vectors if panels.address else 0):
+    for vector in range(group.vectors):
         turn_to(group, job, vector)
-        for i in range(length):
+        store(group.notes[MOST_STEPS], 0, fewer(job.settings.max_iterations, EASY))
+        for i in range(length if panels.address else 0):
             store(group.points[INPUTS], LANES * i, panels.nodes[i])
             store(group.points[columns], LANES * i, panels.shares[i])
 
@@ -127,6 +144,8 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int) -> No
     """Put its points and its bounds in a lane."""
     count, used = job.count, take_points(group, block, job, row, lane)
     bounds, dof = vector_at(bounds_of(job, row).address, BOUND_ROWS * count), used
+    for offset in range(0, outcome_size(count), CACHE_LINE):  # or its stores would hold up all that follow
+        prefetch(outcome_of(job, row).address + offset)
     for j in range(BOUND_ROWS * count):
         group.bounds[j, lane] = bounds[j]
     for j in range(count):
@@ -157,7 +176,7 @@ def reduce_lanes(group: Lockstep, wide: Block, job: Job, model: int, gram: int) 
             scale_rows(wide)
         call(gram, wide.rows.address, wide.rows.stride, wide.size, group.system.address)
         first += wide.size
-    return cost if counts else get(group.system, entry_of(job, count, count)) + get(group.notes, LEFT_OUT)
+    return cost if counts else load(group.system[entry_of(job, count, count)], 0) + load(group.notes[LEFT_OUT], 0)
 
 
 @kernel
@@ -168,8 +187,8 @@ def measure_lanes(group: Lockstep, wide: Block, job: Job, kernels: LaneKernels) 
         cost, trace = reduce_lanes(group, wide, job, kernels.bare if bare else kernels.model, kernels.gram), spread(0.0)
         store(group.notes[FRESH_COST], 0, cost)
         for j in range(job.count if bare else 0):
-            trace += get(group.system, entry_of(job, j, j))
-        if total(where(trace < math.inf, 0.0, get(group.notes, BUSY))) == 0.0:
+            trace += load(group.system[entry_of(job, j, j)], 0)
+        if total(where(trace < math.inf, 0.0, load(group.notes[BUSY], 0))) == 0.0:
             return
         wide.guarded = 1
 
@@ -207,6 +226,7 @@ def end_fit(group: Lockstep, solver: Solver, block: Block, kernels: LaneKernels,
     settled = group.notes[SETTLED, lane] != 0.0 and may_end_in_lanes(group, solver.job)
     if not (settled and end_in_lane(solver, group, lane)):
         row = whole_part(group.notes[ROW, lane])
+        group.state[MEASURED, lane] *= solver.settings.loss == SQUARED and group.panels.address == 0
         call_kernel(kernels.solve_row, solver, block, row, group.state.address + 8 * lane)
     group.notes[BUSY, lane] = 0.0
 
@@ -232,13 +252,10 @@ def solve_together(group: Lockstep, solver: Solver, block: Block, wide: Block, k
         for vector in range(group.vectors):
             turn_to(group, job, vector)
             measure_lanes(group, wide, job, kernels)
-        for vector in range(group.vectors):
+        for vector in range(0, group.vectors, SIDE_BY_SIDE):
             turn_to(group, job, vector)
-            sweep(group, job)
-        for vector in range(group.vectors):
-            turn_to(group, job, vector)
-            review_lanes(group, job)
-            step_lanes(group, job)
+            addresses = group.notes.address, group.state.address, group.bounds.address, group.swept.address
+            call(kernels.steps, addresses[0], addresses[1], addresses[2], addresses[3], group.size)
 
 
 @kernel

@@ -84,6 +84,18 @@ def source(block: Block, column: int) -> Vector:
 
 
 @kernel
+def copy_padded(values: Vector, buffer: Vector) -> None:
+    """They end in part of a vector. That is stored whole, since a load would wait long for single stores."""
+    whole, last = values.size & -LANES, values.size - 1
+    for i in range(0, whole, LANES):
+        store(buffer, i, load(values, i))
+    rest = spread(values[last])
+    for lane in range(LANES - 2):
+        rest = where(lane_numbers() == lane, values[fewer(whole + lane, last)], rest)
+    store(buffer, whole, rest)
+
+
+@kernel
 def gather(block: Block, job: Job, row: int, first: int, count: int) -> None:
     """Point ``block.sources`` at float64 values, padded to whole vectors with the last of them."""
     block.size = padded(count)
@@ -95,16 +107,12 @@ def gather(block: Block, job: Job, row: int, first: int, count: int) -> None:
             continue
         if column.reader != 0:
             call(column.reader, address, column.stride, count, buffer.address)
+            for i in range(count, block.size):
+                buffer[i] = buffer[count - 1]
         elif count == block.size:
             block.sources[k] = address
         else:
-            values = vector_at(address, count)
-            for i in range(0, count & -LANES, LANES):
-                store(buffer, i, load(values, i))
-            for i in range(count & -LANES, count):
-                buffer[i] = values[i]
-        for i in range(count, block.size):
-            buffer[i] = buffer[count - 1]
+            copy_padded(vector_at(address, count), buffer)
 
 
 @kernel

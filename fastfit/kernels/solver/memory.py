@@ -6,6 +6,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import allocate, integers_at, larger, matrix_at, record_at, smaller, vector_at, whole_part
+from ...records.lane_rows import COST, ITERATIONS, LAST_GAIN, MEASURED, PARAMS, RADIUS
 from ...records.layouts import BOUND_ROWS, GRAM, LOWER, SQUARED, START, UPPER, Job, Request
 from ...records.scaling import Scaling
 from ...records.settings import EPSILON
@@ -24,8 +25,6 @@ def _number_of(kinds: tuple[type, ...], layout: type[Record]) -> int:
 
 VECTORS, MATRICES = _number_of((Vector, Integers), Solver), _number_of((Matrix,), Solver)
 REQUEST_SIZE, SCALING_SIZE = ctypes.sizeof(Request), ctypes.sizeof(Scaling)
-# A fit under way. The parameters are followed by their metric, and by the system at them if that is `MEASURED`.
-ITERATIONS, RADIUS, LAST_GAIN, MEASURED, COST, PARAMS = range(6)
 request_at, scaling_at = record_at(Request), record_at(Scaling)
 
 
