@@ -63,11 +63,6 @@ def store_bytes(builder: Any, address: Any, truths: Any) -> None:
     builder.store(builder.zext(truths, kind), builder.inttoptr(address, kind.as_pointer()), align=1)
 
 
-@primitive(None)
-def prefetch(builder: Any, address: Any) -> None:
-    lanes.prefetch(builder, builder.inttoptr(address, BYTE.as_pointer()))
-
-
 @primitive(float)
 def total(builder: Any, value: Any) -> Any:
     return lanes.Lanes(builder, value).total()

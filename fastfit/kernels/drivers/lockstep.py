@@ -11,6 +11,7 @@ Long rows take those steps on the nodes of `backends.panels`, and the solver the
 import math
 
 from ...compiler.build import kernel
+from ...compiler.hints import will_write
 from ...compiler.machine import LANES
 from ...compiler.primitives import (
     allocate,
@@ -27,7 +28,7 @@ from ...compiler.primitives import (
     whole_part,
     zero_bytes,
 )
-from ...compiler.vector_primitives import Floats, load, prefetch, spread, store, total, where
+from ...compiler.vector_primitives import Floats, load, spread, store, total, where
 from ...records.lane_rows import (
     BUSY,
     FRESH_COST,
@@ -145,7 +146,7 @@ def take_row(group: Lockstep, block: Block, job: Job, row: int, lane: int) -> No
     count, used = job.count, take_points(group, block, job, row, lane)
     bounds, dof = vector_at(bounds_of(job, row).address, BOUND_ROWS * count), used
     for offset in range(0, outcome_size(count), CACHE_LINE):  # or its stores would hold up all that follow
-        prefetch(outcome_of(job, row).address + offset)
+        will_write(outcome_of(job, row).address + offset)
     for j in range(BOUND_ROWS * count):
         group.bounds[j, lane] = bounds[j]
     for j in range(count):

@@ -1,9 +1,10 @@
 """A row's values at the nodes of `backends.panels`."""
 
 from ...compiler.build import kernel
+from ...compiler.hints import will_read
 from ...compiler.machine import LANES
 from ...compiler.primitives import vector_at
-from ...compiler.vector_primitives import fma, load, prefetch, spread, store, total
+from ...compiler.vector_primitives import fma, load, spread, store, total
 from ...records.layouts import NODES, OBSERVED, Block, Job, Panels
 from ...records.structures import Vector
 from ..reduce.blocks import gather, source
@@ -14,7 +15,7 @@ def take_moments(panels: Panels, first: int, y: Vector, next_row: int, moments: 
     """Of ``y - y[0]`` with the first `NODES` powers of the place. Returns its weighted squares."""
     m0 = m1 = m2 = m3 = m4 = m5 = m6 = m7 = squares = spread(0.0)
     for i in range(0, y.size, LANES):
-        prefetch(next_row + 8 * i)
+        will_read(next_row + 8 * i)
         place, deviation = load(panels.places, first + i), load(y, i) - y[0]
         a0, second = deviation * load(panels.masses, first + i), place * place
         a1, a2, fourth = a0 * place, a0 * second, second * second
