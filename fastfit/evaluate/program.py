@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from ctypes import addressof
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import chain, combinations
+from operator import or_
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -78,9 +79,12 @@ class Program:
     @cached_property
     def symmetries(self) -> int:
         """The address of its `Anatomy`."""
-        amplitudes = ([mask >> j & 1 for j in range(self.count)] for mask in amplitudes_of(self.nodes))
+        scales = amplitudes_of(self.nodes)
+        amplitudes = ([mask >> j & 1 for j in range(self.count)] for mask in scales)
+        pairs = (mask for mask in scales if mask.bit_count() > 1)  # of a sine and a cosine
+        phases = reduce(or_, pairs, phases_of(self.nodes))
         self._tables = [matrix_of(rows) for rows in (self._votes(), self._twins(), amplitudes)]
-        self._anatomy = Anatomy(*self._tables, is_periodic(self.nodes))
+        self._anatomy = Anatomy(*self._tables, is_periodic(self.nodes), phases % 2**63)
         return addressof(self._anatomy)
 
     def outputs(self) -> tuple[Node, list[Node]]:

@@ -112,6 +112,7 @@ class Anatomy(Record):
     twins: Matrix  # a row for each two interchangeable parts: three lengths, then pairs of parameters and of constants
     amplitudes: Matrix  # a row for each curved shape, with 1 for the parameters that scale it
     periodic: int
+    phases: int  # a bit for each of the first parameters that can shift a wave along the axis
 
 
 class Staging(Record):
@@ -234,6 +235,8 @@ class Sums(Record):
     spread: float
     largest: float  # |y|, and |y/sigma|
     largest_weighted: float
+    farthest: float  # for a wave: the largest |x| of the first predictor, and the largest 1/|x|
+    closeness: float
     fingerprint: float  # a 52-bit checksum of the data
     drift: float  # the squared change of the residuals under the nudge of an examination
 

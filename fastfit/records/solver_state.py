@@ -13,6 +13,7 @@ class DataSummary(Part):
     used: float
     spread: float
     square: float  # Σ(y/sigma)²
+    breadth: float  # for a wave: the largest |x| over the least
     fingerprint: float
 
 
@@ -160,6 +161,7 @@ class PriorWeight(Part):
     error_variance: float  # the same as a robust fit's errors have it
     least: float
     unknown: int  # whether the data have no degrees of freedom from which to estimate it
+    first_steps: int  # of the minimisation that began at the start
     repeats: int
     change: float  # the latest, as a logarithm
     slack: float  # the change at which the repeats end

@@ -68,7 +68,7 @@ def first_request(solver: Solver, status: int) -> int:
 
 @kernel
 def start(solver: Solver, row: int) -> int:
-    solver.priors.row, solver.priors.repeats, solver.priors.steps = row, 0, 0
+    solver.priors.row, solver.priors.repeats, solver.priors.steps, solver.priors.first_steps = row, 0, 0, 0
     return first_request(solver, begin(solver, row))
 
 
@@ -78,6 +78,7 @@ def start_again(solver: Solver) -> int:
     priors = solver.priors
     if priors.steps + solver.iterations >= solver.settings.max_iterations:
         return MAX_ITERATIONS
+    priors.first_steps = priors.first_steps if priors.repeats else solver.iterations
     priors.repeats, priors.steps = priors.repeats + 1, priors.steps + solver.iterations + 1
     copy(solver.params, solver.work, solver.count)
     status = begin(solver, priors.row)

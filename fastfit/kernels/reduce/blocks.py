@@ -234,6 +234,24 @@ def take_magnitude(block: Block, sums: Sums) -> None:
 
 
 @kernel
+def is_wave(job: Job) -> bool:
+    return job.symmetries.address != 0 and job.symmetries.periodic != 0
+
+
+@kernel
+def take_breadth(x: Vector, sums: Sums) -> None:
+    """Note how far from zero a padded predictor gets, and how close to it."""
+    farthest, nearest = spread(0.0), spread(math.inf)
+    for i in range(0, x.size, LANES):
+        size = magnitude(load(x, i))
+        farthest, nearest = where(size > farthest, size, farthest), where(size < nearest, size, nearest)
+    sums.farthest, sums.closeness = (
+        larger(sums.farthest, greatest(farthest)),
+        larger(sums.closeness, greatest(1.0 / nearest)),
+    )
+
+
+@kernel
 def add_checksum(sums: Sums, checksum: int) -> None:
     sums.fingerprint = (whole_part(sums.fingerprint) + checksum) & (2**52 - 1)
 
@@ -251,3 +269,5 @@ def survey_block(block: Block, first: int, sums: Sums) -> None:
     survey(block, sums)
     take_magnitude(block, sums)
     take_fingerprint(block, first, sums)
+    if is_wave(block.job) and block.job.inputs > 0 and block.job.columns[INPUTS].checked:
+        take_breadth(source(block, INPUTS), sums)

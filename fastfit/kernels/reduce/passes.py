@@ -203,6 +203,7 @@ def merge(whole: Sums, parts: int, number: int, count: int, kind: int, lapack: L
         whole.drift += part.drift
         whole.largest = larger(whole.largest, part.largest)
         whole.largest_weighted = larger(whole.largest_weighted, part.largest_weighted)
+        whole.farthest, whole.closeness = larger(whole.farthest, part.farthest), larger(whole.closeness, part.closeness)
         add_checksum(whole, whole_part(part.fingerprint))
         pool_moments(whole, part.weight, part.mean, part.spread)
         addend = system_of(part, count)

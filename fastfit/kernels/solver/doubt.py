@@ -3,24 +3,21 @@
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import larger, smaller
+from ...compiler.primitives import fewer, larger, smaller
 from ...records.layouts import LOWER, POISSON, START, UNDETERMINED, UPPER, Job, Outcome
 from ...records.limits import DIRECT, NOTICEABLE
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED, NOT_FINITE
 from ...records.structures import Matrix, Vector
+from ..reduce.blocks import is_wave
 
+NARROW = 3.0  # the largest |x| over the least. From this on, a wrong order of a wave leaves more than it explains
 CLOSE = 0.5  # of the size of the model's weakest part: a change that leaves a curve like that of the start
 
 
 @kernel
 def is_sound(outcome: Outcome) -> bool:
     return outcome.status == CONVERGED and outcome.flags & UNDETERMINED == 0
-
-
-@kernel
-def is_wave(job: Job) -> bool:
-    return job.symmetries.address != 0 and job.symmetries.periodic != 0
 
 
 @kernel
@@ -36,9 +33,25 @@ def weakest_part(job: Job, bounds: Matrix, params: Vector, squares: Vector, whol
 
 
 @kernel
-def may_be_side_lobe(job: Job, weakest: float, misfit: float) -> bool:
-    """A side lobe of a wave is significant, and is reached directly. But it leaves more than it explains."""
-    return is_wave(job) and weakest < misfit
+def may_be_side_lobe(job: Job, bounds: Matrix, weakest: float, misfit: float) -> bool:
+    """A side lobe of a wave is significant, and is reached directly. But it leaves more than it explains.
+
+    Without a free amplitude, nothing tells what the wave explains apart from its background.
+    """
+    scaled = False
+    for m in range(job.symmetries.amplitudes.height if is_wave(job) else 0):
+        for j in range(job.count):
+            scaled |= job.symmetries.amplitudes[m, j] != 0.0 and bounds[LOWER, j] < bounds[UPPER, j]
+    return is_wave(job) and (weakest < misfit or not scaled)
+
+
+@kernel
+def may_be_wrong_order(job: Job, bounds: Matrix, breadth: float) -> bool:
+    """A wave with no free phase, seen far from its origin, fits nearly as well with a fringe more or less before it."""
+    locked = is_wave(job) and 0.0 < breadth < NARROW
+    for j in range(fewer(job.count, 63) if locked else 0):
+        locked &= job.symmetries.phases >> j & 1 == 0 or bounds[LOWER, j] == bounds[UPPER, j]
+    return locked
 
 
 @kernel
@@ -63,8 +76,9 @@ def is_doubtful(solver: Solver, outcome: Outcome) -> bool:
         whole *= outcome.chi2 / outcome.squares
         variance, misfit = smaller(1.0, outcome.chi2 / outcome.used), outcome.chi2
     weakest = weakest_part(solver.job, solver.active.given, solver.params, solver.squares, whole)
-    if outcome.iterations > DIRECT and not ends_close_by(solver, weakest):
+    if (outcome.iterations > DIRECT or solver.priors.first_steps > DIRECT) and not ends_close_by(solver, weakest):
         return True
     if outcome.dof > 0.0 and weakest < NOTICEABLE * variance:
         return True
-    return may_be_side_lobe(solver.job, weakest, misfit)
+    job, bounds = solver.job, solver.active.given
+    return may_be_side_lobe(job, bounds, weakest, misfit) or may_be_wrong_order(job, bounds, solver.data.breadth)

@@ -104,6 +104,7 @@ def has_usable_magnitude(job: Job, sums: Sums) -> bool:
 def take_survey(solver: Solver, sums: Sums) -> None:
     solver.data.used, solver.data.spread, solver.data.fingerprint = sums.used, sums.spread, sums.fingerprint
     solver.data.square = sums.spread + sums.weight * sums.mean * sums.mean
+    solver.data.breadth = sums.farthest * sums.closeness
 
 
 @kernel

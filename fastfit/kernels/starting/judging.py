@@ -6,10 +6,12 @@ from ...compiler.build import kernel
 from ...compiler.primitives import larger, matrix_at, smaller
 from ...records.layouts import LOWER, POISSON, UPPER, Outcome
 from ...records.limits import SIGNIFICANT, WANDERING
-from ...records.search_state import Exploration
+from ...records.search_state import PITCH, Exploration
 from ...records.structures import Matrix, Vector
+from ..reduce.passes import less_dot
 from ..reduce.ranks import select
-from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
+from ..solver.doubt import is_sound, may_be_side_lobe, may_be_wrong_order, weakest_part
+from .gathering import axis_of, column_of
 from .jacobians import edge_of, noise_in, product, table_at, take_out_span, whole_table_at
 from .oddities import bends_to_one_point, has_pole, parts_cancel, rests_on_one_point
 from .patterns import is_white, smoothness
@@ -116,13 +118,24 @@ def is_plainly_right(exploration: Exploration, sound: bool, end: Matrix, misfit:
 
 
 @kernel
+def has_other_orders(exploration: Exploration) -> bool:
+    """Whether a free frequency may have settled a fringe off."""
+    sample, pitches = exploration.sample, exploration.search.roles[PITCH]
+    x, farthest, nearest = column_of(sample, axis_of(sample, 0)), 0.0, math.inf
+    for i in range(exploration.points if less_dot(0.0, pitches, pitches, 0, sample.count) else 0):
+        farthest, nearest = larger(farthest, abs(x[i])), smaller(nearest, abs(x[i]))
+    return may_be_wrong_order(sample, exploration.bounds, farthest / nearest)
+
+
+@kernel
 def first_stands(exploration: Exploration, first: Outcome) -> bool:
     """Whether the converged fit from a given start needs no search: it convinces, or it stayed on a real feature."""
     end, count, sound = table_at(exploration, exploration.first, 0), exploration.sample.count, is_sound(first)
     misfit = product(exploration, end[count], end[count])
     if is_plainly_right(exploration, sound, end, misfit):
         return True
-    if not (sound and has_stayed(exploration, first, end)) or has_pole(exploration, end):
+    odd = has_pole(exploration, end) or has_other_orders(exploration)
+    if odd or not (sound and has_stayed(exploration, first, end)):
         return False
     weakest = weakest_of(exploration, exploration.first, end)
     noise = noise_in(exploration, end[count])  # which other features do not inflate
@@ -134,7 +147,9 @@ def first_stands(exploration: Exploration, first: Outcome) -> bool:
     ):
         return False
     least = smaller(weakest, exploration.spread - misfit)  # a wave's amplitude may scale its mean level too
-    return weakest > SIGNIFICANT * variance and not may_be_side_lobe(exploration.sample, least, misfit)
+    return weakest > SIGNIFICANT * variance and not may_be_side_lobe(
+        exploration.sample, exploration.bounds, least, misfit
+    )
 
 
 @kernel

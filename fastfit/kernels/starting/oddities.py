@@ -5,7 +5,7 @@ from ...compiler.primitives import copy_bytes, fewer, matrix_at
 from ...records.layouts import LOWER, OBSERVED, UPPER
 from ...records.search_state import LINEAR, PART, Exploration
 from ...records.structures import Matrix, Vector
-from ..solver.doubt import is_wave
+from ..reduce.blocks import is_wave
 from .gathering import axis_of, column_of, weight_of
 from .jacobians import product, table_numbered, take_out_span
 

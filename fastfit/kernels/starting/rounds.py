@@ -8,7 +8,8 @@ from ...records.layouts import LOWER, START, UPPER
 from ...records.search_state import LINEAR, Exploration, Search
 from ...records.status import CONVERGED
 from ..drivers.refinement import is_abandoned
-from ..solver.doubt import is_sound, is_wave
+from ..reduce.blocks import is_wave
+from ..solver.doubt import is_sound
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
 from .jacobians import table_at

@@ -8,9 +8,8 @@ from ...compiler.primitives import allocate, copy_bytes, following, integers_at,
 from ...records.layouts import INPUTS, OBSERVED, START, UPPER, Job
 from ...records.search_state import LANDMARKS, MISSING, PEAKS, Exploration, Search
 from ...records.structures import Vector
-from ..reduce.blocks import CACHE_LINE, aligned, padded
+from ..reduce.blocks import CACHE_LINE, aligned, is_wave, padded
 from ..reduce.ranks import select
-from ..solver.doubt import is_wave
 from ..solver.memory import bounds_of, bounds_size, copy
 from .gathering import axis_of, column_of, gather_row, weight_of
 from .patterns import BUMP, CLIP, TELLING, find_peaks, is_white, noise_of, resolved_periods, smoothness

@@ -9,7 +9,9 @@ import numpy as np
 
 from ...backends.in_memory import as_plain_python
 from ...evaluate.plain import restore_signs
+from ...evaluate.program import program_for
 from ...evaluate.source import FITTED
+from ...graph.parts import is_periodic
 from ...problem.definition import Problem, frozen
 from ...problem.objectives.robust_losses import Robust
 from ...problem.objectives.squares import Squares
@@ -72,6 +74,11 @@ def _search(joint: Joint, best: Weighed | None, margin: float = 0.0) -> Weighed:
     return best
 
 
+def _may_be_wave(problem: Problem) -> bool:
+    """The solver of the whole does not know its side lobes. Such a term must show that it can do no better alone."""
+    return problem.traced is None or is_periodic(program_for(problem.traced.recipe).nodes)
+
+
 def _best(joint: Joint) -> Weighed:
     """From the given start; or from a search, if there is none or it leads to a far worse fit than the terms allow."""
     if joint.missing:
@@ -81,7 +88,7 @@ def _best(joint: Joint) -> Weighed:
     first.solution.outcome.origin = GIVEN
     if joint.options.limited or not joint.options.rescue:
         return first
-    if first.doubtful:
+    if first.doubtful or any(_may_be_wave(member.problem) for member in joint.members):
         is_faint = _faint_parts(first) and is_sound(first.solution.outcome)
         best = _search(joint, first, SIGNIFICANT if is_faint else NOTICEABLE)
     if _may_be_noise(best):  # each term alone keeps a start that leads to a faint feature

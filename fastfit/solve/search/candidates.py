@@ -228,5 +228,7 @@ def draw_blindly(count: int, inputs: int, bounded: int, guessed: int, probed: Pr
             value = script.either(0.7, script.read(PROBE, LANDMARKS + focus % foci, INPUTS), value)
         if pitch := pitches.get(index):
             value = script.either(0.75, pitch.value * script.read(CYCLES, INPUTS, index) ** pitch.power, value)
+        if index == min(pitches, default=None):  # a wave with all its signs reversed is the same
+            value = abs(value) * (script.read(BOUND, START, index) < 0.0).choose(-1.0, 1.0)
         script.settle(index, within_bounds(script, index, value) if bounded >> index & 1 else value)
     return script

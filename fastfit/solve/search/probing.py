@@ -79,11 +79,12 @@ class Probe:
         return not _size(self._rise(first, second) - one - other) <= STRAIGHT * max(_size(one), _size(other))
 
 
-def _cycles(values: Values, params: np.ndarray, index: int, value: float, axis: np.ndarray) -> float:
+def _cycles(probe: Probe, index: int, value: float, axis: np.ndarray) -> float:
     """The periods across the data of the parameter's effect at that value. NaN if too few, or too many to count."""
-    here, ahead = params.copy(), params.copy()
-    here[index], ahead[index] = value, value * (1 - FELT)
-    slope = values(ahead) - values(here)
+    here, ahead, (lower, upper) = probe.params.copy(), probe.params.copy(), probe.bounds[LOWER:, index]
+    here[index], step = value, min(FELT * abs(value), (upper - lower) / 2)
+    ahead[index] = value + step if value + step <= upper else value - step
+    slope = probe.values(ahead) - probe.values(here)
     visible = abs(slope) > VISIBLE * _size(slope)
     crossings = axis[visible][1:][np.diff(slope[visible] > 0)]
     if not FEWEST_CROSSINGS <= len(crossings) <= len(axis) / 4:
@@ -91,19 +92,24 @@ def _cycles(values: Values, params: np.ndarray, index: int, value: float, axis: 
     return float((len(crossings) - 1) / 2 * (axis[-1] - axis[0]) / (crossings[-1] - crossings[0]))
 
 
-def _pitch(probes: list[Probe], index: int, axis: np.ndarray) -> Pitch | None:
+def _pitch_at(probe: Probe, index: int, value: float, axis: np.ndarray) -> Pitch | None:
     """A phase or a lifetime has a wave in its effect too, but does not set its pace."""
-    for probe, rung in product(probes, RUNGS):
-        lower, upper = probe.bounds[LOWER:, index]
-        value = min(max(probe.params[index] * rung, lower), upper)
-        nearby = value / STRETCH if lower <= value / STRETCH <= upper else value * STRETCH
-        if index in probe.rises and value and lower <= nearby <= upper:
-            cycles = _cycles(probe.values, probe.params, index, value, axis)
-            ratio = cycles / _cycles(probe.values, probe.params, index, nearby, axis) if cycles > 0 else math.nan
+    lower, upper = probe.bounds[LOWER:, index]
+    value = min(max(value, lower), upper)
+    cycles = _cycles(probe, index, value, axis) if value else math.nan
+    for factor in (1 / STRETCH, STRETCH) if cycles > 0 else ():
+        if lower <= value * factor <= upper:
+            ratio = _cycles(probe, index, value * factor, axis) / cycles
             if max(ratio, 1 / ratio) > QUICKER:
-                power = 1 if (ratio > 1) == (abs(value) > abs(nearby)) else -1
+                power = 1 if (ratio > 1) == (factor > 1) else -1
                 return Pitch(power, value / cycles**power)
     return None
+
+
+def _pitch(probes: list[Probe], index: int, axis: np.ndarray) -> Pitch | None:
+    felt = (probe for probe in probes if index in probe.rises)
+    pitches = (_pitch_at(probe, index, probe.params[index] * rung, axis) for probe, rung in product(felt, RUNGS))
+    return next(filter(None, pitches), None)
 
 
 def _is_place(probe: Probe, index: int, amplitude: int, axis: np.ndarray) -> bool:
