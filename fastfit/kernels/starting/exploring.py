@@ -24,6 +24,7 @@ from .drawing import mark_columns
 from .jacobians import product, table_at
 from .judging import MOSTLY, first_prevails, first_stands, is_as_expected, is_in_domain
 from .oddities import has_pole, parts_cancel
+from .orders import has_other_orders
 from .rounds import run_rounds, try_mirror_images
 from .screening import (
     MOST_DRAWS,
@@ -105,7 +106,7 @@ def rescue(exploration: Exploration, first: Outcome) -> None:
     if first.status == CONVERGED or (search.parts > 1 and cost_of(first) < math.inf):
         again = fit_to_end(exploration, exploration.first)
         exploration.first_cost = cost_of(again) if first.status == CONVERGED else math.inf
-        if search.parts > 1:  # some of its parts may be right
+        if search.parts > 1 or has_other_orders(exploration):  # some of its parts may be right, or the next order
             add_to_pool(exploration, again)
     search.settled = run_rounds(exploration)
     for place in range(search.found):  # a sound fit is never traded for one whose parameters run away

@@ -6,14 +6,13 @@ from ...compiler.build import kernel
 from ...compiler.primitives import larger, matrix_at, smaller
 from ...records.layouts import LOWER, POISSON, UPPER, Outcome
 from ...records.limits import SIGNIFICANT, WANDERING
-from ...records.search_state import PITCH, Exploration
+from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
-from ..reduce.passes import less_dot
 from ..reduce.ranks import select
-from ..solver.doubt import is_sound, may_be_side_lobe, may_be_wrong_order, weakest_part
-from .gathering import axis_of, column_of
+from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
 from .jacobians import edge_of, noise_in, product, table_at, take_out_span, whole_table_at
 from .oddities import bends_to_one_point, has_pole, parts_cancel, rests_on_one_point
+from .orders import has_other_orders
 from .patterns import is_white, smoothness
 
 ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
@@ -115,16 +114,6 @@ def is_plainly_right(exploration: Exploration, sound: bool, end: Matrix, misfit:
     if misfit <= exploration.floor:
         return True
     return not (bends_to_one_point(exploration, end) or parts_cancel(exploration, exploration.first, end))
-
-
-@kernel
-def has_other_orders(exploration: Exploration) -> bool:
-    """Whether a free frequency may have settled a fringe off."""
-    sample, pitches = exploration.sample, exploration.search.roles[PITCH]
-    x, farthest, nearest = column_of(sample, axis_of(sample, 0)), 0.0, math.inf
-    for i in range(exploration.points if less_dot(0.0, pitches, pitches, 0, sample.count) else 0):
-        farthest, nearest = larger(farthest, abs(x[i])), smaller(nearest, abs(x[i]))
-    return may_be_wrong_order(sample, exploration.bounds, farthest / nearest)
 
 
 @kernel

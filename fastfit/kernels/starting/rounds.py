@@ -15,6 +15,7 @@ from ..solver.outcomes import params_of
 from .jacobians import table_at
 from .judging import is_convincing
 from .oddities import has_pole
+from .orders import climb_orders
 from .patterns import is_white, smoothness
 from .screening import (
     FLAW,
@@ -167,6 +168,7 @@ def try_mirror_images(exploration: Exploration) -> bool:
 def run_rounds(exploration: Exploration) -> bool:
     """Until a fit convinces, or several rounds in a row bring nothing. Returns whether one does."""
     search, idle, most = exploration.search, 0, MOST_ROUNDS + 4 * exploration.search.parts
+    climb_orders(exploration, math.inf)
     convinced = search.found > 0 and review_best(exploration)
     while exploration.rounds < most and exploration.passes > 0.0 and not is_abandoned(search.job):
         if idle >= patience_of(exploration, convinced) or confirms_first(exploration):
@@ -175,6 +177,7 @@ def run_rounds(exploration: Exploration) -> bool:
         if exploration.rounds:
             choose_base(exploration, idle)
         run_round(exploration)
+        climb_orders(exploration, before)
         after = lowest_cost(search)
         idle = 0 if after < before - FLAW * blur_of(exploration, after) else idle + 1
         convinced = review_best(exploration) if after != before else convinced

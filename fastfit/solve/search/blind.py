@@ -75,10 +75,10 @@ class PlainModel:
             return np.asarray(self.evaluator.values(params)[self.order] * self.weights)
         return np.full(len(self.order), np.nan)
 
-    def probe(self, points: Iterable[np.ndarray]) -> None:
+    def probe(self, points: Iterable[np.ndarray], rungs: int = 1) -> None:
         """Find the roles of the parameters, and the `Anatomy`, from around these sets of them and any earlier ones."""
         with np.errstate(all="ignore"):
-            self.probes += [Probe(self._values, params, self.problem.bounds) for params in points]
+            self.probes += [Probe(self._values, params, self.problem.bounds, rungs) for params in points]
             self.probed = read_probes(self.probes, self.axis)
         self._amplitudes = matrix_of(flags_of(mask, self.source.count) for mask in self.probed.amplitudes)
         self.anatomy = Anatomy(amplitudes=self._amplitudes, periodic=bool(self.probed.pitches))

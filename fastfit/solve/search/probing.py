@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ STEP = 0.37  # of a parameter, and no simple fraction of a period
 FELT = 1e-5  # of the values: the least rise over a step that shows its shape
 STRAIGHT = 1e-7  # of that rise: a bend that is only rounding
 SHIFT = 1e-3  # of the range of the axis
-RUNGS = (1.0, 12.0, 1 / 12)  # factors on a parameter, at one of which its wave should be neither too slow nor too quick
+RUNG = 12.0  # between the values of a parameter at which a wave is sought, which may be too slow or too quick to count
 STRETCH, QUICKER = 1.5, 1.15  # a further factor, and the least by which it changes the pace of a wave that is its own
 FEWEST_CROSSINGS = 4
 VISIBLE = 1e-3  # of the largest slope: the least whose sign counts
@@ -51,7 +50,8 @@ def _size(values: np.ndarray) -> float:
 class Probe:
     """The model around one point. ``rises`` are over ``steps``, of the parameters that have an effect there."""
 
-    def __init__(self, values: Values, params: np.ndarray, bounds: np.ndarray) -> None:
+    def __init__(self, values: Values, params: np.ndarray, bounds: np.ndarray, rungs: int = 1) -> None:
+        self.rungs = rungs  # to either side
         self.values, self.params, self.bounds, self.base = values, params, bounds, values(params)
         self.steps, self.rises = dict[int, float](), dict[int, np.ndarray]()
         for index in np.flatnonzero(bounds[LOWER] < bounds[UPPER]).tolist() if np.isfinite(self.base).all() else ():
@@ -100,15 +100,19 @@ def _pitch_at(probe: Probe, index: int, value: float, axis: np.ndarray) -> Pitch
     for factor in (1 / STRETCH, STRETCH) if cycles > 0 else ():
         if lower <= value * factor <= upper:
             ratio = _cycles(probe, index, value * factor, axis) / cycles
-            if max(ratio, 1 / ratio) > QUICKER:
+            if QUICKER < max(ratio, 1 / ratio) < QUICKER * STRETCH:  # an alias changes by any factor
                 power = 1 if (ratio > 1) == (factor > 1) else -1
                 return Pitch(power, value / cycles**power)
     return None
 
 
 def _pitch(probes: list[Probe], index: int, axis: np.ndarray) -> Pitch | None:
-    felt = (probe for probe in probes if index in probe.rises)
-    pitches = (_pitch_at(probe, index, probe.params[index] * rung, axis) for probe, rung in product(felt, RUNGS))
+    pitches = (
+        _pitch_at(probe, index, probe.params[index] * RUNG**rung, axis)
+        for probe in probes
+        if index in probe.rises
+        for rung in sorted(range(-probe.rungs, probe.rungs + 1), key=abs)
+    )
     return next(filter(None, pitches), None)
 
 

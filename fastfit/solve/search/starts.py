@@ -29,6 +29,7 @@ from .searcher import blind_draws, brief_points, curable_statuses, new_search, s
 
 CONFIRMING_POINTS = 4001  # other than a sample's, in which its wave must show too
 PROBED = 8  # candidates around which a plain model is probed: whole vectors of them
+FAR_RUNGS = 6  # over which its best fit is probed for a wave, if that does not convince
 FEWEST_STEPS = 200  # that the fit of a contender may take, however large the data
 
 
@@ -148,7 +149,7 @@ class Searcher:
         self.open(self.whole)
         self.run("explore", 0)
         if self.search.found and not (self.search.settled or plain.probed.pitches):
-            plain.probe([self.pool["params"][0].copy()])
+            plain.probe([self.pool["params"][0].copy()], FAR_RUNGS)
             if plain.probed.pitches:
                 self.open(self.whole)
                 self.run("explore", 0)

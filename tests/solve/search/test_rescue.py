@@ -113,7 +113,7 @@ def test_a_model_that_stalls_in_its_own_noise_has_converged(seed):
     best, cov = optimize.curve_fit(lambda t, *p: predation(t, *p, 1e-8), t, y, true)
     calls.clear()
     result = ff.fit(lambda t, a, b, c, d: predation(t, a, b, c, d), t, y, true * [1.1, 0.9, 1.1, 0.9])
-    assert (abs(result.params - best) < 2 * result.stderr).all() and len(calls) < 200
+    assert (abs(result.params - best) < 2 * result.stderr).all() and len(calls) < 250
     assert_allclose(result.stderr, np.sqrt(cov.diagonal()), rtol=0.3)
 
 
