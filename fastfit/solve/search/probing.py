@@ -100,9 +100,10 @@ def _pitch_at(probe: Probe, index: int, value: float, axis: np.ndarray) -> Pitch
     for factor in (1 / STRETCH, STRETCH) if cycles > 0 else ():
         if lower <= value * factor <= upper:
             ratio = _cycles(probe, index, value * factor, axis) / cycles
-            if QUICKER < max(ratio, 1 / ratio) < QUICKER * STRETCH:  # an alias changes by any factor
+            if max(ratio, 1 / ratio) > QUICKER:
                 power = 1 if (ratio > 1) == (factor > 1) else -1
-                return Pitch(power, value / cycles**power)
+                halfway = _cycles(probe, index, value * factor**0.5, axis) / cycles  # an alias may be any
+                return Pitch(power, value / cycles**power) if abs(halfway / ratio**0.5 - 1) < QUICKER - 1 else None
     return None
 
 
