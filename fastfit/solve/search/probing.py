@@ -17,7 +17,7 @@ STEP = 0.37  # of a parameter, and no simple fraction of a period
 FELT = 1e-5  # of the values: the least rise over a step that shows its shape
 STRAIGHT = 1e-7  # of that rise: a bend that is only rounding
 SHIFT = 1e-3  # of the range of the axis
-RUNG = 12.0  # between the values of a parameter at which a wave is sought, which may be too slow or too quick to count
+RUNG = 8.0  # between the values of a parameter at which a wave is sought, which may be too slow or too quick to count
 STRETCH, QUICKER = 1.5, 1.15  # a further factor, and the least by which it changes the pace of a wave that is its own
 FEWEST_CROSSINGS = 4
 VISIBLE = 1e-3  # of the largest slope: the least whose sign counts
@@ -111,7 +111,7 @@ def _pitch(probes: list[Probe], index: int, axis: np.ndarray) -> Pitch | None:
     pitches = (
         _pitch_at(probe, index, probe.params[index] * RUNG**rung, axis)
         for probe in probes
-        if index in probe.rises
+        if probe.rises
         for rung in sorted(range(-probe.rungs, probe.rungs + 1), key=abs)
     )
     return next(filter(None, pitches), None)

@@ -29,7 +29,7 @@ from .searcher import blind_draws, brief_points, curable_statuses, new_search, s
 
 CONFIRMING_POINTS = 4001  # other than a sample's, in which its wave must show too
 PROBED = 8  # candidates around which a plain model is probed: whole vectors of them
-FAR_RUNGS = 6  # over which its best fit is probed for a wave, if that does not convince
+FAR_RUNGS = 8  # over which it is probed for a wave, if its best fit does not convince
 FEWEST_STEPS = 200  # that the fit of a contender may take, however large the data
 
 
@@ -134,7 +134,7 @@ class Searcher:
     def _explore_plainly(self, plain: PlainModel) -> None:
         """Roles do not show everywhere: a peak may lie outside the data, and a wave be too slow to count.
 
-        So the model is probed at the given start's fit, to judge that; then at random; and at last at the best fit.
+        So the model is probed at the given start's fit, to judge that; then at random; and at last far afield.
         """
         start = self.problem.start
         if not self.missing:
@@ -149,7 +149,7 @@ class Searcher:
         self.open(self.whole)
         self.run("explore", 0)
         if self.search.found and not (self.search.settled or plain.probed.pitches):
-            plain.probe([self.pool["params"][0].copy()], FAR_RUNGS)
+            plain.probe([start, self.pool["params"][0].copy()], FAR_RUNGS)
             if plain.probed.pitches:
                 self.open(self.whole)
                 self.run("explore", 0)
