@@ -32,6 +32,7 @@ LONGEST_WAVE = 150_000_000  # between two looks at Ctrl-C
 MANY_POINTS = 20_000  # from which a pass costs more than the Python around it
 INSPECTED = 1 << 18  # readings, at most, in which a step and plateaus are sought
 LOCKSTEP_PAYS = 2000  # fits, below which compiling the kernels for a fit in each lane does not
+PANELS_PAY = 20_000_000  # the effort of a pass over all the rows, below which laying out panels does not
 LONGEST_IN_LANES = 128  # points of a row
 BARE_PAYS = 1_000_000  # points in all, below which compiling a kernel without weights or guards does not
 UNROLLING_PAYS = 100_000  # fits, below which compiling a solver for one number of parameters does not
@@ -124,7 +125,8 @@ class CompiledSource(Pointwise):
         """Long rows need panels. Those are laid out for one start, so that no row depends on another's."""
         long, alike = self.points > LONGEST_IN_LANES, settings.loss == SQUARED and not row_bounds.strides[0]
         unhurried = settings.max_iterations > WANDERING  # panels can cost a further step
-        panels = panels_for(self, row_bounds[0, START]) if long and alike and unhurried else None
+        pays = batch * self.points * self.effort >= PANELS_PAY
+        panels = panels_for(self, row_bounds[0, START]) if long and alike and unhurried and pays else None
         if long and panels is None:
             return None
         bare = 0 if long else self._bare_kernel(settings, batch, "bare across")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..evaluate.pointwise import Pointwise
+from ..graph.nodes import KINKS, THRESHOLDS, Node
 from ..kernels.entries import address
 from ..records.layouts import NODES, SIGMA, Panels
 from ..records.settings import Settings
@@ -21,7 +22,8 @@ LONGEST, FEWEST = 128, 4  # points in a panel, which any block holds; and panels
 # Of a column of the Jacobian, what the polynomials of a panel may miss: for one pass over the points to end a fit, and
 # for the panels to be of any use.
 FAITHFUL, USEFUL = 3e-7, 3e-5
-SHRINKS = 0.4  # of the points: the most nodes that still pay
+EDGES = KINKS | THRESHOLDS | {"copysign", "table_interval"}
+SHRINKS = 0.33  # of the points: the most nodes that still pay
 IDLE = 1e-7  # of the heaviest node's weight: that of one which a panel has too few distinct points for
 
 
@@ -89,11 +91,18 @@ def _rules_for(source: Pointwise, x: np.ndarray, weights: np.ndarray, start: np.
     return useful
 
 
+def _has_moving_edge(nodes: list[Node]) -> bool:
+    """A kink or a jump that parameters place. The cost then has a minimum between any two points, which nodes lack."""
+    return any(node.operation in EDGES and node.varies and node.parameters for node in nodes)
+
+
 @np.errstate(all="ignore")
 def panels_for(source: Pointwise, start: np.ndarray) -> Panels | None:
     """None unless the rows share one predictor and their weights, and the model is smooth along that."""
     sigma, mask, *inputs = source.columns[SIGMA:]
     if mask is not None or len(inputs) != 1 or any(each is not None and each.ndim > 1 for each in (sigma, *inputs)):
+        return None
+    if _has_moving_edge(source.program.nodes):
         return None
     x, weights = inputs[0].astype(float), np.ones(source.points) if sigma is None else 1 / sigma.astype(float)
     rules = _rules_for(source, x, weights, start) if np.isfinite(np.ptp(x) + weights @ weights) else None

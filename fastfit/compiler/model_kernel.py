@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.nodes import THRESHOLDS, Node, ancestors
+from ..graph.nodes import KINKS, THRESHOLDS, Node, ancestors
 from ..graph.operations import OPERATIONS
 from ..records.layouts import INPUTS, OBSERVED, Block
 from .emission import emit
 from .lanes import INTEGER, Lanes, Routine, load, prefetch
 from .machine import LANES
 
-KINKS = frozenset({"absolute", "maximum", "minimum", "argmax", "locate"})
 LIGHT_EFFORT = 8 if LANES == 8 else 4  # of a function that has registers enough for four vectors side by side
 
 

@@ -13,6 +13,7 @@ REDUCTIONS = frozenset({"item", "inner", "argmax"})
 # Under a threshold, the last bit of a value decides the result.
 ROUNDINGS = frozenset({"floor", "rint", "remainder"})
 THRESHOLDS = frozenset({*ROUNDINGS, "less", "less_equal", "equal", "not_equal"})
+KINKS = frozenset({"absolute", "maximum", "minimum", "argmax", "locate"})
 
 # A quick formula is recorded with the function that it stands for: the step's operands are the formula's
 # result, and then the function's. Under a threshold the graph takes the function, which is exact where NumPy is.

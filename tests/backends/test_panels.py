@@ -16,6 +16,11 @@ FEW = 60  # rows, which a batch fits one at a time
 pytestmark = pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
 
 
+@pytest.fixture(autouse=True)
+def at_any_size(monkeypatch):
+    monkeypatch.setattr("fastfit.backends.local.PANELS_PAY", 0)
+
+
 def rows_of(model, x, true, scatter=0.1, noise=0.05):
     rng = np.random.default_rng(0)
     params = np.array(true)[:, None, None] * (1 + scatter * rng.uniform(-1, 1, (len(true), FEW, 1)))
@@ -92,5 +97,6 @@ def test_rows_far_sharper_than_the_start_are_not_judged_by_the_nodes(width):
 
 
 def test_a_model_that_is_not_smooth_along_the_points_gets_none():
+    assert panels(lambda x, a, knee: a * np.maximum(x - knee, 0), X, (1, 3)) is None
     assert panels(lambda x, a, w: a * np.sin(w * x), X, (1, 60)) is None
     assert panels(gaussian, np.random.default_rng(0).permutation(X), (2, 3, 0.2, 1)) is None
