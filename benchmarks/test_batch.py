@@ -10,7 +10,8 @@ import pytest
 from scipy.optimize import curve_fit
 
 import fastfit as ff
-from benchmarks.problems import CASES
+from benchmarks import grid_models
+from benchmarks.problems import CASES, Case
 
 ROWS, MODELS, POINTS = 100_000, ["gaussian", "decay", "lorentzian"], [10, 25, 64, 500]
 FLAGS = "-std=c++17 -O3 -march=native -mprefer-vector-width=512 -ffast-math -fopenmp-simd -DNDEBUG -fPIC"
@@ -52,6 +53,22 @@ def test_against_scipy(race, name, points):
         lambda: ff.fit_many(case.model, x, values, case.start),
         {"SciPy": lambda: [curve_fit(case.model, x, y, case.start)[0] for y in values[:200]]},
         per=ROWS,
+        peer_per=200,
+    )
+    assert_no_worse(case, x, values, ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["Gompertz", "Arrhenius", "Langmuir", "stretched", "tailed peak", "Voigt"])
+def test_other_models_in_rows_that_differ(race, name):
+    (model, true), random, rows = grid_models.MODELS[name], np.random.default_rng(0), ROWS // 2
+    case, x = Case(model, true, tuple(1.1 * np.array(true)), (0.2, 10)), np.linspace(0.2, 10, 500)
+    values = model(x, *(true * random.uniform(0.9, 1.1, (rows, len(true)))).T[..., None])
+    values += random.normal(0, grid_models.NOISE, values.shape)
+    ours, theirs = race(
+        f"`fit_many` of six other models, 50,000 unlike rows of 500 points, per fit|{name}",
+        lambda: ff.fit_many(model, x, values, case.start),
+        {"SciPy": lambda: [curve_fit(model, x, y, case.start)[0] for y in values[:200]]},
+        per=rows,
         peer_per=200,
     )
     assert_no_worse(case, x, values, ours, theirs)

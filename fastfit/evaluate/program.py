@@ -82,7 +82,7 @@ class Program:
         scales = amplitudes_of(self.nodes)
         amplitudes = ([mask >> j & 1 for j in range(self.count)] for mask in scales)
         pairs = (mask for mask in scales if mask.bit_count() > 1)  # of a sine and a cosine
-        phases = reduce(or_, pairs, phases_of(self.nodes))
+        phases = reduce(or_, pairs, phases_of(self.nodes, scaled=True))
         self._tables = [matrix_of(rows) for rows in (self._votes(), self._twins(), amplitudes)]
         self._anatomy = Anatomy(*self._tables, is_periodic(self.nodes), phases % 2**63)
         return addressof(self._anatomy)

@@ -144,17 +144,27 @@ def is_periodic(nodes: list[Node]) -> bool:
     return any(_has_wave(node.operation) and node.varies and node.parameters for node in nodes)
 
 
-def _is_phase(parameter: Node, users: dict[Node, list[Node]]) -> bool:
+def _passes_on(node: Node, user: Node, scaled: bool) -> bool:
+    """Whether a shift of the node is one of its user, the same at every point."""
+    if scaled and user.operation in PRODUCTS:
+        other = user.operands[user.operands[0] is node]
+        return not other.varies and other is not node and (user.operation == "multiply" or user.operands[0] is node)
+    return user.operation in SIGNS
+
+
+def _is_phase(parameter: Node, users: dict[Node, list[Node]], scaled: bool) -> bool:
     """Whether it reaches the model only as a term of the arguments of waves."""
     pending = [parameter]
     while pending:
         node = pending.pop()
-        if not users[node] or any(user.operation not in (*SIGNS, *PERIODIC) for user in users[node]):
+        further = [user for user in users[node] if user.operation not in PERIODIC]
+        if not users[node] or not all(_passes_on(node, user, scaled) for user in further):
             return False
-        pending += [user for user in users[node] if user.operation in SIGNS]
+        pending += further
     return True
 
 
-def phases_of(nodes: list[Node]) -> int:
+def phases_of(nodes: list[Node], scaled: bool = False) -> int:
+    """Those in radians; or, if ``scaled``, in any unit, as a delay is."""
     users = users_of(nodes)
-    return sum(node.parameters for node in nodes if node.operation == "parameter" and _is_phase(node, users))
+    return sum(node.parameters for node in nodes if node.operation == "parameter" and _is_phase(node, users, scaled))

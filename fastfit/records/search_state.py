@@ -11,7 +11,7 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, LESS, LEAST, MOST, WHERE = range(10, 18)  # the
 MAGNITUDE, ROOT, EXP, LOG, SINE, ARC_TANGENT = range(18, 24)
 
 # The rows of `Search.roles`, which has a column for each parameter.
-LINEAR, SCREENED, PHASE, PITCH, PART, MISSING = range(6)
+LINEAR, SCREENED, PHASE, DELAY, PITCH, PART, MISSING = range(7)
 
 LANDMARKS = 9  # probes that all candidates share: the quartiles, and the ends and the least size of two predictors
 WORK = 4_000_000_000  # on one sample, in the rough nanoseconds of `Program.effort`

@@ -3,10 +3,11 @@
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import fewer, smaller, whole_part
+from ...compiler.primitives import fewer, larger, smaller, whole_part
 from ...records.layouts import LOWER, OBSERVED, POISSON, SQUARED, START, UPPER, Outcome
 from ...records.limits import NOTICEABLE
-from ...records.search_state import LINEAR, MISSING, PHASE, POOL, Exploration, Search
+from ...records.search_state import DELAY, LINEAR, MISSING, PART, PHASE, POOL, Exploration, Search
+from ...records.structures import Vector
 from ..solver.doubt import is_sound
 from ..solver.equivalents import choose_equivalent
 from ..solver.memory import copy
@@ -14,7 +15,7 @@ from ..solver.outcomes import covariance_of, params_of
 from .drawing import trial_of
 from .gathering import column_of
 from .judging import NEGLIGIBLE_GAIN
-from .screening import cost_of, pooled, set_trial, solve_trials, tried
+from .screening import cost_of, is_same_minimum, pooled, set_trial, solve_trials, tried
 
 RIVAL, DIFFERENT = 4.0, 25.0  # in variances: how much worse a rival may be, and how far off in some parameter
 LIFT = 0.5  # counts, by which data are raised to find a start whose means are all positive
@@ -60,11 +61,44 @@ def turn_phases(exploration: Exploration, outcome: Outcome) -> None:
 
 
 @kernel
+def set_delay_trial(exploration: Exploration, number: int, params: Vector, j: int) -> float:
+    """Only that is free, from its guess. The second trial reverses its wave. Returns how many signs are unexpected."""
+    trial, bounds, roles, wrong = trial_of(exploration, number), exploration.bounds, exploration.search.roles, 0.0
+    for m in range(params.size):
+        scales = roles[LINEAR, m] != 0.0 and roles[PART, m] == roles[PART, j] != 0.0
+        value = -params[m] if number and scales and bounds[LOWER, m] <= -params[m] <= bounds[UPPER, m] else params[m]
+        trial[START, m] = trial[LOWER, m] = trial[UPPER, m] = value
+        wrong += scales and (value < 0.0) != (bounds[START, m] < 0.0)
+    trial[LOWER, j], trial[UPPER, j] = bounds[LOWER, j], bounds[UPPER, j]
+    trial[START, j] = (
+        larger(bounds[LOWER, j], smaller(bounds[UPPER, j], 0.0)) if roles[MISSING, j] else bounds[START, j]
+    )
+    return wrong
+
+
+@kernel
+def shorten_delays(exploration: Exploration, outcome: Outcome) -> None:
+    """A phase in other units has a period that is not known. So it is fitted again from its guess, or from 0."""
+    count = exploration.sample.count
+    params = params_of(outcome, count)
+    for j in range(count):
+        if exploration.search.roles[DELAY, j] != 0.0:
+            reversed_first = set_delay_trial(exploration, 0, params, j) > set_delay_trial(exploration, 1, params, j)
+            solve_trials(exploration, exploration.search.polishing, 2, exploration.outcomes)
+            for k in range(2):
+                new = tried(exploration, k ^ reversed_first)
+                if is_same_minimum(exploration, cost_of(new), outcome.cost):
+                    copy(params_of(new, count), params, count)
+                    break
+
+
+@kernel
 def make_natural(exploration: Exploration, outcome: Outcome) -> None:
     """Of equivalent fits, take the one with the guessed signs, or else positive ones, and its parts in order."""
     exploration.sample.settings = exploration.search.finishing
     choose_equivalent(exploration.sample, exploration.bounds, outcome, True)
     turn_phases(exploration, outcome)
+    shorten_delays(exploration, outcome)
 
 
 @kernel

@@ -81,7 +81,9 @@ class PlainModel:
             self.probes += [Probe(self._values, params, self.problem.bounds, rungs) for params in points]
             self.probed = read_probes(self.probes, self.axis)
         self._amplitudes = matrix_of(flags_of(mask, self.source.count) for mask in self.probed.amplitudes)
-        self.anatomy = Anatomy(amplitudes=self._amplitudes, periodic=bool(self.probed.pitches))
+        self.anatomy = Anatomy(
+            amplitudes=self._amplitudes, periodic=bool(self.probed.pitches), phases=self.probed.phases % 2**63
+        )
 
     def screen(self, settings: Settings, bounds: np.ndarray) -> Solution:
         """Solve for the parameters that are free, which are the linear ones, by a call for each."""

@@ -35,6 +35,7 @@ class Probed(NamedTuple):
     amplitudes: tuple[int, ...] = ()  # for each curved shape, the parameters that scale it
     parts: tuple[int, ...] = ()  # and those that it has to itself
     places: int = 0  # on the axis
+    phases: int = 0
     pitches: tuple[tuple[int, Pitch], ...] = ()  # by parameter
 
     @property
@@ -129,6 +130,15 @@ def _is_place(probe: Probe, index: int, amplitude: int, axis: np.ndarray) -> boo
     return _size((probe.values(params) - probe.base - expected)[1:-1]) < 0.5 * _size(expected)
 
 
+def _is_phase(probe: Probe, index: int) -> bool:
+    """Whether a whole turn of it changes nothing."""
+    params = probe.params.copy()
+    params[index] += math.tau
+    if index not in probe.rises or params[index] > probe.bounds[UPPER, index]:
+        return False
+    return _size(probe.values(params) - probe.base) < STRAIGHT * _size(probe.rises[index])
+
+
 def _bits(indices: Iterable[int]) -> int:
     return sum(1 << index for index in set(indices))
 
@@ -151,6 +161,10 @@ def _places(probes: list[Probe], shapes: dict[int, list[int]], axis: np.ndarray)
     return _bits(pair[0] for pair in pairs if any(_is_place(probe, *pair, axis) for probe in probes))
 
 
+def _phases(probes: list[Probe], curved: list[int]) -> int:
+    return _bits(index for index in curved if any(_is_phase(probe, index) for probe in probes))
+
+
 def read_probes(probes: list[Probe], axis: np.ndarray) -> Probed:
     felt = sorted({index for probe in probes for index in probe.rises})
     curved = [index for index in felt if _coupled(probes, index, [index])]
@@ -161,7 +175,8 @@ def read_probes(probes: list[Probe], axis: np.ndarray) -> Probed:
     amplitudes.pop(0, 0)
     depths = [1 << index for index in straight if index not in shapes]  # as of a modulation
     parts = own_parameters([shape | scales for shape, scales in amplitudes.items()])
-    pitches = ((index, pitch) for index in curved if (pitch := _pitch(probes, index, axis)))
+    pitches = tuple((index, pitch) for index in curved if (pitch := _pitch(probes, index, axis)))
+    phases = _phases(probes, curved) if pitches else 0
     return Probed(
-        _bits(shapes), (*amplitudes.values(), *depths), tuple(parts), _places(probes, shapes, axis), tuple(pitches)
+        _bits(shapes), (*amplitudes.values(), *depths), tuple(parts), _places(probes, shapes, axis), phases, pitches
     )

@@ -12,7 +12,7 @@ import numpy as np
 from ...backends.local import CompiledSource
 from ...evaluate.program import Program
 from ...evaluate.source import HeldSettings, free_mask, prepare
-from ...graph.parts import nonlinear_parameters
+from ...graph.parts import nonlinear_parameters, phases_of
 from ...kernels.entries import entry_address
 from ...problem.options import Options
 from ...records.layouts import CAUCHY, LOWER, SOFT_L1, SQUARED, Job, SettingsRecord
@@ -57,8 +57,9 @@ def _draws_of(program: Program, free: int, bounded: int, constants: tuple[float 
     structure = structure_of(nodes, count, free)
     drawer = Drawer(nodes, structure, free, bounded)
     screened = structure.phases | free & ~nonlinear_parameters(nodes)
+    delays = phases_of(nodes, scaled=True) & free & ~structure.phases
     roles: list[Any] = [
-        *(flags_of(mask, count) for mask in (structure.linear, screened, structure.phases)),
+        *(flags_of(mask, count) for mask in (structure.linear, screened, structure.phases, delays)),
         structure.pitches,
         _numbered(structure.parts, count),
     ]
@@ -74,9 +75,10 @@ def _bounded(bounds: np.ndarray) -> int:
 def blind_draws(probed: Probed, inputs: int, bounds: np.ndarray, guessed: int, drawing: bool) -> Draws:
     """Those of a model with no graph. Unless ``drawing``, they serve only to judge a given start."""
     count, pitches = bounds.shape[1], dict(probed.pitches)
+    delays = probed.places if pitches else 0
     script = draw_blindly(count, inputs, _bounded(bounds), guessed, probed).rows() if drawing else []
     roles: list[Any] = [
-        *(flags_of(mask, count) for mask in (probed.linear, probed.linear, 0)),
+        *(flags_of(mask, count) for mask in (probed.linear, probed.linear, probed.phases, delays)),
         [pitches[index].power if index in pitches else 0 for index in range(count)],
         _numbered(probed.parts, count),
     ]

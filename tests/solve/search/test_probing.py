@@ -70,7 +70,8 @@ def test_a_side_lobe_is_left(route, thickness):
 def test_a_wave_on_a_strong_trend_is_found_in_shuffled_points(period):
     x = np.random.default_rng(1).uniform(0, 100, 300)
     y = seasons(x, 3, 2.5, 0.7, 315, 1.5) + 0.3 * NOISE
-    assert ff.fit(plain(seasons), x, y, (4, period, 0.6, 210, 2))["period"] == pytest.approx(2.5, rel=1e-3)
+    result = ff.fit(plain(seasons), x, y, (4, period, 0.6, 210, 2))
+    assert (abs(result.params - (3, 2.5, 0.7, 315, 1.5)) < 4 * result.stderr).all()
 
 
 @needs_data

@@ -56,3 +56,14 @@ def test_the_order_of_many_points_is_found():
     x = np.linspace(100, 120, 300_000)
     y = beat(x, 1, 2.3, 1) + np.random.default_rng(0).normal(0, 0.05, len(x))
     assert ff.fit(beat, x, y, (1, 2.24, 1))["pitch"] == pytest.approx(2.3, rel=1e-4)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("start", [(1, 12, 0, 4), (1, 24, 1, 0), (5, 7, 1, 1), None])
+def test_a_delay_that_was_searched_for_is_the_one_near_its_guess(compiled, start):
+    def tide(t, height, period, lag, datum):
+        return height * np.cos(2 * np.pi * (t - lag) / period) + datum
+
+    t = np.linspace(0, 400, 300)
+    result = ff.fit(tide if compiled else plain(tide), t, tide(t, 1.3, 12.42, 3, 4.1) + NOISE[0], start)
+    assert result.params == pytest.approx([1.3, 12.42, 3, 4.1], rel=0.01)
