@@ -16,7 +16,7 @@ from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
-from ..graph.parts import amplitudes_of, is_periodic, nonlinear_parameters, phases_of, twins_of
+from ..graph.parts import amplitudes_of, has_added_wave, is_periodic, nonlinear_parameters, phases_of, twins_of
 from ..graph.regression import RegressionRecipe
 from ..graph.subgraphs import EQUATIONS, Method, methods_in
 from ..graph.symmetry import magnitudes, sign_symmetries
@@ -79,7 +79,7 @@ class Program:
     @cached_property
     def symmetries(self) -> int:
         """The address of its `Anatomy`."""
-        scales = amplitudes_of(self.nodes)
+        scales = amplitudes_of(self.nodes) or [0] * has_added_wave(self.nodes)
         amplitudes = ([mask >> j & 1 for j in range(self.count)] for mask in scales)
         pairs = (mask for mask in scales if mask.bit_count() > 1)  # of a sine and a cosine
         phases = reduce(or_, pairs, phases_of(self.nodes, scaled=True))

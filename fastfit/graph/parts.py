@@ -144,6 +144,14 @@ def is_periodic(nodes: list[Node]) -> bool:
     return any(_has_wave(node.operation) and node.varies and node.parameters for node in nodes)
 
 
+def has_added_wave(nodes: list[Node]) -> bool:
+    """Whether a sine or a cosine that parameters act in is a factor of one term among several."""
+    users = users_of(nodes)
+    terms = [term for term, _ in terms_of(nodes[-1], SIGNS, users)]
+    factors = [factor for term in terms for factor, _ in terms_of(term, PRODUCTS, users)]
+    return len(terms) > 1 and any(each.operation in PERIODIC and each.varies and each.parameters for each in factors)
+
+
 def _passes_on(node: Node, user: Node, scaled: bool) -> bool:
     """Whether a shift of the node is one of its user, the same at every point."""
     if scaled and user.operation in PRODUCTS:

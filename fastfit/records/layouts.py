@@ -110,7 +110,7 @@ class Anatomy(Record):
 
     votes: Matrix  # a row for each set of parameters whose signs can be reversed together
     twins: Matrix  # a row for each two interchangeable parts: three lengths, then pairs of parameters and of constants
-    amplitudes: Matrix  # a row for each curved shape, with 1 for the parameters that scale it
+    amplitudes: Matrix  # a row for each curved shape, with 1 for any parameters that scale it
     periodic: int
     phases: int  # a bit for each of the first parameters that can shift a wave along the axis
 

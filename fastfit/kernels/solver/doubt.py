@@ -36,13 +36,15 @@ def weakest_part(job: Job, bounds: Matrix, params: Vector, squares: Vector, whol
 def may_be_side_lobe(job: Job, bounds: Matrix, weakest: float, misfit: float) -> bool:
     """A side lobe of a wave is significant, and is reached directly. But it leaves more than it explains.
 
-    Without a free amplitude, nothing tells what the wave explains apart from its background.
+    If its shape has no free amplitude, nothing tells what it explains apart from its background.
     """
-    scaled = False
-    for m in range(job.symmetries.amplitudes.height if is_wave(job) else 0):
+    if not is_wave(job):
+        return False
+    scaled = job.symmetries.amplitudes.height == 0  # it is the whole model
+    for m in range(job.symmetries.amplitudes.height):
         for j in range(job.count):
             scaled |= job.symmetries.amplitudes[m, j] != 0.0 and bounds[LOWER, j] < bounds[UPPER, j]
-    return is_wave(job) and (weakest < misfit or not scaled)
+    return weakest < misfit or not scaled
 
 
 @kernel

@@ -80,7 +80,8 @@ class PlainModel:
         with np.errstate(all="ignore"):
             self.probes += [Probe(self._values, params, self.problem.bounds, rungs) for params in points]
             self.probed = read_probes(self.probes, self.axis)
-        self._amplitudes = matrix_of(flags_of(mask, self.source.count) for mask in self.probed.amplitudes)
+        scales = self.probed.amplitudes or (0,) * bool(self.probed.pitches)
+        self._amplitudes = matrix_of(flags_of(mask, self.source.count) for mask in scales)
         self.anatomy = Anatomy(
             amplitudes=self._amplitudes, periodic=bool(self.probed.pitches), phases=self.probed.phases % 2**63
         )

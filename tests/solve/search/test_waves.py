@@ -67,3 +67,14 @@ def test_a_delay_that_was_searched_for_is_the_one_near_its_guess(compiled, start
     t = np.linspace(0, 400, 300)
     result = ff.fit(tide if compiled else plain(tide), t, tide(t, 1.3, 12.42, 3, 4.1) + NOISE[0], start)
     assert result.params == pytest.approx([1.3, 12.42, 3, 4.1], rel=0.01)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_wave_of_known_size_on_a_trend_is_found(compiled):
+    def known(x, pitch, phase, level, trend):
+        return seasons(x, 1, pitch, phase, level, trend)
+
+    x, model = np.linspace(0, 400, 300), known if compiled else plain(known)
+    for guess in np.linspace(20, 60, 21 if compiled else 3):
+        result = ff.fit(model, x, known(x, 37, 0.7, 5, 0.05) + NOISE[0], (guess, 0.7, 5, 0.05))
+        assert result["pitch"] == pytest.approx(37, rel=2e-3)
