@@ -220,14 +220,14 @@ def draw_blindly(count: int, inputs: int, bounded: int, guessed: int, probed: Pr
     for index in range(count):
         focus = (probed.places & (1 << index) - 1).bit_count() if probed.places >> index & 1 else index
         value = _any_role(script, focus % foci, inputs)
+        if pitch := pitches.get(index):  # any other value could be an alias
+            value = pitch.value * script.read(CYCLES, INPUTS, index) ** pitch.power
         if guessed >> index & 1:
             guess, reach = script.read(BOUND, START, index), script.between(0.3, 3.0)
             near = guess * (reach * (2.0 * script.random() - 1.0)).exp()
-            value = (abs(guess) > 0.0).choose(script.either(0.55, near, value), value)
+            value = (abs(guess) > 0.0).choose(script.either(0.25 if pitch else 0.55, near, value), value)
         if probed.places >> index & 1:
             value = script.either(0.7, script.read(PROBE, LANDMARKS + focus % foci, INPUTS), value)
-        if pitch := pitches.get(index):
-            value = script.either(0.75, pitch.value * script.read(CYCLES, INPUTS, index) ** pitch.power, value)
         if index == min(pitches, default=None):  # a wave with all its signs reversed is the same
             value = abs(value) * (script.read(BOUND, START, index) < 0.0).choose(-1.0, 1.0)
         script.settle(index, within_bounds(script, index, value) if bounded >> index & 1 else value)

@@ -19,6 +19,7 @@ STRAIGHT = 1e-7  # of that rise: a bend that is only rounding
 SHIFT = 1e-3  # of the range of the axis
 RUNG = 8.0  # between the values of a parameter at which a wave is sought, which may be too slow or too quick to count
 STRETCH, QUICKER = 1.5, 1.15  # a further factor, and the least by which it changes the pace of a wave that is its own
+BETWEEN = (0.17, 0.41, 0.63, 0.86)  # powers of that factor, along which its pace must change steadily, unlike an alias
 FEWEST_CROSSINGS = 4
 VISIBLE = 1e-3  # of the largest slope: the least whose sign counts
 
@@ -103,8 +104,9 @@ def _pitch_at(probe: Probe, index: int, value: float, axis: np.ndarray) -> Pitch
             ratio = _cycles(probe, index, value * factor, axis) / cycles
             if max(ratio, 1 / ratio) > QUICKER:
                 power = 1 if (ratio > 1) == (factor > 1) else -1
-                halfway = _cycles(probe, index, value * factor**0.5, axis) / cycles  # an alias may be any
-                return Pitch(power, value / cycles**power) if abs(halfway / ratio**0.5 - 1) < QUICKER - 1 else None
+                paces = (_cycles(probe, index, value * factor**share, axis) / ratio**share for share in BETWEEN)
+                steady = all(abs(pace / cycles - 1) < QUICKER - 1 for pace in paces)
+                return Pitch(power, value / cycles**power) if steady else None
     return None
 
 

@@ -29,7 +29,7 @@ from .searcher import blind_draws, brief_points, curable_statuses, new_search, s
 
 CONFIRMING_POINTS = 4001  # other than a sample's, in which its wave must show too
 PROBED = 8  # candidates around which a plain model is probed: whole vectors of them
-FAR_RUNGS = 8  # over which it is probed for a wave, if its best fit does not convince
+FAR_RUNGS = 8  # over which it is probed for a wave, once a search has met none
 FEWEST_STEPS = 200  # that the fit of a contender may take, however large the data
 
 
@@ -148,9 +148,10 @@ class Searcher:
             self.pool["params"][0], self.search.found = start, 1
         self.open(self.whole)
         self.run("explore", 0)
-        if self.search.found and not (self.search.settled or plain.probed.pitches):
+        if self.search.found and not plain.probed.pitches:
             plain.probe([start, self.pool["params"][0].copy()], FAR_RUNGS)
-            if plain.probed.pitches:
+            if plain.probed.pitches:  # what was drawn without knowing that may be an alias
+                self.search.found = 0
                 self.open(self.whole)
                 self.run("explore", 0)
 
