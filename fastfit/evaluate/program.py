@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import addressof
 from functools import cached_property, lru_cache, reduce
 from itertools import chain, combinations
@@ -16,7 +16,7 @@ from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
-from ..graph.parts import amplitudes_of, has_added_wave, is_periodic, nonlinear_parameters, phases_of, twins_of
+from ..graph.parts import amplitudes_of, bits_of, has_added_wave, is_periodic, nonlinear_parameters, phases_of, twins_of
 from ..graph.regression import RegressionRecipe
 from ..graph.subgraphs import EQUATIONS, Method, methods_in
 from ..graph.symmetry import magnitudes, sign_symmetries
@@ -30,6 +30,17 @@ from .exact_calls import Confirmations
 # The relative noise that an adaptive solver leaves in the values. A root has none but rounding.
 VALUE_ERRORS = {Method.INTEGRAL: 1e-12} | dict.fromkeys(EQUATIONS, TOLERANCE)
 BARE = ("bare", "bare across")
+Rows = Iterable[list[float]]
+
+
+def new_anatomy(
+    count: int, scales: Iterable[int], periodic: bool, phases: int, votes: Rows = (), twins: Rows = ()
+) -> Anatomy:
+    """``scales`` and ``phases`` are bits. It keeps the matrices that it points to."""
+    tables = [matrix_of(rows) for rows in (votes, twins, (bits_of(mask, count) for mask in scales))]
+    anatomy: Any = Anatomy(*tables, periodic, phases % 2**63)
+    anatomy.held = tables
+    return anatomy  # type: ignore[no-any-return]
 
 
 class Program:
@@ -63,6 +74,10 @@ class Program:
             self._linear[free] = is_linear(self.nodes, free)
         return self._linear[free]
 
+    @cached_property
+    def periodic(self) -> bool:
+        return is_periodic(self.nodes)
+
     def _votes(self) -> Iterator[list[float]]:
         """For each sign symmetry, as `choose_signs` reads it. An amplitude counts less, and a phase hardly at all."""
         positive, nonlinear = magnitudes(self.nodes), nonlinear_parameters(self.nodes)
@@ -80,11 +95,9 @@ class Program:
     def symmetries(self) -> int:
         """The address of its `Anatomy`."""
         scales = amplitudes_of(self.nodes) or [0] * has_added_wave(self.nodes)
-        amplitudes = ([mask >> j & 1 for j in range(self.count)] for mask in scales)
         pairs = (mask for mask in scales if mask.bit_count() > 1)  # of a sine and a cosine
         phases = reduce(or_, pairs, phases_of(self.nodes, scaled=True))
-        self._tables = [matrix_of(rows) for rows in (self._votes(), self._twins(), amplitudes)]
-        self._anatomy = Anatomy(*self._tables, is_periodic(self.nodes), phases % 2**63)
+        self._anatomy = new_anatomy(self.count, scales, self.periodic, phases, self._votes(), self._twins())
         return addressof(self._anatomy)
 
     def outputs(self) -> tuple[Node, list[Node]]:

@@ -63,6 +63,11 @@ def indices_of(mask: int) -> list[int]:
     return [index for index in range(mask.bit_length()) if mask >> index & 1]
 
 
+def bits_of(mask: int, count: int) -> list[float]:
+    """A 1 or a 0 for each parameter."""
+    return [mask >> index & 1 for index in range(count)]
+
+
 def users_of(nodes: list[Node]) -> dict[Node, list[Node]]:
     users: dict[Node, list[Node]] = {node: [] for node in nodes}
     for node in nodes:

@@ -12,7 +12,7 @@ from ..solver import tuning
 from ..solver.covariance import judge_outcome
 from ..solver.memory import bounds_of, is_free, unit_variance
 from ..solver.outcomes import covariance_of, flags_of, outcome_of, params_of
-from ..solver.review import has_usable_magnitude, take_survey
+from ..solver.review import has_usable_magnitude, summarise_data
 from ..solver.runaways import error_dwarfs
 from ..solver.step import nominal_size
 
@@ -78,7 +78,7 @@ def end_in_lane(solver: Solver, group: Lockstep, lane: int) -> bool:
     """Returns whether it was plain, and its outcome is written."""
     job, survey, row = solver.job, group.surveys[lane], whole_part(group.notes[ROW, lane])
     solver.active.given = bounds_of(job, row)
-    take_survey(solver, survey)
+    summarise_data(solver, survey)
     take_lane(solver, group, lane)
     if not (survey.invalid == 0.0 and has_usable_magnitude(job, survey) and is_plain(solver, group, lane)):
         return False

@@ -90,7 +90,7 @@ def gain_left(gain: Lanes, last: Lanes, least_shrinkage: Lanes) -> Lanes:
     return gain * (last > 0).select((rate < tuning.SLOWEST_RATE).select(steps * steps, tuning.SLOWEST_LEFT), 1)
 
 
-class Steps(Routine):
+class LaneSteps(Routine):
     """``run(notes, state, bounds, swept, size)``: the addresses of the first vector's matrices, and their distance."""
 
     def __init__(self, count: int) -> None:
@@ -158,5 +158,5 @@ class Steps(Routine):
 
 
 def steps_kernel(count: int) -> bytes:
-    (routine := Steps(count)).write()
+    (routine := LaneSteps(count)).write()
     return routine.finish()

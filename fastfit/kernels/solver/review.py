@@ -101,7 +101,7 @@ def has_usable_magnitude(job: Job, sums: Sums) -> bool:
 
 
 @kernel
-def take_survey(solver: Solver, sums: Sums) -> None:
+def summarise_data(solver: Solver, sums: Sums) -> None:
     solver.data.used, solver.data.spread, solver.data.fingerprint = sums.used, sums.spread, sums.fingerprint
     solver.data.square = sums.spread + sums.weight * sums.mean * sums.mean
     solver.data.breadth = sums.farthest * sums.closeness
@@ -113,7 +113,7 @@ def anchor(solver: Solver) -> int:
     fresh, objective, settings = solver.fresh, trial_objective(solver), solver.settings
     if solver.request.survey:
         solver.request.survey, solver.first_order.initial = 0, objective
-        take_survey(solver, fresh)
+        summarise_data(solver, fresh)
         if not has_usable_magnitude(solver.job, fresh):
             return INVALID_DATA
         if fresh.used < (solver.free if settings.ridge + settings.lasso == 0.0 else 1) or fresh.used == 0.0:

@@ -11,7 +11,6 @@ from ...backends.in_memory import as_plain_python
 from ...evaluate.plain import restore_signs
 from ...evaluate.program import program_for
 from ...evaluate.source import FITTED
-from ...graph.parts import is_periodic
 from ...problem.definition import Problem, frozen
 from ...problem.objectives.robust_losses import Robust
 from ...problem.objectives.squares import Squares
@@ -76,7 +75,7 @@ def _search(joint: Joint, best: Weighed | None, margin: float = 0.0) -> Weighed:
 
 def _may_be_wave(problem: Problem) -> bool:
     """The solver of the whole does not know its side lobes. Such a term must show that it can do no better alone."""
-    return problem.traced is None or is_periodic(program_for(problem.traced.recipe).nodes)
+    return problem.traced is None or program_for(problem.traced.recipe).periodic
 
 
 def _best(joint: Joint) -> Weighed:

@@ -13,7 +13,7 @@ from ...backends.local import CompiledSource
 from ...backends.tabulated import TabulatedSource
 from ...evaluate.differences import new_table
 from ...evaluate.plain import restore_signs
-from ...evaluate.program import table_program
+from ...evaluate.program import new_anatomy, table_program
 from ...evaluate.source import Source
 from ...problem.definition import Problem
 from ...problem.measurements import rows_of
@@ -21,11 +21,9 @@ from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START, UPPE
 from ...records.settings import Settings
 from ...records.solution import Solution, started_at
 from ...records.status import CONVERGED
-from ...records.structures import matrix_of
 from ..callbacks import OUT_OF_DOMAIN
 from .allowance import Allowance, TooLong
 from .probing import Probe, Probed, read_probes
-from .searcher import flags_of
 
 PLAIN_SHARE = 1.5  # on the size of a round, since more of its candidates are wasted
 PLAIN_PASSES = 5000  # that a search may take, each with a call for every parameter: the model may be slow
@@ -81,10 +79,7 @@ class PlainModel:
             self.probes += [Probe(self._values, params, self.problem.bounds, rungs) for params in points]
             self.probed = read_probes(self.probes, self.axis)
         scales = self.probed.amplitudes or (0,) * bool(self.probed.pitches)
-        self._amplitudes = matrix_of(flags_of(mask, self.source.count) for mask in scales)
-        self.anatomy = Anatomy(
-            amplitudes=self._amplitudes, periodic=bool(self.probed.pitches), phases=self.probed.phases % 2**63
-        )
+        self.anatomy = new_anatomy(self.source.count, scales, bool(self.probed.pitches), self.probed.phases)
 
     def screen(self, settings: Settings, bounds: np.ndarray) -> Solution:
         """Solve for the parameters that are free, which are the linear ones, by a call for each."""

@@ -55,6 +55,8 @@ class Probe:
     def __init__(self, values: Values, params: np.ndarray, bounds: np.ndarray, rungs: int = 1) -> None:
         self.rungs = rungs  # to either side
         self.values, self.params, self.bounds, self.base = values, params, bounds, values(params)
+        # A probe is read again with each later one, and the model may be slow.
+        self._coupled, self.pitches = dict[tuple[int, int], bool](), dict[int, Pitch | None]()
         self.steps, self.rises = dict[int, float](), dict[int, np.ndarray]()
         for index in np.flatnonzero(bounds[LOWER] < bounds[UPPER]).tolist() if np.isfinite(self.base).all() else ():
             self._find_step(index, *(bounds[LOWER:, index] - params[index]))
@@ -77,8 +79,11 @@ class Probe:
         """Whether a step of one changes the effect of the other. One that is coupled to itself is not linear."""
         if first not in self.rises or second not in self.rises:
             return False
-        one, other = self.rises[first], self.rises[second]
-        return not _size(self._rise(first, second) - one - other) <= STRAIGHT * max(_size(one), _size(other))
+        if (first, second) not in self._coupled:
+            one, other = self.rises[first], self.rises[second]
+            bend = _size(self._rise(first, second) - one - other)
+            self._coupled[first, second] = not bend <= STRAIGHT * max(_size(one), _size(other))
+        return self._coupled[first, second]
 
 
 def _cycles(probe: Probe, index: int, value: float, axis: np.ndarray) -> float:
@@ -110,14 +115,16 @@ def _pitch_at(probe: Probe, index: int, value: float, axis: np.ndarray) -> Pitch
     return None
 
 
+def _pitch_around(probe: Probe, index: int, axis: np.ndarray) -> Pitch | None:
+    if index not in probe.pitches:
+        rungs = sorted(range(-probe.rungs, probe.rungs + 1), key=abs)
+        pitches = (_pitch_at(probe, index, probe.params[index] * RUNG**rung, axis) for rung in rungs)
+        probe.pitches[index] = next(filter(None, pitches), None)
+    return probe.pitches[index]
+
+
 def _pitch(probes: list[Probe], index: int, axis: np.ndarray) -> Pitch | None:
-    pitches = (
-        _pitch_at(probe, index, probe.params[index] * RUNG**rung, axis)
-        for probe in probes
-        if probe.rises
-        for rung in sorted(range(-probe.rungs, probe.rungs + 1), key=abs)
-    )
-    return next(filter(None, pitches), None)
+    return next(filter(None, (_pitch_around(probe, index, axis) for probe in probes if probe.rises)), None)
 
 
 def _is_place(probe: Probe, index: int, amplitude: int, axis: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from ...backends.local import CompiledSource
 from ...evaluate.program import Program
 from ...evaluate.source import HeldSettings, free_mask, prepare
-from ...graph.parts import nonlinear_parameters, phases_of
+from ...graph.parts import bits_of, nonlinear_parameters, phases_of
 from ...kernels.entries import entry_address
 from ...problem.options import Options
 from ...records.layouts import CAUCHY, LOWER, SOFT_L1, SQUARED, Job, SettingsRecord
@@ -43,10 +43,6 @@ class Draws(NamedTuple):
     foci: int
 
 
-def flags_of(mask: int, count: int) -> list[float]:
-    return [mask >> index & 1 for index in range(count)]
-
-
 def _numbered(parts: Sequence[int], count: int) -> list[int]:
     return [sum(number * (mask >> index & 1) for number, mask in enumerate(parts, 1)) for index in range(count)]
 
@@ -59,7 +55,7 @@ def _draws_of(program: Program, free: int, bounded: int, constants: tuple[float 
     screened = structure.phases | free & ~nonlinear_parameters(nodes)
     delays = phases_of(nodes, scaled=True) & free & ~structure.phases
     roles: list[Any] = [
-        *(flags_of(mask, count) for mask in (structure.linear, screened, structure.phases, delays)),
+        *(bits_of(mask, count) for mask in (structure.linear, screened, structure.phases, delays)),
         structure.pitches,
         _numbered(structure.parts, count),
     ]
@@ -78,7 +74,7 @@ def blind_draws(probed: Probed, inputs: int, bounds: np.ndarray, guessed: int, d
     delays = probed.places if pitches else 0
     script = draw_blindly(count, inputs, _bounded(bounds), guessed, probed).rows() if drawing else []
     roles: list[Any] = [
-        *(flags_of(mask, count) for mask in (probed.linear, probed.linear, probed.phases, delays)),
+        *(bits_of(mask, count) for mask in (probed.linear, probed.linear, probed.phases, delays)),
         [pitches[index].power if index in pitches else 0 for index in range(count)],
         _numbered(probed.parts, count),
     ]
