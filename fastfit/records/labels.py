@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .structures import Integers, Record
 
-SLOT = 3  # words: the two of a label's key, and its number; or zeros
+SLOT = 4  # words: the two of a label's key, its number, and where it first begins; or zeros
 
 
 class Labels(Record):

@@ -259,3 +259,12 @@ def test_without_by_each_named_column_is_a_fit():
 def test_a_bad_argument_is_named(changes, words):
     with pytest.raises((TypeError, ValueError), match=words):
         ff.fit_many(**{"model": decay, "x": "t", "Y": "y", "p0": START, "data": TABLE, "by": "tree"} | changes)
+
+
+@pytest.mark.parametrize("holder", [pa.array, np.array])
+def test_labels_of_any_length_that_differ_in_one_letter_are_told_apart(holder):
+    names = sorted({"a" * size for size in range(35)} | {"a" * k + "b" + "a" * j for k in range(34) for j in range(9)})
+    codes = np.random.default_rng(0).permutation(np.tile(np.arange(len(names)), 3))
+    batch = means_by(holder([names[code] for code in codes]), codes + 1.0)
+    assert batch.groups.tolist() == names
+    assert_allclose(batch["c0"], np.arange(len(names)) + 1)

@@ -4,15 +4,17 @@ It is a counting sort. Each thread has a piece of the rows, with a hash table of
 """
 
 from ...compiler.build import kernel
-from ...compiler.hints import will_write
-from ...compiler.primitives import claim, fewer, integers_at
+from ...compiler.hints import will_read, will_write
+from ...compiler.primitives import claim, fewer, integers_at, scratch
 from ...records.labels import SLOT, Labels, Numbering
 from ...records.layouts import Queue
+from ...records.structures import Integers
 from ..reduce.passes import extent
 
 GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio. It is odd, so a product with it loses nothing
 SHORT = 15  # bytes, which two words hold beside their number
 AHEAD = 256  # rows, in which memory can arrive
+TOGETHER = 128  # rows, whose slots the nearest cache holds
 
 
 @kernel
@@ -24,80 +26,130 @@ def bytes_of(labels: Labels, row: int) -> tuple[int, int]:
 
 
 @kernel
-def word_at(labels: Labels, place: int, left: int) -> int:
-    """Eight bytes, or those that are left of a label. Nothing is read past the end of the data."""
-    first = fewer(place, labels.size - 8)
-    word = integers_at(labels.data + first, 1)[0] >> 8 * fewer(place - first, 7)
-    return word if left >= 8 else word & ((1 << 8 * left) - 1)
+def word_at(labels: Labels, place: int) -> int:
+    return integers_at(labels.data + place, 1)[0]
 
 
 @kernel
 def key_of(labels: Labels, row: int) -> tuple[int, int]:
-    """Two words: a short label itself, with its length; or a long one's hash, and its length negated."""
+    """Two words: a short label itself, with its length; or a long one's hash, and its length negated.
+
+    A label's last word overlaps those before it, so nothing is read past the end of the data.
+    """
     place, size = bytes_of(labels, row)
-    if 8 < size <= SHORT:  # the commonest text, whose last eight bytes overlap its first
-        last = integers_at(labels.data + place + size - 8, 1)[0]
-        return integers_at(labels.data + place, 1)[0], last >> 8 & (2**56 - 1) | size << 56
-    head = word_at(labels, place, size)
-    if size <= 8:
-        return head, size
-    for done in range(8, size, 8):
-        head = (head ^ (head >> 32 & (2**32 - 1))) * GOLDEN + word_at(labels, place + done, size - done)
-    return head, -size
+    if size < 8:
+        first = fewer(place, labels.size - 8)
+        return word_at(labels, first) >> 8 * fewer(place - first, 7) & ((1 << 8 * size) - 1), size + 1
+    head, last = word_at(labels, place), word_at(labels, place + size - 8)
+    if size <= SHORT:
+        return head, last >> 8 & (2**56 - 1) | size << 56
+    for done in range(8, size - 8, 8):
+        head = scrambled(head) + word_at(labels, place + done)
+    return scrambled(head) + last, -size
 
 
 @kernel
-def are_same(labels: Labels, row: int, other: int) -> bool:
-    """For two of one length."""
-    (place, size), other_place = bytes_of(labels, row), bytes_of(labels, other)[0]
-    differences = 0
-    for done in range(0, size, 8):
-        differences |= word_at(labels, place + done, size - done) ^ word_at(labels, other_place + done, size - done)
-    return differences == 0
+def scrambled(word: int) -> int:
+    return (word ^ (word >> 32 & (2**32 - 1))) * GOLDEN
+
+
+@kernel
+def are_same(labels: Labels, place: int, other: int, size: int) -> bool:
+    """For two long ones."""
+    done = size - 8
+    while done > 0 and word_at(labels, place + done) == word_at(labels, other + done):
+        done -= 8
+    return done <= 0 and word_at(labels, place) == word_at(labels, other)
+
+
+@kernel
+def hash_of(head: int, tail: int) -> int:
+    return scrambled(head + tail * GOLDEN)
+
+
+@kernel
+def slot_at(numbering: Numbering, slot: int) -> Integers:
+    return integers_at(numbering.slots.address + 8 * SLOT * (slot & (1 << numbering.bits) - 1), SLOT)
 
 
 @kernel
 def look_up(labels: Labels, numbering: Numbering, row: int, head: int, tail: int) -> int:
     """The number of a label: a new one if it has none yet, or -1 if the table is crowded. By double hashing."""
-    shift, mask, mixed = 64 - numbering.bits, (1 << numbering.bits) - 1, (head + tail * GOLDEN) * GOLDEN
+    shift, mixed, place = 64 - numbering.bits, hash_of(head, tail), bytes_of(labels, row)[0]
     slot = mixed >> shift
     while True:
-        held = integers_at(numbering.slots.address + 8 * SLOT * (slot & mask), SLOT)
+        held = slot_at(numbering, slot)
         if held[2] == 0:
             break
-        if held[0] == head and held[1] == tail and (tail >= 0 or are_same(labels, row, numbering.firsts[held[2]])):
+        if held[0] == head and held[1] == tail and (tail > 0 or are_same(labels, place, held[3], -tail)):
             return held[2]
-        slot += (mixed ^ (mixed >> 29 & (2**35 - 1))) * GOLDEN >> shift | 1
+        slot += scrambled(mixed) >> shift | 1
     if numbering.found == numbering.firsts.size:
         return -1
-    held[0], held[1], held[2] = head, tail, numbering.found
+    held[0], held[1], held[2], held[3] = head, tail, numbering.found, place
     numbering.found += 1
     return held[2]
 
 
 @kernel
-def number_piece(labels: Labels, numbering: Numbering, first: int, stop: int) -> None:
-    """A small whole number is its own number, and other labels follow those. ``found`` is left at -1 on failure."""
-    firsts, sizes, codes, width = numbering.firsts, numbering.sizes, numbering.codes, labels.width
-    words, small = integers_at(labels.data, labels.size // 8), numbering.found if 0 < width <= 8 else 0
+def read_keys(labels: Labels, numbering: Numbering, first: int, count: int, keys: Integers) -> None:
+    """Each row's key and the address of its slot, which is sent for now so that no look-up waits for memory."""
+    for k in range(count):
+        head, tail = key_of(labels, first + k)
+        slot = slot_at(numbering, hash_of(head, tail) >> 64 - numbering.bits).address
+        keys[3 * k], keys[3 * k + 1], keys[3 * k + 2] = head, tail, slot
+        will_write(slot)
+        will_read(labels.data + bytes_of(labels, first + k)[0] + 16 * AHEAD)
+        will_read(labels.offsets.address + 8 * (first + k + 2 * AHEAD))
+
+
+@kernel
+def count_row(numbering: Numbering, row: int, code: int) -> None:
+    if numbering.sizes[code] == 0:
+        numbering.firsts[code] = row
+    numbering.codes[row] = code
+    numbering.sizes[code] += 1
+
+
+@kernel
+def number_texts(labels: Labels, numbering: Numbering, begin: int, stop: int) -> bool:
+    """False if the table is crowded. Most are short, and found in their first slot."""
+    keys = integers_at(scratch(24 * TOGETHER), 3 * TOGETHER)
+    for first in range(begin, stop, TOGETHER):
+        count = fewer(TOGETHER, stop - first)
+        read_keys(labels, numbering, first, count, keys)
+        for k in range(count):
+            head, tail, held = keys[3 * k], keys[3 * k + 1], integers_at(keys[3 * k + 2], SLOT)
+            found = (held[0] == head) & (held[1] == tail) & (tail > 0)
+            code = held[2] if found else look_up(labels, numbering, first + k, head, tail)
+            if code < 0:
+                return False
+            count_row(numbering, first + k, code)
+    return True
+
+
+@kernel
+def number_words(labels: Labels, numbering: Numbering, first: int, stop: int) -> bool:
+    """The same for labels of one word at most. A small whole number is its own number, and others follow those."""
+    words, small, width = integers_at(labels.data, labels.size // 8), numbering.found, labels.width
     for row in range(first, stop):
-        head, tail = (words[row], 0) if width == 8 else key_of(labels, row)
-        code = head if 0 <= head < small else look_up(labels, numbering, row, head, tail)
+        head = words[row] if width == 8 else key_of(labels, row)[0]
+        code = head if 0 <= head < small else look_up(labels, numbering, row, head, width)
         if code < 0:
-            numbering.found = -1
-            return
-        if sizes[code] == 0:
-            firsts[code] = row
-        codes[row] = code
-        sizes[code] += 1
+            return False
+        count_row(numbering, row, code)
+    return True
 
 
 @kernel
 def number_labels(labels: Labels, numberings: Numbering, queue: Queue) -> None:
+    """A piece's ``found`` is left at -1 if its table is too small."""
     piece = claim(queue)
     while piece < queue.stop:
         first, stop = extent(queue, piece)
-        number_piece(labels, numberings[piece], first, stop)
+        own, short = numberings[piece], 0 < labels.width <= 8
+        if not (number_words(labels, own, first, stop) if short else number_texts(labels, own, first, stop)):
+            own.found = -1
         piece = claim(queue)
 
 
