@@ -7,19 +7,19 @@ column has a slope that exceeds the penalty.
 from __future__ import annotations
 
 import math
-from ctypes import addressof
+from ctypes import byref
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..evaluate.program import program_for
 from ..graph.regression import regression_recipe
-from ..kernels.entries import address, entry
+from ..kernels.entries import address, entry, tile_address
 from ..records.layouts import AT_BOUND, BOUND_ROWS, LOWER, START, Outcome
 from ..records.settings import Settings
 from ..records.solution import HEAD, Solution, outcome_type, outcome_words
 from ..records.solver_state import WorkingSet
-from ..records.status import CONVERGED
+from ..records.status import CONVERGED, NOT_FINITE
 from ..records.structures import Matrix, Vector
 from .local import CompiledSource
 
@@ -29,12 +29,15 @@ MOST_JOININGS = 3
 
 
 class Design(NamedTuple):
-    """Finite numbers, also at the omitted points."""
+    """A fit ends as ``NOT_FINITE`` unless all of the matrix is finite, also at the omitted points."""
 
     matrix: np.ndarray  # (points, columns), contiguous in either order
     y: np.ndarray
     weights: np.ndarray | None = None  # 1/sigma, and 0 at an omitted point
     sigma: np.ndarray | None = None
+
+    def working_set(self, *fields: Any) -> WorkingSet:
+        return WorkingSet(address(self.matrix), *self.matrix.shape, self.matrix.flags.c_contiguous, *fields)
 
 
 class LassoSolution(Solution):
@@ -66,9 +69,10 @@ def _near_minimum(design: Design, settings: Settings, bounds: np.ndarray, penali
     matrix, moved = design.matrix, bounds.copy()
     arrays = (design.y, np.ones(len(matrix)) if design.weights is None else design.weights, penalized.astype(float))
     y, weights, shares = (Vector(address(each), len(each)) for each in arrays)
-    layout = (address(matrix), *matrix.shape, matrix.flags.c_contiguous)
-    work = WorkingSet(*layout, y, weights, Matrix(address(moved), *moved.shape), shares, settings.lasso, settings.ridge)
-    entry("find_support")(addressof(work))
+    work = design.working_set(
+        tile_address(), y, weights, Matrix(address(moved), *moved.shape), shares, settings.lasso, settings.ridge
+    )
+    entry("find_support")(byref(work))
     params = moved[START] if np.isfinite(moved[START]).all() else bounds[START].copy()
     return params, slice(None if work.crowded else 0)
 
@@ -105,13 +109,16 @@ class _Support:
         self.params[chosen] = solution.params[: len(chosen)]
         return solution
 
-    def steep_columns(self) -> np.ndarray:
-        """The other parameters that the cost would move."""
+    def steep_columns(self, outcome: Outcome) -> np.ndarray:
+        """The other parameters that the cost would move. The outcome learns of any that has no finite slope."""
         design, slopes = self.design, np.zeros(len(self.params))
         # Not by BLAS, whose threads would go on spinning while the solver's work.
         residuals = design.y - np.einsum("j,ji", self.params[self.chosen], self.rows[: len(self.chosen)])
         pulls = residuals if design.weights is None else residuals * design.weights * design.weights
-        np.einsum("i,ij", pulls, design.matrix, out=slopes[self.first :])
+        entry("pull_columns")(byref(design.working_set()), address(pulls), address(slopes) + 8 * self.first)
+        if not np.isfinite(slopes).all():
+            outcome.status = NOT_FINITE
+            return self.chosen[:0]
         slopes[self.chosen] = 0.0
         steep = (abs(slopes) > 0.5 * STEEPER * self.settings.lasso).nonzero()[0]
         lower, upper = self.bounds[LOWER:, steep]
@@ -139,7 +146,9 @@ def solve_sparsely(
     part = support.solve(threads)
     joined = np.zeros(len(penalized), int)  # a slope that is only rounding would make its column join for ever
     with np.errstate(all="ignore"):
-        while part.outcome.status == CONVERGED and (joined[steep := support.steep_columns()] < MOST_JOININGS).any():
+        while part.outcome.status == CONVERGED:
+            if (joined[steep := support.steep_columns(part.outcome)] >= MOST_JOININGS).all():
+                break
             joined[steep] += 1
             support.joining = steep
             part = support.solve(threads)

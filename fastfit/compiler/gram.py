@@ -14,7 +14,7 @@ MOST_IN_BANDS = 10  # rows, up to which each sweep takes whole rows of the trian
 
 def _products(routine: Routine, down: list[Any], along: list[Any], pairs: list[tuple[int, int]]) -> list[Lanes]:
     """For each pair (i, j), the product of rows ``down[i]`` and ``along[j]``, not yet summed over the lanes."""
-    builder, (rows, stride, size, _) = routine.builder, routine.arguments
+    builder, (rows, stride, size) = routine.builder, routine.arguments[:3]
     sums = [Variable(routine.number(0)) for _ in pairs]
     with routine.loop(size, LANES) as point:
         first, second = (
@@ -26,9 +26,9 @@ def _products(routine: Routine, down: list[Any], along: list[Any], pairs: list[t
     return [total.get() for total in sums]
 
 
-def _add_tile(routine: Routine, count: int, across: bool, top: Any, left: Any, widths: list[int]) -> None:
+def _add_tile(routine: Routine, count: Any, across: bool, top: Any, left: Any, widths: list[int]) -> None:
     """``widths`` are those of its rows."""
-    builder, system = routine.builder, routine.arguments[-1]
+    builder, system = routine.builder, routine.arguments[3]
     down = [builder.add(top, INTEGER(i)) for i in range(len(widths))]
     along = [builder.add(left, INTEGER(j)) for j in range(widths[-1])]
     pairs = [(i, j) for i, width in enumerate(widths) for j in range(width)]
@@ -36,7 +36,7 @@ def _add_tile(routine: Routine, count: int, across: bool, top: Any, left: Any, w
     whole = None if across else totals(values)
     for i in range(len(widths)):
         row = [k for k, pair in enumerate(pairs) if pair[0] == i]
-        start = builder.add(builder.mul(down[i], INTEGER(count)), left)
+        start = builder.add(builder.mul(down[i], count), left)
         for j, addend in enumerate([values[k] for k in row] if whole is None else [whole.shuffle(row)]):
             index = builder.mul(builder.add(start, INTEGER(j)), INTEGER(LANES if across else 1))
             (load(builder, place := routine.pointer(system, index), addend.width) + addend).store(place)
@@ -57,8 +57,8 @@ def _add_squares(routine: Routine, count: int, across: bool) -> None:
 
     def band(top: Any, height: int) -> None:
         with routine.loop(top, TILE) as left:
-            _add_tile(routine, count, across, top, left, [TILE] * height)
-        _add_tile(routine, count, across, top, top, [*range(1, height + 1)])
+            _add_tile(routine, INTEGER(count), across, top, left, [TILE] * height)
+        _add_tile(routine, INTEGER(count), across, top, top, [*range(1, height + 1)])
 
     covered = INTEGER(count - count % TILE)
     with routine.loop(covered, TILE) as top:
@@ -77,5 +77,13 @@ def gram_kernel(count: int, across: bool) -> bytes:
         _add_squares(routine, count, across)
     else:
         for widths in _bands(count):
-            _add_tile(routine, count, across, INTEGER(widths[0] - 1), INTEGER(0), widths)
+            _add_tile(routine, INTEGER(count), across, INTEGER(widths[0] - 1), INTEGER(0), widths)
+    return routine.finish()
+
+
+def tile_kernel() -> bytes:
+    """``run(rows, stride, size, system, count, top, left)`` adds to one square of a matrix with ``count`` columns."""
+    routine = Routine(7)
+    count, top, left = routine.arguments[4:]
+    _add_tile(routine, count, False, top, left, [TILE] * TILE)
     return routine.finish()

@@ -16,7 +16,7 @@ from ..graph.array_operators import STAGE_KERNELS
 from ..records.layouts import Lapack
 from ..records.status import OUT_OF_MEMORY, Status
 
-LAPACK_PAYS = 192  # parameters
+LAPACK_PAYS = 256  # parameters
 _SOLVING = ["solve_rows", "solve_row", "solve_pieces", "solve_packed", "refine"]
 # Each unit is one object file, with these entry points.
 UNITS = {
@@ -41,7 +41,7 @@ UNITS = {
     "numbering": ["number_labels", "find_places", "move_to_places"],
     "equations": ["integrate_system"],
     "regression": ["regression_full", "regression_values", "regression_centered", "regression_extended"],
-    "lasso": ["find_support"],
+    "lasso": ["find_support", "pull_columns"],
     "arrays": list(STAGE_KERNELS),
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
@@ -79,6 +79,12 @@ def _compile_gram(count: int, across: bool) -> bytes:
     return gram_kernel(count + 1, across)
 
 
+def _compile_tile() -> bytes:
+    from ..compiler.gram import tile_kernel
+
+    return tile_kernel()
+
+
 def _compile_steps(count: int) -> bytes:
     from .drivers.lane_steps import steps_kernel
 
@@ -94,6 +100,7 @@ def _compile_reader(dtype: str) -> bytes:
 _COMPILERS: dict[str, Callable[..., bytes]] = {
     "unit": _compile_unit,
     "gram": _compile_gram,
+    "tile": _compile_tile,
     "steps": _compile_steps,
     "reader": _compile_reader,
 }
@@ -134,6 +141,11 @@ def entry(name: str, count: int = 0) -> Any:
 @cache
 def gram_address(count: int, across: bool = False) -> int:
     return _library("gram", count, across).address("run")
+
+
+@cache
+def tile_address() -> int:
+    return _library("tile").address("run")
 
 
 @cache

@@ -26,6 +26,7 @@ def parts() -> list[Part]:
         *(("unit", "lockstep", count) for count in small),
         *(("gram", count, False) for count in USUAL_COUNTS),
         *(("gram", count, True) for count in small),
+        ("tile",),
         *(("steps", count) for count in small),
         *(("reader", np.dtype(name).str) for name in USUAL_DTYPES),
     ]

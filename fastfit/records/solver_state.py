@@ -239,6 +239,7 @@ class WorkingSet(Record):
     points: int
     width: int
     by_rows: int  # whether a point's numbers lie together
+    tile: int  # the address of `tile_kernel`
     y: Vector
     weights: Vector
     bounds: Matrix
@@ -246,6 +247,7 @@ class WorkingSet(Record):
     strength: float
     ridge: float
     crowded: int  # whether the search for the zeros was given up
+    overflowed: int  # whether a column found no room in the set
     size: int
     lasso: Lasso  # on the members, in the order in which they joined
     members: Integers  # the parameter of each

@@ -11,6 +11,7 @@ from sklearn.linear_model import ElasticNet
 
 import fastfit as ff
 from fastfit.backends import sparse_fit
+from fastfit.kernels.drivers import working_set
 
 LINEAR = ff.models.linear()
 
@@ -44,16 +45,17 @@ def test_values_and_errors_are_those_of_the_normal_equations(columns):
 
 
 def test_ridge_with_more_columns_than_points():
-    X, y = design(60, 250)
+    X, y = design(60, 260)
     result, A = ff.fit(LINEAR, X, y, sigma=1, ridge=3), with_ones(X)
-    spread = np.linalg.solve(A.T @ A + np.diag([0] + [3] * 250), A.T)
+    spread = np.linalg.solve(A.T @ A + np.diag([0] + [3] * 260), A.T)
     np.testing.assert_allclose(result.params, spread @ y, atol=1e-11)
     np.testing.assert_allclose(result.cov, spread @ spread.T, atol=1e-12)
     assert result.dof == pytest.approx(60 - np.trace(A @ spread))
 
 
-def test_dependent_columns_are_named():
-    X, y = design(400, 200)
+@pytest.mark.parametrize("columns", [200, 260])
+def test_dependent_columns_are_named(columns):
+    X, y = design(400, columns)
     X[:, 150] = X[:, 3] - X[:, 7]
     with pytest.warns(ff.FitWarning):
         result = ff.fit(LINEAR, X, y)
@@ -61,8 +63,8 @@ def test_dependent_columns_are_named():
     np.testing.assert_allclose(result.predict(), with_ones(X) @ np.linalg.lstsq(with_ones(X), y)[0], atol=1e-9)
 
 
-@pytest.mark.parametrize("columns", [70, 200])
-def test_nearly_dependent_columns_are_refined_to_the_last_digits(columns):
+@pytest.mark.parametrize(("columns", "tolerance"), [(70, 1e-9), (200, 1e-9), (260, 1e-7)])
+def test_nearly_dependent_columns_are_refined_to_the_last_digits(columns, tolerance):
     """Small whole numbers make the data exact. The residuals are orthogonal to the columns, since points come twice."""
     random = np.random.default_rng(1)
     X, true = random.integers(-9, 9, (columns + 20, columns)).astype(float), random.integers(1, 9, columns + 1)
@@ -70,11 +72,11 @@ def test_nearly_dependent_columns_are_refined_to_the_last_digits(columns):
     y = with_ones(X) @ true
     assert Fraction(y[0]) == sum(Fraction(a) * int(b) for a, b in zip(with_ones(X)[0], true, strict=True))
     result = ff.fit(LINEAR, np.vstack([X, X]), np.r_[y + 4, y - 4], sigma=2)
-    np.testing.assert_allclose(result.params, true, rtol=1e-9)
+    np.testing.assert_allclose(result.params, true, rtol=tolerance)
 
 
 def test_bounds_and_a_robust_loss():
-    X, y = design(500, 200)
+    X, y = design(500, 260)
     bounded = ff.fit(LINEAR, X, y, bounds=(-0.5, np.inf))
     np.testing.assert_allclose(bounded.params, lsq_linear(with_ones(X), y, (-0.5, np.inf), "bvls").x, atol=1e-9)
     y[::50] += 100
@@ -107,6 +109,22 @@ def test_lasso_with_ridge_weights_gaps_and_bounds():
     for unusable in (options, {"lasso": 10}):
         with pytest.raises(ValueError, match="NaN"):
             ff.fit(LINEAR, X, y, **unusable)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("order", "CF")
+def test_lasso_refuses_a_bad_number_in_a_column_that_it_does_not_need(value, order):
+    X, y = design(51, 203)
+    X[-1, -1] = value
+    with pytest.raises(ValueError, match=r"NaN|inf"):
+        ff.fit(LINEAR, X.copy(order), y, lasso=1e4)
+
+
+def test_a_working_set_that_outgrows_its_first_room():
+    X, y = design(30, 1200)
+    result = ff.fit(LINEAR, X, y, lasso=0.02, ridge=50)
+    assert np.count_nonzero(result.params) > working_set.FIRST_ROOM
+    np.testing.assert_allclose(result.params, elastic_net(X, y, 0.02, 50), atol=1e-8)
 
 
 def test_lasso_with_no_intercept_and_a_fixed_coefficient():

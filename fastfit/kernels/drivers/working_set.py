@@ -3,12 +3,23 @@
 import math
 
 from ...compiler.build import kernel
+from ...compiler.gram import TILE
 from ...compiler.machine import LANES
-from ...compiler.primitives import copy_bytes, fewer, following, integers_at, matrix_at, scratch, vector_at, zero_bytes
-from ...compiler.vector_primitives import Floats, fma, load, spread, total
+from ...compiler.primitives import (
+    call,
+    copy_bytes,
+    fewer,
+    following,
+    integers_at,
+    matrix_at,
+    scratch,
+    vector_at,
+    zero_bytes,
+)
+from ...compiler.vector_primitives import fma, load, store
 from ...records.layouts import LOWER, START, UPPER
 from ...records.solver_state import WorkingSet
-from ...records.structures import Vector
+from ...records.structures import Matrix, Vector
 from ..reduce.blocks import CACHE_LINE, aligned, padded
 from ..reduce.passes import dot, less_dot
 from ..reduce.ranks import select
@@ -20,6 +31,9 @@ NEARLY = 0.9  # of the penalty: a slope with which a column joins beside those t
 ROUGH, FINE = 1e-6, 1e-11  # of the cost: the gain of a last sweep while columns still join, and at the end
 MOST_ROUNDS = 60
 CROWDED, TALL = 0.4, 2.0  # members and points, for each column
+FIRST_ROOM = 1024  # members. Memory for all the columns would be new to the process in each fit, and so slow
+BAND = 16 * TILE  # new members, which stay in the cache while all the others pass
+OVERHANG = TILE  # rows and columns of zeros after the members'
 SET_VECTORS = 11  # that `lay_out` hands out
 
 
@@ -48,6 +62,9 @@ def center(work: WorkingSet, row: Vector) -> float:
 def admit(work: WorkingSet, j: int) -> None:
     lasso, size = work.lasso, padded(work.points)
     place, column = work.size, j - first_column(work)
+    if place == work.rows.height:
+        work.overflowed = 1
+        return
     row, numbers = work.rows[place], vector_at(work.matrix, work.points * work.width)
     first, step = (column, work.width) if work.by_rows else (column * work.points, 1)
     zero_bytes(row.address + 8 * (size - LANES), 8 * LANES)
@@ -61,50 +78,34 @@ def admit(work: WorkingSet, j: int) -> None:
 
 
 @kernel
-def member(work: WorkingSet, k: int) -> int:
-    """The last stands in for any beyond it."""
-    return fewer(k, work.size - 1)
-
-
-@kernel
-def note_products(work: WorkingSet, j: int, k: int, with_k: Floats, with_next: Floats) -> None:
-    curvature, after = work.lasso.curvature, member(work, k + 1)
-    curvature[j, k] = curvature[k, j] = total(with_k)
-    curvature[j, after] = curvature[after, j] = total(with_next)
-
-
-@kernel
-def multiply_tile(work: WorkingSet, first: int, k: int) -> None:
-    """Four members from ``first`` on with two from k on, which keeps the multipliers busy."""
-    rows, left, right = work.rows, work.rows[k], work.rows[member(work, k + 1)]
-    second, third, fourth = member(work, first + 1), member(work, first + 2), member(work, first + 3)
-    a = b = c = d = e = f = g = h = spread(0.0)
-    for i in range(0, rows.stride, LANES):
-        u, v = load(left, i), load(right, i)
-        a, b = fma(load(rows[first], i), u, a), fma(load(rows[first], i), v, b)
-        c, d = fma(load(rows[second], i), u, c), fma(load(rows[second], i), v, d)
-        e, f = fma(load(rows[third], i), u, e), fma(load(rows[third], i), v, f)
-        g, h = fma(load(rows[fourth], i), u, g), fma(load(rows[fourth], i), v, h)
-    note_products(work, first, k, a, b)
-    note_products(work, second, k, c, d)
-    note_products(work, third, k, e, f)
-    note_products(work, fourth, k, g, h)
+def multiply_new(work: WorkingSet, first: int) -> None:
+    """Add the products of the members from ``first`` on to the lower triangle. The last squares overhang it."""
+    rows, system, size = work.rows, work.lasso.curvature, work.rows.stride
+    zero_bytes(rows[work.size].address, 8 * OVERHANG * size)
+    for band in range(first, work.size, BAND):
+        stop = fewer(band + BAND, work.size)
+        for left in range(0, stop, TILE):
+            for top in range(band, stop, TILE):
+                if left < top + TILE:
+                    call(work.tile, rows.address, size, size, system.address, system.stride, top, left)
 
 
 @kernel
 def extend_curvature(work: WorkingSet) -> None:
     """To those that have joined. Its rows move apart, so that it stays compact enough for the cache."""
     old = work.lasso.curvature
-    new = work.lasso.curvature = matrix_at(old.address, work.size, stride_for(work.size))
-    for k in range(old.height - 1, 0, -1):
+    if old.height == work.size:
+        return
+    new = work.lasso.curvature = matrix_at(old.address, work.size, stride_for(work.size + OVERHANG))
+    for k in range(old.height - 1, -1, -1):
         for j in range(old.height - 1, -1, -1):
             new[k, j] = old[k, j]
-    for k in range(work.size):
-        for j in range(work.size, new.stride):
-            new[k, j] = 0.0
-    for first in range(old.height, work.size, 4):
-        for k in range(0, fewer(first + 4, work.size), 2):
-            multiply_tile(work, first, k)
+        zero_bytes(new[k].address + 8 * old.height, 8 * (new.stride - old.height))
+    zero_bytes(new[old.height].address, 8 * (work.size + OVERHANG - old.height) * new.stride)
+    multiply_new(work, old.height)
+    for k in range(old.height, work.size):
+        for j in range(k):
+            new[j, k] = new[k, j]
 
 
 @kernel
@@ -130,20 +131,42 @@ def descend_set(work: WorkingSet, share: float) -> None:
 
 
 @kernel
+def add_four_rows(slopes: Vector, rows: Matrix, pulls: Vector, first: int) -> None:
+    """Each times its pull."""
+    a, b, c, d, whole = rows[first], rows[first + 1], rows[first + 2], rows[first + 3], rows.stride & -LANES
+    p, q, r, s = pulls[first], pulls[first + 1], pulls[first + 2], pulls[first + 3]
+    for j in range(0, whole, LANES):
+        half = fma(load(a, j), p, fma(load(b, j), q, load(slopes, j)))
+        store(slopes, j, fma(load(c, j), r, fma(load(d, j), s, half)))
+    for j in range(whole, rows.stride):
+        slopes[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+
+
+@kernel
+def pull_columns(work: WorkingSet, pulls_at: int, slopes_at: int) -> None:
+    """Add ``pulls @ matrix`` to the slopes."""
+    points, width = work.points, work.width
+    pulls, slopes = vector_at(pulls_at, points), vector_at(slopes_at, width)
+    if work.by_rows:
+        rows = matrix_at(work.matrix, points, width)
+        for i in range(0, points - 3, 4):
+            add_four_rows(slopes, rows, pulls, i)
+        for i in range(points & -4, points):
+            for j in range(width):
+                slopes[j] += pulls[i] * rows[i, j]
+    else:
+        for j in range(width):
+            slopes[j] -= less_dot(0.0, matrix_at(work.matrix, width, points)[j], pulls, 0, points)
+
+
+@kernel
 def find_slopes(work: WorkingSet) -> int:
     """Of each parameter outside the set, in a direction that its bounds allow. Returns how many exceed the penalty."""
-    first, width, points, steep = first_column(work), work.width, work.points, 0
-    slopes, pulls, whole = vector_at(work.slopes.address + 8 * first, width), work.pulls, width & -LANES
     zero_bytes(work.slopes.address, 8 * work.bounds.stride)
-    for i in range(points):
-        pulls[i] = work.weights[i] * work.residuals[i]
-    for i in range(points if work.by_rows else 0):
-        row = vector_at(work.matrix + 8 * i * width, width)
-        add_multiple(slopes, pulls[i], row, whole)
-        for j in range(whole, width):
-            slopes[j] += pulls[i] * row[j]
-    for j in range(0 if work.by_rows else width):
-        slopes[j] = -less_dot(0.0, vector_at(work.matrix + 8 * j * points, points), pulls, 0, points)
+    for i in range(work.points):
+        work.pulls[i] = work.weights[i] * work.residuals[i]
+    pull_columns(work, work.pulls.address, work.slopes.address + 8 * first_column(work))
+    steep = 0
     for j in range(work.bounds.stride):
         free = work.bounds[UPPER, j] > 0.0 if work.slopes[j] > 0.0 else work.bounds[LOWER, j] < 0.0
         work.slopes[j] = abs(work.slopes[j]) * work.outside[j] if free else 0.0
@@ -166,8 +189,8 @@ def admit_steepest(work: WorkingSet) -> None:
 
 
 @kernel
-def lay_out(work: WorkingSet, memory: int) -> None:
-    """The two matrices are filled as they are used."""
+def lay_out(work: WorkingSet, memory: int, room: int) -> None:
+    """The two matrices, for that many members, are filled as they are used."""
     count, size, lasso = work.bounds.stride, padded(work.points), work.lasso
     vectors = matrix_at(aligned(memory), SET_VECTORS, padded(count))
     per_point = following(vectors, 3, size)
@@ -176,8 +199,8 @@ def lay_out(work: WorkingSet, memory: int) -> None:
     lasso.lower, lasso.upper, work.means, work.outside = vectors[4], vectors[5], vectors[6], vectors[7]
     work.slopes, work.spare, work.members = vectors[8], vectors[9], integers_at(vectors[10].address, count)
     work.observed, work.residuals, work.pulls = per_point[0], per_point[1], per_point[2]
-    work.rows = following(per_point, count, size)
-    lasso.curvature = following(work.rows, 0, 0)
+    work.rows = following(per_point, room, size)
+    lasso.curvature = following(following(work.rows, OVERHANG, size), 0, 0)
 
 
 @kernel
@@ -202,26 +225,33 @@ def is_crowded(work: WorkingSet) -> bool:
 
 
 @kernel
-def find_support(work: WorkingSet) -> None:
-    """Replace the start by a point near the minimum, with its zeros; or stop at a set that is ``crowded``."""
-    count, work.lasso, settled = work.bounds.stride, new_lasso(), False
-    words = (SET_VECTORS + count) * stride_for(count) + (3 + count) * padded(work.points)
-    lay_out(work, scratch(8 * words + CACHE_LINE))
+def descend_within(work: WorkingSet, room: int) -> None:
+    """Move the start as far as a set of that many members allows."""
+    work.lasso, work.size, work.overflowed = new_lasso(), 0, 0
+    side = room + OVERHANG
+    words = SET_VECTORS * padded(work.bounds.stride) + side * stride_for(side) + (3 + side) * padded(work.points)
+    lay_out(work, scratch(8 * words + CACHE_LINE), room)
     level = open_set(work)
     find_residuals(work)
     for _ in range(MOST_ROUNDS):
         work.crowded = is_crowded(work)
-        if work.crowded:
+        if work.crowded or work.overflowed:
             break
-        descend_set(work, FINE if settled else ROUGH)
-        steep = find_slopes(work)
-        if steep == 0 and settled:
+        descend_set(work, ROUGH)
+        if find_slopes(work) == 0:
+            descend_set(work, FINE)
             break
-        if steep:
-            admit_steepest(work)
-        settled = steep == 0
+        admit_steepest(work)
     for k in range(work.size):
         work.bounds[START, work.members[k]] = work.lasso.params[k]
         level -= work.means[k] * work.lasso.params[k]
     if work.centering:
         work.bounds[START, 0] = level
+
+
+@kernel
+def find_support(work: WorkingSet) -> None:
+    """Replace the start by a point near the minimum, with its zeros; or stop at a set that is ``crowded``."""
+    descend_within(work, fewer(FIRST_ROOM, work.bounds.stride))
+    if work.overflowed and not work.crowded:
+        descend_within(work, work.bounds.stride)

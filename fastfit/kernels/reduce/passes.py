@@ -15,11 +15,10 @@ from ...compiler.primitives import (
     matrix_at,
     record_at,
     scratch,
-    vector_at,
     whole_part,
     zero_bytes,
 )
-from ...compiler.vector_primitives import fma, load, magnitude, spread, store, store_bytes, total, where
+from ...compiler.vector_primitives import fma, lane_numbers, load, magnitude, spread, store, store_bytes, total, where
 from ...records.layouts import GRAM, QR, SQUARED, SURVEY, Block, Cursor, Job, Lapack, Queue, Request, Sums
 from ...records.structures import Matrix, Vector
 from .blocks import (
@@ -61,9 +60,11 @@ def dot(a: Vector, b: Vector, size: int) -> float:
 def less_dot(value: float, a: Vector, b: Vector, first: int, stop: int) -> float:
     """``value - Σ a[k] b[k]`` over any range."""
     if stop - first >= LANES:
-        size = (stop - first) & -LANES
-        value -= dot(vector_at(a.address + 8 * first, size), vector_at(b.address + 8 * first, size), size)
-        first += size
+        odd = (stop - first) & LANES - 1  # the first vector overlaps the second, and counts only these
+        even, other = where(lane_numbers() < odd, load(a, first) * load(b, first), 0.0), spread(0.0)
+        for k in range(first + odd, stop, LANES):
+            even, other = other, fma(load(a, k), load(b, k), even)
+        return value - total(even + other)
     for k in range(first, stop):
         value -= a[k] * b[k]
     return value

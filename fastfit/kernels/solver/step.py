@@ -45,21 +45,22 @@ def hold_at_bounds(solver: Solver) -> None:
 
 @kernel
 def cholesky(solver: Solver, damping: float) -> None:
+    """By columns, whose entries do not wait for each other."""
     system, held, pivots = system_of(solver.current, solver.count), solver.active.held, solver.factor.pivots
-    solver.factor.weakest = 1.0
-    for i in range(solver.count):
-        row, scaled = solver.factor.triangle[i], solver.work
-        pivot = diagonal = system[i, i] + solver.ridge[i] + damping * solver.region.metric[i]
-        for j in range(i):
-            both = held[i] == held[j] == MOVING
-            scaled[j] = less_dot(system[i, j], scaled, solver.factor.triangle[j], 0, j) if both else 0.0
-            row[j] = scaled[j] * pivots[j]
-            pivot -= scaled[j] * row[j]
-        if held[i] == MOVING and diagonal < tuning.UNDERFLOW:
-            held[i] = DEPENDENT
-        pivots[i] = 1.0 / pivot if held[i] == MOVING else 0.0
-        if held[i] == MOVING:
+    solver.factor.weakest, triangle, scaled = 1.0, solver.factor.triangle, solver.work
+    for j in range(solver.count):
+        diagonal = system[j, j] + solver.ridge[j] + damping * solver.region.metric[j]
+        if held[j] == MOVING and diagonal < tuning.UNDERFLOW:
+            held[j] = DEPENDENT
+        for k in range(j):
+            scaled[k], triangle[j, k] = triangle[j, k], triangle[j, k] * pivots[k]
+        pivot = less_dot(diagonal, scaled, triangle[j], 0, j)
+        pivots[j] = 1.0 / pivot if held[j] == MOVING else 0.0
+        if held[j] == MOVING:
             solver.factor.weakest = smaller(solver.factor.weakest, pivot / diagonal)
+        for i in range(j + 1, solver.count):  # each is divided by its pivot when its row's turn comes
+            both = held[i] == held[j] == MOVING
+            triangle[i, j] = less_dot(system[i, j], triangle[i], triangle[j], 0, j) if both else 0.0
 
 
 @kernel

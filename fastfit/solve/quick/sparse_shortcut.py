@@ -59,10 +59,9 @@ def fit_sparse_quickly(model: Linear, x: np.ndarray, y: Any, keywords: dict[str,
     names, options, bounds, penalized = _read(model.has_intercept, x.shape[1], **keywords)
     if options.method != "auto" or options.progress or not suits_working_set(options.settings, *x.shape):
         return None
-    design = Design(x.copy("K"), y.copy())
-    numbers = design.matrix.ravel("K")
     with np.errstate(all="ignore"):
-        if options.validated or not squares(numbers) + squares(y) < math.inf:
+        if options.validated or not squares(y) < math.inf:
             return None
+    design = Design(x.copy("K"), y.copy())
     solution = solve_sparsely(design, options.settings, bounds, penalized, options.threads)
     return SparseFit(solution, names, (model, design, keywords)) if stands(solution.outcome, False) else None
