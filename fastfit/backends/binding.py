@@ -13,6 +13,7 @@ from ..evaluate.exact_calls import SOLVED_ALIKE, numbers_of, tightened
 from ..evaluate.one_number import AnyLength
 from ..evaluate.plain import PythonEvaluator, call_model, fits_shape, spread_over
 from ..evaluate.program import program_for
+from ..evaluate.pure_formulas import keep_if_pure, recall
 from ..evaluate.reuse import known_refusal, known_solving, note_refusal, note_solving
 from ..evaluate.source import FITTED, Source, sample_indices
 from ..evaluate.staged import staged_program
@@ -39,20 +40,17 @@ CANCELLATION = 1e-4  # times that, of the sum of the terms, which may be far lar
 
 
 def _trace_on(function: Any, data: Data, start: Any) -> Trace:
-    """A built-in family of models captures nothing, so its first graph serves for any plain columns."""
+    """The graph of a pure formula serves for any plain columns."""
     stacked, count = type(data.x) is tuple, len(start)
-    if not hasattr(function, "fastfit_traces") or data.x is None:
-        return trace_model(function, data.x, count, data.concrete, start=start)
-    rows, known = list(data.x) if stacked else [data.x], function.fastfit_traces
-    if any(row.shape != data.y.shape for row in rows):
-        return trace_model(function, data.x, count, data.concrete)
-    if (key := (stacked, len(rows))) not in known:
-        traced = trace_model(function, data.x, count, data.concrete)
-        if not traced.portable:
-            return traced
-        known[key] = traced._replace(inputs=[])
-    first = known[key]
-    return Trace(first.recipe, first.constants, rows, first.predictors, data.y.shape, True, stacked, False, True)
+    rows, shape = list(data.x) if stacked else [data.x], data.shape
+    plain, key = data.x is not None and all(row.shape == shape for row in rows), (count, stacked, len(rows), len(shape))
+    if plain and (known := recall(function, key)):
+        return Trace(known[0], known[1], rows, known[2], shape, True, stacked, False, True)
+    traced = trace_model(function, data.x, count, data.concrete, start=start)
+    usual = traced.portable and not (traced.doubtful or traced.flattens or traced.raises or traced.branches)
+    if plain and usual and traced.shape == shape and len(traced.inputs) == len(rows):
+        keep_if_pure(function, key, (traced.recipe, traced.constants, traced.predictors))
+    return traced
 
 
 def source_of(traced: Trace, shape: tuple[int, ...], head: list[Any], own: bool = False) -> CompiledSource:

@@ -77,10 +77,11 @@ def gaussian_2d(xy: Any, amplitude: float, x0: float, y0: float, width_x: float,
 class _Family:
     """A model whose parameters are named when it is made."""
 
+    fastfit_family = True  # it captures nothing
+
     def __init__(self, name: str, parameters: tuple[str, ...], has_intercept: bool) -> None:
         self.__name__, self.has_intercept = name, has_intercept
         self.fastfit_signature = Signature(parameters, len(parameters), None)
-        self.fastfit_traces: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
         return f"fastfit.models.{self.__name__}"

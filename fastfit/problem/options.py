@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ METHODS = {
     "adam": records.ADAM,
     "rmsprop": records.RMSPROP,
 }
+CONSTANT = frozenset((bool, int, float, str, type(None)))
 DEFAULTS: dict[str, Any] = {
     "absolute_sigma": True,
     "loss": "squared",
@@ -176,7 +178,7 @@ def _method(given: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dict[str, Any]:
+def _penalties(given: dict[str, Any], intercept: bool, names: tuple[str, ...]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name in ("ridge", "lasso"):
         if isinstance(given[name], str):
@@ -191,7 +193,7 @@ def _penalties(given: dict[str, Any], model: Any, names: tuple[str, ...]) -> dic
     if given["loss"] in ("absolute", "quantile", "mm"):
         raise ValueError(f"ridge and lasso do not combine with loss={given['loss']!r}; use loss='huber'")
     if chosen is None:
-        return fields | {"penalized": (not getattr(model, "has_intercept", False),) + (True,) * (len(names) - 1)}
+        return fields | {"penalized": (not intercept,) + (True,) * (len(names) - 1)}
     chosen = [chosen] if isinstance(chosen, str) else chosen
     chosen = {one_of(name, "each name in penalize", names) for name in chosen}
     return fields | {"penalized": tuple(name in chosen for name in names)}
@@ -205,18 +207,29 @@ def _jacobian(jac: Any, ties: tuple[Tie, ...]) -> Any:
     return jac
 
 
+def are_constant(keywords: dict[str, Any]) -> bool:
+    """Whether they mean the same whenever they are equal, so that their reading can be kept."""
+    return CONSTANT.issuperset(map(type, keywords.values()))
+
+
 def read_options(keywords: dict[str, Any], model: Any, names: tuple[str, ...]) -> Options:
     if not keywords:
         return USUAL
+    ties = getattr(model, "fastfit_ties", ())
+    read = _read_options if are_constant(keywords) and not ties else _read_options.__wrapped__
+    return read(getattr(model, "has_intercept", False), names, ties, **keywords)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _read_options(intercept: bool, names: tuple[str, ...], ties: tuple[Tie, ...], /, **keywords: Any) -> Options:
     for name in keywords.keys() - DEFAULTS.keys():
         known = ", ".join((*READ_APART, *DEFAULTS))
         raise TypeError(f"{name} is not an option here; " + MENDS.get(name, f"these are: {known}"))
     given = DEFAULTS | keywords
     omit = one_of(given["nan_policy"], "nan_policy", ("raise", "omit")) == "omit"
-    settings = Settings(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, model, names))
+    settings = Settings(omit_nan=omit, **_loss(given), **_method(given), **_penalties(given, intercept, names))
     if given["priors"] is not None:
         settings = settings._replace(priors=read_priors(given["priors"], names))
-    ties = getattr(model, "fastfit_ties", ())
     for name in ("absolute_sigma", "progress", "rescue"):
         if getattr(given[name], "ndim", 0) or given[name] not in (True, False, DEFAULTS[name]):
             raise TypeError(f"{name} must be True or False, not {given[name]!r}")

@@ -17,7 +17,7 @@ class Wrapper:
     _inner: Any
 
     def __init__(self, inner: Any) -> None:
-        object.__setattr__(self, "_inner", inner)
+        self.__dict__["_inner"] = inner
 
     def _kept(self) -> dict[str, Any]:
         """The attributes that a pickle holds."""

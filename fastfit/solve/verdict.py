@@ -70,9 +70,8 @@ def why_searched(first: Any) -> str:
 
 def stands(outcome: Any, linear: bool) -> bool:
     """Whether a fit whose start has been judged is the answer, with nothing to refine or to warn of."""
-    if not is_sound(outcome) or outcome.dof <= 0:
-        return False
-    return not linear or outcome.rounding <= ROUNDING_SHOWS
+    sound = outcome.status == CONVERGED and not outcome.flags & UNDETERMINED  # as `is_sound`, in a third of the time
+    return sound and outcome.dof > 0 and (not linear or outcome.rounding <= ROUNDING_SHOWS)
 
 
 def is_final(outcome: Any, linear: bool) -> bool:

@@ -31,13 +31,8 @@ class PackedFit(Fit):
     def __init__(
         self, solution: Solution, names: tuple[str, ...], absolute: bool, notes: tuple[str, ...], packed: Any
     ) -> None:
-        self.solution, self.names, self.absolute_sigma, self.notes, self._packed = (
-            solution,
-            names,
-            absolute,
-            notes,
-            packed,
-        )
+        self.solution, self.names, self.absolute_sigma = solution, names, absolute
+        self.notes, self._packed = notes, packed
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]

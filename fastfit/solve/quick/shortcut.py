@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.local import MANY_POINTS
+from ...evaluate.pure_formulas import keep_if_pure, recall
 from ...evaluate.reuse import MOST_KEPT, REFUSED, Reusable, forget, reusable_trace
 from ...evaluate.tracing import SIMPLE, STATELESS, distrust, identity, trace_model
 from ...graph.leftovers import collect_young, replace_leftovers
@@ -23,21 +24,20 @@ from ...graph.regression import MOST_TRACED
 from ...graph.trace import Trace, run, stand_in_for
 from ...graph.tracer import Tape
 from ...models.formulas import Linear
-from ...problem.options import DEFAULTS, USUAL, Options, read_options
+from ...problem.options import DEFAULTS, USUAL, Options, are_constant, read_options
 from ...problem.parameters import parameter_names, read_parameters
 from ...records.solution import FLOAT
 from ..fits import Fit
-from .formula_routes import Found, known_route, note_route
 from .packed_fits import CheckedFit
 from .packing import ARRAY, REAL, is_series, packed_floats
 from .plain_shortcut import fit_plain_quickly
 from .routes import Missing, Route
 from .sparse_shortcut import fit_sparse_quickly
 
-CONSTANT = frozenset((bool, int, float, str, type(None)))  # options that mean the same whenever they are equal
 GENERAL = frozenset(("sigma_x", "tied", "priors"))  # options that only the general way reads
 _staged_routes: dict[Any, Route] = {}
 
+Found = tuple[Route, list[float]]  # with the numbers that the model captures
 Call = tuple[Route, Any, tuple[str, ...], bytes, Missing]  # with the arguments of `Route.fit` but the data
 
 
@@ -70,10 +70,9 @@ def _traced_route(
             route = _staged_route(traced, options, free)
         return (route, traced.constants) if (identity(model), "doubtful") in route.verified else None
     key = (len(start), len(x) if type(x) is ARRAY and x.ndim > 1 else 0, options, free)
-    if found := known_route(model, key):
-        return found
-    if found := _trace_afresh(model, x, start, options, free):
-        note_route(model, key, found)
+    found: Found | None = recall(model, key)
+    if found is None and (found := _trace_afresh(model, x, start, options, free)):
+        keep_if_pure(model, key, found)
     return found
 
 
@@ -137,14 +136,14 @@ def _read_regression(model: Linear, x: np.ndarray, p0: Any, keywords: dict[str, 
     if x.dtype is not FLOAT or x.ndim != 2 or not 0 < x.shape[1] <= MOST_TRACED:
         return None
     keywords = keywords | {"sigma": None} if "sigma" in keywords else keywords
-    same = p0 is None and (not keywords or CONSTANT.issuperset(map(type, keywords.values())))
+    same = p0 is None and (not keywords or are_constant(keywords))
     return (_regression_call if same else _regression_call.__wrapped__)(model.has_intercept, x.shape[1], p0, **keywords)
 
 
-def _is_wide_lasso(x: np.ndarray, p0: Any, keywords: dict[str, Any]) -> bool:
-    if "lasso" not in keywords or x.ndim != 2 or x.shape[1] <= MOST_TRACED or x.dtype is not FLOAT or p0 is not None:
+def _is_wide(x: np.ndarray, p0: Any, keywords: dict[str, Any]) -> bool:
+    if x.ndim != 2 or x.shape[1] <= MOST_TRACED or x.dtype is not FLOAT or p0 is not None:
         return False
-    return keywords.keys() <= DEFAULTS.keys() and CONSTANT.issuperset(map(type, keywords.values()))
+    return keywords.keys() <= DEFAULTS.keys() and are_constant(keywords)
 
 
 def _read_start(model: Any, x: Any, p0: Any, traced: Trace | None = None) -> Call | None:
@@ -230,10 +229,10 @@ def _fit_and_confirm(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, An
 
 
 def _fit_regression(model: Linear, x: np.ndarray, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
-    if _is_wide_lasso(x, p0, keywords):
+    if "lasso" in keywords and _is_wide(x, p0, keywords):
         return fit_sparse_quickly(model, x, y, keywords)
     call = _read_regression(model, x, p0, keywords)
-    return call and call[0].fit(call[1], call[2], x, y, keywords.get("sigma"), *call[3:])
+    return call and call[0].fit(call[1], call[2], x, y, keywords.get("sigma"), call[3], call[4])
 
 
 def _fit_predictors(model: Any, x: Any, y: Any, p0: Any, keywords: dict[str, Any]) -> Fit | None:
