@@ -78,7 +78,7 @@ class Exploration(Record):
     passes: float  # that are left
     rounds: int
     has_pole: int  # whether the best fit has one among the points
-    polished: int  # fits so far, and those of them that have ended at the best one
+    polished: int  # fits from fresh starts so far, and those of them that have ended at the best one
     hits: int
     draws: int  # random numbers so far
     first: Vector  # the fit from the caller's start, and that start

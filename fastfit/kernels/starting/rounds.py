@@ -19,6 +19,7 @@ from .orders import climb_orders
 from .patterns import is_white, smoothness
 from .screening import (
     FLAW,
+    MOST_DRAWS,
     blur_of,
     cost_of,
     count_nonlinear,
@@ -40,6 +41,7 @@ MOST_ROUNDS = 48  # and a few more for each part
 LEEWAY = 1.5  # on the limits of white noise, within which a pattern may well be chance, and earns few further rounds
 FAINT, LITTLE = 0.2, 0.2  # nor does a correlation of neighbours below the first, if the second share of y is left
 RESEMBLING = 0.7  # of the spread of y: the most that a mirror image may leave, before it is polished
+IMAGES = 4  # of a parameter with an unexpected sign, each twice as far from zero, since the mirror need not stand there
 MANY_POINTS = 200  # from which a fit that leaves little pattern can hardly be far from the best
 CONFIRMED = 3  # fits from different starts that must end at the best one, where nothing else speaks for it
 WELL_CONFIRMED = 8  # and where it leaves a pattern
@@ -138,7 +140,7 @@ def choose_base(exploration: Exploration, idle: int) -> None:
 def try_mirror_images(exploration: Exploration) -> bool:
     """A curve that is nearly symmetric also fits upside down and back to front, so an unexpected sign is suspect.
 
-    Each nonlinear parameter is negated in turn, and the best of those that change the fit but little is polished.
+    Each nonlinear parameter is reflected in turn, and the best of those that change the fit but little is polished.
     Returns whether one was. A sum of parts has other means.
     """
     search, count, bounds = exploration.search, exploration.sample.count, exploration.bounds
@@ -146,11 +148,14 @@ def try_mirror_images(exploration: Exploration) -> bool:
     for j in range(count if search.found and search.parts < 2 else 0):
         odd |= (params_of(best, count)[j] < 0.0) != (bounds[START, j] < 0.0)
     for j in range(count if odd else 0):
-        if search.roles[LINEAR, j] == 0.0 and bounds[LOWER, j] < -params_of(best, count)[j] < bounds[UPPER, j]:
-            params_of(best, count)[j] *= -1.0
-            set_trial(exploration, number, params_of(best, count), True)
-            params_of(best, count)[j] *= -1.0
-            number += 1
+        value, image = params_of(best, count)[j], -params_of(best, count)[j]
+        for _ in range(IMAGES if (value < 0.0) != (bounds[START, j] < 0.0) else 1):
+            if search.roles[LINEAR, j] == 0.0 and bounds[LOWER, j] < image < bounds[UPPER, j] and number < MOST_DRAWS:
+                params_of(best, count)[j] = image
+                set_trial(exploration, number, params_of(best, count), True)
+                number += 1
+            image *= 2.0
+        params_of(best, count)[j] = value
     if number == 0:
         return False
     solve_trials(exploration, search.screening, number, exploration.outcomes)

@@ -166,7 +166,7 @@ def add_to_pool(exploration: Exploration, new: Outcome) -> None:
 @kernel
 def polish(exploration: Exploration, number: int) -> None:
     """From the first so many trials. Those that may change the best fit, or be its rival, are finished."""
-    search, finished = exploration.search, 0
+    search, finished, fresh = exploration.search, 0, exploration.base_cost == math.inf
     before = lowest_cost(search)
     solve_trials(exploration, search.polishing, number, exploration.outcomes)
     sort_tried(exploration, number, True)
@@ -186,8 +186,8 @@ def polish(exploration: Exploration, number: int) -> None:
         )
     lowest = pooled(search, 0).cost if search.found else -1.0
     exploration.hits *= is_same_minimum(exploration, before, lowest)
-    exploration.polished += number
-    for k in range(number):
+    exploration.polished += number * fresh  # a variation of the best fit that falls back to it confirms nothing
+    for k in range(number * fresh):
         exploration.hits += is_same_minimum(exploration, cost_of(tried(exploration, k)), lowest)
 
 

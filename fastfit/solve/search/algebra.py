@@ -116,6 +116,8 @@ class Evaluation:
             unknown = [operand.parameters & ~self.known for operand in operands]
             if len(operands) == 1:
                 node, target = operands[0], inverse[0](target)
+            elif unknown[0] & unknown[1] and node.operation == "divide":  # as odds are, which need no unusual size
+                return
             elif unknown[0] & unknown[1]:
                 # The same parameter on both sides: as a square in a product, and as half of a sum.
                 node, target = operands[1], target**0.5 if node.operation == "multiply" else 0.5 * target

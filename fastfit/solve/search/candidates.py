@@ -161,7 +161,10 @@ class Drawer:
     def _rate(self, meeting: Meeting, extent: Extent) -> Value:
         """That which brings the product to about 1 somewhere, or to the size of what it is added to."""
         script, beside = self.script, meeting.beside
-        length = script.between(extent.fine, 3 * script.either(0.7, extent.span, extent.size))
+        is_height = not meeting.use and meeting.other.parameters  # of a shape, whose far tail sets no size
+        length = script.between(
+            extent.size / 20 if is_height else extent.fine, 3 * script.either(0.7, extent.span, extent.size)
+        )
         if len(self.structure.parts) > 2 and meeting.other.parameters:
             # Many parts drawn one by one are never all right, so some candidates are a row of parts of one width.
             length = self.regular.choose(extent.span / self.foci * (self.common * math.log(0.03)).exp(), length)
@@ -169,6 +172,8 @@ class Drawer:
         if meeting.use == "exp":  # far more exponentials fall than rise
             falling = (extent.low + extent.high > 0.0).choose(-meeting.sign, meeting.sign) / length
             rate = (extent.low * extent.high < 0.0).choose(rate, script.signed(falling, 0.8))
+        if meeting.use == "pole" and beside is None:  # a power, a root or a logarithm needs it positive
+            rate = script.signed((meeting.sign * (extent.low + extent.high) > 0.0).choose(1.0, -1.0) / length, 0.9)
         if beside is None or beside.parameters & self.free & ~self.graph.known or meeting.use == "exp":
             return rate
         level = self._extent(beside).size * (script.between(1e-3, 1.0) if beside.varies else 1.0)

@@ -82,3 +82,31 @@ def test_both_limiting_rates_are_put_to_use(seed):
         return np.minimum(carboxylation / (c + 710), transport / 4 / (c + 84)) * (c - 42) - respiration
 
     assert not assert_found(assimilation, np.linspace(50, 1500, 20), (80, 140, 1.5), 0.3, seed=seed).undetermined
+
+
+@pytest.mark.parametrize("p0", [None, (0.5, 0.1, 5, 6)])
+def test_a_mirror_image_that_lies_nearer_to_zero_is_left(p0):
+    def van_genuchten(h, dry, wet, alpha, n):
+        return dry + (wet - dry) / (1 + (alpha * h) ** n) ** (1 - 1 / n)
+
+    for seed in range(20):
+        assert_found(van_genuchten, np.geomspace(1, 15000, 150), (0.06, 0.45, 0.04, 1.45), 0.002, p0=p0, seed=seed)
+
+
+def with_triplet(t, molecules, transit, share, lifetime):
+    blinking = 1 + share / (1 - share) * np.exp(-t / lifetime)
+    return 1 + blinking / molecules / (1 + t / transit) / np.sqrt(1 + t / transit / 25)
+
+
+def anomalous(t, height, transit, power, share, lifetime):
+    return height * (1 - share + share * np.exp(-t / lifetime)) / (1 - share) / (1 + (t / transit) ** power)
+
+
+@pytest.mark.parametrize(
+    ("model", "true"), [(with_triplet, (3, 3e-4, 0.2, 4e-6)), (anomalous, (0.2, 1e-3, 0.75, 0.25, 8e-6))]
+)
+def test_a_quick_term_on_a_broad_decay_has_a_narrow_basin(model, true):
+    t = np.geomspace(2e-7, 0.3, 150)
+    y = model(t, *true) + np.random.default_rng(0).normal(0, 0.001, len(t))
+    lowest = ff.fit(model, t, y, true).rss
+    assert sum(ff.fit(model, t, y, seed=seed).rss < 1.001 * lowest for seed in range(30)) >= 27
