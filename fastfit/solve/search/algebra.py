@@ -135,6 +135,8 @@ class Evaluation:
             return []
         if operation in ("add", "subtract"):
             return [[(second, amount if operation == "add" else -amount, True)], [(first, amount, True)]]
+        if operation == "divide" and not second.varies:
+            return [[(first, amount * self.value(second), True)]]
         pairs = ((first, second), (second, first)) if operation == "multiply" else ()
         return [[(moved, amount / self.value(factor), True)] for moved, factor in pairs if not factor.varies]
 

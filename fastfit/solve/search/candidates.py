@@ -191,18 +191,23 @@ class Drawer:
         outside = script.either(0.6, extent.low - distance, extent.high + distance)
         return self.regular.choose(inside, script.either(0.2 if meeting.use == "pole" else 0.8, inside, outside))
 
+    def _fitted_height(self, term: Node, values: list[Value], data: list[Value]) -> dict[int, Value] | None:
+        """Parameters that scale the whole model to those data; or else shift it, as they do inside a logarithm."""
+        pairs = (map(operator.mul, values, data), map(operator.mul, values, values), map(operator.sub, data, values))
+        products, squares, gaps = (reduce(operator.add, each) for each in pairs)
+        scaled = self.graph.changes(term, products / squares, False, self.free)
+        return scaled or self.graph.changes(term, gaps / len(values), True, self.free)
+
     def _match_height(self, term: Node) -> None:
         """Give a part of the model that has no linear amplitude the size of the data, if its parameters can."""
         script, graph, probes = self.script, self.graph, [*self._probes(term), LANDMARKS]
         values = [graph.value(term, probe) for probe in probes]
         if len(self.structure.terms) == 1 and not self.structure.linear:
-            products = (
-                value * script.read(PROBE, probe, OBSERVED) for value, probe in zip(values, probes, strict=True)
-            )
-            ratio = reduce(operator.add, products) / reduce(operator.add, (value * value for value in values))
+            changes = self._fitted_height(term, values, [script.read(PROBE, probe, OBSERVED) for probe in probes])
         else:
             ratio = script.between(0.1, 2.0) * script.read(LEVEL, OBSERVED) / Extent(values).size
-        for index, value in (graph.changes(term, ratio, False, self.free) or {}).items():
+            changes = graph.changes(term, ratio, False, self.free)
+        for index, value in (changes or {}).items():
             graph.params[index] = script.settle(index, value.unless_infinite(graph.params[index]))
 
 

@@ -40,7 +40,8 @@ CHANGES = {
 
 
 def fitted_often(model):
-    return [ff.fit(model, X, Y, (1.0, 0.8))["a"] for _ in range(10)]
+    """By the quick way and by the general one."""
+    return [ff.fit(model, X, y, (1.0, 0.8))["a"] for _ in range(10) for y in (Y, np.ma.array(Y, mask=X[1] == X))]
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -73,6 +74,7 @@ def imports(x, a):
 
 @pytest.mark.parametrize("model", [imports, lambda x, a: a * x + np.random.default_rng().random()])
 def test_chance_is_no_formula(model):
+    model(X, 1.0)  # a proof always follows a trace, by which NumPy has loaded the submodules that it uses
     assert not Formula(model).is_pure
 
 

@@ -110,3 +110,12 @@ def test_a_quick_term_on_a_broad_decay_has_a_narrow_basin(model, true):
     y = model(t, *true) + np.random.default_rng(0).normal(0, 0.001, len(t))
     lowest = ff.fit(model, t, y, true).rss
     assert sum(ff.fit(model, t, y, seed=seed).rss < 1.001 * lowest for seed in range(30)) >= 27
+
+
+@pytest.mark.parametrize("logarithm", [np.log, np.log10, np.log2])
+def test_tiny_amplitudes_inside_a_logarithm(logarithm):
+    def spectrum(f, flicker, slope, plateau, corner, floor):
+        return logarithm(flicker / f**slope + plateau / (1 + (f / corner) ** 2) + floor)
+
+    for seed in range(10):
+        assert_found(spectrum, np.geomspace(0.1, 1e6, 60), (1e-12, 1.1, 3e-14, 900, 2e-17), 0.02, seed=seed)
