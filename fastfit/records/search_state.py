@@ -78,8 +78,9 @@ class Exploration(Record):
     passes: float  # that are left
     rounds: int
     has_pole: int  # whether the best fit has one among the points
-    polished: int  # fits from fresh starts so far, and those of them that have ended at the best one
+    polished: int  # fits so far, and those of them that have ended at the best one
     hits: int
+    fresh_hits: int  # but for variations of the best fit, which fall back to it whether or not it is the lowest
     draws: int  # random numbers so far
     first: Vector  # the fit from the caller's start, and that start
     start: Vector

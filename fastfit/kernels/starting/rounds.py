@@ -111,10 +111,12 @@ def patience_of(exploration: Exploration, convinced: bool) -> int:
         return 1
     plausible = is_plausible(exploration)
     if search.found and search.parts < 2 and is_sound(pooled(search, 0)):
-        if plausible and (exploration.hits >= CONFIRMED or exploration.points > FEW_POINTS):
-            return exploration.hits < CONFIRMED
+        if plausible and (exploration.fresh_hits >= CONFIRMED or exploration.points > FEW_POINTS):
+            return exploration.fresh_hits < CONFIRMED
         explains = pooled(search, 0).cost < exploration.spread  # more than a constant would
-        if exploration.hits >= WELL_CONFIRMED and explains and not is_wave(search.job):  # the model is merely imperfect
+        if (
+            exploration.fresh_hits >= WELL_CONFIRMED and explains and not is_wave(search.job)
+        ):  # the model is merely imperfect
             return 2
     if plausible and exploration.points > MANY_POINTS:
         return EXCURSION

@@ -185,10 +185,11 @@ def polish(exploration: Exploration, number: int) -> None:
             exploration.base.size,
         )
     lowest = pooled(search, 0).cost if search.found else -1.0
-    exploration.hits *= is_same_minimum(exploration, before, lowest)
-    exploration.polished += number * fresh  # a variation of the best fit that falls back to it confirms nothing
-    for k in range(number * fresh):
-        exploration.hits += is_same_minimum(exploration, cost_of(tried(exploration, k)), lowest)
+    same, hits = is_same_minimum(exploration, before, lowest), 0
+    for k in range(number):
+        hits += is_same_minimum(exploration, cost_of(tried(exploration, k)), lowest)
+    exploration.polished, exploration.hits = exploration.polished + number, same * exploration.hits + hits
+    exploration.fresh_hits = same * exploration.fresh_hits + fresh * hits
 
 
 @kernel
