@@ -114,10 +114,8 @@ def patience_of(exploration: Exploration, convinced: bool) -> int:
         if plausible and (exploration.fresh_hits >= CONFIRMED or exploration.points > FEW_POINTS):
             return exploration.fresh_hits < CONFIRMED
         explains = pooled(search, 0).cost < exploration.spread  # more than a constant would
-        if (
-            exploration.fresh_hits >= WELL_CONFIRMED and explains and not is_wave(search.job)
-        ):  # the model is merely imperfect
-            return 2
+        if exploration.fresh_hits >= WELL_CONFIRMED and explains and not is_wave(search.job):
+            return 2  # the model is merely imperfect
     if plausible and exploration.points > MANY_POINTS:
         return EXCURSION
     return EXCURSION * fewer(1 + count_nonlinear(exploration) // 2, 4) - 1

@@ -162,9 +162,8 @@ class Drawer:
         """That which brings the product to about 1 somewhere, or to the size of what it is added to."""
         script, beside = self.script, meeting.beside
         is_height = not meeting.use and meeting.other.parameters  # of a shape, whose far tail sets no size
-        length = script.between(
-            extent.size / 20 if is_height else extent.fine, 3 * script.either(0.7, extent.span, extent.size)
-        )
+        shortest = extent.size / 20 if is_height else extent.fine
+        length = script.between(shortest, 3 * script.either(0.7, extent.span, extent.size))
         if len(self.structure.parts) > 2 and meeting.other.parameters:
             # Many parts drawn one by one are never all right, so some candidates are a row of parts of one width.
             length = self.regular.choose(extent.span / self.foci * (self.common * math.log(0.03)).exp(), length)
