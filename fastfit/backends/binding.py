@@ -45,7 +45,8 @@ def _trace_on(function: Any, data: Data, start: Any) -> Trace:
     rows, shape = list(data.x) if stacked else [data.x], data.shape
     plain, key = data.x is not None and all(row.shape == shape for row in rows), (count, stacked, len(rows), len(shape))
     if plain and (known := recall(function, key)):
-        return Trace(known[0], known[1], rows, known[2], shape, True, stacked, False, True)
+        recipe, constants, predictors = known
+        return Trace(recipe, constants, rows, predictors, shape, True, stacked, False, True)
     traced = trace_model(function, data.x, count, data.concrete, start=start)
     usual = traced.portable and not (traced.doubtful or traced.flattens or traced.raises or traced.branches)
     if plain and usual and traced.shape == shape and len(traced.inputs) == len(rows):

@@ -24,6 +24,7 @@ from ..reduce.blocks import CACHE_LINE, aligned, padded
 from ..reduce.passes import dot, less_dot
 from ..reduce.ranks import select
 from ..solver.coordinates import add_multiple, descend_coordinates
+from ..solver.covariance import mirror
 from ..solver.quadratic import new_lasso
 
 FIRST_SET = 32  # columns. After that, as many may join as are not zero
@@ -98,14 +99,12 @@ def extend_curvature(work: WorkingSet) -> None:
         return
     new = work.lasso.curvature = matrix_at(old.address, work.size, stride_for(work.size + OVERHANG))
     for k in range(old.height - 1, -1, -1):
-        for j in range(old.height - 1, -1, -1):
+        for j in range(k, -1, -1):
             new[k, j] = old[k, j]
-        zero_bytes(new[k].address + 8 * old.height, 8 * (new.stride - old.height))
+        zero_bytes(new[k].address + 8 * (k + 1), 8 * (new.stride - k - 1))
     zero_bytes(new[old.height].address, 8 * (work.size + OVERHANG - old.height) * new.stride)
     multiply_new(work, old.height)
-    for k in range(old.height, work.size):
-        for j in range(k):
-            new[j, k] = new[k, j]
+    mirror(new, work.size)
 
 
 @kernel

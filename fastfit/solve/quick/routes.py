@@ -51,7 +51,7 @@ class Route:
             source.columns[INPUTS:] = [blank] * inputs  # as float64, which is how they are packed
         program = source.program
         self.recipe, self.options, self.free, self.width, self.verified = recipe, options, free, width, program.verified
-        self.constants, self.integrates = constants, program.integrates
+        self.constants = constants
         self.linear = options.treats_as_linear(program, free)
         self.needs_start = options.needs_start(self.linear)
         brief = LONGEST_CALL // (source.effort * max(settings.max_iterations, 1)) - 50
@@ -107,7 +107,7 @@ class Route:
         self, model: Any, names: Any, points: int, packed: tuple[Any, ...], missing: Missing
     ) -> PackedFit | None:
         outcome, notes, (x, y, sigma, numbers) = self.outcome(), NO_NOTES, packed
-        if self.integrates and not missing:
+        if not missing and self.source.program.integrates:
             if not self._integrates_in_time(points, packed, outcome):
                 return None
         elif not missing:
