@@ -63,12 +63,15 @@ def test_dependent_columns_are_named(columns):
     np.testing.assert_allclose(result.predict(), with_ones(X) @ np.linalg.lstsq(with_ones(X), y)[0], atol=1e-9)
 
 
-@pytest.mark.parametrize(("columns", "tolerance"), [(70, 1e-9), (200, 1e-9), (260, 1e-7)])
-def test_nearly_dependent_columns_are_refined_to_the_last_digits(columns, tolerance):
-    """Small whole numbers make the data exact. The residuals are orthogonal to the columns, since points come twice."""
+@pytest.mark.parametrize(("columns", "power", "tolerance"), [(70, 22, 1e-9), (200, 22, 1e-9), (260, 18, 1e-13)])
+def test_nearly_dependent_columns_are_refined_to_the_last_digits(columns, power, tolerance):
+    """Small whole numbers make the data exact. The residuals are orthogonal to the columns, since points come twice.
+
+    At 2**22 the inflation is 1/ε, and the last digits depend on the order of sums, which LAPACK does not fix.
+    """
     random = np.random.default_rng(1)
     X, true = random.integers(-9, 9, (columns + 20, columns)).astype(float), random.integers(1, 9, columns + 1)
-    X[:, 1] = 2**22 * X[:, 0] + random.integers(-1, 2, len(X))
+    X[:, 1] = 2**power * X[:, 0] + random.integers(-1, 2, len(X))
     y = with_ones(X) @ true
     assert Fraction(y[0]) == sum(Fraction(a) * int(b) for a, b in zip(with_ones(X)[0], true, strict=True))
     result = ff.fit(LINEAR, np.vstack([X, X]), np.r_[y + 4, y - 4], sigma=2)
