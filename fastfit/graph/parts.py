@@ -38,6 +38,18 @@ def nonlinear_parameters(nodes: list[Node]) -> int:
     return found
 
 
+def shaping_parameters(nodes: list[Node]) -> int:
+    """Those that reach a curved function of x. The others only mix the shapes, as N and T do in ``T/(1 - T)/N * f``."""
+    found = 0
+    for node in nodes:
+        if node.varies and node.operation not in ADDITIVE:
+            curved = node.operands[len(factor_places(node)) :]
+            if node.operation == "where" or (node.operation == "divide" and not curved[0].varies):
+                curved = node.operands[:1] if node.operation == "where" else ()
+            found |= reduce(or_, (operand.parameters for operand in curved), 0)
+    return found
+
+
 def _factors(node: Node, known: dict[Node, int]) -> int:
     """The parameters to which a node is proportional."""
     given = [known[operand] for operand in node.operands]

@@ -84,7 +84,7 @@ class Exploration(Record):
     draws: int  # random numbers so far
     first: Vector  # the fit from the caller's start, and that start
     start: Vector
-    first_cost: float  # of that fit, as the search measures it; infinite unless it converged
+    first_cost: float  # of that fit, as the search measures it; infinite unless it converged in good time
     base: Vector  # the fit that the next round varies, and its cost: infinite if that round draws all afresh
     base_cost: float
     holding: int  # whether it holds the part of a start that the caller gave

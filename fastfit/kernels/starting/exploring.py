@@ -41,6 +41,8 @@ from .screening import (
 )
 from .surveying import is_featureless, new_exploration, open_exploration, survey_row
 
+ADRIFT = 80  # steps, after which the end of a fit owes nothing to its start, and is no easier to confirm than a draw's
+
 
 @kernel
 def lacks_start(search: Search) -> bool:
@@ -105,7 +107,8 @@ def rescue(exploration: Exploration, first: Outcome) -> None:
     search, count, sound = exploration.search, exploration.sample.count, is_sound(first)
     if first.status == CONVERGED or (search.parts > 1 and cost_of(first) < math.inf):
         again = fit_to_end(exploration, exploration.first)
-        exploration.first_cost = cost_of(again) if first.status == CONVERGED else math.inf
+        if first.status == CONVERGED and first.iterations <= ADRIFT:
+            exploration.first_cost = cost_of(again)
         if search.parts > 1 or has_other_orders(exploration):  # some of its parts may be right, or the next order
             add_to_pool(exploration, again)
     search.settled = run_rounds(exploration)

@@ -6,7 +6,7 @@ from ...compiler.build import kernel
 from ...compiler.primitives import larger, matrix_at, smaller
 from ...records.layouts import LOWER, POISSON, UPPER, Outcome
 from ...records.limits import SIGNIFICANT, WANDERING
-from ...records.search_state import Exploration
+from ...records.search_state import PART, PHASE, Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.ranks import select
 from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
@@ -73,7 +73,18 @@ def is_alike(exploration: Exploration, start: Matrix, end: Matrix, cosine: float
 
 
 @kernel
+def has_turned_over(exploration: Exploration) -> bool:
+    """Whether a parameter of a curved part has changed its sign. Its column may look the same for all that."""
+    roles, turned = exploration.search.roles, False
+    for j in range(exploration.sample.count):
+        turned |= roles[PART, j] != 0.0 and roles[PHASE, j] == 0.0 and exploration.start[j] * exploration.first[j] < 0.0
+    return turned
+
+
+@kernel
 def has_stayed(exploration: Exploration, first: Outcome, end: Matrix) -> bool:
+    if has_turned_over(exploration):
+        return False
     slow = first.iterations > WANDERING * (ROBUST_STEPS if exploration.search.robust else 1)
     return is_alike(exploration, table_at(exploration, exploration.start, 1), end, SAME if slow else ALIKE)
 

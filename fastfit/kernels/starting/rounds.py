@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import fewer
 from ...records.layouts import LOWER, START, UPPER
-from ...records.search_state import LINEAR, Exploration, Search
+from ...records.search_state import LINEAR, Exploration
 from ...records.status import CONVERGED
 from ..drivers.refinement import is_abandoned
 from ..reduce.blocks import is_wave
@@ -23,6 +23,7 @@ from .screening import (
     blur_of,
     cost_of,
     count_nonlinear,
+    is_amplitude,
     is_pooled,
     is_same_minimum,
     lowest_cost,
@@ -93,12 +94,24 @@ def confirms_first(exploration: Exploration) -> bool:
 
 
 @kernel
-def patience_when_convinced(search: Search) -> int:
+def has_odd_amplitude(exploration: Exploration) -> bool:
+    """Whether a part of the best fit has another sign than was guessed."""
+    params, odd = params_of(pooled(exploration.search, 0), exploration.sample.count), False
+    for j in range(params.size):
+        odd |= is_amplitude(exploration.search, j) and (params[j] < 0.0) != (exploration.bounds[START, j] < 0.0)
+    return odd
+
+
+@kernel
+def patience_when_convinced(exploration: Exploration) -> int:
     """A sum of parts has many minima that look good, above all where two cancel. An idle parameter, as of a branch
     that is never taken, may have a use in another fit."""
-    if search.parts > 1:
-        return fewer(2 * search.parts - 3, EXCURSION) if is_sound(pooled(search, 0)) else 1 + 2 * EXCURSION
-    return 0 if is_sound(pooled(search, 0)) else EXCURSION // 2
+    search = exploration.search
+    if not is_sound(pooled(search, 0)):
+        return 1 + 2 * EXCURSION if search.parts > 1 else EXCURSION // 2
+    if search.parts < 2:
+        return 0
+    return EXCURSION if has_odd_amplitude(exploration) else fewer(2 * search.parts - 3, EXCURSION)
 
 
 @kernel
@@ -106,7 +119,7 @@ def patience_of(exploration: Exploration, convinced: bool) -> int:
     """The rounds in a row that must bring nothing, for the search to end."""
     search = exploration.search
     if convinced:
-        return patience_when_convinced(search)
+        return patience_when_convinced(exploration)
     if not search.patient or count_nonlinear(exploration) == 0:
         return 1
     plausible = is_plausible(exploration)

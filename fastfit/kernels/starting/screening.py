@@ -7,7 +7,7 @@ from ...compiler.machine import LANES
 from ...compiler.primitives import call, call_kernel, copy_bytes, fewer, larger, scratch, smaller, vector_at, whole_part
 from ...records.layouts import LOWER, START, UPPER, Outcome, SettingsRecord
 from ...records.limits import NOTICEABLE
-from ...records.search_state import LINEAR, PART, PITCH, POOL, SCREENED, WORK, Exploration, Search
+from ...records.search_state import LINEAR, PART, PHASE, PITCH, POOL, SCREENED, WORK, Exploration, Search
 from ...records.status import MAX_ITERATIONS, STALLED
 from ...records.structures import Vector
 from ..solver.doubt import is_sound
@@ -73,12 +73,18 @@ def solve_trials(exploration: Exploration, settings: SettingsRecord, number: int
 
 
 @kernel
+def is_amplitude(search: Search, j: int) -> bool:
+    """Whether a parameter says how much there is of one part."""
+    return search.roles[SCREENED, j] != 0.0 and search.roles[PART, j] != 0.0 and search.roles[PHASE, j] == 0.0
+
+
+@kernel
 def set_trial(exploration: Exploration, number: int, params: Vector, held: bool) -> None:
     """If ``held``, all but those that screening moves are fixed."""
     trial, bounds, roles = trial_of(exploration, number), exploration.bounds, exploration.search.roles
     for j in range(exploration.sample.count):
         lower, upper = bounds[LOWER, j], bounds[UPPER, j]
-        if exploration.signed and roles[LINEAR, j] * roles[PART, j] != 0.0 and lower < 0.0 < upper:
+        if exploration.signed and is_amplitude(exploration.search, j) and lower < 0.0 < upper:
             lower, upper = (lower, 0.0) if bounds[START, j] < 0.0 else (0.0, upper)
         value, fixed = larger(lower, smaller(upper, params[j])), held and roles[SCREENED, j] == 0.0
         trial[START, j], trial[LOWER, j], trial[UPPER, j] = value, value if fixed else lower, value if fixed else upper
@@ -199,7 +205,7 @@ def weakest_term(exploration: Exploration) -> int:
     for j in range(count if search.found else 0):
         value = params_of(pooled(search, 0), count)[j]
         clarity = value * value / covariance_of(pooled(search, 0), count)[j, j]
-        if search.roles[LINEAR, j] != 0.0 and search.roles[PART, j] != 0.0 and clarity < least:
+        if is_amplitude(search, j) and clarity < least:
             weakest, least = whole_part(search.roles[PART, j]), clarity
     return weakest
 

@@ -70,7 +70,7 @@ class Drawer:
             if node in self.solved:  # the size of what it meets is not known
                 continue
             graph.value(meeting.other)
-            if meeting.scalar.parameters & self.free & ~graph.known:
+            if meeting.scalar.parameters & structure.shaping & ~graph.known:
                 for index in indices_of(meeting.scalar.parameters & ~self.free & ~graph.known):
                     graph.assign(index, None)
                 graph.aim(meeting.scalar, self._target(node, meeting))
@@ -121,7 +121,7 @@ class Drawer:
         if operation not in SHIFTS:
             return script.between((extent := self._extent(other)).fine, 2 * extent.size)
         if not (meeting.use in PERIODIC and other.parameters):
-            return self._position(meeting) * (-1 if operation == "add" else 1)
+            return self._position(node, meeting) * (-1 if operation == "add" else 1)
         if meeting.is_swept:
             return self._frequency(meeting, self._extent(other, lambda value, probe: self._factor(meeting, probe)))
         return (script.random() - 0.5) * (2 * math.pi / self._factor(meeting, 0))
@@ -178,7 +178,7 @@ class Drawer:
         level = self._extent(beside).size * (script.between(1e-3, 1.0) if beside.varies else 1.0)
         return rate * (level > 0.0).choose(level, 1.0) ** (1 / abs(meeting.exponent))
 
-    def _position(self, meeting: Meeting) -> Value:
+    def _position(self, node: Node, meeting: Meeting) -> Value:
         """Where the sum passes through zero: at a point of interest, or somewhere outside the data."""
         script, other, extent = self.script, meeting.other, self._extent(meeting.other)
         self.turns[other] = self.turns.get(other, -1) + 1
@@ -187,7 +187,9 @@ class Drawer:
         here, neighbour = (self.graph.value(other, LANDMARKS + focus + self.foci * side) for side in (0, 1))
         inside = here + (neighbour - here) * (script.random() - 0.5)
         distance = script.between(extent.fine, 5 * script.either(0.5, extent.span, extent.size))
-        outside = script.either(0.6, extent.low - distance, extent.high + distance)
+        rises = (node.operation == "add" or node.operands[0] is other) == (meeting.sign > 0)
+        below = (0.85 if rises else 0.15) if meeting.use == "pole" else 0.6  # a root or a logarithm needs it positive
+        outside = script.either(below, extent.low - distance, extent.high + distance)
         return self.regular.choose(inside, script.either(0.2 if meeting.use == "pole" else 0.8, inside, outside))
 
     def _fitted_height(self, term: Node, values: list[Value], data: list[Value]) -> dict[int, Value] | None:

@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 from ...graph.linearity import linear_subset
 from ...graph.nodes import Graph, Node, Recipe, ancestors
-from ...graph.parts import PERIODIC, PRODUCTS, SIGNS, indices_of, nonlinear_parameters, phases_of, terms_of, users_of
+from ...graph.parts import (
+    PERIODIC,
+    PRODUCTS,
+    SIGNS,
+    indices_of,
+    nonlinear_parameters,
+    phases_of,
+    shaping_parameters,
+    terms_of,
+    users_of,
+)
 
 SHIFTS = ("add", "subtract", "less", "less_equal", "maximum", "minimum")
 
@@ -37,6 +47,7 @@ class Meeting(NamedTuple):
 
 class Structure(NamedTuple):
     linear: int  # the free parameters that can be solved out, as bits
+    shaping: int  # and those that do more than mix shapes
     meetings: dict[Node, Meeting]
     terms: list[Node]  # the parts of the model's sum that have no linear amplitude
     parts: list[int]  # the free parameters that each curved part of the sum has to itself
@@ -144,11 +155,28 @@ def own_parameters(parts: list[int]) -> list[int]:
     return [mask & ~twice for mask in parts]
 
 
-def _parts(summands: list[Node], free: int, linear: int) -> list[int]:
-    shapes: dict[int, int] = {}  # the terms with the same nonlinear parameters are one part
-    for term in summands:
-        if shape := term.parameters & free & ~linear:
-            shapes[shape] = shapes.get(shape, 0) | term.parameters & free
+def _pieces(root: Node, users: dict[Node, list[Node]], shaping: int) -> list[int]:
+    """The parameters of each term of a sum. A factor that mixes shapes of its own, as ``1 + c*exp(-x/t)`` does, is
+    taken apart too, and the other factors are one piece."""
+    pieces, pending = [], [term for term, _ in terms_of(root, SIGNS, users)][::-1]
+    while pending:
+        rest = mixing = 0
+        for factor, power in terms_of(term := pending.pop(), PRODUCTS, users):
+            mixes = factor.varies and factor.parameters & shaping and factor.parameters & ~shaping
+            if mixes and power > 0 and factor is not term and factor.operation in SIGNS:
+                pending += [each for each, _ in terms_of(factor, SIGNS, users)][::-1]
+                mixing |= factor.parameters & ~shaping
+            else:
+                rest |= factor.parameters
+        pieces.append(rest & ~mixing)
+    return pieces
+
+
+def _parts(nodes: list[Node], users: dict[Node, list[Node]], free: int, shaping: int) -> list[int]:
+    shapes = dict[int, int]()
+    for piece in _pieces(nodes[-1], users, shaping | ~free):
+        if shape := piece & shaping:  # the pieces of one shape are one part
+            shapes[shape] = shapes.get(shape, 0) | piece & free
     return own_parameters(list(shapes.values()))
 
 
@@ -157,5 +185,6 @@ def structure_of(nodes: list[Node], count: int, free: int) -> Structure:
     linear = max((linear_subset(nodes, order) for order in (indices, indices[::-1])), key=int.bit_count)
     meetings, summands = _meetings(nodes, users, free, linear), [term for term, _ in terms_of(nodes[-1], SIGNS, users)]
     terms = [term for term in summands if term.parameters & free and not term.parameters & linear]
-    phases = phases_of(nodes) & free
-    return Structure(linear, meetings, terms, _parts(summands, free, linear), phases, _pitches(meetings, count))
+    phases, shaping = phases_of(nodes) & free, shaping_parameters(nodes) & free
+    parts = _parts(nodes, users, free, shaping)
+    return Structure(linear, shaping, meetings, terms, parts, phases, _pitches(meetings, count))

@@ -12,7 +12,7 @@ import numpy as np
 from ...backends.local import CompiledSource
 from ...evaluate.program import Program
 from ...evaluate.source import HeldSettings, free_mask, prepare
-from ...graph.parts import bits_of, nonlinear_parameters, phases_of
+from ...graph.parts import bits_of, phases_of
 from ...kernels.entries import entry_address
 from ...problem.options import Options
 from ...records.layouts import CAUCHY, LOWER, SOFT_L1, SQUARED, Job, SettingsRecord
@@ -52,7 +52,7 @@ def _draws_of(program: Program, free: int, bounded: int, constants: tuple[float 
     nodes, count = simplified(program.recipe, constants), program.count
     structure = structure_of(nodes, count, free)
     drawer = Drawer(nodes, structure, free, bounded)
-    screened = structure.phases | free & ~nonlinear_parameters(nodes)
+    screened = structure.phases | free & ~structure.shaping
     delays = phases_of(nodes, scaled=True) & free & ~structure.phases
     roles: list[Any] = [
         *(bits_of(mask, count) for mask in (structure.linear, screened, structure.phases, delays)),

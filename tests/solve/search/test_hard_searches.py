@@ -109,7 +109,42 @@ def test_a_quick_term_on_a_broad_decay_has_a_narrow_basin(model, true):
     t = np.geomspace(2e-7, 0.3, 150)
     y = model(t, *true) + np.random.default_rng(0).normal(0, 0.001, len(t))
     lowest = ff.fit(model, t, y, true).rss
-    assert sum(ff.fit(model, t, y, seed=seed).rss < 1.001 * lowest for seed in range(30)) >= 27
+    assert sum(ff.fit(model, t, y, seed=seed).rss < 1.001 * lowest for seed in range(30)) == 30
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_a_share_of_two_shapes_does_not_take_the_size_of_the_whole(unit):
+    def dispersion(w, strength, order, slow, fast):
+        return strength * (order * slow / (1 + (w * slow) ** 2) + (1 - order) * fast / (1 + (w * fast) ** 2))
+
+    for seed in range(5):
+        assert_found(dispersion, np.geomspace(1e6, 1e10, 40), (3e8 * unit, 0.2, 2e-8, 1.5e-9), 0.005 * unit, seed=seed)
+
+
+def test_two_quick_factors_on_a_broad_decay():
+    def blinking(t, molecules, transit, a, first, b, second):
+        return (1 + a * np.exp(-t / first)) * (1 + b * np.exp(-t / second)) / molecules / (1 + t / transit)
+
+    for seed in range(20):
+        assert_found(blinking, np.geomspace(1e-7, 1, 150), (5, 4e-3, 0.4, 1e-6, 0.3, 6e-5), 0.001, seed=seed)
+
+
+@pytest.mark.parametrize("p0", [(0.883, -2.301, 0.9025, 2.5127), (11.57, -13.445, 3.469, 0.3064)])
+def test_a_hump_that_turns_into_a_dip_has_left_its_start(p0):
+    def nelson_siegel(t, level, slope, hump, time):
+        mean = (1 - np.exp(-t / time)) / (t / time)
+        return level + slope * mean + hump * (mean - np.exp(-t / time))
+
+    assert_found(nelson_siegel, np.geomspace(0.1, 30, 150), (4, -2.5, 3, 2), 0.008, p0=p0)
+
+
+def test_a_fit_that_has_drifted_far_is_not_taken_for_confirmed():
+    def absorbed(x, level, rate, depth, center, width):
+        return level * np.exp(-rate * x) * (1 - depth / (1 + ((x - center) / width) ** 2))
+
+    for seed in range(20):
+        p0 = (267, 0.595, 0.095, 3.33, 0.488)
+        assert_found(absorbed, np.linspace(0, 12, 40), (50, 0.1, 0.4, 6, 0.5), 0.1, p0=p0, seed=seed)
 
 
 @pytest.mark.parametrize("logarithm", [np.log, np.log10, np.log2])
