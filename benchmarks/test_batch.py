@@ -15,6 +15,12 @@ from benchmarks.problems import CASES, Case
 
 ROWS, MODELS, POINTS = 100_000, ["gaussian", "decay", "lorentzian"], [10, 25, 64, 500]
 FLAGS = "-std=c++17 -O3 -march=native -mprefer-vector-width=512 -ffast-math -fopenmp-simd -DNDEBUG -fPIC"
+OTHERS = {  # that the C++ has too
+    "saturation": (lambda x, top, half: top * x / (half + x), (3.0, 2.0)),
+    "logistic": (lambda x, top, rate, middle: top / (1 + np.exp(-rate * (x - middle))), (3.0, 1.1, 4.5)),
+    "dose": (lambda x, low, span, half, power: low + span / (1 + (x / half) ** power), (0.5, 3.0, 3.0, 2.0)),
+    "uptake": (lambda x, size, slow, quick: size * (np.exp(-slow * x) - np.exp(-quick * x)), (5.0, 0.2, 1.2)),
+}
 # On ten noisy points, a few rows in 100,000 have no minimum.
 pytestmark = pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
 
@@ -43,6 +49,14 @@ def assert_no_worse(case, x, values, batch, theirs):
     assert np.mean(batch.chi2[: len(theirs)] <= costs * (1 + 1e-9)) > 0.995
 
 
+def unlike_rows(model, true, points, rows):
+    """Whose parameters differ by up to 10%, from a start that is 10% off the middle."""
+    random, x = np.random.default_rng(0), np.linspace(0.2, 10, points)
+    values = model(x, *(true * random.uniform(0.9, 1.1, (rows, len(true)))).T[..., None])
+    values += random.normal(0, grid_models.NOISE, values.shape)
+    return Case(model, true, tuple(1.1 * np.array(true)), (0.2, 10)), x, values
+
+
 @pytest.mark.parametrize("points", POINTS)
 @pytest.mark.parametrize("name", MODELS)
 def test_against_scipy(race, name, points):
@@ -60,10 +74,8 @@ def test_against_scipy(race, name, points):
 
 @pytest.mark.parametrize("name", ["Gompertz", "Arrhenius", "Langmuir", "stretched", "tailed peak", "Voigt"])
 def test_other_models_in_rows_that_differ(race, name):
-    (model, true), random, rows = grid_models.MODELS[name], np.random.default_rng(0), ROWS // 2
-    case, x = Case(model, true, tuple(1.1 * np.array(true)), (0.2, 10)), np.linspace(0.2, 10, 500)
-    values = model(x, *(true * random.uniform(0.9, 1.1, (rows, len(true)))).T[..., None])
-    values += random.normal(0, grid_models.NOISE, values.shape)
+    (model, true), rows = grid_models.MODELS[name], ROWS // 2
+    case, x, values = unlike_rows(model, true, 500, rows)
     ours, theirs = race(
         f"`fit_many` of six other models, 50,000 unlike rows of 500 points, per fit|{name}",
         lambda: ff.fit_many(model, x, values, case.start),
@@ -76,10 +88,13 @@ def test_other_models_in_rows_that_differ(race, name):
 
 @pytest.mark.skipif(not Path("/usr/include/ceres/tiny_solver.h").exists(), reason="needs Debian's libceres-dev")
 @pytest.mark.parametrize("points", POINTS)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, *OTHERS])
 def test_against_ceres(race, tmp_path_factory, name, points):
-    case, rows = CASES[name], 10_000
-    x, values = case.data(points, (ROWS,))
+    if name in OTHERS:
+        case, x, values = unlike_rows(*OTHERS[name], points, ROWS)
+    else:
+        case, (x, values) = CASES[name], CASES[name].data(points, (ROWS,))
+    rows = 10_000
     solve = getattr(tiny_solver(points, tmp_path_factory.getbasetemp()), name)
 
     def ceres(by_hand):

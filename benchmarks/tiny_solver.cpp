@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-using std::exp;
+using std::exp, std::log;
 
 struct Gaussian {
   static constexpr int count = 4;
@@ -46,6 +46,58 @@ struct Lorentzian {
     double inverse = 1 / p[2], z = (x - p[1]) * inverse, peak = 1 / (1 + z * z);
     j[0] = peak, j[POINTS] = 2 * p[0] * peak * peak * z * inverse, j[2 * POINTS] = j[POINTS] * z, j[3 * POINTS] = 1;
     return p[0] * peak + p[3];
+  }
+};
+
+struct Saturation {
+  static constexpr int count = 2;
+  template <typename T>
+  static T value(double x, const T* p) {
+    return p[0] * x / (p[1] + x);
+  }
+  static inline double slopes(double x, const double* p, double* j) {
+    double inverse = 1 / (p[1] + x), share = x * inverse;
+    j[0] = share, j[POINTS] = -p[0] * share * inverse;
+    return p[0] * share;
+  }
+};
+
+struct Logistic {
+  static constexpr int count = 3;
+  template <typename T>
+  static T value(double x, const T* p) {
+    return p[0] / (1.0 + exp(-p[1] * (x - p[2])));
+  }
+  static inline double slopes(double x, const double* p, double* j) {
+    double share = 1 / (1 + exp(-p[1] * (x - p[2]))), rise = p[0] * share * (1 - share);
+    j[0] = share, j[POINTS] = rise * (x - p[2]), j[2 * POINTS] = -rise * p[1];
+    return p[0] * share;
+  }
+};
+
+struct Dose {
+  static constexpr int count = 4;
+  template <typename T>
+  static T value(double x, const T* p) {
+    return p[0] + p[1] / (1.0 + exp(p[3] * (log(x) - log(p[2]))));
+  }
+  static inline double slopes(double x, const double* p, double* j) {
+    double decades = log(x / p[2]), share = 1 / (1 + exp(p[3] * decades)), fall = p[1] * share * (1 - share);
+    j[0] = 1, j[POINTS] = share, j[2 * POINTS] = fall * p[3] / p[2], j[3 * POINTS] = -fall * decades;
+    return p[0] + p[1] * share;
+  }
+};
+
+struct Uptake {
+  static constexpr int count = 3;
+  template <typename T>
+  static T value(double x, const T* p) {
+    return p[0] * (exp(-p[1] * x) - exp(-p[2] * x));
+  }
+  static inline double slopes(double x, const double* p, double* j) {
+    double slow = exp(-p[1] * x), quick = exp(-p[2] * x);
+    j[0] = slow - quick, j[POINTS] = -p[0] * x * slow, j[2 * POINTS] = p[0] * x * quick;
+    return p[0] * (slow - quick);
   }
 };
 
@@ -108,3 +160,7 @@ void fit_model(int by_hand, const double* x, const double* y, long rows, double*
 EXPORT(gaussian, Gaussian)
 EXPORT(decay, Decay)
 EXPORT(lorentzian, Lorentzian)
+EXPORT(saturation, Saturation)
+EXPORT(logistic, Logistic)
+EXPORT(dose, Dose)
+EXPORT(uptake, Uptake)

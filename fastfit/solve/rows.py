@@ -50,7 +50,7 @@ def _solve_apart(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None
 
 def rescue_rows(problem: BatchProblem, rows: slice, outcomes: np.ndarray, row_bounds: np.ndarray) -> None:
     """Judge the starts of those that are in doubt, and search where one described nothing."""
-    if problem.options.rescue and not problem.linear and len(doubtful := np.flatnonzero(outcomes["origin"])):
+    if problem.options.rescue and not problem.linear and len(doubtful := outcomes["origin"].nonzero()[0]):
         from .search.row_search import Slab
 
         Slab(problem, rows, outcomes, row_bounds).search(doubtful)

@@ -6,7 +6,7 @@ from ...compiler.build import kernel
 from ...compiler.primitives import larger, matrix_at, smaller
 from ...records.layouts import LOWER, POISSON, UPPER, Outcome
 from ...records.limits import SIGNIFICANT, WANDERING
-from ...records.search_state import PART, PHASE, Exploration
+from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.ranks import select
 from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
@@ -14,6 +14,7 @@ from .jacobians import edge_of, noise_in, product, table_at, take_out_span, whol
 from .oddities import bends_to_one_point, has_pole, parts_cancel, rests_on_one_point
 from .orders import has_other_orders
 from .patterns import is_white, smoothness
+from .screening import is_amplitude
 
 ALIKE = 0.5  # the cosine between a column of the Jacobian at the start and at the end, from which it did not wander
 SAME = 0.97  # the same after many steps: broad, smooth columns are alike wherever a fit has gone
@@ -73,17 +74,19 @@ def is_alike(exploration: Exploration, start: Matrix, end: Matrix, cosine: float
 
 
 @kernel
-def has_turned_over(exploration: Exploration) -> bool:
-    """Whether a parameter of a curved part has changed its sign. Its column may look the same for all that."""
-    roles, turned = exploration.search.roles, False
-    for j in range(exploration.sample.count):
-        turned |= roles[PART, j] != 0.0 and roles[PHASE, j] == 0.0 and exploration.start[j] * exploration.first[j] < 0.0
+def has_turned_over(exploration: Exploration, end: Matrix) -> bool:
+    """Whether a clear part is upside down against the start. The column of its amplitude looks the same either way."""
+    count, first, turned = exploration.sample.count, exploration.first, False
+    for j in range(count):
+        if is_amplitude(exploration.search, j) and exploration.start[j] * first[j] < 0.0:
+            explained = first[j] * first[j] * product(exploration, end[j], end[j])
+            turned |= explained > SIGNIFICANT * product(exploration, end[count], end[count]) / exploration.points
     return turned
 
 
 @kernel
 def has_stayed(exploration: Exploration, first: Outcome, end: Matrix) -> bool:
-    if has_turned_over(exploration):
+    if has_turned_over(exploration, end):
         return False
     slow = first.iterations > WANDERING * (ROBUST_STEPS if exploration.search.robust else 1)
     return is_alike(exploration, table_at(exploration, exploration.start, 1), end, SAME if slow else ALIKE)
