@@ -15,15 +15,23 @@ LOOSER = 10.0  # times the error allowed in the values, that in the sensitivitie
 
 
 @kernel
-def combine(shares: Vector, count: int, rows: Matrix, factor: float, base: Vector, target: Vector) -> None:
-    """``target = base + factor Σ shares[k] rows[k]``, over the first ``count`` rows."""
+def combine_from(
+    shares: Vector, later: int, count: int, rows: Matrix, factor: float, base: Vector, target: Vector
+) -> None:
+    """``target = base + factor Σ shares[k] rows[k]``, over the first row and those from ``later`` up to ``count``."""
     for i in range(0, target.size, 2 * LANES):
-        low = high = spread(0.0)
-        for k in range(count):
+        low, high = load(rows[0], i) * shares[0], load(rows[0], i + LANES) * shares[0]
+        for k in range(later, count):
             share = spread(shares[k])
             low, high = fma(load(rows[k], i), share, low), fma(load(rows[k], i + LANES), share, high)
         store(target, i, fma(low, factor, load(base, i)))
         store(target, i + LANES, fma(high, factor, load(base, i + LANES)))
+
+
+@kernel
+def combine(shares: Vector, count: int, rows: Matrix, factor: float, base: Vector, target: Vector) -> None:
+    """Over the first ``count`` rows, which is one or more."""
+    combine_from(shares, 1, count, rows, factor, base, target)
 
 
 @kernel

@@ -7,26 +7,41 @@ tolerance that a fit needs, it takes about half the slopes of their method of or
 import math
 
 from ...compiler.build import kernel
+from ...compiler.primitives import whole_part
 from ...records.integration import Course
 from ...records.structures import Vector
-from .duals import combine, find_shares, set_weights, squared_norm
+from .duals import combine_from, find_shares, set_weights, squared_norm
 from .sliding import find_slopes
-from .tableaux import ALL_STAGES, STAGES, explicit_coupling, explicit_dense, explicit_errors, explicit_nodes
+from .tableaux import (
+    ALL_STAGES,
+    STAGES,
+    WEIGHED,
+    explicit_coupling,
+    explicit_dense,
+    explicit_errors,
+    explicit_nodes,
+    explicit_resumes,
+)
 
-EXPLICIT_ORDER = 8.0  # the power of the step that its estimated error goes by
+
+@kernel
+def explicit_growth(error: float) -> float:
+    """Of the step, that brings its error to 1. That goes by its eighth power."""
+    return math.sqrt(math.sqrt(math.sqrt(1.0 / error)))
 
 
 @kernel
 def add_stages(course: Course, step: float, first: int, stop: int) -> None:
     place, nodes = course.spare[0], explicit_nodes()[0]
     for stage in range(first, stop):
-        combine(explicit_coupling()[stage], stage, course.stages, step, course.state, place)
+        later = whole_part(explicit_resumes()[0, stage])
+        combine_from(explicit_coupling()[stage], later, stage, course.stages, step, course.state, place)
         find_slopes(course, course.time + nodes[stage] * step, place, course.stages[stage])
 
 
 @kernel
 def estimate(course: Course, step: float, which: int) -> float:
-    combine(explicit_errors()[which], STAGES, course.stages, step, course.zeros, course.spare[0])
+    combine_from(explicit_errors()[which], WEIGHED, STAGES, course.stages, step, course.zeros, course.spare[0])
     return squared_norm(course, course.spare[0])
 
 
@@ -34,7 +49,7 @@ def estimate(course: Course, step: float, which: int) -> float:
 def try_explicit(course: Course, step: float) -> float:
     """Make the trial. Returns its error, over that allowed."""
     add_stages(course, step, 1, STAGES)
-    combine(explicit_coupling()[STAGES], STAGES, course.stages, step, course.state, course.trial)
+    combine_from(explicit_coupling()[STAGES], WEIGHED, STAGES, course.stages, step, course.state, course.trial)
     set_weights(course, course.trial)
     fifth, third = estimate(course, step, 0), estimate(course, step, 1)
     return fifth / math.sqrt(fifth + 0.01 * third) if fifth != 0.0 else 0.0
@@ -49,4 +64,4 @@ def open_explicit(course: Course, step: float) -> None:
 @kernel
 def within_explicit(course: Course, step: float, part: float, target: Vector) -> None:
     find_shares(explicit_dense(), part, course.shares)
-    combine(course.shares, ALL_STAGES, course.stages, step, course.state, target)
+    combine_from(course.shares, WEIGHED, ALL_STAGES, course.stages, step, course.state, target)

@@ -42,8 +42,9 @@ def extrapolate(course: Course, step: float) -> None:
         if course.last_step:
             find_shares(implicit_dense(), 1.0 + implicit_nodes()[0, node] * step / course.last_step, course.shares)
             course.shares[NODES - 1] -= 1.0
-        count = NODES if course.last_step else 0
-        combine(course.shares, count, course.last_rises, 1.0, course.zeros, course.rises[node])
+            combine(course.shares, NODES, course.last_rises, 1.0, course.zeros, course.rises[node])
+        else:
+            copy_duals(course.zeros, course.rises[node])
 
 
 @kernel

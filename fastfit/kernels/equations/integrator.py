@@ -17,7 +17,7 @@ from ..drivers.refinement import is_abandoned
 from ..solver.memory import fill
 from .course_memory import give_memory
 from .duals import LOOSER, copy_duals, fastest_rate, find_jacobian, for_each_group
-from .explicit import EXPLICIT_ORDER, open_explicit, try_explicit, within_explicit
+from .explicit import explicit_growth, open_explicit, try_explicit, within_explicit
 from .implicit import IMPLICIT_ORDER, try_implicit, within_implicit
 from .sliding import find_slopes
 from .switching import cross, due_gap, review_sliding, share_before_switch, short_of_switches, take_modes
@@ -106,7 +106,7 @@ def try_step(course: Course) -> None:
     """Take a step if its error is small enough and it crosses no switch, and choose the next."""
     step = short_of_switches(course, smaller(course.step, course.end - course.time))
     error = try_implicit(course, step) if course.stiff else try_explicit(course, step)
-    growth = SAFETY * error ** (-1.0 / (IMPLICIT_ORDER if course.stiff else EXPLICIT_ORDER))
+    growth = SAFETY * (error ** (-1.0 / IMPLICIT_ORDER) if course.stiff else explicit_growth(error))
     wanted = step * smaller(larger(LEAST_GROWTH, growth), MOST_GROWTH)
     if not error <= 1.0:
         course.step = wanted

@@ -12,6 +12,7 @@ from numpy.polynomial import Legendre, Polynomial
 from ...compiler.primitives import constant_matrix
 
 STAGES, ALL_STAGES = 12, 16  # of the explicit method: for a step, and with the slope at its end and the dense output
+WEIGHED = 5  # the stages between the first and this have no share in the step, its error or its dense output
 NODES = 5  # of the implicit method, whose order is twice that less one
 PAIRS = (NODES + 1) // 2  # of complex eigenvalues of its matrix. The real one counts as the first
 
@@ -74,6 +75,8 @@ def radau() -> Implicit:
 
 explicit_nodes = constant_matrix(lambda: dormand_prince().nodes)
 explicit_coupling = constant_matrix(lambda: dormand_prince().coupling)
+# For each stage, the earliest after the first that has a share in it.
+explicit_resumes = constant_matrix(lambda: 1.0 + (dormand_prince().coupling[:, 1:] != 0).argmax(axis=1))
 explicit_errors = constant_matrix(lambda: dormand_prince().errors)
 explicit_dense = constant_matrix(lambda: dormand_prince().dense)
 implicit_nodes = constant_matrix(lambda: radau().nodes)
