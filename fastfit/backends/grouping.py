@@ -58,7 +58,8 @@ class Numbered:
         offsets = None if keys.offsets is None else np.ascontiguousarray(keys.offsets, np.int64)
         data = data if data.nbytes >= 8 else np.resize(data, 8)
         labels = Labels(address(data), data.nbytes, data.itemsize * (offsets is None), _integers(offsets))
-        slots, pieces = np.zeros((queue.stop, SLOT << bits), np.int64), (Numbering * queue.stop)()
+        slots = np.zeros((queue.stop, (SLOT << bits) + 2 * SLOT), np.int64)  # with room to begin at a line of the cache
+        pieces = (Numbering * queue.stop)()
         self.firsts, self.sizes = np.zeros((2, queue.stop, 2 * most), np.int64)
         for index, arrays in enumerate(zip(slots, self.firsts, self.sizes, strict=True)):
             own, firsts, sizes = map(_integers, arrays)

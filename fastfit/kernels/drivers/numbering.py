@@ -9,6 +9,7 @@ from ...compiler.primitives import claim, fewer, integers_at, scratch
 from ...records.labels import SLOT, Labels, Numbering
 from ...records.layouts import Queue
 from ...records.structures import Integers
+from ..reduce.blocks import aligned
 from ..reduce.passes import extent
 
 GOLDEN = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio. It is odd, so a product with it loses nothing
@@ -69,21 +70,24 @@ def hash_of(head: int, tail: int) -> int:
 
 @kernel
 def slot_at(numbering: Numbering, slot: int) -> Integers:
-    return integers_at(numbering.slots.address + 8 * SLOT * (slot & (1 << numbering.bits) - 1), SLOT)
+    return integers_at(aligned(numbering.slots.address) + 8 * SLOT * (slot & (1 << numbering.bits) - 1), SLOT)
 
 
 @kernel
 def look_up(labels: Labels, numbering: Numbering, row: int, head: int, tail: int) -> int:
-    """The number of a label: a new one if it has none yet, or -1 if the table is crowded. By double hashing."""
+    """The number of a label: a new one if it has none yet, or -1 if the table is crowded.
+
+    By double hashing of pairs of slots, each of which is one line of the cache.
+    """
     shift, mixed, place = 64 - numbering.bits, hash_of(head, tail), bytes_of(labels, row)[0]
-    slot = mixed >> shift
+    slot = mixed >> shift & -2
     while True:
         held = slot_at(numbering, slot)
         if held[2] == 0:
             break
         if held[0] == head and held[1] == tail and (tail > 0 or are_same(labels, place, held[3], -tail)):
             return held[2]
-        slot += scrambled(mixed) >> shift | 1
+        slot += (scrambled(mixed) >> shift & -4 | 2) - 1 if slot & 1 else 1
     if numbering.found == numbering.firsts.size:
         return -1
     held[0], held[1], held[2], held[3] = head, tail, numbering.found, place
@@ -93,10 +97,10 @@ def look_up(labels: Labels, numbering: Numbering, row: int, head: int, tail: int
 
 @kernel
 def read_keys(labels: Labels, numbering: Numbering, first: int, count: int, keys: Integers) -> None:
-    """Each row's key and the address of its slot, which is sent for now so that no look-up waits for memory."""
+    """Each row's key and the address of its pair of slots, which is sent for now so that no look-up waits for memory."""
     for k in range(count):
         head, tail = key_of(labels, first + k)
-        slot = slot_at(numbering, hash_of(head, tail) >> 64 - numbering.bits).address
+        slot = slot_at(numbering, hash_of(head, tail) >> 64 - numbering.bits & -2).address
         keys[3 * k], keys[3 * k + 1], keys[3 * k + 2] = head, tail, slot
         will_write(slot)
         will_read(labels.data + bytes_of(labels, first + k)[0] + 16 * AHEAD)
@@ -113,13 +117,14 @@ def count_row(numbering: Numbering, row: int, code: int) -> None:
 
 @kernel
 def number_texts(labels: Labels, numbering: Numbering, begin: int, stop: int) -> bool:
-    """False if the table is crowded. Most are short, and found in their first slot."""
+    """False if the table is crowded. Most are short, and found in their first pair."""
     keys = integers_at(scratch(24 * TOGETHER), 3 * TOGETHER)
     for first in range(begin, stop, TOGETHER):
         count = fewer(TOGETHER, stop - first)
         read_keys(labels, numbering, first, count, keys)
         for k in range(count):
-            head, tail, held = keys[3 * k], keys[3 * k + 1], integers_at(keys[3 * k + 2], SLOT)
+            head, tail, pair = keys[3 * k], keys[3 * k + 1], integers_at(keys[3 * k + 2], 2 * SLOT)
+            held = integers_at(pair.address + 8 * SLOT * ((pair[0] ^ head | pair[1] ^ tail) != 0), SLOT)
             found = (held[0] == head) & (held[1] == tail) & (tail > 0)
             code = held[2] if found else look_up(labels, numbering, first + k, head, tail)
             if code < 0:
