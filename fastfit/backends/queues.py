@@ -20,7 +20,7 @@ class _Helpers(threading.local):
     """Each thread that leads has a crew of its own."""
 
     def __init__(self) -> None:
-        self.crew, self.awake = Crew(), list[Any]()
+        self.crew = Crew()
 
 
 _helpers = _Helpers()
@@ -74,8 +74,8 @@ def drain(
         function(*arguments)
     else:
         lead, crew = entry("lead"), _helpers.crew
-        awake = _helpers.awake = [future for future in _helpers.awake if not future.done()]
-        for _ in range(len(awake), workers - 1):
-            awake.append(pool().submit(_assist, crew))
+        for _ in range(crew.summoned - crew.departed, workers - 1):
+            pool().submit(_assist, crew)
+            crew.summoned += 1
         words = array("q", (entry_address(kernel, count), *arguments, *NO_ARGUMENTS))
         lead(addressof(crew), workers - 1, words.buffer_info()[0])

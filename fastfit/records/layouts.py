@@ -88,8 +88,10 @@ class Queue(Record):
 
 
 class Crew(Record):
-    """What a thread shares with its helpers. The first two fields are read and written atomically."""
+    """What a thread shares with its helpers, who read and write the counts atomically."""
 
+    summoned: int  # helpers so far, and those that have left. Their futures cannot tell: they end only with the GIL
+    departed: int
     tickets: int
     finished: int
     call: int  # address of a kernel's address and its seven arguments

@@ -3,7 +3,7 @@
 import _thread
 import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import fastfit as ff
 from fastfit.backends import queues as crew
+from fastfit.backends.threads import pool
 from tests.routes import START, X, Y, by_scipy, decay
 
 
@@ -116,12 +117,12 @@ def test_several_threads_lead_helpers_of_their_own():
     def repeat(y, threads, times):
         return {ff.fit(decay, x, y, START, threads=threads).params.tobytes() for _ in range(times)}
 
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(repeat, rows, [2, 3, 4, 9], [40] * 4)) == [repeat(y, 1, 1) for y in rows]
+    with ThreadPoolExecutor(4) as leaders:
+        assert list(leaders.map(repeat, rows, [2, 3, 4, 9], [40] * 4)) == [repeat(y, 1, 1) for y in rows]
 
 
 def test_helpers_go_back_to_sleep():
     x = np.linspace(0, 4, 300_000)
     ff.fit(decay, x, decay(x, 2.5, 1.3, 0.5), START, threads=3)
-    finished, spinning = wait(crew._helpers.awake, timeout=60)
-    assert len(finished) >= 2 and not spinning
+    pool().finish()
+    assert crew._helpers.crew.departed == crew._helpers.crew.summoned >= 2

@@ -10,7 +10,7 @@ from ...records.layouts import Crew
 from ...records.status import OUT_OF_MEMORY
 
 PATIENCE = 1500  # looks for a ticket, which take a few tenths of a millisecond in all
-TICKETS, FINISHED = (getattr(Crew, field).offset for field in ("tickets", "finished"))
+TICKETS, FINISHED, DEPARTED = (getattr(Crew, field).offset for field in ("tickets", "finished", "departed"))
 
 
 @kernel
@@ -39,6 +39,7 @@ def assist(crew: Crew) -> None:
             idle = 0
         idle += 1
         give_way()
+    add(crew.address + DEPARTED, 1, 0)
 
 
 @kernel
