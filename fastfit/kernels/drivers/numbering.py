@@ -97,7 +97,7 @@ def look_up(labels: Labels, numbering: Numbering, row: int, head: int, tail: int
 
 @kernel
 def read_keys(labels: Labels, numbering: Numbering, first: int, count: int, keys: Integers) -> None:
-    """Each row's key and the address of its pair of slots, which is sent for now so that no look-up waits for memory."""
+    """Each row's key and the address of its slots, which are sent for now so that no look-up waits for memory."""
     for k in range(count):
         head, tail = key_of(labels, first + k)
         slot = slot_at(numbering, hash_of(head, tail) >> 64 - numbering.bits & -2).address
