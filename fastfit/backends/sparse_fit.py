@@ -23,7 +23,7 @@ from ..records.status import CONVERGED, NOT_FINITE
 from ..records.structures import Matrix, Vector
 from .local import CompiledSource
 
-GRAIN = 16  # a set is padded to a multiple of this, so that few kernels serve all sizes
+GRAIN = 8  # a set is padded to a multiple of this, so that few kernels serve all sizes
 STEEPER = 1 + 1e-10  # than the penalty, by more than rounding
 MOST_JOININGS = 3
 
@@ -39,15 +39,31 @@ class Design(NamedTuple):
     def working_set(self, *fields: Any) -> WorkingSet:
         return WorkingSet(address(self.matrix), *self.matrix.shape, self.matrix.flags.c_contiguous, *fields)
 
+    def pulled(self, pulls: np.ndarray) -> np.ndarray:
+        """``pulls @ matrix``. Not by BLAS, whose threads would go on spinning while the solver's work."""
+        slopes = np.zeros(self.matrix.shape[1])
+        entry("pull_columns")(byref(self.working_set()), address(pulls), address(slopes))
+        return slopes
+
+
+class Slopes(NamedTuple):
+    """Those of all the columns at the end of a fit. They change with any number of the matrix, but for rounding."""
+
+    pulls: np.ndarray
+    values: np.ndarray
+
+    def are_those_of(self, design: Design) -> bool:
+        return np.array_equal(design.pulled(self.pulls), self.values)
+
 
 class LassoSolution(Solution):
     """Its covariance is all NaN, and takes longer to write than the fit does. So that waits until it is read."""
 
-    __slots__ = ("_variances",)
+    __slots__ = ("_variances", "slopes")
 
-    def __init__(self, count: int, variances: np.ndarray | None) -> None:
+    def __init__(self, count: int, variances: np.ndarray | None, slopes: Slopes | None) -> None:
         super().__init__(outcome_type(count).from_buffer(np.empty(outcome_words(count))))
-        self._variances = variances
+        self._variances, self.slopes = variances, slopes
 
     def _completed(self) -> Solution:
         plain = Solution(self.outcome)
@@ -84,6 +100,7 @@ class _Support:
         self.design, self.settings, self.bounds, self.penalized = design, settings, bounds, penalized
         self.first = bounds.shape[1] - design.matrix.shape[1]  # 1, with an intercept
         self.params, self.joining = _near_minimum(design, settings, bounds, penalized)
+        self.slopes: Slopes | None = None
 
     def _choose(self) -> None:
         """Those at zero leave."""
@@ -102,8 +119,8 @@ class _Support:
         bounds, penalized = np.zeros((BOUND_ROWS, count)), np.ones(count, bool)
         bounds[START, : len(chosen)], bounds[LOWER:, : len(chosen)] = self.params[chosen], self.bounds[LOWER:, chosen]
         penalized[: len(chosen)], mask = self.penalized[chosen], None if design.weights is None else design.weights == 0
-        program, columns = program_for(regression_recipe(False, count)), [design.y, design.sigma, mask, *self.rows]
-        source = CompiledSource(program, [], columns, [False] * count, len(design.y))
+        program = program_for(regression_recipe(False, count))
+        source = CompiledSource.on_rows(program, [design.y, design.sigma, mask], self.rows)
         source.threads = threads
         solution = source.solve(self.settings._replace(penalized=tuple(penalized.tolist())), bounds, True, near=True)
         self.params[chosen] = solution.params[: len(chosen)]
@@ -112,10 +129,10 @@ class _Support:
     def steep_columns(self, outcome: Outcome) -> np.ndarray:
         """The other parameters that the cost would move. The outcome learns of any that has no finite slope."""
         design, slopes = self.design, np.zeros(len(self.params))
-        # Not by BLAS, whose threads would go on spinning while the solver's work.
         residuals = design.y - np.einsum("j,ji", self.params[self.chosen], self.rows[: len(self.chosen)])
         pulls = residuals if design.weights is None else residuals * design.weights * design.weights
-        entry("pull_columns")(byref(design.working_set()), address(pulls), address(slopes) + 8 * self.first)
+        self.slopes = Slopes(pulls, design.pulled(pulls))
+        slopes[self.first :] = self.slopes.values
         if not np.isfinite(slopes).all():
             outcome.status = NOT_FINITE
             return self.chosen[:0]
@@ -124,11 +141,11 @@ class _Support:
         lower, upper = self.bounds[LOWER:, steep]
         return np.asarray(steep[np.where(slopes[steep] > 0, upper > 0, lower < 0)])
 
-    def whole(self, part: Solution) -> Solution:
+    def whole(self, part: Solution) -> LassoSolution:
         """From the solution on the set."""
         size, variances = len(self.chosen), np.full(len(self.params), math.nan)
         variances[self.chosen] = part.inverse.diagonal()[:size]
-        solution = LassoSolution(len(self.params), variances if self.settings.with_errors else None)
+        solution = LassoSolution(len(self.params), variances if self.settings.with_errors else None, self.slopes)
         np.ndarray(HEAD, float, solution.outcome)[:] = part.words[:HEAD]
         lower, upper = self.bounds[LOWER:]
         solution.params[:], solution.flag[:] = self.params, AT_BOUND * ((lower == 0) != (upper == 0))
@@ -140,7 +157,7 @@ class _Support:
 
 def solve_sparsely(
     design: Design, settings: Settings, bounds: np.ndarray, penalized: np.ndarray, threads: int | None
-) -> Solution:
+) -> LassoSolution:
     """Least squares with a lasso. The outcome's fingerprint is not that of all the columns."""
     support = _Support(design, settings, bounds, penalized)
     part = support.solve(threads)

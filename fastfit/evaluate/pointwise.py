@@ -88,6 +88,16 @@ class Pointwise(Source):
             self._described = (self.columns.copy(), records)
         return records
 
+    @classmethod
+    def on_rows(cls, program: Program, data: list[Any], rows: np.ndarray) -> Self:
+        """``data`` are y, sigma and the mask. The inputs are the rows of one matrix, and so are described at once."""
+        records = cls(program, [], data, [], rows.shape[1])._column_records()
+        fields = np.tile(np.array(column_fields(rows[0]), np.int64), (len(rows), 1))
+        fields[:, 0] += rows.strides[0] * np.arange(len(rows))
+        source = cls(program, [], [*data, *rows], [False] * len(rows), rows.shape[1])
+        source._described = (source.columns.copy(), records + array("q", fields.tobytes()))
+        return source
+
     def job(self, settings: Settings, variant: Any = None, **fields: int) -> Job:
         """A job for the kernels, with any further fields."""
         if self.program.solves:

@@ -137,15 +137,20 @@ def test_lasso_with_no_intercept_and_a_fixed_coefficient():
     np.testing.assert_allclose(result.params, [*expected[1:], 1], atol=1e-8)
 
 
-def test_a_result_keeps_its_own_copy_or_notices_a_change():
-    X, y = design(300, 600)
-    quick, general = ff.fit(LINEAR, X, y, lasso=40), ff.fit(LINEAR, X, y, sigma=np.ones(300), lasso=40)
-    expected = y - with_ones(X) @ quick.params
-    np.testing.assert_allclose(general.residuals, expected, atol=1e-9)
-    X[5, 500] += 1
-    np.testing.assert_allclose(quick.residuals, expected, atol=1e-9)
-    with pytest.raises(ValueError, match="changed"):
-        general.predict()
+@pytest.mark.parametrize("sigma", [None, 1.0, np.ones(300)])
+@pytest.mark.parametrize("columns", [200, 600])
+def test_a_result_copies_a_small_matrix_and_notices_a_change_in_a_large_one(columns, sigma):
+    X, y = design(300, columns)
+    read, unread = (ff.fit(LINEAR, X, y, lasso=40, **({} if sigma is None else {"sigma": sigma})) for _ in range(2))
+    expected = with_ones(X) @ read.params
+    np.testing.assert_allclose(read.residuals, y - expected, atol=1e-9)
+    X[5, -1] += 1
+    for result in (read, unread):
+        if columns == 200:
+            np.testing.assert_allclose(result.predict(), expected, atol=1e-9)
+        else:
+            with pytest.raises(ValueError, match="changed"):
+                result.predict()
 
 
 def test_validation_and_other_verbs():

@@ -29,7 +29,7 @@ def sweep(lasso: Lasso) -> float:
     for j in range(curvature.height):
         old, stiffness = params[j], curvature[j, j] + lasso.ridge[j]
         pull = gradient[j] + curvature[j, j] * old
-        free = math.copysign(larger(abs(pull) - 0.5 * lasso.strength[j], 0.0), pull) / stiffness + 0.0
+        free = math.copysign(larger(abs(pull) - 0.5 * lasso.strength[j], 0.0), pull) * (1.0 / stiffness) + 0.0
         new = smaller(larger(free, lasso.lower[j]), lasso.upper[j])
         if new != old and stiffness > 0.0:
             gain += (new - old) * (2.0 * pull - stiffness * (new + old)) - lasso.strength[j] * (abs(new) - abs(old))

@@ -18,10 +18,12 @@ from ...records.layouts import (
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED
 from ...records.structures import Matrix
+from ..reduce.blocks import padded
 from ..reduce.deviance import report_counts
 from ..reduce.lapack_calls import overwrite_triangle, subtract_products
 from ..reduce.passes import less_dot, system_of
 from . import tuning
+from .coordinates import add_multiple
 from .doubt import is_doubtful
 from .equivalents import choose_equivalent
 from .memory import drops_weak, fill, is_free, lies_on_bound, restore_weak, unit_variance
@@ -43,6 +45,24 @@ def invert_factor(solver: Solver) -> None:
         for j in range(i + 1):
             both = held[i] == held[j] == MOVING
             inverse[i, j] = inverse[j, i] = less_dot(0.0, scaled, undone[j], i, count) if both else 0.0
+
+
+@kernel
+def invert_diagonal(solver: Solver) -> None:
+    """Only that, which is all that a lasso reads. The inverse of the unit triangle is built up by whole rows."""
+    count, factor, held, undone = solver.count, solver.factor.triangle, solver.active.held, solver.spare
+    fill(solver.work, 0.0, count)
+    for i in range(count):
+        row, moving = undone[i], held[i] == MOVING
+        fill(row, 0.0, padded(i + 1))
+        for k in range(i if moving else 0):
+            if held[k] == MOVING:
+                add_multiple(row, -factor[i, k], undone[k], padded(k + 1))
+        row[i] = 1.0
+        for j in range(i + 1 if moving else 0):
+            solver.work[j] += row[j] * row[j] * solver.factor.pivots[i]
+    for j in range(count):
+        solver.factor.inverse[j, j] = solver.work[j]
 
 
 @kernel
@@ -83,7 +103,9 @@ def invert(solver: Solver, stale: bool) -> None:
         stale, held[j] = stale | (held[j] != state), state
     if stale:
         factorize(solver, 0.0)
-    if solver.job.lapack.address:
+    if solver.settings.lasso > 0.0 and solver.settings.ridge == 0.0 and solver.settings.loss == SQUARED:
+        invert_diagonal(solver)
+    elif solver.job.lapack.address:
         invert_blocks(solver)
     else:
         invert_factor(solver)

@@ -17,6 +17,7 @@ from ...backends.sparse_fit import Design, solve_sparsely
 from ...evaluate.differences import squares
 from ...models.formulas import Linear
 from ...problem.definition import Problem, frozen
+from ...problem.measurements import COPIED_BYTES
 from ...problem.options import Options, read_options
 from ...problem.parameters import signature_of
 from ...problem.pipeline import read_problem
@@ -24,11 +25,9 @@ from ...records.solution import FLOAT, Solution
 from ..fits import Fit
 from ..verdict import stands
 
-MOST_BYTES = 1 << 24  # of the matrix, since the fit keeps a copy
-
 
 class SparseFit(Fit):
-    """Its problem is read when that is first asked for."""
+    """Its problem is read when that is first asked for. Only an unchanged matrix then gives it its fingerprint."""
 
     stands = True
 
@@ -37,9 +36,10 @@ class SparseFit(Fit):
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
-        model, design, keywords = self._call
+        model, design, slopes, keywords = self._call
         problem = read_problem(InMemory(), model, design.matrix, design.y, None, keywords.copy())
-        self.outcome.fingerprint = problem.source.fingerprint(problem.settings)
+        if slopes.are_those_of(design):
+            self.outcome.fingerprint = problem.source.fingerprint(problem.settings)
         return problem
 
 
@@ -54,7 +54,7 @@ def _read(intercept: bool, width: int, /, **keywords: Any) -> tuple[tuple[str, .
 
 def fit_sparse_quickly(model: Linear, x: np.ndarray, y: Any, keywords: dict[str, Any]) -> Fit | None:
     """With no start, and keywords that are all options and constants."""
-    if not (type(y) is np.ndarray and y.dtype is FLOAT and y.shape == x.shape[:1] and 0 < x.nbytes <= MOST_BYTES):
+    if not (type(y) is np.ndarray and y.dtype is FLOAT and y.shape == x.shape[:1] and x.size):
         return None
     names, options, bounds, penalized = _read(model.has_intercept, x.shape[1], **keywords)
     if options.method != "auto" or options.progress or not suits_working_set(options.settings, *x.shape):
@@ -62,6 +62,8 @@ def fit_sparse_quickly(model: Linear, x: np.ndarray, y: Any, keywords: dict[str,
     with np.errstate(all="ignore"):
         if options.validated or not squares(y) < math.inf:
             return None
-    design = Design(x.copy("K"), y.copy())
+    referenced = x.nbytes > COPIED_BYTES and x.flags.forc and x.flags.aligned
+    design = Design(x if referenced else x.copy("K"), y.copy())
     solution = solve_sparsely(design, options.settings, bounds, penalized, options.threads)
-    return SparseFit(solution, names, (model, design, keywords)) if stands(solution.outcome, False) else None
+    call = model, design, solution.slopes, keywords
+    return SparseFit(solution, names, call) if stands(solution.outcome, False) else None
