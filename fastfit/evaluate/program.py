@@ -89,7 +89,8 @@ class Program:
         for twins in twins_of(self.nodes):
             for first, second in combinations(twins, 2):
                 pairs = zip(first.parameters + first.constants, second.parameters + second.constants, strict=True)
-                yield [first.keys, len(first.parameters), len(first.constants), *chain(*pairs)]
+                lengths = first.keys, len(first.parameters), len(first.constants)
+                yield [*lengths, *(first.share or (-1, -1)), *chain(*pairs)]
 
     @cached_property
     def symmetries(self) -> int:

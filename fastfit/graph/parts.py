@@ -16,12 +16,20 @@ SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
 PRODUCTS: dict[str, tuple[int, ...]] = {"multiply": (1, 1), "divide": (1, -1)}
 
 
+class Share(NamedTuple):
+    """A parameter that weighs one part, while its rest weighs another: ``f*a + (1 - f)*b``."""
+
+    parameter: int
+    whole: int  # the number of that constant
+
+
 class Twin(NamedTuple):
     """One of several parts of the same shape. The lists of two twins pair up."""
 
     parameters: list[int]  # its own, and first those by which twins are sorted: positions, then other nonlinear ones
     keys: int  # the number of those
     constants: list[int]  # twins are interchangeable only while these have equal values
+    share: Share | None  # by which the two divide a whole
 
 
 def nonlinear_parameters(nodes: list[Node]) -> int:
@@ -124,28 +132,51 @@ def _shape(
     return known[node]
 
 
-def _twin(term: Node, nonlinear: int, users: dict[Node, list[Node]]) -> tuple[Any, Twin] | None:
-    """Its shape, and its lists."""
+def _only_way(node: Node, users: dict[Node, list[Node]]) -> set[Node]:
+    """The node, and those that follow for as long as each has one user."""
+    way = {node}
+    while len(users[node]) == 1:
+        way.add(node := users[node][0])
+    return way
+
+
+def _shares(nodes: list[Node], users: dict[Node, list[Node]]) -> dict[Node, tuple[Node, Share]]:
+    """For each node through which alone a share or its rest acts: which of the two that is."""
+    shares = {}
+    for rest in nodes:
+        if rest.operation == "subtract" and [each.operation for each in rest.operands] == ["constant", "parameter"]:
+            whole, parameter = rest.operands
+            if len(others := [user for user in users[parameter] if user is not rest]) == 1:
+                share, own, its = Share(parameter.value, whole.value), *(_only_way(n, users) for n in (*others, rest))
+                shares |= dict.fromkeys(own - its, (parameter, share)) | dict.fromkeys(its - own, (rest, share))
+    return shares
+
+
+def _twin(
+    term: Node, nonlinear: int, users: dict[Node, list[Node]], weight: Node | None = None, share: Share | None = None
+) -> tuple[Any, Twin] | None:
+    """Its shape, and its lists. A share and its rest have the same shape."""
     inside = set(ancestors([term]))
     if len(inside) > LARGEST_TWIN or not (own := _own_parameters(term, inside, users)) & nonlinear:
         return None
-    parameters, constants, steps, positions = list[int](), list[int](), list[Any](), 0
-    _shape(term, own, parameters, constants, {}, steps)
+    parameters, constants, steps, positions = list[int](), list[int](), list[Any]([share]), 0
+    _shape(term, own, parameters, constants, {weight: 0} if weight else {}, steps)
     for node in inside:
         if node.operation in SIGNS and any(each.varies and not each.parameters for each in node.operands):
             positions |= node.parameters
     parameters.sort(key=lambda index: (not nonlinear >> index & 1, not positions >> index & 1))
-    return tuple(steps), Twin(parameters, (own & nonlinear).bit_count(), constants)
+    return tuple(steps), Twin(parameters, (own & nonlinear).bit_count(), constants, share)
 
 
 def twins_of(nodes: list[Node]) -> list[list[Twin]]:
     """The sets of terms of a sum, or factors of a product, that can change places."""
     users, nonlinear, sets = users_of(nodes), nonlinear_parameters(nodes), dict[Any, list[Twin]]()
+    shares = _shares(nodes, users)
     for root in nodes if nonlinear.bit_count() > 1 else ():
         rules = SIGNS if root.operation in SIGNS else PRODUCTS
         if root.operation in rules and not (len(users[root]) == 1 and users[root][0].operation in rules):
             for term, sign in terms_of(root, rules, users):
-                if twin := _twin(term, nonlinear, users):
+                if twin := _twin(term, nonlinear, users, *shares.get(term, ())):
                     sets.setdefault((root, sign, twin[0]), []).append(twin[1])
     return [sorted(twins) for twins in sets.values() if len(twins) > 1]
 

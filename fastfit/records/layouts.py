@@ -22,8 +22,9 @@ GIVEN, DOUBTFUL, SEARCHED = range(3)
 # When `heed_priors` is called: after a pass, at a minimum, and once the outcome is written.
 AFTER_PASS, AT_MINIMUM, AFTER_FIT = range(3)
 
-# How a row of `Anatomy.twins` begins: the numbers of sorting keys, of parameters and of constants.
-TWIN_KEYS, TWIN_PARAMETERS, TWIN_CONSTANTS, TWIN_PAIRS = range(4)
+# How a row of `Anatomy.twins` begins: the numbers of sorting keys, of parameters and of constants; and the
+# parameter and the constant of a `Share`, or -1.
+TWIN_KEYS, TWIN_PARAMETERS, TWIN_CONSTANTS, TWIN_SHARE, TWIN_WHOLE, TWIN_PAIRS = range(6)
 NODES = 8  # of a panel: whole vectors
 SMALLEST_SAMPLE = 256  # of those that give a large fit its start
 
@@ -111,7 +112,7 @@ class Anatomy(Record):
     """What a model's graph says about any fit of it, or what a search's probes say of a model that has none."""
 
     votes: Matrix  # a row for each set of parameters whose signs can be reversed together
-    twins: Matrix  # a row for each two interchangeable parts: three lengths, then pairs of parameters and of constants
+    twins: Matrix  # a row for each two interchangeable parts: its head, then pairs of parameters and of constants
     amplitudes: Matrix  # a row for each curved shape, with 1 for any parameters that scale it
     periodic: int
     phases: int  # a bit for each of the first parameters that can shift a wave along the axis

@@ -4,7 +4,19 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import vector_at, whole_part
-from ...records.layouts import LOWER, START, TWIN_CONSTANTS, TWIN_KEYS, TWIN_PAIRS, TWIN_PARAMETERS, UPPER, Job, Outcome
+from ...records.layouts import (
+    LOWER,
+    START,
+    TWIN_CONSTANTS,
+    TWIN_KEYS,
+    TWIN_PAIRS,
+    TWIN_PARAMETERS,
+    TWIN_SHARE,
+    TWIN_WHOLE,
+    UPPER,
+    Job,
+    Outcome,
+)
 from ...records.structures import Matrix, Vector
 from .outcomes import covariance_of, flags_of, params_of
 
@@ -15,6 +27,14 @@ TIE_BREAK = 1e-3  # of the vote of a parameter whose start has no sign
 def has_prior(job: Job, j: int) -> bool:
     """Which tells a parameter from its negative, and from its twin."""
     return job.settings.priors.address != 0 and job.settings.priors[j].weight != 0.0
+
+
+@kernel
+def negate(job: Job, outcome: Outcome, j: int) -> None:
+    params_of(outcome, job.count)[j] *= -1.0
+    for k in range(job.count if job.settings.with_errors else 0):
+        covariance_of(outcome, job.count)[j, k] *= -1.0
+        covariance_of(outcome, job.count)[k, j] *= -1.0
 
 
 @kernel
@@ -31,10 +51,7 @@ def choose_signs(job: Job, bounds: Matrix, outcome: Outcome) -> None:
                 balance += 0.0 if allowed else math.inf
         for j in range(count if balance < 0.0 else 0):
             if votes[j] != 0.0:
-                params[j] = -params[j]
-                for k in range(count if job.settings.with_errors else 0):
-                    covariance_of(outcome, count)[j, k] *= -1.0
-                    covariance_of(outcome, count)[k, j] *= -1.0
+                negate(job, outcome, j)
 
 
 @kernel
@@ -43,9 +60,22 @@ def pair(twins: Vector, k: int) -> tuple[int, int]:
 
 
 @kernel
+def constant_of(job: Job, index: int) -> float:
+    return vector_at(job.constants, index + 1)[index]
+
+
+@kernel
+def may_swap_share(job: Job, bounds: Matrix, twins: Vector) -> bool:
+    """Whether nothing tells the share of one part from the rest, which the other has."""
+    j, whole = whole_part(twins[TWIN_SHARE]), constant_of(job, whole_part(twins[TWIN_WHOLE]))
+    unpulled = job.settings.ridge + job.settings.lasso == 0.0 and not has_prior(job, j)
+    return unpulled and whole - bounds[UPPER, j] == bounds[LOWER, j]
+
+
+@kernel
 def are_interchangeable(job: Job, bounds: Matrix, twins: Vector) -> bool:
     """Whether two parts of one shape have the same bounds, penalties and constants too."""
-    size, same = whole_part(twins[TWIN_PARAMETERS]), True
+    size, same = whole_part(twins[TWIN_PARAMETERS]), twins[TWIN_SHARE] < 0.0 or may_swap_share(job, bounds, twins)
     for k in range(size):
         i, j = pair(twins, k)
         same &= bounds[LOWER, i] == bounds[LOWER, j] and bounds[UPPER, i] == bounds[UPPER, j]
@@ -54,7 +84,7 @@ def are_interchangeable(job: Job, bounds: Matrix, twins: Vector) -> bool:
         same &= job.settings.penalized == 0 or penalized[i] == penalized[j]
     for k in range(size, size + whole_part(twins[TWIN_CONSTANTS])):
         i, j = pair(twins, k)
-        same &= vector_at(job.constants, i + 1)[i] == vector_at(job.constants, j + 1)[j]
+        same &= constant_of(job, i) == constant_of(job, j)
     return same
 
 
@@ -96,6 +126,17 @@ def exchange(job: Job, outcome: Outcome, i: int, j: int) -> None:
 
 
 @kernel
+def exchange_parts(job: Job, outcome: Outcome, twins: Vector) -> None:
+    for k in range(whole_part(twins[TWIN_PARAMETERS])):
+        i, j = pair(twins, k)
+        exchange(job, outcome, i, j)
+    if twins[TWIN_SHARE] >= 0.0:
+        share = whole_part(twins[TWIN_SHARE])
+        negate(job, outcome, share)
+        params_of(outcome, job.count)[share] += constant_of(job, whole_part(twins[TWIN_WHOLE]))
+
+
+@kernel
 def choose_equivalent(job: Job, bounds: Matrix, outcome: Outcome, searched: bool) -> None:
     """Its signs, and then the order of its interchangeable parts."""
     if job.symmetries.address == 0:
@@ -108,8 +149,6 @@ def choose_equivalent(job: Job, bounds: Matrix, outcome: Outcome, searched: bool
             params = params_of(outcome, job.count)
             if is_out_of_order(bounds[START], params, twins, searched) and are_interchangeable(job, bounds, twins):
                 exchanged = True
-                for k in range(whole_part(twins[TWIN_PARAMETERS])):
-                    i, j = pair(twins, k)
-                    exchange(job, outcome, i, j)
+                exchange_parts(job, outcome, twins)
         if not exchanged:
             return

@@ -4,7 +4,7 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import matrix_at, vector_at, whole_part
+from ...compiler.primitives import matrix_at, whole_part
 from ...compiler.vector_primitives import (
     Floats,
     arctan,
@@ -49,6 +49,7 @@ from ...records.search_state import (
 from ...records.structures import Matrix, Vector
 from ..drivers.trials import random_fraction
 from ..reduce.passes import less_dot
+from ..solver.equivalents import constant_of
 from ..solver.memory import bounds_size
 from .gathering import axis_of, column_of
 from .patterns import find_peaks, highest_bump, resolved_periods
@@ -183,7 +184,7 @@ def read_shared(exploration: Exploration, step: Vector) -> float:
     if kind == NUMBER:
         return step[1]
     if kind == CONSTANT:
-        return vector_at(exploration.sample.constants, whole_part(step[1]) + 1)[whole_part(step[1])]
+        return constant_of(exploration.sample, whole_part(step[1]))
     if kind == BOUND:
         return exploration.bounds[whole_part(step[1]), whole_part(step[2])]
     return exploration.levels[whole_part(step[1])] if kind == LEVEL else 1.0 * exploration.points

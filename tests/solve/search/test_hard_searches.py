@@ -154,3 +154,40 @@ def test_tiny_amplitudes_inside_a_logarithm(logarithm):
 
     for seed in range(10):
         assert_found(spectrum, np.geomspace(0.1, 1e6, 60), (1e-12, 1.1, 3e-14, 900, 2e-17), 0.02, seed=seed)
+
+
+MIXTURES = {
+    "a product": lambda b, s, f, slow, fast: s * (f * np.exp(-b * slow) + (1 - f) * np.exp(-b * fast)),
+    "a sum": lambda b, s, f, slow, fast: s * (1 - f) * np.exp(-b * fast) + s * f * np.exp(-b * slow),
+    "per cent": lambda b, s, f, slow, fast: s / 100 * (f * np.exp(-b * slow) + (100 - f) * np.exp(-b * fast)),
+}
+WEIGHTINGS = np.array([0, 10, 20, 40, 60, 80, 120, 200, 300, 500, 800, 1000.0])
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+@pytest.mark.parametrize("form", MIXTURES)
+def test_a_share_goes_with_its_part_when_a_mixture_is_put_in_order(form, bounded):
+    model, whole = MIXTURES[form], 100 if form == "per cent" else 1
+    true, options = (900, 0.75 * whole, 1.2e-3, 0.04), {"bounds": {"f": (0, whole)}} if bounded else {}
+    rows = model(WEIGHTINGS, *true) + np.random.default_rng(0).normal(0, 2, (20, len(WEIGHTINGS)))
+    expected, batch = (ff.fit_many(model, WEIGHTINGS, rows, p0, **options) for p0 in (true, None))
+    assert_allclose(batch.params, expected.params, rtol=1e-4)
+    for seed in range(6):
+        assert_allclose(ff.fit(model, WEIGHTINGS, rows[0], seed=seed, **options).cov, expected[0].cov, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"fixed": {"f": 0.25}}, {"bounds": {"f": (0, 0.5)}}, {"priors": {"f": (0.25, 0.01)}, "sigma": 2}]
+)
+def test_a_share_that_is_told_from_its_rest_keeps_its_part(options):
+    model = MIXTURES["a product"]
+    y = model(WEIGHTINGS, 900, 0.25, 0.04, 1.2e-3) + np.random.default_rng(0).normal(0, 2, len(WEIGHTINGS))
+    assert_allclose(ff.fit(model, WEIGHTINGS, y, **options).params, (900, 0.25, 0.04, 1.2e-3), rtol=0.1)
+
+
+def test_a_share_that_has_another_use_is_not_exchanged():
+    def model(b, s, f, first, second):
+        return (weight := s * f) * np.exp(-b * first) + s * (1 - f) * np.exp(-b * second) + weight * np.sin(b)
+
+    result = assert_found(model, WEIGHTINGS, (900, 0.25, 0.04, 1.2e-3), 2)
+    assert_allclose(result.rss, (result.residuals**2).sum())
