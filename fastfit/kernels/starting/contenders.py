@@ -14,8 +14,9 @@ from ..solver.memory import copy
 from ..solver.outcomes import covariance_of, params_of
 from .drawing import trial_of
 from .gathering import column_of
+from .images import choose_image
 from .judging import NEGLIGIBLE_GAIN
-from .screening import cost_of, is_same_minimum, pooled, set_trial, solve_trials, tried
+from .screening import cost_of, is_as_low, is_same_minimum, pooled, set_trial, solve_trials, tried
 
 RIVAL, DIFFERENT = 4.0, 25.0  # in variances: how much worse a rival may be, and how far off in some parameter
 LIFT = 0.5  # counts, by which data are raised to find a start whose means are all positive
@@ -52,10 +53,7 @@ def turn_phases(exploration: Exploration, outcome: Outcome) -> None:
                 for m in range(count):
                     wrong += search.roles[LINEAR, m] * ((new[m] < 0.0) != (exploration.bounds[START, m] < 0.0))
                 lowest = smaller(cost_of(tried(exploration, 0)), cost_of(tried(exploration, 1)))
-                if (
-                    wrong < least
-                    and cost_of(tried(exploration, k)) <= lowest * (1.0 + 0.01 / exploration.points) + exploration.floor
-                ):
+                if wrong < least and is_as_low(exploration, cost_of(tried(exploration, k)), lowest):
                     least = wrong
                     copy(new, params, count)
 
@@ -125,6 +123,7 @@ def name_contenders(exploration: Exploration) -> None:
         search.contenders += pooled(search, place).cost <= best.cost * (1.0 + NOTICEABLE / exploration.points)
         make_natural(exploration, pooled(search, place))
     search.rival = find_rival(search) if search.job.settings.loss == SQUARED else 0
+    choose_image(exploration, best)
     if search.job.settings.loss == POISSON:  # one whose means are more likely to be positive
         for i in range(exploration.points):
             column_of(sample, OBSERVED)[i] += LIFT

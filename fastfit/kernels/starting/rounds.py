@@ -12,6 +12,7 @@ from ..reduce.blocks import is_wave
 from ..solver.doubt import is_sound
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
+from .images import is_odd
 from .jacobians import table_at
 from .judging import is_convincing
 from .oddities import has_pole
@@ -98,7 +99,7 @@ def has_odd_amplitude(exploration: Exploration) -> bool:
     """Whether a part of the best fit has another sign than was guessed."""
     params, odd = params_of(pooled(exploration.search, 0), exploration.sample.count), False
     for j in range(params.size):
-        odd |= is_amplitude(exploration.search, j) and (params[j] < 0.0) != (exploration.bounds[START, j] < 0.0)
+        odd |= is_amplitude(exploration.search, j) and is_odd(exploration, params, j)
     return odd
 
 

@@ -101,6 +101,11 @@ def is_same_minimum(exploration: Exploration, cost: float, lowest: float) -> boo
 
 
 @kernel
+def is_as_low(exploration: Exploration, cost: float, lowest: float) -> bool:
+    return cost < math.inf and cost <= lowest + FLAW * blur_of(exploration, lowest)
+
+
+@kernel
 def rank_of(exploration: Exploration, outcome: Outcome) -> float:
     """Its cost; but of equivalent fits the least odd comes first: sound, of the guessed signs, and the lowest alias."""
     params, roles, cost = params_of(outcome, exploration.sample.count), exploration.search.roles, cost_of(outcome)

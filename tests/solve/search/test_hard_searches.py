@@ -191,3 +191,30 @@ def test_a_share_that_has_another_use_is_not_exchanged():
 
     result = assert_found(model, WEIGHTINGS, (900, 0.25, 0.04, 1.2e-3), 2)
     assert_allclose(result.rss, (result.residuals**2).sum())
+
+
+@pytest.mark.parametrize(
+    ("model", "true"),
+    [
+        (lambda t, low, high, middle, width: low + (high - low) / (1 + np.exp((t - middle) / width)), (1, 9, 6, 0.8)),
+        (lambda t, size, slow, fast: size * (np.exp(-slow * t) - np.exp(-fast * t)), (5, 0.2, 1.5)),
+        (lambda t, volume, ke, ka: 100 * ka / volume / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t)), (20, 0.2, 1.5)),
+        (lambda t, whole, part, a, b: part * np.exp(-a * t) + (whole - part) * np.exp(-b * t), (5, 2, 0.2, 2)),
+        (lambda t, a, quick, slow: 1 - (1 + a) * np.exp(-t / quick) + a * np.exp(-t / slow), (0.6, 0.4, 6)),
+    ],
+)
+def test_forms_of_one_curve_that_the_graph_does_not_show_come_back_positive_and_ascending(model, true):
+    t = np.linspace(0.05, 20, 80)
+    y = model(t, *true) + np.random.default_rng(0).normal(0, 0.005, len(t))
+    expected = ff.fit(model, t, y, true)
+    for seed in range(12):
+        assert_allclose(ff.fit(model, t, y, seed=seed).params, expected.params, rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"p0": {"ka": 0.9}}, {"p0": {"ka": 2, "ke": 1}}, {"priors": {"volume": (20, 2)}}])
+def test_a_start_or_a_prior_says_which_form_of_one_curve_is_meant(options):
+    def oral(t, volume, ka, ke):
+        return 100 * ka / volume / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t))
+
+    result = assert_found(oral, np.linspace(0.2, 40, 60), (20, 0.8, 0.1), 0.01, **options)
+    assert_allclose(result.params, (20, 0.8, 0.1), rtol=0.05)

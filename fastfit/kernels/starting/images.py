@@ -1,0 +1,123 @@
+"""Of the forms of one curve, the one with the guessed signs and order, where the graph shows no symmetry between them.
+
+A sigmoid is the same with its levels exchanged and its width reversed, and a difference of two decays with its rates
+exchanged and its amplitude reversed. So shapes are reflected and exchanged, and then mixed anew.
+"""
+
+from ...compiler.build import kernel
+from ...compiler.primitives import integers_at, scratch
+from ...records.layouts import LOWER, START, UPPER, Outcome
+from ...records.search_state import DELAY, LINEAR, MISSING, PHASE, SCREENED, Exploration
+from ...records.structures import Integers, Vector
+from ..solver.doubt import is_sound
+from ..solver.memory import copy
+from ..solver.outcomes import params_of
+from .drawing import trial_of
+from .screening import cost_of, is_as_low, set_trial, solve_trials, tried
+
+MOST_SHAPING, MOST_REFLECTIONS = 6, 8  # parameters, and images of each order of them: fewer in all than `MOST_DRAWS`
+
+
+@kernel
+def is_odd(exploration: Exploration, params: Vector, j: int) -> bool:
+    """Whether it has another sign than was guessed. That of a phase says nothing."""
+    roles = exploration.search.roles
+    return (params[j] < 0.0) != (exploration.bounds[START, j] < 0.0) and roles[PHASE, j] + roles[DELAY, j] == 0.0
+
+
+@kernel
+def count_odd(exploration: Exploration, params: Vector) -> int:
+    count = 0
+    for j in range(params.size):
+        count += is_odd(exploration, params, j)
+    return count
+
+
+@kernel
+def mix_anew(exploration: Exploration, number: int) -> None:
+    """Solve so many trials. Linear parameters begin at zero, or a wild image's cost would be lost in cancellation."""
+    search = exploration.search
+    for k in range(number):
+        trial = trial_of(exploration, k)
+        for j in range(trial.stride):
+            trial[START, j] *= search.roles[LINEAR, j] == 0.0 or not trial[LOWER, j] <= 0.0 <= trial[UPPER, j]
+    solve_trials(exploration, search.polishing if search.curved else search.screening, number, exploration.outcomes)
+
+
+@kernel
+def is_same_curve(exploration: Exploration, number: int) -> bool:
+    """As the first trial's."""
+    return is_as_low(exploration, cost_of(tried(exploration, number)), cost_of(tried(exploration, 0)))
+
+
+@kernel
+def add_reflections(exploration: Exploration, params: Vector, shaping: Integers, number: int) -> int:
+    """Trials from that number on: these values, and each choice of the odd ones reflected. Returns the next number."""
+    first = number
+    set_trial(exploration, first, params, True)
+    number += 1
+    for k in range(shaping.size):
+        known = number - first if is_odd(exploration, params, shaping[k]) and number - first < MOST_REFLECTIONS else 0
+        for earlier in range(first, first + known):
+            image = trial_of(exploration, number)[START]
+            copy(trial_of(exploration, earlier)[START], image, params.size)
+            image[shaping[k]] *= -1.0
+            set_trial(exploration, number, image, True)
+            number += 1
+    return number
+
+
+@kernel
+def set_images(exploration: Exploration, params: Vector, shaping: Integers) -> int:
+    """The first trial is the fit itself. Returns how many there are."""
+    number = add_reflections(exploration, params, shaping, 0)
+    for k in range(shaping.size):
+        for m in range(k):
+            i, j = shaping[k], shaping[m]
+            params[i], params[j] = params[j], params[i]
+            number = add_reflections(exploration, params, shaping, number)
+            params[i], params[j] = params[j], params[i]
+    return number
+
+
+@kernel
+def prefer_guessed_signs(exploration: Exploration, params: Vector, shaping: Integers) -> None:
+    number = set_images(exploration, params, shaping)
+    mix_anew(exploration, number)
+    for k in range(1, number):
+        image = params_of(tried(exploration, k), params.size)
+        if count_odd(exploration, image) < count_odd(exploration, params) and is_same_curve(exploration, k):
+            copy(image, params, params.size)
+
+
+@kernel
+def put_in_order(exploration: Exploration, params: Vector, i: int, j: int) -> None:
+    """That of their start, or else ascending. If only one has a start, the search has kept to it."""
+    start, missing = exploration.bounds[START], exploration.search.roles[MISSING]
+    if missing[i] != missing[j] or (params[i] > params[j]) == (start[i] > start[j] and missing[i] == 0.0):
+        return
+    for number in range(2):
+        set_trial(exploration, number, params, True)
+        params[i], params[j] = params[j], params[i]
+    mix_anew(exploration, 2)
+    image = params_of(tried(exploration, 1), params.size)
+    if count_odd(exploration, image) <= count_odd(exploration, params) and is_same_curve(exploration, 1):
+        copy(image, params, params.size)
+
+
+@kernel
+def choose_image(exploration: Exploration, outcome: Outcome) -> None:
+    """Screening does not see priors or penalties, which tell the forms apart."""
+    search, bounds, count = exploration.search, exploration.bounds, exploration.sample.count
+    params, listed, size = params_of(outcome, count), integers_at(scratch(8 * count), count), 0
+    for j in range(count):
+        listed[size] = j
+        size += search.roles[SCREENED, j] == 0.0 and bounds[LOWER, j] < bounds[UPPER, j]
+    settings, shaping = search.job.settings, integers_at(listed.address, size)
+    if size > MOST_SHAPING or not is_sound(outcome) or settings.priors.address or settings.ridge + settings.lasso:
+        return
+    if count_odd(exploration, params):
+        prefer_guessed_signs(exploration, params, shaping)
+    for k in range(size):
+        for m in range(k + 1, size):
+            put_in_order(exploration, params, shaping[k], shaping[m])
