@@ -36,6 +36,8 @@ def _patched(monkeypatch, request):
     name = request.node.callspec.id if request.node.originalname == "test_as_scipy" else request.node.originalname
     if name == COUNTING[0]:
         pytest.skip("nfev counts the solver's passes, not calls of the function")
+    if name == "test_x_scale_options" and np.lib.NumpyVersion(scipy.__version__) < "1.16.0":
+        pytest.skip("x_scale=None is an error in this SciPy, and the default in later ones")
     monkeypatch.setattr(theirs, "least_squares", uncounted if name in COUNTING else ff.least_squares)
     if name in LUCKY:
         monkeypatch.setattr(

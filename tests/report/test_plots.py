@@ -9,7 +9,7 @@ import pytest
 import fastfit as ff
 from tests.inference.samples import TRUTH, decay, decay_data, decay_fit, neighbour_covariance, plain_decay
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 
 @pytest.fixture(autouse=True)

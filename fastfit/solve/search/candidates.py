@@ -186,7 +186,8 @@ class Drawer:
         self.anchors |= dict.fromkeys(indices_of(meeting.scalar.parameters & ~self.graph.known), focus)
         here, neighbour = (self.graph.value(other, LANDMARKS + focus + self.foci * side) for side in (0, 1))
         inside = here + (neighbour - here) * (script.random() - 0.5)
-        distance = script.between(extent.fine, 5 * script.either(0.5, extent.span, extent.size))
+        reach = 10 if meeting.use == "pole" else 1  # which has no width, and so is felt at any distance
+        distance = script.between(extent.fine / reach, 5 * reach * script.either(0.5, extent.span, extent.size))
         rises = (node.operation == "add" or node.operands[0] is other) == (meeting.sign > 0)
         below = (0.85 if rises else 0.15) if meeting.use == "pole" else 0.6  # a root or a logarithm needs it positive
         outside = script.either(below, extent.low - distance, extent.high + distance)

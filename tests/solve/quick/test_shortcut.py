@@ -4,7 +4,6 @@ import pickle
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -13,6 +12,7 @@ from fastfit.evaluate.program import program_for
 from fastfit.solve.quick import shortcut
 from tests.routes import START, X, Y, decay
 
+pd = pytest.importorskip("pandas")  # which the emulated aarch64 lacks
 MEMBERS = "params cov chi2 dof r2 aic p_value residuals normalized_residuals weights iterations".split()  # noqa: SIM905
 WORDS = "names message method undetermined at_bound fixed absolute_sigma compiled loss model_name".split()  # noqa: SIM905
 

@@ -218,3 +218,12 @@ def test_a_start_or_a_prior_says_which_form_of_one_curve_is_meant(options):
 
     result = assert_found(oral, np.linspace(0.2, 40, 60), (20, 0.8, 0.1), 0.01, **options)
     assert_allclose(result.params, (20, 0.8, 0.1), rtol=0.05)
+
+
+def test_one_logarithm_with_its_pole_beside_the_data_and_one_with_it_far_off():
+    def logarithms(x, a, b, c, d, e):
+        return a * np.log(x + 1 + b) + c * np.log(x + 1 + d) + e
+
+    y = np.linspace(2, 7, 100) + np.random.default_rng(408113519974467917).random(100)
+    for seed in range(12):
+        assert ff.fit(logarithms, np.arange(100), y, seed=seed).rss < 7.4333  # SciPy, from ones, reaches 7.43323
