@@ -11,7 +11,7 @@ from ...records.structures import Matrix, Vector
 from ..reduce.ranks import select
 from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
 from .jacobians import edge_of, noise_in, product, table_at, take_out_span, whole_table_at
-from .oddities import bends_to_one_point, has_pole, parts_cancel, rests_on_one_point
+from .oddities import bends_to_one_point, has_pole, parts_cancel, rests_on_one_gap
 from .orders import has_other_orders
 from .patterns import is_white, smoothness
 from .screening import is_amplitude
@@ -145,7 +145,7 @@ def first_stands(exploration: Exploration, first: Outcome) -> bool:
     variance = smaller(noise * noise, misfit / exploration.points)
     weak = misfit > MOSTLY * exploration.spread
     if weak and (
-        rests_on_one_point(exploration, end)
+        rests_on_one_gap(exploration, end)
         or not (exploration.search.robust or shows_in_most_points(exploration, end[count]))
     ):
         return False

@@ -27,12 +27,12 @@ def has_pole(exploration: Exploration, table: Matrix) -> bool:
 
 
 @kernel
-def rests_on_one_point(exploration: Exploration, table: Matrix) -> bool:
-    """Whether a parameter does nearly all its work at a single point, as a spike or a pole among the data does."""
+def rests_on_one_gap(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a parameter does nearly all its work at two neighbours, as a spike or a pole among the data does."""
     for j in range(exploration.sample.count):
         most = MOSTLY_ONE * product(exploration, table[j], table[j])
-        for i in range(exploration.points if exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j] else 0):
-            if table[j, i] * table[j, i] > most:
+        for i in range(1, exploration.points if exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j] else 0):
+            if table[j, i - 1] * table[j, i - 1] + table[j, i] * table[j, i] > most:
                 return True
     return False
 

@@ -227,3 +227,11 @@ def test_one_logarithm_with_its_pole_beside_the_data_and_one_with_it_far_off():
     y = np.linspace(2, 7, 100) + np.random.default_rng(408113519974467917).random(100)
     for seed in range(12):
         assert ff.fit(logarithms, np.arange(100), y, seed=seed).rss < 7.4333  # SciPy, from ones, reaches 7.43323
+
+
+@pytest.mark.parametrize("p0", [(0.8244, 96.738, 0.5413), (1.6591, 94.8436, 3.3019)])
+def test_a_double_pole_midway_between_two_points_is_no_feature(p0):
+    def worm_like_chain(x, persistence, contour, offset):
+        return 4.1 / persistence * (0.25 / (1 - x / contour) ** 2 - 0.25 + x / contour) + offset
+
+    assert_found(worm_like_chain, np.linspace(5, 108, 150), (0.5, 120, 2), 0.6, p0=p0)
