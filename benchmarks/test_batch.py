@@ -21,6 +21,19 @@ OTHERS = {  # that the C++ has too
     "dose": (lambda x, low, span, half, power: low + span / (1 + (x / half) ** power), (0.5, 3.0, 3.0, 2.0)),
     "uptake": (lambda x, size, slow, quick: size * (np.exp(-slow * x) - np.exp(-quick * x)), (5.0, 0.2, 1.2)),
 }
+LONG_ROWS = {
+    **{
+        name: grid_models.MODELS[name]
+        for name in ("Gompertz", "Arrhenius", "Langmuir", "stretched", "tailed peak", "Voigt")
+    },
+    **OTHERS,
+    "power": (lambda x, size, power: size * x**power, (1.5, 0.6)),
+    "kink": (lambda x, level, slope, onset: level + slope * np.maximum(x - onset, 0), (1.0, 0.8, 4.0)),
+    "two peaks": (
+        lambda x, a, m, s, b, n, t: a * np.exp(-(((x - m) / s) ** 2)) + b * np.exp(-(((x - n) / t) ** 2)),
+        (3.0, 3.0, 1.0, 2.0, 6.0, 1.3),
+    ),
+}
 # On ten noisy points, a few rows in 100,000 have no minimum.
 pytestmark = pytest.mark.filterwarnings("ignore::fastfit.FitWarning")
 
@@ -72,12 +85,12 @@ def test_against_scipy(race, name, points):
     assert_no_worse(case, x, values, ours, theirs)
 
 
-@pytest.mark.parametrize("name", ["Gompertz", "Arrhenius", "Langmuir", "stretched", "tailed peak", "Voigt"])
+@pytest.mark.parametrize("name", LONG_ROWS)
 def test_other_models_in_rows_that_differ(race, name):
-    (model, true), rows = grid_models.MODELS[name], ROWS // 2
+    (model, true), rows = LONG_ROWS[name], ROWS // 2
     case, x, values = unlike_rows(model, true, 500, rows)
     ours, theirs = race(
-        f"`fit_many` of six other models, 50,000 unlike rows of 500 points, per fit|{name}",
+        f"`fit_many` of 13 other models, 50,000 unlike rows of 500 points, per fit|{name}",
         lambda: ff.fit_many(model, x, values, case.start),
         {"SciPy": lambda: [curve_fit(model, x, y, case.start)[0] for y in values[:200]]},
         per=rows,

@@ -42,6 +42,10 @@ def absorption(_, u, ka, top, half, out, back):
     return [-ka * u[0], ka * u[0] - top * u[1] / (half + u[1]) - exchange, exchange]
 
 
+def two_steps(_, u, first, second):
+    return [-first * u[0], first * u[0] - second * u[1], second * u[1]]
+
+
 def robertson(_, u, slow, back, fast):
     return [back * u[1] * u[2] - slow * u[0], slow * u[0] - back * u[1] * u[2] - fast * u[1] ** 2, fast * u[1] ** 2]
 
@@ -60,6 +64,7 @@ MILD = {
     "predator and prey": System(predator, (10.0, 5.0), np.linspace(0, 15, 40), [0, 1], (1.1, 0.4, 0.1, 0.4)),
     "epidemic": System(epidemic, (0.999, 0.0, 0.001), np.linspace(0, 120, 121), [1, 2], (0.6, 0.25, 0.15)),
     "absorption": System(absorption, (10.0, 0.0, 0.0), np.linspace(0, 24, 49), [1], (1.2, 1.5, 2.0, 0.6, 0.3)),
+    "two steps, seen often": System(two_steps, (1.0, 0.0, 0.0), np.linspace(0, 10, 200), [1, 2], (1.1, 0.4)),
 }
 STIFF = {
     "Robertson": System(robertson, (1.0, 0.0, 0.0), np.r_[0, np.geomspace(1e-2, 1e5, 39)], [0, 2], (0.04, 1e4, 3e7)),

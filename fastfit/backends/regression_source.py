@@ -52,7 +52,7 @@ class RegressionSource(CompiledSource):
         if survey.invalid or not survey.used:
             return None
         design = self._design(weights := alone.table(plain, np.ones(1))[WEIGHT])
-        penalized, solutions = np.array(settings.penalized or [True] * self.count), []
+        penalized, solutions = np.array(settings.penalized or [True] * self.count), list[Solution]()
         for bounds, mask in zip(row_bounds, masks, strict=True):
             fold = design._replace(weights=np.where(mask, 0.0, weights))
             solutions.append(solve_sparsely(fold, settings, bounds, penalized, self.threads))

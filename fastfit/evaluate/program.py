@@ -16,10 +16,11 @@ from ..graph.derivatives import gradient
 from ..graph.linearity import is_linear
 from ..graph.nodes import Graph, Node, Recipe, ancestors
 from ..graph.operations import OPERATIONS
-from ..graph.parts import amplitudes_of, bits_of, has_added_wave, is_periodic, nonlinear_parameters, phases_of, twins_of
+from ..graph.parts import amplitudes_of, bits_of, has_added_wave, is_periodic, nonlinear_parameters, phases_of
 from ..graph.regression import RegressionRecipe
 from ..graph.subgraphs import EQUATIONS, Method, methods_in
 from ..graph.symmetry import magnitudes, sign_symmetries
+from ..graph.twins import twins_of
 from ..kernels.entries import entry_address
 from ..records.capacity import MAX_PARAMETERS
 from ..records.integration import TOLERANCE

@@ -21,11 +21,12 @@ from ..solver.memory import copy
 from ..solver.outcomes import outcome_of, outcome_size, params_of
 from .contenders import make_natural, name_contenders
 from .drawing import mark_columns
+from .images import try_mirror_images
 from .jacobians import product, table_at
 from .judging import MOSTLY, first_prevails, first_stands, is_as_expected, is_in_domain
 from .oddities import has_pole, parts_cancel
 from .orders import has_other_orders
-from .rounds import run_rounds, try_mirror_images
+from .rounds import run_rounds
 from .screening import (
     MOST_DRAWS,
     add_to_pool,

@@ -1,7 +1,7 @@
-"""Of the forms of one curve, the one with the guessed signs and order, where the graph shows no symmetry between them.
+"""Images of the best fit, with parameters reflected or exchanged, in which the graph shows no symmetry.
 
-A sigmoid is the same with its levels exchanged and its width reversed, and a difference of two decays with its rates
-exchanged and its amplitude reversed. So shapes are reflected and exchanged, and then mixed anew.
+One may be a better fit, or the same curve with the guessed signs and order. A sigmoid is the same with its levels
+exchanged and its width reversed, and a difference of two decays with its rates exchanged and its amplitude reversed.
 """
 
 from ...compiler.build import kernel
@@ -13,9 +13,22 @@ from ..solver.doubt import is_sound
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
 from .drawing import trial_of
-from .screening import cost_of, is_as_low, set_trial, solve_trials, tried
+from .screening import (
+    MOST_DRAWS,
+    cost_of,
+    is_as_low,
+    is_pooled,
+    polish,
+    pooled,
+    set_trial,
+    solve_trials,
+    sort_tried,
+    tried,
+)
 
 MOST_SHAPING, MOST_REFLECTIONS = 6, 8  # parameters, and images of each order of them: fewer in all than `MOST_DRAWS`
+RESEMBLING = 0.7  # of the spread of y: the most that a mirror image may leave, before it is polished
+IMAGES = 4  # of a parameter with an unexpected sign, each twice as far from zero, since the mirror need not stand there
 
 
 @kernel
@@ -31,6 +44,38 @@ def count_odd(exploration: Exploration, params: Vector) -> int:
     for j in range(params.size):
         count += is_odd(exploration, params, j)
     return count
+
+
+@kernel
+def try_mirror_images(exploration: Exploration) -> bool:
+    """A curve that is nearly symmetric also fits upside down and back to front, so an unexpected sign is suspect.
+
+    Each nonlinear parameter is reflected in turn, and the best of those that change the fit but little is polished.
+    Returns whether one was. A sum of parts has other means.
+    """
+    search, count, bounds = exploration.search, exploration.sample.count, exploration.bounds
+    best, number = pooled(search, 0), 0
+    odd = search.found > 0 and search.parts < 2 and count_odd(exploration, params_of(best, count)) > 0
+    for j in range(count if odd else 0):
+        value, image = params_of(best, count)[j], -params_of(best, count)[j]
+        for _ in range(IMAGES if is_odd(exploration, params_of(best, count), j) else 1):
+            if search.roles[LINEAR, j] == 0.0 and bounds[LOWER, j] < image < bounds[UPPER, j] and number < MOST_DRAWS:
+                params_of(best, count)[j] = image
+                set_trial(exploration, number, params_of(best, count), True)
+                number += 1
+            image *= 2.0
+        params_of(best, count)[j] = value
+    if number == 0:
+        return False
+    solve_trials(exploration, search.screening, number, exploration.outcomes)
+    sort_tried(exploration, number, False)
+    for k in range(number):
+        image = tried(exploration, exploration.order[k])
+        if cost_of(image) < RESEMBLING * exploration.spread and not is_pooled(exploration, image):
+            set_trial(exploration, 0, params_of(image, count), False)
+            polish(exploration, 1)
+            return True
+    return False
 
 
 @kernel

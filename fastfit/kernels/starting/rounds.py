@@ -4,15 +4,14 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import fewer
-from ...records.layouts import LOWER, START, UPPER
-from ...records.search_state import LINEAR, Exploration
+from ...records.search_state import Exploration
 from ...records.status import CONVERGED
 from ..drivers.refinement import is_abandoned
 from ..reduce.blocks import is_wave
 from ..solver.doubt import is_sound
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
-from .images import is_odd
+from .images import is_odd, try_mirror_images
 from .jacobians import table_at
 from .judging import is_convincing
 from .oddities import has_pole
@@ -20,21 +19,13 @@ from .orders import climb_orders
 from .patterns import is_white, smoothness
 from .screening import (
     FLAW,
-    MOST_DRAWS,
     blur_of,
-    cost_of,
     count_nonlinear,
     is_amplitude,
-    is_pooled,
     is_same_minimum,
     lowest_cost,
-    polish,
     pooled,
     run_round,
-    set_trial,
-    solve_trials,
-    sort_tried,
-    tried,
 )
 from .surveying import FEW_POINTS, survey_row
 
@@ -42,8 +33,6 @@ EXCURSION = 6  # idle rounds: two that vary the best fit, a fresh one, and three
 MOST_ROUNDS = 48  # and a few more for each part
 LEEWAY = 1.5  # on the limits of white noise, within which a pattern may well be chance, and earns few further rounds
 FAINT, LITTLE = 0.2, 0.2  # nor does a correlation of neighbours below the first, if the second share of y is left
-RESEMBLING = 0.7  # of the spread of y: the most that a mirror image may leave, before it is polished
-IMAGES = 4  # of a parameter with an unexpected sign, each twice as far from zero, since the mirror need not stand there
 MANY_POINTS = 200  # from which a fit that leaves little pattern can hardly be far from the best
 CONFIRMED = 3  # fits from different starts that must end at the best one, where nothing else speaks for it
 WELL_CONFIRMED = 8  # and where it leaves a pattern
@@ -148,39 +137,6 @@ def choose_base(exploration: Exploration, idle: int) -> None:
         exploration.base_cost = pooled(search, 0).cost
         copy(params_of(pooled(search, 0), count), exploration.base, count)
     copy(table_at(exploration, exploration.base, 2)[count], exploration.residuals, exploration.points)
-
-
-@kernel
-def try_mirror_images(exploration: Exploration) -> bool:
-    """A curve that is nearly symmetric also fits upside down and back to front, so an unexpected sign is suspect.
-
-    Each nonlinear parameter is reflected in turn, and the best of those that change the fit but little is polished.
-    Returns whether one was. A sum of parts has other means.
-    """
-    search, count, bounds = exploration.search, exploration.sample.count, exploration.bounds
-    best, number, odd = pooled(search, 0), 0, False
-    for j in range(count if search.found and search.parts < 2 else 0):
-        odd |= (params_of(best, count)[j] < 0.0) != (bounds[START, j] < 0.0)
-    for j in range(count if odd else 0):
-        value, image = params_of(best, count)[j], -params_of(best, count)[j]
-        for _ in range(IMAGES if (value < 0.0) != (bounds[START, j] < 0.0) else 1):
-            if search.roles[LINEAR, j] == 0.0 and bounds[LOWER, j] < image < bounds[UPPER, j] and number < MOST_DRAWS:
-                params_of(best, count)[j] = image
-                set_trial(exploration, number, params_of(best, count), True)
-                number += 1
-            image *= 2.0
-        params_of(best, count)[j] = value
-    if number == 0:
-        return False
-    solve_trials(exploration, search.screening, number, exploration.outcomes)
-    sort_tried(exploration, number, False)
-    for k in range(number):
-        image = tried(exploration, exploration.order[k])
-        if cost_of(image) < RESEMBLING * exploration.spread and not is_pooled(exploration, image):
-            set_trial(exploration, 0, params_of(image, count), False)
-            polish(exploration, 1)
-            return True
-    return False
 
 
 @kernel

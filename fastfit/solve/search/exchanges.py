@@ -11,8 +11,8 @@ from ...evaluate.program import program_for
 from ...evaluate.source import Source
 from ...evaluate.tracing import trace_model
 from ...graph.nodes import Recipe
-from ...graph.parts import twins_of
 from ...graph.refusals import Untraceable
+from ...graph.twins import twins_of
 from ...problem.definition import Problem
 from ...problem.ties import fill_in_ties, untied
 from ...records.layouts import LOWER, SEARCHED, START, UPPER

@@ -174,7 +174,7 @@ def _pieces(root: Node, users: dict[Node, list[Node]], shaping: int) -> list[int
 
 def _parts(nodes: list[Node], users: dict[Node, list[Node]], free: int, shaping: int) -> list[int]:
     shapes = dict[int, int]()
-    for piece in _pieces(nodes[-1], users, shaping | ~free):
+    for piece in _pieces(nodes[-1], users, shaping | ~free):  # a fixed parameter mixes nothing
         if shape := piece & shaping:  # the pieces of one shape are one part
             shapes[shape] = shapes.get(shape, 0) | piece & free
     return own_parameters(list(shapes.values()))
