@@ -26,7 +26,7 @@ from .allowance import Allowance, TooLong
 from .probing import Probe, Probed, read_probes
 
 PLAIN_SHARE = 1.5  # on the size of a round, since more of its candidates are wasted
-PLAIN_PASSES = 5000  # that a search may take, each with a call for every parameter: the model may be slow
+PLAIN_PASSES = 20_000  # that a search may take, each with a call for every parameter: the model may be slow
 SMALLEST_SCREENED = 1e-10  # singular value of the linear parameters' unit columns
 
 
