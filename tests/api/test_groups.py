@@ -211,6 +211,7 @@ def test_a_large_table_is_sorted_on_threads_and_never_padded():
     """One group has half of the points, and the others crowd the first hash table."""
     labels = np.where(RANDOM.random(450_000) < 0.5, 0, RANDOM.integers(1, 150_000, 450_000) << 20)
     y = RANDOM.normal(size=len(labels))
+    means_by(labels, y)  # compiling is ten times as slow while memory is traced
     tracemalloc.start()
     batch = means_by(labels, y, threads=2)
     peak = tracemalloc.get_traced_memory()[1]
