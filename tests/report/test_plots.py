@@ -9,7 +9,8 @@ import pytest
 import fastfit as ff
 from tests.inference.samples import TRUTH, decay, decay_data, decay_fit, neighbour_covariance, plain_decay
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
+# Old matplotlib uses names that pyparsing has deprecated.
+pytestmark = pytest.mark.filterwarnings("error", r"ignore:'\w+' (argument is )?deprecated(,| -) use '")
 
 
 @pytest.fixture(autouse=True)
