@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import addressof
 from functools import cached_property, lru_cache, reduce
-from itertools import chain, combinations
+from itertools import chain, combinations, starmap
 from operator import or_
 from typing import Any
 from weakref import WeakValueDictionary
@@ -20,7 +20,7 @@ from ..graph.parts import amplitudes_of, bits_of, has_added_wave, is_periodic, n
 from ..graph.regression import RegressionRecipe
 from ..graph.subgraphs import EQUATIONS, Method, methods_in
 from ..graph.symmetry import magnitudes, sign_symmetries
-from ..graph.twins import twins_of
+from ..graph.twins import Twin, twins_of
 from ..kernels.entries import entry_address
 from ..records.capacity import MAX_PARAMETERS
 from ..records.integration import TOLERANCE
@@ -34,11 +34,17 @@ BARE = ("bare", "bare across")
 Rows = Iterable[list[float]]
 
 
+def _row_of_twins(first: Twin, second: Twin) -> list[float]:
+    pairs = zip(first.parameters + first.constants, second.parameters + second.constants, strict=True)
+    return [first.keys, len(first.parameters), len(first.constants), *(first.share or (-1, -1)), *chain(*pairs)]
+
+
 def new_anatomy(
-    count: int, scales: Iterable[int], periodic: bool, phases: int, votes: Rows = (), twins: Rows = ()
+    count: int, scales: Iterable[int], periodic: bool, phases: int, twins: Iterable[tuple[Twin, Twin]], votes: Rows = ()
 ) -> Anatomy:
     """``scales`` and ``phases`` are bits. It keeps the matrices that it points to."""
-    tables = [matrix_of(rows) for rows in (votes, twins, (bits_of(mask, count) for mask in scales))]
+    amplitudes = (bits_of(mask, count) for mask in scales)
+    tables = [matrix_of(rows) for rows in (votes, starmap(_row_of_twins, twins), amplitudes)]
     anatomy: Any = Anatomy(*tables, periodic, phases % 2**63)
     anatomy.held = tables
     return anatomy  # type: ignore[no-any-return]
@@ -86,20 +92,14 @@ class Program:
         weights = [next(weight for mask, weight in kinds if mask >> j & 1) for j in range(self.count)]
         return ([weight * (mask >> j & 1) for j, weight in enumerate(weights)] for mask in sign_symmetries(self.nodes))
 
-    def _twins(self) -> Iterator[list[float]]:
-        for twins in twins_of(self.nodes):
-            for first, second in combinations(twins, 2):
-                pairs = zip(first.parameters + first.constants, second.parameters + second.constants, strict=True)
-                lengths = first.keys, len(first.parameters), len(first.constants)
-                yield [*lengths, *(first.share or (-1, -1)), *chain(*pairs)]
-
     @cached_property
     def symmetries(self) -> int:
         """The address of its `Anatomy`."""
         scales = amplitudes_of(self.nodes) or [0] * has_added_wave(self.nodes)
         pairs = (mask for mask in scales if mask.bit_count() > 1)  # of a sine and a cosine
         phases = reduce(or_, pairs, phases_of(self.nodes, scaled=True))
-        self._anatomy = new_anatomy(self.count, scales, self.periodic, phases, self._votes(), self._twins())
+        twins = (pair for alike in twins_of(self.nodes) for pair in combinations(alike, 2))
+        self._anatomy = new_anatomy(self.count, scales, self.periodic, phases, twins, self._votes())
         return addressof(self._anatomy)
 
     def outputs(self) -> tuple[Node, list[Node]]:

@@ -14,10 +14,11 @@ from ...backends.tabulated import TabulatedSource
 from ...evaluate.differences import new_table
 from ...evaluate.plain import restore_signs
 from ...evaluate.program import new_anatomy, table_program
-from ...evaluate.source import Source
+from ...evaluate.source import Source, free_mask
+from ...graph.parts import indices_of
 from ...problem.definition import Problem
 from ...problem.measurements import rows_of
-from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START, UPPER, Anatomy
+from ...records.layouts import INPUTS, LOWER, MASK, OBSERVED, SIGMA, START, Anatomy
 from ...records.settings import Settings
 from ...records.solution import Solution, started_at
 from ...records.status import CONVERGED
@@ -37,10 +38,10 @@ def _predictors(problem: Problem) -> list[np.ndarray]:
 
 
 def stand_in_for(problem: Problem) -> CompiledSource:
-    """The data with the predictors as the inputs. Its kernel is never called."""
+    """The data with the predictors as the inputs, and the whole of a share. Its kernel is never called."""
     source, points, rows = problem.source, problem.source.points, _predictors(problem)
     return CompiledSource(
-        table_program(source.count), [], [*source.columns[:INPUTS], *rows], [True] * len(rows), points
+        table_program(source.count), [1.0], [*source.columns[:INPUTS], *rows], [True] * len(rows), points
     )
 
 
@@ -78,18 +79,19 @@ class PlainModel:
         with np.errstate(all="ignore"):
             self.probes += [Probe(self._values, params, self.problem.bounds, rungs) for params in points]
             self.probed = read_probes(self.probes, self.axis)
-        scales = self.probed.amplitudes or (0,) * bool(self.probed.pitches)
-        self.anatomy = new_anatomy(self.source.count, scales, bool(self.probed.pitches), self.probed.phases)
+        probed, periodic = self.probed, bool(self.probed.pitches)
+        scales = probed.amplitudes or (0,) * periodic
+        self.anatomy = new_anatomy(self.source.count, scales, periodic, probed.phases, probed.twins)
 
     def screen(self, settings: Settings, bounds: np.ndarray) -> Solution:
-        """Solve for the parameters that are free, which are the linear ones, by a call for each."""
-        solution, linear = Solution.blank(self.source.count), np.flatnonzero(bounds[LOWER] < bounds[UPPER])
+        """Solve for the linear parameters by a call for each. Others that mix shapes would cost as much as a polish."""
+        solution, linear = Solution.blank(self.source.count), indices_of(self.probed.linear & free_mask(bounds))
         params, (lower, upper) = solution.params, bounds[LOWER:, linear]
         params[:] = bounds[START]
         params[linear] = origin = np.clip(0.0, lower, upper)
         base = self._values(params)
         residuals = self.y[self.order] * self.weights - base
-        if linear.size and np.isfinite(base).all():
+        if linear and np.isfinite(base).all():
             steps = np.clip(np.where(upper > origin, upper, lower) - origin, -1.0, 1.0)
             moves = np.eye(len(params))[linear] * steps[:, None]
             columns = np.array([self._values(params + move) - base for move in moves]).T / steps

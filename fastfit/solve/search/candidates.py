@@ -228,10 +228,12 @@ def _any_role(script: Script, focus: int, inputs: int) -> Value:
 
 def draw_blindly(count: int, inputs: int, bounded: int, guessed: int, probed: Probed) -> Script:
     """For a model with no graph. A guess, however rough, is the best sign of a parameter's size."""
-    script, pitches, foci = Script(), dict(probed.pitches), probed.foci
+    script, pitches, foci, drawn = Script(), dict(probed.pitches), probed.foci, list[Value]()
     for index in range(count):
         focus = (probed.places & (1 << index) - 1).bit_count() if probed.places >> index & 1 else index
         value = _any_role(script, focus % foci, inputs)
+        for earlier in drawn:  # parameters often share their units
+            value = script.either(0.15 / len(drawn), abs(earlier) * script.between(1e-3, 1e3), value)
         if pitch := pitches.get(index):  # any other value could be an alias
             value = pitch.value * script.read(CYCLES, INPUTS, index) ** pitch.power
         if guessed >> index & 1:
@@ -242,5 +244,5 @@ def draw_blindly(count: int, inputs: int, bounded: int, guessed: int, probed: Pr
             value = script.either(0.7, script.read(PROBE, LANDMARKS + focus % foci, INPUTS), value)
         if index == min(pitches, default=None):  # a wave with all its signs reversed is the same
             value = abs(value) * (script.read(BOUND, START, index) < 0.0).choose(-1.0, 1.0)
-        script.settle(index, within_bounds(script, index, value) if bounded >> index & 1 else value)
+        drawn.append(script.settle(index, within_bounds(script, index, value) if bounded >> index & 1 else value))
     return script

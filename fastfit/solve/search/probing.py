@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
 
+from ...graph.parts import indices_of
+from ...graph.twins import Share, Twin
 from ...records.layouts import LOWER, UPPER
-from .roles import own_parameters
 
 Values = Callable[[np.ndarray], np.ndarray]  # weighted, in the order of the axis; NaN where the model refuses
 
 STEP = 0.37  # of a parameter, and no simple fraction of a period
 FELT = 1e-5  # of the values: the least rise over a step that shows its shape
 STRAIGHT = 1e-7  # of that rise: a bend that is only rounding
+SAME_GAIN = 1e-3  # of a step on the effects of two parameters of one part
 SHIFT = 1e-3  # of the range of the axis
 RUNG = 8.0  # between the values of a parameter at which a wave is sought, which may be too slow or too quick to count
 STRETCH, QUICKER = 1.5, 1.15  # a further factor, and the least by which it changes the pace of a wave that is its own
@@ -33,11 +37,13 @@ class Probed(NamedTuple):
     """Sets of parameters are bits."""
 
     linear: int = 0
+    mixing: int = 0  # those that only mix shapes: the linear ones, and as N and T do in ``T/(1 - T)/N * f``
     amplitudes: tuple[int, ...] = ()  # for each curved shape, the parameters that scale it
-    parts: tuple[int, ...] = ()  # and those that it has to itself
+    parts: tuple[int, ...] = ()  # the parameters that each term or factor has to itself
     places: int = 0  # on the axis
     phases: int = 0
     pitches: tuple[tuple[int, Pitch], ...] = ()  # by parameter
+    twins: tuple[tuple[Twin, Twin], ...] = ()  # the whole of a share is 1, which is the first constant
 
     @property
     def foci(self) -> int:
@@ -56,7 +62,7 @@ class Probe:
         self.rungs = rungs  # to either side
         self.values, self.params, self.bounds, self.base = values, params, bounds, values(params)
         # A probe is read again with each later one, and the model may be slow.
-        self._coupled, self.pitches = dict[tuple[int, int], bool](), dict[int, Pitch | None]()
+        self._gains, self.pitches = dict[tuple[int, int], float](), dict[int, Pitch | None]()
         self.steps, self.rises = dict[int, float](), dict[int, np.ndarray]()
         for index in np.flatnonzero(bounds[LOWER] < bounds[UPPER]).tolist() if np.isfinite(self.base).all() else ():
             self._find_step(index, *(bounds[LOWER:, index] - params[index]))
@@ -75,15 +81,23 @@ class Probe:
                 self.rises[index] = rise
                 return
 
-    def couples(self, first: int, second: int) -> bool:
-        """Whether a step of one changes the effect of the other. One that is coupled to itself is not linear."""
+    def gain(self, first: int, second: int) -> float | None:
+        """By which a step of one multiplies the other's effect. NaN if that changes shape, and None without one."""
         if first not in self.rises or second not in self.rises:
-            return False
-        if (first, second) not in self._coupled:
+            return None
+        if (first, second) not in self._gains:
             one, other = self.rises[first], self.rises[second]
-            bend = _size(self._rise(first, second) - one - other)
-            self._coupled[first, second] = not bend <= STRAIGHT * max(_size(one), _size(other))
-        return self._coupled[first, second]
+            bend, rounding = self._rise(first, second) - one - other, STRAIGHT * max(_size(one), _size(other))
+            self._gains[second, first] = _gain(one, bend, rounding)
+            self._gains[first, second] = _gain(other, bend, rounding)
+        return self._gains[first, second]
+
+
+def _gain(rise: np.ndarray, bend: np.ndarray, rounding: float) -> float:
+    if _size(bend) <= rounding:
+        return 1.0
+    share = float(bend[top := abs(rise).argmax()] / rise[top])
+    return 1 + share if _size(bend - share * rise) <= rounding else math.nan
 
 
 def _cycles(probe: Probe, index: int, value: float, axis: np.ndarray) -> float:
@@ -152,8 +166,42 @@ def _bits(indices: Iterable[int]) -> int:
     return sum(1 << index for index in set(indices))
 
 
+def _gains(probes: list[Probe], first: int, second: int) -> np.ndarray:
+    return np.array([gain for probe in probes if (gain := probe.gain(first, second)) is not None])
+
+
 def _coupled(probes: list[Probe], index: int, others: Iterable[int]) -> list[int]:
-    return [other for other in others if any(probe.couples(index, other) for probe in probes)]
+    """Those whose effect a step of it changes. One that is coupled to itself is not linear."""
+    return [other for other in others if any(probe.gain(index, other) not in (1, None) for probe in probes)]
+
+
+def _keeps_shape(probes: list[Probe], index: int, other: int) -> bool:
+    """That of the other's effect."""
+    return not np.isnan(_gains(probes, index, other)).any()
+
+
+def _are_mixed_alike(probes: list[Probe], mixing: list[int], first: int, second: int) -> bool:
+    pairs = ((probe.gain(index, first), probe.gain(index, second)) for probe in probes for index in mixing)
+    gains = np.array([pair for pair in pairs if None not in pair], float).reshape(-1, 2)
+    return np.allclose(gains[:, 0], gains[:, 1], SAME_GAIN, equal_nan=True)
+
+
+def _parts(probes: list[Probe], mixing: list[int], shaping: list[int]) -> list[int]:
+    """Parameters of one part gain alike from each that mixes. That belongs to the part that it singles out, if any."""
+    groups: dict[int, int] = {}  # by their first parameter
+    for index in shaping:
+        first = next((first for first in groups if _are_mixed_alike(probes, mixing, first, index)), index)
+        groups[first] = groups.get(first, 0) | 1 << index
+    reached = {index: _coupled(probes, index, groups) for index in mixing}
+    crowds, parts = Counter(chain(*reached.values())), set[int]()
+    for index, firsts in reached.items():
+        scaled = [first for first in firsts if _keeps_shape(probes, index, first)]
+        fewest = min((crowds[first] for first in scaled or firsts), default=0)
+        parts.update(scaled)
+        if len(own := [first for first in scaled or firsts if crowds[first] == fewest]) == 1:
+            groups[own[0]] |= 1 << index
+            parts.update(own)
+    return [groups[first] for first in sorted(parts)]
 
 
 def _shapes(probes: list[Probe], straight: list[int], curved: list[int]) -> dict[int, list[int]]:
@@ -174,6 +222,31 @@ def _phases(probes: list[Probe], curved: list[int]) -> int:
     return _bits(index for index in curved if any(_is_phase(probe, index) for probe in probes))
 
 
+def _is_exchangeable(probe: Probe, first: Twin, second: Twin) -> bool:
+    """Whether the values stay as they are, though each of those parameters has an effect."""
+    params, own = probe.params.copy(), first.parameters + second.parameters
+    params[own] = params[second.parameters + first.parameters]
+    if first.share:
+        params[first.share.parameter] = 1 - params[first.share.parameter]
+    allowed = ((probe.bounds[LOWER] <= params) & (params <= probe.bounds[UPPER])).all()
+    if not (allowed and probe.rises.keys() >= set(own)) or np.array_equal(params, probe.params):
+        return False
+    return _size(probe.values(params) - probe.base) < STRAIGHT * max(_size(probe.rises[index]) for index in own)
+
+
+def _twins(probes: list[Probe], parts: list[int], mixing: int, places: int) -> Iterator[tuple[Twin, Twin]]:
+    """Parts whose parameters pair up in the order of their roles. One that mixes and is in no part may be a share."""
+    lists = [sorted(indices_of(part), key=lambda j: (mixing >> j & 1, not places >> j & 1)) for part in parts]
+    shares = [None, *(Share(index, 0) for index in indices_of(mixing & ~sum(parts)))]
+    for first, second in combinations(lists, 2):
+        keys = (_bits(first) & ~mixing).bit_count()
+        for share in shares if len(first) == len(second) else ():
+            pair = Twin(first, keys, [], share), Twin(second, keys, [], share)
+            if any(_is_exchangeable(probe, *pair) for probe in probes):
+                yield pair
+                break
+
+
 def read_probes(probes: list[Probe], axis: np.ndarray) -> Probed:
     felt = sorted({index for probe in probes for index in probe.rises})
     curved = [index for index in felt if _coupled(probes, index, [index])]
@@ -183,9 +256,13 @@ def read_probes(probes: list[Probe], axis: np.ndarray) -> Probed:
         amplitudes[_bits(shape)] = amplitudes.get(_bits(shape), 0) | 1 << index
     amplitudes.pop(0, 0)
     depths = [1 << index for index in straight if index not in shapes]  # as of a modulation
-    parts = own_parameters([shape | scales for shape, scales in amplitudes.items()])
+    mixing = [index for index in felt if _keeps_shape(probes, index, index)]
+    parts = _parts(probes, mixing, [index for index in felt if index not in mixing])
     pitches = tuple((index, pitch) for index in curved if (pitch := _pitch(probes, index, axis)))
     phases = _phases(probes, curved) if pitches else 0
+    pitches = tuple(each for each in pitches if not phases >> each[0] & 1)  # a chirp's seems to change its pace
+    places = _places(probes, shapes, axis)
+    twins = tuple(_twins(probes, parts, _bits(mixing), places & ~phases))
     return Probed(
-        _bits(shapes), (*amplitudes.values(), *depths), tuple(parts), _places(probes, shapes, axis), phases, pitches
+        _bits(shapes), _bits(mixing), (*amplitudes.values(), *depths), tuple(parts), places, phases, pitches, twins
     )

@@ -147,7 +147,7 @@ def _pitches(meetings: dict[Node, Meeting], count: int) -> list[int]:
     return pitches
 
 
-def own_parameters(parts: list[int]) -> list[int]:
+def _own_parameters(parts: list[int]) -> list[int]:
     """Of the parameters of each part, as bits, those that no other has."""
     once = twice = 0
     for mask in parts:
@@ -177,7 +177,7 @@ def _parts(nodes: list[Node], users: dict[Node, list[Node]], free: int, shaping:
     for piece in _pieces(nodes[-1], users, shaping | ~free):  # a fixed parameter mixes nothing
         if shape := piece & shaping:  # the pieces of one shape are one part
             shapes[shape] = shapes.get(shape, 0) | piece & free
-    return own_parameters(list(shapes.values()))
+    return _own_parameters(list(shapes.values()))
 
 
 def structure_of(nodes: list[Node], count: int, free: int) -> Structure:

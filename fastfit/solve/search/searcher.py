@@ -74,7 +74,7 @@ def blind_draws(probed: Probed, inputs: int, bounds: np.ndarray, guessed: int, d
     delays = probed.places if pitches else 0
     script = draw_blindly(count, inputs, _bounded(bounds), guessed, probed).rows() if drawing else []
     roles: list[Any] = [
-        *(bits_of(mask, count) for mask in (probed.linear, probed.linear, probed.phases, delays)),
+        *(bits_of(mask, count) for mask in (probed.linear, probed.mixing, probed.phases, delays)),
         [pitches[index].power if index in pitches else 0 for index in range(count)],
         _numbered(probed.parts, count),
     ]
