@@ -30,6 +30,7 @@ class Search(Record):
     robust: int
     foci: int  # the points of interest that each candidate has
     screener: int  # address of the model's kernel without errors in x
+    entangled: int  # whether a parameter may act in several places, so that a curve can have forms that no image shows
     screening: SettingsRecord
     polishing: SettingsRecord
     finishing: SettingsRecord

@@ -14,7 +14,7 @@ from ..solver.memory import copy
 from ..solver.outcomes import covariance_of, params_of
 from .drawing import trial_of
 from .gathering import column_of
-from .images import choose_image
+from .images import choose_image, count_odd, find_other_form
 from .judging import NEGLIGIBLE_GAIN
 from .screening import cost_of, is_as_low, is_same_minimum, pooled, set_trial, solve_trials, tried
 
@@ -43,15 +43,13 @@ def turn_phases(exploration: Exploration, outcome: Outcome) -> None:
             for k in range(2):
                 params[j] = center + wrapped(phase - center + k * math.pi)
                 set_trial(exploration, k, params, True)
-                trial_of(exploration, k)[LOWER, j] = trial_of(exploration, k)[UPPER, j] = trial_of(exploration, k)[
-                    START, j
-                ]
+                trial = trial_of(exploration, k)
+                trial[LOWER, j] = trial[UPPER, j] = trial[START, j]
             params[j] = phase
             solve_trials(exploration, search.screening, 2, exploration.outcomes)
             for k in range(2):
-                new, wrong = params_of(tried(exploration, k), count), 0.0
-                for m in range(count):
-                    wrong += search.roles[LINEAR, m] * ((new[m] < 0.0) != (exploration.bounds[START, m] < 0.0))
+                new = params_of(tried(exploration, k), count)
+                wrong = 1.0 * count_odd(exploration, new)
                 lowest = smaller(cost_of(tried(exploration, 0)), cost_of(tried(exploration, 1)))
                 if wrong < least and is_as_low(exploration, cost_of(tried(exploration, k)), lowest):
                     least = wrong
@@ -124,6 +122,9 @@ def name_contenders(exploration: Exploration) -> None:
         make_natural(exploration, pooled(search, place))
     search.rival = find_rival(search) if search.job.settings.loss == SQUARED else 0
     choose_image(exploration, best)
+    if find_other_form(exploration, best):
+        make_natural(exploration, best)
+        choose_image(exploration, best)
     if search.job.settings.loss == POISSON:  # one whose means are more likely to be positive
         for i in range(exploration.points):
             column_of(sample, OBSERVED)[i] += LIFT

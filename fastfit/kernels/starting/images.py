@@ -4,30 +4,36 @@ One may be a better fit, or the same curve with the guessed signs and order. A s
 exchanged and its width reversed, and a difference of two decays with its rates exchanged and its amplitude reversed.
 """
 
+import math
+
 from ...compiler.build import kernel
-from ...compiler.primitives import integers_at, scratch
+from ...compiler.primitives import copy_bytes, integers_at, scratch
 from ...records.layouts import LOWER, START, UPPER, Outcome
-from ...records.search_state import DELAY, LINEAR, MISSING, PHASE, SCREENED, Exploration
+from ...records.search_state import DELAY, LINEAR, MISSING, PHASE, SCREENED, Exploration, Search
 from ...records.structures import Integers, Vector
 from ..solver.doubt import is_sound
 from ..solver.memory import copy
-from ..solver.outcomes import params_of
+from ..solver.outcomes import outcome_size, params_of
 from .drawing import trial_of
 from .screening import (
     MOST_DRAWS,
     cost_of,
+    fit_to_end,
     is_as_low,
     is_pooled,
     polish,
     pooled,
+    screen_candidates,
     set_trial,
     solve_trials,
     sort_tried,
     tried,
 )
+from .surveying import survey_row
 
 MOST_SHAPING, MOST_REFLECTIONS = 6, 8  # parameters, and images of each order of them: fewer in all than `MOST_DRAWS`
 RESEMBLING = 0.7  # of the spread of y: the most that a mirror image may leave, before it is polished
+FORM_DRAWS, FORM_FITS = 96, 8  # candidates that are screened, and polished, in search of another form
 IMAGES = 4  # of a parameter with an unexpected sign, each twice as far from zero, since the mirror need not stand there
 
 
@@ -151,18 +157,68 @@ def put_in_order(exploration: Exploration, params: Vector, i: int, j: int) -> No
 
 
 @kernel
-def choose_image(exploration: Exploration, outcome: Outcome) -> None:
+def may_change_form(search: Search, outcome: Outcome) -> bool:
     """Screening does not see priors or penalties, which tell the forms apart."""
+    settings = search.job.settings
+    return is_sound(outcome) and settings.priors.address == 0 and settings.ridge + settings.lasso == 0.0
+
+
+@kernel
+def choose_image(exploration: Exploration, outcome: Outcome) -> None:
     search, bounds, count = exploration.search, exploration.bounds, exploration.sample.count
     params, listed, size = params_of(outcome, count), integers_at(scratch(8 * count), count), 0
     for j in range(count):
         listed[size] = j
         size += search.roles[SCREENED, j] == 0.0 and bounds[LOWER, j] < bounds[UPPER, j]
-    settings, shaping = search.job.settings, integers_at(listed.address, size)
-    if size > MOST_SHAPING or not is_sound(outcome) or settings.priors.address or settings.ridge + settings.lasso:
+    shaping = integers_at(listed.address, size)
+    if size > MOST_SHAPING or not may_change_form(search, outcome):
         return
     if count_odd(exploration, params):
         prefer_guessed_signs(exploration, params, shaping)
     for k in range(size):
         for m in range(k + 1, size):
             put_in_order(exploration, params, shaping[k], shaping[m])
+
+
+@kernel
+def looks_mirrored(exploration: Exploration, params: Vector) -> bool:
+    """Another form of a curve changes one sign to make up for another, and is not linear in both."""
+    curved = False
+    for j in range(params.size):
+        curved |= is_odd(exploration, params, j) and exploration.search.roles[LINEAR, j] == 0.0
+    return curved and exploration.search.entangled != 0 and count_odd(exploration, params) > 1
+
+
+@kernel
+def polish_less_odd_draws(exploration: Exploration, odd: int) -> int:
+    """The best of a fresh round that have fewer unexpected signs than that. Returns how many."""
+    count, chosen = exploration.sample.count, 0
+    survey_row(exploration)
+    screen_candidates(exploration, FORM_DRAWS)
+    sort_tried(exploration, FORM_DRAWS, False)
+    for k in range(FORM_DRAWS):
+        drawn = tried(exploration, exploration.order[k])
+        if chosen < FORM_FITS and cost_of(drawn) < math.inf and count_odd(exploration, params_of(drawn, count)) < odd:
+            set_trial(exploration, chosen, params_of(drawn, count), False)
+            chosen += 1
+    solve_trials(exploration, exploration.search.polishing, chosen, exploration.outcomes)
+    return chosen
+
+
+@kernel
+def find_other_form(exploration: Exploration, best: Outcome) -> bool:
+    """Replace the fit by one as good with more of the guessed signs. A Fano line with q is also one with -1/q, and no
+    image shows that. Returns whether there is one."""
+    count, odd = exploration.sample.count, count_odd(exploration, params_of(best, exploration.sample.count))
+    if not (may_change_form(exploration.search, best) and looks_mirrored(exploration, params_of(best, count))):
+        return False
+    least = odd
+    for k in range(polish_less_odd_draws(exploration, odd)):
+        near = cost_of(tried(exploration, k)) < best.cost * (1.0 + 1.0 / exploration.points) + exploration.floor
+        if near and count_odd(exploration, params_of(tried(exploration, k), count)) < least:
+            new = fit_to_end(exploration, params_of(tried(exploration, k), count))
+            better = is_sound(new) and count_odd(exploration, params_of(new, count)) < least
+            if better and is_as_low(exploration, cost_of(new), best.cost):
+                copy_bytes(new.address, best.address, outcome_size(count))
+                least = count_odd(exploration, params_of(best, count))
+    return least < odd

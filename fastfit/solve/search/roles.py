@@ -53,6 +53,7 @@ class Structure(NamedTuple):
     parts: list[int]  # the free parameters that each curved part of the sum has to itself
     phases: int  # parameters that are themselves a phase
     pitches: list[int]  # for each parameter: 1 for a frequency, -1 for a period, and else 0
+    entangled: bool  # whether a parameter that shapes the curve acts in more than one place
 
 
 def _folded(graph: Graph, operation: str, operands: list[Node]) -> Node:
@@ -187,4 +188,5 @@ def structure_of(nodes: list[Node], count: int, free: int) -> Structure:
     terms = [term for term in summands if term.parameters & free and not term.parameters & linear]
     phases, shaping = phases_of(nodes) & free, shaping_parameters(nodes) & free
     parts = _parts(nodes, users, free, shaping)
-    return Structure(linear, shaping, meetings, terms, parts, phases, _pitches(meetings, count))
+    entangled = any(node.parameters & shaping and len(set(users[node])) > 1 for node in nodes)
+    return Structure(linear, shaping, meetings, terms, parts, phases, _pitches(meetings, count), entangled)

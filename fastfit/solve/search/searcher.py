@@ -41,6 +41,7 @@ class Draws(NamedTuple):
     roles: list[list[float]]  # all but the last row of `Search.roles`
     parts: int
     foci: int
+    entangled: bool = True
 
 
 def _numbered(parts: Sequence[int], count: int) -> list[int]:
@@ -59,7 +60,7 @@ def _draws_of(program: Program, free: int, bounded: int, constants: tuple[float 
         structure.pitches,
         _numbered(structure.parts, count),
     ]
-    return Draws(matrix_of(drawer.write(count).rows()), roles, len(structure.parts), drawer.foci)
+    return Draws(matrix_of(drawer.write(count).rows()), roles, len(structure.parts), drawer.foci, structure.entangled)
 
 
 def _bounded(bounds: np.ndarray) -> int:
@@ -118,7 +119,7 @@ def new_search(draws: Draws, job: Job, effort: int, options: Options, missing: t
     )
     search.share = min(WORK / (effort * WHOLE) / FULL_ROUNDS, 1.0)
     search.curable = -1 if missing else curable_statuses(options)
-    search.start_given = not missing
+    search.start_given, search.entangled = not missing, draws.entangled
     search.held = (draws, roles, stages, prepared)
     return search  # type: ignore[no-any-return]
 

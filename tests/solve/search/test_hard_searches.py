@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastfit as ff
+from tests.routes import plain
 
 
 def assert_found(model, x, true, noise, **options):
@@ -127,6 +128,8 @@ def test_two_quick_factors_on_a_broad_decay():
 
     for seed in range(20):
         assert_found(blinking, np.geomspace(1e-7, 1, 150), (5, 4e-3, 0.4, 1e-6, 0.3, 6e-5), 0.001, seed=seed)
+    for seed in range(3):
+        assert_found(plain(blinking), np.geomspace(1e-7, 1, 60), (5, 4e-3, 0.4, 1e-6, 0.3, 6e-5), 0.001, seed=seed)
 
 
 @pytest.mark.parametrize("p0", [(0.883, -2.301, 0.9025, 2.5127), (11.57, -13.445, 3.469, 0.3064)])
@@ -174,6 +177,8 @@ def test_a_share_goes_with_its_part_when_a_mixture_is_put_in_order(form, bounded
     assert_allclose(batch.params, expected.params, rtol=1e-4)
     for seed in range(6):
         assert_allclose(ff.fit(model, WEIGHTINGS, rows[0], seed=seed, **options).cov, expected[0].cov, rtol=1e-3)
+        found = ff.fit(plain(model), WEIGHTINGS, rows[0], seed=seed, **options)
+        assert_allclose(found.params, expected.params[0], rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +223,24 @@ def test_a_start_or_a_prior_says_which_form_of_one_curve_is_meant(options):
 
     result = assert_found(oral, np.linspace(0.2, 40, 60), (20, 0.8, 0.1), 0.01, **options)
     assert_allclose(result.params, (20, 0.8, 0.1), rtol=0.05)
+
+
+def test_a_form_that_no_image_shows_is_sought_when_two_signs_are_unexpected():
+    def sorption(activity, monolayer, c, k):  # the same with -monolayer, c/(c - 1) and k*(1 - c)
+        return monolayer * c * k * activity / (1 - k * activity) / (1 - k * activity + c * k * activity)
+
+    for seed in range(16):
+        result = assert_found(sorption, np.linspace(0.05, 0.9, 60), (0.08, 12, 0.85), 0.001, seed=seed)
+        assert_allclose(result.params, (0.08, 12, 0.85), rtol=0.1)
+
+
+def test_a_phase_turns_to_make_the_depth_of_a_modulation_positive():
+    def modulated(t, height, rate, depth, pace, phase):
+        return height * np.exp(-rate * t) * (1 + depth * np.cos(pace * t + phase))
+
+    for seed in range(8):
+        result = assert_found(modulated, np.linspace(0, 20, 120), (5, 0.1, 0.3, 2, 1), 0.01, seed=seed)
+        assert_allclose(result.params, (5, 0.1, 0.3, 2, 1), rtol=0.05)
 
 
 def test_one_logarithm_with_its_pole_beside_the_data_and_one_with_it_far_off():

@@ -43,6 +43,20 @@ def test_the_parts_of_a_sum_are_found(bounds):
     assert (roles.amplitudes, roles.parts) == ((0b1, 0b1000), (0b11, 0b11000))
 
 
+def test_the_factors_of_a_product_are_found():
+    def correlation(t, molecules, transit, power, share, lifetime):
+        return (1 + share / (1 - share) * np.exp(-t / lifetime)) / molecules / (1 + (t / transit) ** power)
+
+    roles = probed(correlation, (3, 40, 0.8, 0.2, 5))
+    assert (roles.linear, roles.mixing, roles.parts, roles.twins) == (0, 0b01001, (0b00110, 0b11000), ())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_like_parts_come_back_in_order(seed):
+    result = ff.fit(plain(lines), X, lines(X, 3, 30, 4, 5, 70, 1) + NOISE / 50, seed=seed)
+    assert_allclose(result.params, (3, 30, 4, 5, 70, 1), 0.02)
+
+
 @pytest.mark.parametrize("period", [0.5, 7, 200])
 def test_a_period_is_found_whatever_its_guess(period):
     ((index, pitch),) = probed(seasons, (3, period, 0.7, 315, 1.5)).pitches
