@@ -25,6 +25,7 @@ from ...records.status import CONVERGED
 from ..callbacks import OUT_OF_DOMAIN
 from .allowance import Allowance, TooLong
 from .probing import Probe, Probed, read_probes
+from .scaling import Scaling, scaling_of
 
 PLAIN_SHARE = 1.5  # on the size of a round, since more of its candidates are wasted
 PLAIN_PASSES = 20_000  # that a search may take, each with a call for every parameter: the model may be slow
@@ -66,7 +67,8 @@ class PlainModel:
         if problem.objective.sets_errors:
             sigma = np.sqrt(problem.objective.variance(self.y) + 1)
             self.source = TabulatedSource(self.evaluator, self.source.count, [self.y, sigma, mask])
-        self.weights = 1.0 if sigma is None else 1 / sigma[self.order]
+        self.weights = np.ones(len(self.order)) if sigma is None else 1 / sigma[self.order]
+        self.scaling: Scaling | None = None
 
     def _values(self, params: np.ndarray) -> np.ndarray:
         """Weighted, of the points in use, along the axis."""
@@ -83,14 +85,26 @@ class PlainModel:
         scales = probed.amplitudes or (0,) * periodic
         self.anatomy = new_anatomy(self.source.count, scales, periodic, probed.phases, probed.twins)
 
+    def find_scaling(self) -> None:
+        """Unless screening solves for all that it moves, or it would move the part of a start that the caller gave."""
+        with np.errstate(all="ignore"):
+            scaling = scaling_of(self.probes, self.weights)
+        moved = set(np.flatnonzero(scaling.powers).tolist() if scaling else ()) - set(indices_of(self.probed.linear))
+        if moved and moved.issubset(self.problem.missing or moved):
+            self.scaling = scaling
+
     def screen(self, settings: Settings, bounds: np.ndarray) -> Solution:
         """Solve for the linear parameters by a call for each. Others that mix shapes would cost as much as a polish."""
         solution, linear = Solution.blank(self.source.count), indices_of(self.probed.linear & free_mask(bounds))
         params, (lower, upper) = solution.params, bounds[LOWER:, linear]
         params[:] = bounds[START]
         params[linear] = origin = np.clip(0.0, lower, upper)
-        base = self._values(params)
-        residuals = self.y[self.order] * self.weights - base
+        base, y = self._values(params), self.y[self.order] * self.weights
+        if self.scaling and np.isfinite(matched := self.scaling.matched(params, base, y, self.weights)).all():
+            params[:] = np.clip(matched, *self.problem.bounds[LOWER:])
+            params[linear] = origin
+            base = self._values(params)
+        residuals = y - base
         if linear and np.isfinite(base).all():
             steps = np.clip(np.where(upper > origin, upper, lower) - origin, -1.0, 1.0)
             moves = np.eye(len(params))[linear] * steps[:, None]

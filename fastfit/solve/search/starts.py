@@ -144,6 +144,7 @@ class Searcher:
                 return
         self.open(self.whole)
         plain.probe([start, *self.candidates(PROBED, start)])
+        plain.find_scaling()
         if self.missing:  # the model may be slow, and the plain start good enough
             self.pool["params"][0], self.search.found = start, 1
         self.open(self.whole)

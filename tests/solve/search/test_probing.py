@@ -94,3 +94,18 @@ def test_poles_and_parts_that_cancel_are_left(name, scatter):
     case = nist_nonlinear(name)
     for factors in np.exp(scatter * np.random.default_rng(7).normal(size=(12, len(case.params)))):
         assert ff.fit(plain(case.model), case.x, case.y, case.starts[1] * factors).rss == pytest.approx(case.rss)
+
+
+@pytest.mark.parametrize("unit", [1e-18, 1e12])
+@pytest.mark.parametrize(
+    ("model", "true", "powers"),
+    [
+        (lambda x, a, b, c, d, e: np.log10(a / x**b + c / (1 + (x / d) ** 2) + e), (1, 1.1, 0.03, 900, 2e-5), "10101"),
+        (lambda x, a, f, q: 20 * np.log10(a / np.hypot(1 - (x / f) ** 2, x / f / q)), (1, 30, 3), "100"),
+        (lambda x, n, t, a, quick: (1 + a * np.exp(-x / quick)) / n / (1 + x / t), (5, 4e3, 0.4, 3), "1000"),
+    ],
+)
+def test_the_unit_of_y_does_not_matter_where_no_amplitude_is_linear(model, true, powers, unit):
+    x, true = np.geomspace(0.1, 1e6, 60), [value * unit ** int(k) for value, k in zip(true, powers, strict=True)]
+    noise = NOISE[:60] * np.ptp(model(x, *true)) / 300
+    assert ff.fit(plain(model), x, model(x, *true) + noise).rss < noise @ noise
