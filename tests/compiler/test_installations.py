@@ -29,14 +29,15 @@ def run(code, folder=None, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("unit", UNITS)
-def test_each_unit_compiles_alone_even_with_numbas_jit_disabled(unit, tmp_path):
+@pytest.mark.parametrize("unit", ["tabulate", "whitening", "numbering", "arrays"])
+def test_a_unit_compiles_as_the_first_of_a_process(unit, tmp_path):
     name = UNITS[unit][0]
     code = f"from fastfit.kernels.entries import entry_address; print(entry_address({name!r}))"
-    assert int(run(code, FASTFIT_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)) > 0
+    assert int(run(code, FASTFIT_CACHE_DIR=tmp_path)) > 0
 
 
-def test_a_zipped_package_with_prebuilt_code_runs_every_verb_without_numba(tmp_path):
+def test_a_zipped_package_with_prebuilt_code_runs_every_verb_without_numba(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # every unit compiles in spite of that
     package = shutil.copytree(Path(ff.__file__).parent, tmp_path / "site" / "fastfit")
     (package / cache.PREBUILT).mkdir(exist_ok=True)
     assert prebuild.compile_for(machine.LEVEL, package / cache.PREBUILT).wait() == 0

@@ -25,7 +25,7 @@ from ...records.status import CONVERGED
 from ..callbacks import OUT_OF_DOMAIN
 from .allowance import Allowance, TooLong
 from .probing import Probe, Probed, read_probes
-from .scaling import Scaling, scaling_of
+from .unit_law import Scaling, scaling_of
 
 PLAIN_SHARE = 1.5  # on the size of a round, since more of its candidates are wasted
 PLAIN_PASSES = 20_000  # that a search may take, each with a call for every parameter: the model may be slow

@@ -247,22 +247,30 @@ def _twins(probes: list[Probe], parts: list[int], mixing: int, places: int) -> I
                 break
 
 
+def _amplitudes(shapes: dict[int, list[int]], straight: list[int]) -> tuple[int, ...]:
+    """Those that scale one shape go together. One that is linear but cannot be solved out is a modulation's depth."""
+    amplitudes = dict[int, int]()
+    for index, shape in shapes.items():
+        amplitudes[_bits(shape)] = amplitudes.get(_bits(shape), 0) | 1 << index
+    amplitudes.pop(0, 0)
+    return (*amplitudes.values(), *(1 << index for index in straight if index not in shapes))
+
+
+def _waves(probes: list[Probe], curved: list[int], axis: np.ndarray) -> tuple[int, tuple[tuple[int, Pitch], ...]]:
+    """The phases and the pitches. The phase of a chirp seems to change its pace."""
+    pitches = [(index, pitch) for index in curved if (pitch := _pitch(probes, index, axis))]
+    phases = _phases(probes, curved) if pitches else 0
+    return phases, tuple((index, pitch) for index, pitch in pitches if not phases >> index & 1)
+
+
 def read_probes(probes: list[Probe], axis: np.ndarray) -> Probed:
     felt = sorted({index for probe in probes for index in probe.rises})
     curved = [index for index in felt if _coupled(probes, index, [index])]
     straight = [index for index in felt if index not in curved]
-    shapes, amplitudes = _shapes(probes, straight, curved), dict[int, int]()
-    for index, shape in shapes.items():
-        amplitudes[_bits(shape)] = amplitudes.get(_bits(shape), 0) | 1 << index
-    amplitudes.pop(0, 0)
-    depths = [1 << index for index in straight if index not in shapes]  # as of a modulation
     mixing = [index for index in felt if _keeps_shape(probes, index, index)]
-    parts = _parts(probes, mixing, [index for index in felt if index not in mixing])
-    pitches = tuple((index, pitch) for index in curved if (pitch := _pitch(probes, index, axis)))
-    phases = _phases(probes, curved) if pitches else 0
-    pitches = tuple(each for each in pitches if not phases >> each[0] & 1)  # a chirp's seems to change its pace
-    places = _places(probes, shapes, axis)
+    shapes, parts = _shapes(probes, straight, curved), _parts(probes, mixing, sorted(set(felt) - set(mixing)))
+    places, (phases, pitches) = _places(probes, shapes, axis), _waves(probes, curved, axis)
     twins = tuple(_twins(probes, parts, _bits(mixing), places & ~phases))
     return Probed(
-        _bits(shapes), _bits(mixing), (*amplitudes.values(), *depths), tuple(parts), places, phases, pitches, twins
+        _bits(shapes), _bits(mixing), _amplitudes(shapes, straight), tuple(parts), places, phases, pitches, twins
     )
