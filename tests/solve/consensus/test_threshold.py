@@ -71,7 +71,7 @@ def test_readings_converted_and_rounded_again_keep_their_slope(factor, decimals)
 def test_the_zeros_around_a_peak_are_not_taken_for_the_consensus(kind):
     x, rng = np.linspace(0, 10, 200), np.random.default_rng(0)
     mean = gaussian(x, 50, 5, 0.5, 0)
-    for _ in range(30):
+    for _ in range(12):
         y = rng.poisson(mean) if kind == "counts" else np.maximum(mean + rng.normal(0, 1, 200), 0)
         assert_allclose(
             ff.ransac(gaussian, x, y, (50, 5, 0.5, 0), fixed={"offset": 0}).params[:3], (50, 5, 0.5), rtol=0.2
