@@ -16,7 +16,7 @@ import numpy as np
 
 from ..compiler.machine import LANES
 from ..kernels.entries import address, entry
-from ..records.difference_rows import AHEAD, LOST, REACH, SHARE, STEP, WRONG
+from ..records.difference_rows import AHEAD, CALLED, KNOWN, LOST, REACH, ROWS, SHARE, STEP, WRONG
 from ..records.layouts import Steps
 
 USELESS = 0.3  # the relative error at which a slope counts as zero, as that of a jump does
@@ -45,18 +45,21 @@ def _judge_step(effect: float, bow: float, blur: float) -> tuple[float, float]:
 class Differences:
     """The steps of one fit after another, into one `new_table`.
 
-    Forward differences cost one call for each parameter. A parabola costs two and measures its own
+    Forward differences cost one call for each parameter, but for an amplitude or an offset if `Steps.may_guess`.
+    A parabola costs two and measures its own
     error, so it serves where a forward step proves wrong, and for every parameter if ``central``.
     """
 
     def __init__(self, table: np.ndarray, used: Any) -> None:
         self.table, self._rows, count, size = table, list(table), len(table) - 1, table.strides[0] // 8
-        self._state = state = np.empty((WRONG + 1, count))
+        self._state = state = np.empty((ROWS, count))
         self._words = state.reshape(-1)
         self.steps, self.reach, self._ahead, self._shares = state[STEP], state[REACH], state[AHEAD], state[SHARE]
         self._used = np.zeros(size)
         self._used[: table.shape[1]] = 1.0 if used is None else used
-        views = (address(state), len(state), count), (address(table), count + 1, size)
+        self._test, self._known = new_table(1, table.shape[1]), state[KNOWN]
+        self._tested: tuple[list[Any], list[float]] = ([], [])  # the latest parameters, and their KNOWN
+        views = (address(state), len(state), count), (address(table), count + 1, size), (address(self._test), 2, size)
         self.record = Steps(*views, address(self._used))
         self._kernel, self._address = entry("take_differences"), addressof(self.record)
 
@@ -68,8 +71,9 @@ class Differences:
         self.free = [(j, upper[j], self._rows[j]) for j in range(len(start)) if lower[j] < upper[j]]
         self.blur = 0.0  # the rounding error of the values, relative to them, when a parabola last needed it
         steps = [root * (abs(value) or 1.0) for value in start]
-        self._words[:] = lower + upper + steps + steps + [0.0] * (3 * len(start))
-        self.record.precision, self.record.error = precision, 0.0
+        self._words[:] = lower + upper + steps + steps + [0.0] * ((ROWS - AHEAD) * len(start))
+        record = self.record
+        record.precision, record.error, record.may_guess, record.allowed = precision, 0.0, False, math.inf
 
     @property
     def error(self) -> float:
@@ -85,6 +89,7 @@ class Differences:
         """Write the slopes above the values, which are the table's last row."""
         if not (self.central and self._shares.any()):  # the first parabolas too start from what forward steps show
             call, moved, steps, places = self.call, [*params.flat], self.steps.tolist(), self._ahead
+            self._tested = (moved, known := self._known.tolist())
             for j, upper, row in self.free:
                 value = moved[j]
                 ahead = value + steps[j]
@@ -92,7 +97,8 @@ class Differences:
                     behind = max(value - steps[j], self.lower[j])
                     ahead = np.float64(behind if value - behind > upper - value else upper)
                 moved[j] = places[j] = ahead
-                row[...] = call(moved)
+                if not known[j]:
+                    row[...] = call(moved)
                 moved[j] = value
             if not self._kernel(self._address, address(params)) and not self.central:
                 return
@@ -107,6 +113,14 @@ class Differences:
             if self.central or self._state[WRONG, j]
         ]
         self.record.error = max([0.0 if self.central else self.error, *errors])
+
+    def has_guessed_wrong(self) -> bool:
+        """In the latest slopes, as for a model that is clipped only near its fit."""
+        if self.record.allowed == math.inf:
+            return False
+        moved = [new if known else old for old, known, new in zip(*self._tested, self._ahead.flat, strict=True)]
+        self._test[CALLED] = self.call(moved)
+        return not entry("guess_holds")(self._address)
 
     def _refine(self, params: np.ndarray, j: int, used: np.ndarray, level: float, rounding: float) -> float:
         """Write the slope of the best parabola, of several with ever better steps. Returns its relative error."""

@@ -199,15 +199,22 @@ class PythonSession:
             raise ValueError(f"jac returns shape {slopes.shape}; it must be (points, parameters) = {shape}")
         table[:-1] = slopes.reshape(shape).T
 
-    def solve(self, settings: Settings, bounds: np.ndarray, run: Run) -> Solution:
-        model, self.bounds, self.call, self._visited = self.model, bounds, self.model._try, set()
+    def _first_run(self, settings: Settings, run: Run, guessing: bool) -> tuple[Solution, Settings]:
+        model, bounds, self._visited = self.model, self.bounds, set()
         self._known = self.call(bounds[START].flat)  # which shows its precision
         if model.jac is None:
             differences = self._differ(bounds, model.precision, model.precision > EPSILON)
             settings = _for_differences(settings, min(len(self._known) - len(differences.free), 1000))
             if not (settings.method or differences.central):
-                self._patience = Patience(len(self._known), settings.robust)
+                self._patience, differences.record.may_guess = Patience(len(self._known), settings.robust), guessing
         solution, self._patience = run(self._with_errors(settings), bounds), None
+        return solution, settings
+
+    def solve(self, settings: Settings, bounds: np.ndarray, run: Run) -> Solution:
+        self.bounds, self.call = bounds, self.model._try
+        solution, settings = self._first_run(settings, run, True)
+        if self.differences is not None and self.differences.has_guessed_wrong():
+            solution, settings = self._first_run(settings, run, False)
         # Digits that are lost toward a bound come first, since they would pass for noise in which to settle.
         sound = self._sound_bounds(solution)
         if sound is None and solution is not (solution := self._made_sure(solution, settings, run)):

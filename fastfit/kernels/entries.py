@@ -31,7 +31,7 @@ UNITS = {
     "trials": ["run_trials", "mark_pieces"],
     "resistant": ["solve_resistantly", "try_row", "pick_start", "run_resistant_trials"],
     "search": ["search_row", "explore", "adopt_best", "search_pieces", "search_packed", "draw_starts", "naturalise"],
-    "differences": ["take_differences", "needs_slopes", "doubt_ripples"],
+    "differences": ["take_differences", "guess_holds", "needs_slopes", "doubt_ripples"],
     "whitening": ["substitute_rows"],
     "descent": ["descend"],
     "residuals": ["tabulate_packed"],
@@ -45,7 +45,7 @@ UNITS = {
     "arrays": list(STAGE_KERNELS),
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
-_NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "sample_size", "draw_starts")
+_NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "guess_holds", "sample_size", "draw_starts")
 _UNIT_OF = {name: unit for unit, names in UNITS.items() for name in names}
 _DATA_FIELD = object.__basicsize__  # an array's data pointer follows its header, by NumPy's stable ABI
 _read_pointer = ctypes.c_int64.from_address

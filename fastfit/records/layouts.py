@@ -340,6 +340,9 @@ class Steps(Record):
 
     state: Matrix  # with the rows of `difference_rows`
     table: Matrix  # a row of moved values for each parameter, and then the values
+    test: Matrix  # the values that guessed slopes predict, and those of a call
     used: int  # address of a 1.0 for each point that counts
+    may_guess: int
+    allowed: float  # between those two rows; infinite if no slope was guessed
     precision: float  # the relative error of the values
     error: float  # and of the worst good slope

@@ -5,12 +5,13 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import larger, local, smaller, vector_at
-from ...compiler.vector_primitives import fma, load, spread, store, total, where
-from ...records.difference_rows import AHEAD, LEAST, LOST, MOST, REACH, SHARE, STEP, WRONG
+from ...compiler.vector_primitives import load, spread, store
+from ...records.difference_rows import AHEAD, KNOWN, LEAST, LOST, MOST, REACH, SHARE, STEP, WRONG
 from ...records.layouts import GRADIENT, MEDIAN, Request, Steps
 from ...records.solver_state import Solver
 from ...records.structures import Vector
 from .blocks import new_block, open_block
+from .known_slopes import distance, expect_values, guess_slopes, write_known_slope
 from .passes import reduce_points
 
 HOPEFUL = 1.001  # times the objective: a trial that costs more will be rejected, whatever its slopes
@@ -33,16 +34,6 @@ def needs_slopes(solver: Solver) -> int:
     open_block(block, job, 0)
     reduce_points(block, job, 0, request, 0, job.points, solver.fresh)
     return solver.fresh.cost <= HOPEFUL * solver.objective
-
-
-@kernel
-def distance(row: Vector, origin: float, values: Vector, used: Vector) -> float:
-    """The norm of ``row - origin`` over the points that are used and have a finite value."""
-    squares = spread(0.0)
-    for i in range(0, used.size, LANES):
-        term = where(load(used, i) + 0.0 * load(values, i) == 1.0, load(row, i) - origin, 0.0)
-        squares = fma(term, term, squares)
-    return math.sqrt(total(squares))
 
 
 @kernel
@@ -74,11 +65,21 @@ def take_differences(steps: Steps, params_at: int) -> int:
     params, values, used = vector_at(params_at, count), table[count], vector_at(steps.used, size)
     for j in range(count):
         row, free, scale = table[j], state[LEAST, j] < state[MOST, j], 1.0 / (state[AHEAD, j] - params[j])
-        for i in range(0, size, LANES):
-            store(row, i, (load(row, i) - load(values, i)) * scale if free else spread(0.0))
+        if state[KNOWN, j]:
+            write_known_slope(steps, params, j)
+        else:
+            for i in range(0, size, LANES):
+                store(row, i, (load(row, i) - load(values, i)) * scale if free else spread(0.0))
         state[SHARE, j] = distance(row, 0.0, values, used)
     first = 0
     while first < size - 1 and used[first] + 0.0 * values[first] != 1.0:
         first += 1
+    expect_values(steps, params)
+    if steps.may_guess:
+        guess_slopes(steps, params, first)
     level, signal = distance(values, 0.0, values, used), distance(values, values[first], values, used)
-    return judge_steps(steps, params, level, signal if signal > FLAT * level else level)
+    wrong = judge_steps(steps, params, level, signal if signal > FLAT * level else level)
+    for j in range(count):
+        state[KNOWN, j] *= state[WRONG, j] == 0.0
+    steps.may_guess &= wrong > 0
+    return wrong
