@@ -71,8 +71,9 @@ def copy_used(job: Job, row: int, sample: Job, places: Integers) -> bool:
             places[used] = first + i
             used += block.weights[i] != 0.0
         for k in range(INPUTS + job.inputs):
+            given, target = source(block, k), column_of(sample, k)
             for i in range(before, used if job.columns[k].data != 0 and k != MASK else 0):
-                column_of(sample, k)[i] = source(block, k)[places[i] - first]
+                target[i] = given[places[i] - first]
         first += size
     sample.points = used
     return True

@@ -1,9 +1,14 @@
-"""The Jacobian and the residuals of a fit on a search's sample, and the algebra of their columns."""
+"""The Jacobian and the residuals of a fit on a search's sample, and the algebra of their columns.
+
+Each column has room for whole vectors. What lies past its points is never read as one.
+"""
 
 import math
 
 from ...compiler.build import kernel
-from ...compiler.primitives import call, copy_bytes, larger, matrix_at, smaller
+from ...compiler.machine import LANES
+from ...compiler.primitives import call, copy_bytes, matrix_at
+from ...compiler.vector_primitives import load, spread, store, where
 from ...records.layouts import LOWER, OBSERVED, UPPER
 from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
@@ -43,12 +48,19 @@ def edge_of(exploration: Exploration) -> float:
 
 
 @kernel
-def table_at(exploration: Exploration, params: Vector, number: int) -> Matrix:
-    """The same with outliers cut off, and anything whose square would not be finite."""
-    table, count = whole_table_at(exploration, params, number), exploration.sample.count
+def cut_off(exploration: Exploration, residuals: Vector, target: Vector) -> None:
+    """Outliers, and anything whose square would not be finite. NaN is the worst."""
     edge = edge_of(exploration)
-    for i in range(exploration.points):
-        table[count, i] = larger(-edge, smaller(edge, table[count, i]))
+    for i in range(0, exploration.points, LANES):
+        values = load(residuals, i)
+        store(target, i, where(values < edge, where(values < -edge, -edge, values), edge))
+
+
+@kernel
+def table_at(exploration: Exploration, params: Vector, number: int) -> Matrix:
+    """`whole_table_at`, with its residuals `cut_off`."""
+    table = whole_table_at(exploration, params, number)
+    cut_off(exploration, table[exploration.sample.count], table[exploration.sample.count])
     return table
 
 
@@ -66,8 +78,8 @@ def noise_in(exploration: Exploration, residuals: Vector) -> float:
 def take_out(exploration: Exploration, direction: Vector, values: Vector) -> None:
     """Leave of the values what is orthogonal to a unit direction."""
     share = product(exploration, direction, values)
-    for i in range(exploration.points):
-        values[i] -= share * direction[i]
+    for i in range(0, exploration.points, LANES):
+        store(values, i, load(values, i) - share * load(direction, i))
 
 
 @kernel
@@ -81,6 +93,7 @@ def take_out_span(exploration: Exploration, table: Matrix, earlier: Matrix, valu
             take_out(exploration, table[k], table[j])
         left = product(exploration, table[j], table[j])
         usable = exploration.bounds[LOWER, j] < exploration.bounds[UPPER, j] and 1e-16 * before < left < math.inf
-        for i in range(exploration.points):
-            table[j, i] = table[j, i] / math.sqrt(left) if usable else 0.0
+        scale = 1.0 / math.sqrt(left)
+        for i in range(0, exploration.points, LANES):
+            store(table[j], i, load(table[j], i) * scale if usable else spread(0.0))
         take_out(exploration, table[j], values)

@@ -1,13 +1,16 @@
 """Shapes by which a fit can leave only noise, and yet be a false minimum."""
 
 from ...compiler.build import kernel
+from ...compiler.machine import LANES
 from ...compiler.primitives import copy_bytes, fewer, matrix_at
+from ...compiler.vector_primitives import fma, load, spread, store
 from ...records.layouts import LOWER, OBSERVED, UPPER
 from ...records.search_state import LINEAR, PART, Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import is_wave
 from .gathering import axis_of, column_of, weight_of
 from .jacobians import product, table_numbered, take_out_span
+from .patterns import place_of_largest
 
 MOSTLY_ONE = 0.9  # of the squares of a column, or of the leverage that a point can have
 
@@ -18,11 +21,12 @@ def has_pole(exploration: Exploration, table: Matrix) -> bool:
     sample, points, found = exploration.sample, exploration.points, False
     along_one_axis = axis_of(sample, 1) == OBSERVED
     for j in range(sample.count if along_one_axis and not is_wave(sample) else 0):  # quick fringes look the same
-        column, top = table[j], 0
-        for i in range(points):
-            top = i if abs(column[i]) > abs(column[top]) else top
+        if exploration.search.roles[LINEAR, j] == 0.0:
+            continue
+        column = table[j]
+        top = place_of_largest(column, points)
         for i in range(top - 1 if top else 1, fewer(top + 2, points)):
-            found |= column[i] * column[top] < 0.0 and exploration.search.roles[LINEAR, j] != 0.0
+            found |= column[i] * column[top] < 0.0
     return found
 
 
@@ -43,13 +47,14 @@ def bends_to_one_point(exploration: Exploration, table: Matrix) -> bool:
     count, basis = exploration.sample.count, table_numbered(exploration, 1)
     copy_bytes(table.address, basis.address, 8 * table.height * table.stride)
     take_out_span(exploration, basis, matrix_at(0, 0, 0), basis[count])
-    for i in range(1, exploration.points - 1):
-        leverage = 0.0
+    leverages = basis[count]
+    for i in range(0, exploration.points, LANES):
+        leverage = spread(0.0)
         for j in range(count):
-            leverage += basis[j, i] * basis[j, i]
-        if leverage > MOSTLY_ONE:
-            return True
-    return False
+            leverage = fma(load(basis[j], i), load(basis[j], i), leverage)
+        store(leverages, i, leverage)
+    leverages[0] = 0.0
+    return leverages[place_of_largest(leverages, exploration.points - 1)] > MOSTLY_ONE
 
 
 @kernel

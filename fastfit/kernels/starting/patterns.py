@@ -5,6 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import (
+    copy_bytes,
     fewer,
     following,
     integers_at,
@@ -16,13 +17,23 @@ from ...compiler.primitives import (
     whole_part,
     zero_bytes,
 )
-from ...compiler.vector_primitives import Floats, lane_numbers, load, sine, store
+from ...compiler.vector_primitives import (
+    Floats,
+    greatest,
+    lane_numbers,
+    load,
+    magnitude,
+    sine,
+    spread,
+    store,
+    total,
+    where,
+)
 from ...records.search_state import PEAKS
 from ...records.structures import Vector
 from ..reduce.blocks import padded
 from ..reduce.passes import less_dot
 from ..reduce.ranks import select
-from ..solver.memory import copy
 from .gathering import sort_order
 
 WHITE = 2.5  # standard deviations of the correlation of neighbours, within which residuals have no pattern
@@ -39,10 +50,10 @@ ON_GRID = 0.01  # of the smallest step: how near to its multiples all the steps 
 @kernel
 def smoothness(values: Vector, size: int) -> float:
     """The correlation of neighbours, in standard deviations of white noise."""
-    mean = 0.0
-    for i in range(size):
-        mean += values[i]
-    mean /= size
+    sums = spread(0.0)
+    for i in range(0, size, LANES):
+        sums += where(lane_numbers() < size - i, load(values, i), 0.0)
+    mean = total(sums) / size
     squares = -less_dot(size * mean * mean, values, values, 0, size)
     products = -less_dot(
         mean * ((size + 1) * mean - values[0] - values[size - 1]),
@@ -55,14 +66,22 @@ def smoothness(values: Vector, size: int) -> float:
 
 
 @kernel
+def place_of_largest(values: Vector, size: int) -> int:
+    """The first, by magnitude. They have room for whole vectors."""
+    largest, places = spread(0.0), spread(0.0)
+    for i in range(0, size, LANES):
+        sizes = where(lane_numbers() < size - i, magnitude(load(values, i)), 0.0)
+        largest, places = where(sizes > largest, sizes, largest), where(sizes > largest, lane_numbers() + i, places)
+    return whole_part(-greatest(where(largest < greatest(largest), -math.inf, 0.0 - places)))
+
+
+@kernel
 def highest_bump(values: Vector, size: int, sums: Vector) -> tuple[float, int, int]:
     """The most that the mean of any stretch explains, and its first point and length. Lengths double, and overlap."""
     most, first, length, width, stride = 0.0, 0, 1, 1, 1
-    copy(values, sums, size)
+    copy_bytes(values.address, sums.address, 8 * size)
     while size > 0:
-        top = 0
-        for i in range(size):
-            top = i if abs(sums[i]) > abs(sums[top]) else top
+        top = place_of_largest(sums, size)
         if sums[top] * sums[top] > most * width:
             most, first, length = sums[top] * sums[top] / width, top * stride, width
         step, apart = (2, 2) if width > stride else (1, 1)

@@ -5,13 +5,15 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import allocate, copy_bytes, following, integers_at, larger, local, matrix_at, smaller
-from ...records.layouts import INPUTS, OBSERVED, START, UPPER, Job
+from ...compiler.vector_primitives import load, spread, store
+from ...records.layouts import INPUTS, OBSERVED, SIGMA, START, UPPER, Job
 from ...records.search_state import LANDMARKS, MISSING, PEAKS, Exploration, Search
 from ...records.structures import Vector
 from ..reduce.blocks import CACHE_LINE, aligned, is_wave, padded
 from ..reduce.ranks import select
 from ..solver.memory import bounds_of, bounds_size, copy
-from .gathering import axis_of, column_of, gather_row, weight_of
+from .gathering import axis_of, column_of, gather_row
+from .jacobians import cut_off, product
 from .patterns import BUMP, CLIP, TELLING, find_peaks, is_white, noise_of, resolved_periods, smoothness
 from .screening import MOST_DRAWS, brief_size
 
@@ -69,15 +71,17 @@ def survey_row(exploration: Exploration) -> None:
         exploration.points,
         exploration.residuals,
     )
-    y, robust, mass, level, squares = column_of(sample, OBSERVED), search.robust != 0, 0.0, 0.0, 0.0
-    for i in range(points):
-        weight = weight_of(sample, i) * weight_of(sample, i)
-        mass, level, squares = mass + weight, level + weight * y[i], squares + weight * y[i] * y[i]
-    copy(y, exploration.spare, points)
-    level = select(exploration.spare, points, points // 2) if robust else level / mass
-    for i in range(points):
-        deviations[i] = (y[i] - level) * weight_of(sample, i)
-    exploration.floor = ROUNDING * squares + 1e-300
+    y, robust, weights = column_of(sample, OBSERVED), search.robust != 0, exploration.running
+    for i in range(0, points, LANES):
+        store(weights, i, 1.0 / load(column_of(sample, SIGMA), i) if sample.columns[SIGMA].data else spread(1.0))
+        store(deviations, i, load(y, i) * load(weights, i))
+    level = product(exploration, weights, deviations) / product(exploration, weights, weights)
+    exploration.floor = ROUNDING * product(exploration, deviations, deviations) + 1e-300
+    if robust:
+        copy(y, exploration.spare, points)
+        level = select(exploration.spare, points, points // 2)
+    for i in range(0, points, LANES):
+        store(deviations, i, (load(y, i) - level) * load(weights, i))
     if robust:  # one scale for all the candidates makes their costs comparable
         exploration.noise = larger(noise_of(deviations, y, points, exploration.spare), 1e-100)
         exploration.floor = 1e-300
@@ -91,9 +95,8 @@ def survey_row(exploration: Exploration) -> None:
         )
         for i in range(points):
             deviations[i] = larger(-edge, smaller(edge, deviations[i]))
-    edge, exploration.spread = CLIP * exploration.noise if robust else math.inf, 0.0
-    for i in range(points):
-        exploration.spread += smaller(deviations[i] * deviations[i], edge * edge)
+    cut_off(exploration, deviations, exploration.spare)
+    exploration.spread = product(exploration, exploration.spare, exploration.spare)
     exploration.base_cost = math.inf
     copy(exploration.bounds[START], exploration.base, sample.count)
     exploration.telling = abs(smoothness(deviations, points)) > TELLING
