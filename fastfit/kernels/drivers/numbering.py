@@ -32,21 +32,25 @@ def word_at(labels: Labels, place: int) -> int:
 
 
 @kernel
-def key_of(labels: Labels, row: int) -> tuple[int, int]:
+def long_hash(labels: Labels, place: int, size: int) -> int:
+    head = word_at(labels, place)
+    for done in range(8, size - 8, 8):
+        head = scrambled(head) + word_at(labels, place + done)
+    return scrambled(head) + word_at(labels, place + size - 8)
+
+
+@kernel
+def key_of(labels: Labels, place: int, size: int) -> tuple[int, int]:
     """Two words: a short label itself, with its length; or a long one's hash, and its length negated.
 
     A label's last word overlaps those before it, so nothing is read past the end of the data.
     """
-    place, size = bytes_of(labels, row)
     if size < 8:
         first = fewer(place, labels.size - 8)
         return word_at(labels, first) >> 8 * fewer(place - first, 7) & ((1 << 8 * size) - 1), size + 1
-    head, last = word_at(labels, place), word_at(labels, place + size - 8)
     if size <= SHORT:
-        return head, last >> 8 & (2**56 - 1) | size << 56
-    for done in range(8, size - 8, 8):
-        head = scrambled(head) + word_at(labels, place + done)
-    return scrambled(head) + last, -size
+        return word_at(labels, place), word_at(labels, place + size - 8) >> 8 & (2**56 - 1) | size << 56
+    return long_hash(labels, place, size), -size
 
 
 @kernel
@@ -74,87 +78,106 @@ def slot_at(numbering: Numbering, slot: int) -> Integers:
 
 
 @kernel
+def holds(labels: Labels, held: Integers, row: int, head: int, tail: int) -> bool:
+    """Whether a slot is that of the row's label."""
+    alike = (held[0] == head) & (held[1] == tail)
+    return alike and (tail > 0 or are_same(labels, bytes_of(labels, row)[0], held[3], -tail))
+
+
+@kernel
 def look_up(labels: Labels, numbering: Numbering, row: int, head: int, tail: int) -> int:
     """The number of a label: a new one if it has none yet, or -1 if the table is crowded.
 
     By double hashing of pairs of slots, each of which is one line of the cache.
     """
-    shift, mixed, place = 64 - numbering.bits, hash_of(head, tail), bytes_of(labels, row)[0]
+    shift, mixed = 64 - numbering.bits, hash_of(head, tail)
     slot = mixed >> shift & -2
     while True:
         held = slot_at(numbering, slot)
         if held[2] == 0:
             break
-        if held[0] == head and held[1] == tail and (tail > 0 or are_same(labels, place, held[3], -tail)):
+        if holds(labels, held, row, head, tail):
             return held[2]
         slot += (scrambled(mixed) >> shift & -4 | 2) - 1 if slot & 1 else 1
     if numbering.found == numbering.firsts.size:
         return -1
-    held[0], held[1], held[2], held[3] = head, tail, numbering.found, place
+    held[0], held[1], held[2], held[3] = head, tail, numbering.found, bytes_of(labels, row)[0]
+    numbering.firsts[held[2]] = row
     numbering.found += 1
     return held[2]
 
 
 @kernel
+def likeliest_slot(keys: Integers, k: int) -> Integers:
+    """Of the first pair."""
+    pair = integers_at(keys[3 * k + 2], 2 * SLOT)
+    return integers_at(pair.address + 8 * SLOT * ((pair[0] ^ keys[3 * k] | pair[1] ^ keys[3 * k + 1]) != 0), SLOT)
+
+
+@kernel
 def read_keys(labels: Labels, numbering: Numbering, first: int, count: int, keys: Integers) -> None:
-    """Each row's key and the address of its slots, which are sent for now so that no look-up waits for memory."""
+    """Each row's key and the address of its slots. What a look-up reads is sent for now, so that none waits."""
+    slots, shift, pairs = slot_at(numbering, 0).address, 64 - numbering.bits, (1 << numbering.bits) - 2
     for k in range(count):
-        head, tail = key_of(labels, first + k)
-        slot = slot_at(numbering, hash_of(head, tail) >> 64 - numbering.bits & -2).address
+        place, size = bytes_of(labels, first + k)
+        head, tail = key_of(labels, place, size)
+        slot = slots + 8 * SLOT * (hash_of(head, tail) >> shift & pairs)
         keys[3 * k], keys[3 * k + 1], keys[3 * k + 2] = head, tail, slot
         will_write(slot)
-        will_read(labels.data + bytes_of(labels, first + k)[0] + 16 * AHEAD)
-        will_read(labels.offsets.address + 8 * (first + k + 2 * AHEAD))
+        will_read(labels.data + place + 16 * AHEAD)
+    for k in range(count if keys[1] < 0 else 0):
+        will_read(labels.data + likeliest_slot(keys, k)[3])
 
 
 @kernel
-def count_row(numbering: Numbering, row: int, code: int) -> None:
-    if numbering.sizes[code] == 0:
-        numbering.firsts[code] = row
-    numbering.codes[row] = code
-    numbering.sizes[code] += 1
-
-
-@kernel
-def number_texts(labels: Labels, numbering: Numbering, begin: int, stop: int) -> bool:
-    """False if the table is crowded. Most are short, and found in their first pair."""
-    keys = integers_at(scratch(24 * TOGETHER), 3 * TOGETHER)
-    for first in range(begin, stop, TOGETHER):
-        count = fewer(TOGETHER, stop - first)
-        read_keys(labels, numbering, first, count, keys)
-        for k in range(count):
-            head, tail, pair = keys[3 * k], keys[3 * k + 1], integers_at(keys[3 * k + 2], 2 * SLOT)
-            held = integers_at(pair.address + 8 * SLOT * ((pair[0] ^ head | pair[1] ^ tail) != 0), SLOT)
-            found = (held[0] == head) & (held[1] == tail) & (tail > 0)
-            code = held[2] if found else look_up(labels, numbering, first + k, head, tail)
-            if code < 0:
-                return False
-            count_row(numbering, first + k, code)
-    return True
-
-
-@kernel
-def number_words(labels: Labels, numbering: Numbering, first: int, stop: int) -> bool:
-    """The same for labels of one word at most. A small whole number is its own number, and others follow those."""
-    words, small, width = integers_at(labels.data, labels.size // 8), numbering.found, labels.width
-    for row in range(first, stop):
-        head = words[row] if width == 8 else key_of(labels, row)[0]
-        code = head if 0 <= head < small else look_up(labels, numbering, row, head, width)
-        if code < 0:
+def number_by_keys(labels: Labels, numbering: Numbering, first: int, count: int, keys: Integers) -> bool:
+    """False if the table is crowded. Most labels are found in their first pair."""
+    codes, sizes = integers_at(numbering.codes.address + 8 * first, count), numbering.sizes
+    read_keys(labels, numbering, first, count, keys)
+    for k in range(count):
+        head, tail, held = keys[3 * k], keys[3 * k + 1], likeliest_slot(keys, k)
+        found = holds(labels, held, first + k, head, tail)
+        codes[k] = held[2] if found else look_up(labels, numbering, first + k, head, tail)
+        if codes[k] < 0:
             return False
-        count_row(numbering, row, code)
+    for k in range(count):
+        sizes[codes[k]] += 1
     return True
+
+
+@kernel
+def number_small(labels: Labels, numbering: Numbering, first: int, stop: int, small: int) -> int:
+    """A small whole number is its own number. Returns the first row that has another label."""
+    words, width = integers_at(labels.data, labels.size // 8), labels.width
+    codes, firsts, sizes = numbering.codes, numbering.firsts, numbering.sizes
+    for row in range(first, stop):
+        code = words[row] if width == 8 else key_of(labels, row * width, width)[0]
+        if not 0 <= code < small:
+            return row
+        if sizes[code] == 0:
+            firsts[code] = row
+        codes[row], sizes[code] = code, sizes[code] + 1
+    return stop
+
+
+@kernel
+def number_piece(labels: Labels, numbering: Numbering, first: int, stop: int) -> None:
+    """Its ``found`` is left at -1 if its table is too small. A label may get a number in both ways."""
+    keys, small = integers_at(scratch(24 * TOGETHER), 3 * TOGETHER), numbering.found
+    while first < stop:
+        first = number_small(labels, numbering, first, stop, small) if 0 < labels.width <= 8 else first
+        if not number_by_keys(labels, numbering, first, fewer(TOGETHER, stop - first), keys):
+            numbering.found = -1
+            return
+        first += TOGETHER
 
 
 @kernel
 def number_labels(labels: Labels, numberings: Numbering, queue: Queue) -> None:
-    """A piece's ``found`` is left at -1 if its table is too small."""
     piece = claim(queue)
     while piece < queue.stop:
         first, stop = extent(queue, piece)
-        own, short = numberings[piece], 0 < labels.width <= 8
-        if not (number_words(labels, own, first, stop) if short else number_texts(labels, own, first, stop)):
-            own.found = -1
+        number_piece(labels, numberings[piece], first, stop)
         piece = claim(queue)
 
 
