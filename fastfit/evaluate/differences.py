@@ -73,7 +73,7 @@ class Differences:
         steps = [root * (abs(value) or 1.0) for value in start]
         self._words[:] = lower + upper + steps + steps + [0.0] * ((ROWS - AHEAD) * len(start))
         record = self.record
-        record.precision, record.error, record.may_guess, record.allowed = precision, 0.0, False, math.inf
+        record.precision, record.error, record.may_guess, record.guessed = precision, 0.0, False, False
 
     @property
     def error(self) -> float:
@@ -116,7 +116,7 @@ class Differences:
 
     def has_guessed_wrong(self) -> bool:
         """In the latest slopes, as for a model that is clipped only near its fit."""
-        if self.record.allowed == math.inf:
+        if not self.record.guessed:
             return False
         moved = [new if known else old for old, known, new in zip(*self._tested, self._ahead.flat, strict=True)]
         self._test[CALLED] = self.call(moved)

@@ -343,6 +343,7 @@ class Steps(Record):
     test: Matrix  # the values that guessed slopes predict, and those of a call
     used: int  # address of a 1.0 for each point that counts
     may_guess: int
-    allowed: float  # between those two rows; infinite if no slope was guessed
+    guessed: int  # whether any of the latest slopes was
+    floor: float  # the size of the offset and the base in those values, which are rounded with them
     precision: float  # the relative error of the values
     error: float  # and of the worst good slope

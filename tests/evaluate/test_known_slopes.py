@@ -51,3 +51,16 @@ def test_the_fit_is_that_of_exact_slopes(name, options):
     assert not result.compiled
     assert (abs(result.params - expected.params) < 1e-4 * expected.stderr).all()
     assert_allclose(result.stderr, expected.stderr, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["decay", "floor", "clipped"])
+def test_the_slopes_hold_at_values_that_are_tiny_and_weigh_as_much(name):
+    model = {
+        "decay": lambda x, a, b: a * np.exp(-b * x),
+        "floor": lambda x, a, b: a * np.exp(-b * x) + 1e-11 * b,
+        "clipped": lambda x, a, b: np.maximum(a * np.exp(-b * x), 1e-11),
+    }[name]
+    y = model(X, 2.5, 8) * (1 + NOISE)
+    expected, result = (ff.fit(each, X, y, (2, 6), sigma=y / 100) for each in (model, plain(model)))
+    assert (abs(result.params - expected.params) < 1e-4 * expected.stderr).all()
+    assert_allclose(result.stderr, expected.stderr, rtol=1e-4)

@@ -8,13 +8,14 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import smaller, vector_at
-from ...compiler.vector_primitives import fma, load, spread, store, total, where
+from ...compiler.primitives import vector_at
+from ...compiler.vector_primitives import fma, load, magnitude, spread, store, total, where
 from ...records.difference_rows import AHEAD, AMPLITUDE, BASE, CALLED, EXPECTED, GUESSED_AT, KNOWN, OFFSET, SHARE
 from ...records.layouts import Steps
 from ...records.structures import Vector
 
 ALIKE = 1e-6  # relative: what forward differences may leave in a slope
+ROUNDINGS, SMALLEST = 64.0, 1e-300  # by which a call may miss its expected value: a millionth of the step's effect
 SHRUNK = 0.05  # of an amplitude at its guess, below which the error of its base would show
 
 
@@ -37,22 +38,44 @@ def offset_at(steps: Steps, params: Vector) -> float:
 
 
 @kernel
-def guess_slopes(steps: Steps, params: Vector, first: int) -> None:
-    """``first`` is a point in use. Another parameter that only lifts the curve would move the amplitude's base."""
+def is_within(steps: Steps, gaps: Vector, origin: float, values: Vector, floor: float, share: float) -> bool:
+    """Whether each differs from the origin by at most that share of its value. The least may weigh most in the fit."""
+    used, strays = vector_at(steps.used, gaps.size), spread(0.0)
+    for i in range(0, used.size, LANES):
+        near = magnitude(load(gaps, i) - origin) < share * (magnitude(load(values, i)) + floor) + SMALLEST
+        strays += where(near, 0.0, where(load(used, i) + 0.0 * load(values, i) == 1.0, 1.0, 0.0))
+    return total(strays) == 0.0
+
+
+@kernel
+def guess_amplitude(steps: Steps, params: Vector, j: int, least: int) -> None:
+    """Its base is read at the ``least`` value, whose difference has the least error."""
     state, values, used = steps.state, steps.table[params.size], vector_at(steps.used, steps.table.stride)
-    rest, lifted = steps.test[CALLED], False
+    rest, offset = steps.test[CALLED], offset_at(steps, params)
+    for i in range(0, used.size, LANES):
+        store(rest, i, load(values, i) - params[j] * load(steps.table[j], i))
+    is_level = distance(rest, rest[least], values, used) < ALIKE * abs(params[j]) * state[SHARE, j]
+    if is_level and is_within(steps, rest, rest[least], values, abs(rest[least]), ALIKE):
+        base = rest[least] - offset
+        state[KNOWN, j], state[GUESSED_AT, j] = AMPLITUDE, params[j]
+        state[BASE, j] = base if abs(base) > ALIKE * (abs(values[least]) + abs(offset)) else 0.0
+
+
+@kernel
+def guess_slopes(steps: Steps, params: Vector, least: int) -> None:
+    """From any point in use. Another parameter that only lifts the curve would move an amplitude's base."""
+    state, values, used = steps.state, steps.table[params.size], vector_at(steps.used, steps.table.stride)
+    lifted = False
+    for i in range(used.size):
+        least = i if used[i] == 1.0 and abs(values[i]) < abs(values[least]) else least
     for j in range(params.size):
         row = steps.table[j]
-        is_level = distance(row, row[first], values, used) < ALIKE * state[SHARE, j]
-        state[KNOWN, j] = OFFSET * (is_level and abs(row[first] - 1.0) < ALIKE)
+        is_level = distance(row, row[least], values, used) < ALIKE * state[SHARE, j]
+        state[KNOWN, j] = OFFSET * (is_level and abs(row[least] - 1.0) < ALIKE)
         lifted |= is_level and state[KNOWN, j] == 0.0
     for j in range(0 if lifted else params.size):
-        for i in range(0, used.size, LANES):
-            store(rest, i, load(values, i) - params[j] * load(steps.table[j], i))
-        is_level = distance(rest, rest[first], values, used) < ALIKE * abs(params[j]) * state[SHARE, j]
-        if is_level and state[KNOWN, j] == 0.0:
-            state[KNOWN, j], state[GUESSED_AT, j] = AMPLITUDE, params[j]
-            state[BASE, j] = rest[first] - offset_at(steps, params)
+        if state[KNOWN, j] == 0.0:
+            guess_amplitude(steps, params, j, least)
 
 
 @kernel
@@ -70,21 +93,19 @@ def write_known_slope(steps: Steps, params: Vector, j: int) -> None:
 @kernel
 def expect_values(steps: Steps, params: Vector) -> None:
     """Those after a step of all the parameters whose slopes were guessed."""
-    state, expected, steps.allowed = steps.state, steps.test[EXPECTED], math.inf
+    state, expected, steps.guessed, steps.floor = steps.state, steps.test[EXPECTED], 0, abs(offset_at(steps, params))
     for i in range(0, expected.size, LANES):
         store(expected, i, load(steps.table[params.size], i))
     for j in range(params.size):
-        step = state[AHEAD, j] - params[j]
-        for i in range(0, expected.size if state[KNOWN, j] else 0, LANES):
-            store(expected, i, load(expected, i) + step * load(steps.table[j], i))
         if state[KNOWN, j]:
-            steps.allowed = smaller(steps.allowed, ALIKE * abs(step) * state[SHARE, j])
+            step, steps.guessed, steps.floor = state[AHEAD, j] - params[j], 1, steps.floor + abs(state[BASE, j])
+            for i in range(0, expected.size, LANES):
+                store(expected, i, load(expected, i) + step * load(steps.table[j], i))
 
 
 @kernel
 def guess_holds(steps: Steps) -> int:
-    expected, called, used = steps.test[EXPECTED], steps.test[CALLED], vector_at(steps.used, steps.test.stride)
+    expected, called = steps.test[EXPECTED], steps.test[CALLED]
     for i in range(0, expected.size, LANES):
         store(called, i, load(called, i) - load(expected, i))
-    rounding = 4.0 * steps.precision * distance(expected, 0.0, expected, used)
-    return distance(called, 0.0, expected, used) <= steps.allowed + rounding
+    return is_within(steps, called, 0.0, expected, steps.floor, ROUNDINGS * steps.precision)
