@@ -20,7 +20,7 @@ LAPACK_PAYS = 256  # parameters
 _SOLVING = ["solve_rows", "solve_row", "solve_pieces", "solve_packed", "refine"]
 # Each unit is one object file, with these entry points.
 UNITS = {
-    "core": [*_SOLVING, "open_fit", "proceed", "serve_afresh", "close_fit"],
+    "core": [*_SOLVING, "open_fit", "proceed", "serve_afresh", "close_fit", "list_notable"],
     "passes": ["reduce_pieces", "reduce_rows", "merge", "lead", "assist"],
     "samples": ["solve_sampled", "sample_size", "fit_samples", "judge_samples", "confirms_samples"],
     "tabulate": ["tabulate", "tabulate_row", "tabulate_rows"],
@@ -45,7 +45,15 @@ UNITS = {
     "arrays": list(STAGE_KERNELS),
 }
 # The first two leave any status to their caller, and the others return a count. The rest raise `MemoryError`.
-_NEVER_RAISE = ("solve_packed", "solve_in_place", "take_differences", "guess_holds", "sample_size", "draw_starts")
+_NEVER_RAISE = (
+    "solve_packed",
+    "solve_in_place",
+    "take_differences",
+    "guess_holds",
+    "sample_size",
+    "draw_starts",
+    "list_notable",
+)
 _UNIT_OF = {name: unit for unit, names in UNITS.items() for name in names}
 _DATA_FIELD = object.__basicsize__  # an array's data pointer follows its header, by NumPy's stable ABI
 _read_pointer = ctypes.c_int64.from_address

@@ -16,7 +16,7 @@ from ..graph.refusals import Untraceable
 from ..problem.definition import start_at_zero
 from ..problem.parameters import has_usable_start
 from ..problem.ties import fill_in_ties
-from ..records.layouts import SEARCHED
+from ..records.layouts import GIVEN, SEARCHED
 from ..records.solution import outcome_dtype
 from ..records.status import (
     CONVERGED,
@@ -27,7 +27,7 @@ from ..records.status import (
 from .fits import BatchFit
 from .linear import has_better_basis
 from .single_row import CANCELLING, solve_alone, unfitted
-from .verdict import is_undetermined, needs_more_digits
+from .verdict import is_undetermined, needs_more_digits, notable_rows
 
 LONG_ROW = 4_000_000  # effort of one pass, from which a row's own points are spread over the threads
 COMPARED_ROWS = 16  # from along a batch, at whose solutions a doubtful graph is compared with its function
@@ -50,7 +50,10 @@ def _solve_apart(fit: BatchFit, rows: slice, show: Callable[[int], Any]) -> None
 
 def rescue_rows(problem: BatchProblem, rows: slice, outcomes: np.ndarray, row_bounds: np.ndarray) -> None:
     """Judge the starts of those that are in doubt, and search where one described nothing."""
-    if problem.options.rescue and not problem.linear and len(doubtful := outcomes["origin"].nonzero()[0]):
+    if not problem.options.rescue or problem.linear:
+        return
+    notable = notable_rows(outcomes)
+    if len(doubtful := notable[outcomes["origin"][notable] != GIVEN]):
         from .search.row_search import Slab
 
         Slab(problem, rows, outcomes, row_bounds).search(doubtful)

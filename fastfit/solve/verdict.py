@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.local import MANY_POINTS
+from ..kernels.entries import address, entry
 from ..problem.diagnosis import check_magnitude, check_values, explain_start
 from ..records.layouts import MASK, UNDETERMINED
 from ..records.limits import LARGEST_MAGNITUDE, ROUNDING_SHOWS, SIGNIFICANT, SMALLEST_MAGNITUDE
@@ -142,18 +143,22 @@ def doubt_about(fit: Fit) -> str:
     return ""
 
 
+def notable_rows(outcomes: np.ndarray) -> np.ndarray:
+    """All but those that went straight to a sound minimum, and have degrees of freedom. NumPy is slow to find them."""
+    rows = np.empty(len(outcomes), np.int64)
+    return rows[: entry("list_notable")(address(outcomes), len(outcomes), outcomes.strides[0], address(rows))]
+
+
 def doubt_about_rows(fit: BatchFit) -> str:
     """How many rows failed, and why, and how many have undetermined parameters or errors. Empty if none."""
-    counts, undetermined, saturated = np.zeros(len(Status), int), 0, 0
-    for first in range(0, len(fit.outcomes), 1 << 12):  # short enough to stay in the cache for the other fields
-        part = fit.outcomes[first : first + (1 << 12)]
-        saturating = lacks_errors(fit.whole.dof if fit.whole else part["dof"], fit.problem.absolute_sigma)
-        if np.count_nonzero(part["status"]) or np.count_nonzero(part["flags"]) or np.count_nonzero(saturating):
-            counts += np.bincount(part["status"], minlength=len(Status))
-            undetermined += int(np.count_nonzero((part["status"] == CONVERGED) & is_undetermined(part)))
-            saturated += int(np.count_nonzero(is_sound(part) & saturating))
-    if not np.count_nonzero(counts):
+    rows = slice(None) if fit.whole and fit.whole.dof <= 0 else notable_rows(fit.outcomes)
+    notable = {name: fit.outcomes[name][rows] for name in ("status", "flags", "dof")}
+    if not len(notable["status"]):
         return ""
+    counts = np.bincount(notable["status"], minlength=len(Status))
+    undetermined = np.count_nonzero((notable["status"] == CONVERGED) & is_undetermined(notable))
+    saturating = lacks_errors(fit.whole.dof if fit.whole else notable["dof"], fit.problem.absolute_sigma)
+    saturated = np.count_nonzero(is_sound(notable) & saturating)
     tried = len(fit.outcomes) - counts[SKIPPED]
     counts[[CONVERGED, SKIPPED]] = 0
     causes = ", ".join(f"{count} {Status(code).name}" for code, count in enumerate(counts) if count)
