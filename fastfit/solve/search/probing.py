@@ -166,10 +166,6 @@ def _bits(indices: Iterable[int]) -> int:
     return sum(1 << index for index in set(indices))
 
 
-def _gains(probes: list[Probe], first: int, second: int) -> np.ndarray:
-    return np.array([gain for probe in probes if (gain := probe.gain(first, second)) is not None])
-
-
 def _coupled(probes: list[Probe], index: int, others: Iterable[int]) -> list[int]:
     """Those whose effect a step of it changes. One that is coupled to itself is not linear."""
     return [other for other in others if any(probe.gain(index, other) not in (1, None) for probe in probes)]
@@ -177,13 +173,16 @@ def _coupled(probes: list[Probe], index: int, others: Iterable[int]) -> list[int
 
 def _keeps_shape(probes: list[Probe], index: int, other: int) -> bool:
     """That of the other's effect."""
-    return not np.isnan(_gains(probes, index, other)).any()
+    return not any(math.isnan(probe.gain(index, other) or 0.0) for probe in probes)
+
+
+def _are_same_gains(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=SAME_GAIN) or (math.isnan(one) and math.isnan(other))
 
 
 def _are_mixed_alike(probes: list[Probe], mixing: list[int], first: int, second: int) -> bool:
     pairs = ((probe.gain(index, first), probe.gain(index, second)) for probe in probes for index in mixing)
-    gains = np.array([pair for pair in pairs if None not in pair], float).reshape(-1, 2)
-    return np.allclose(gains[:, 0], gains[:, 1], SAME_GAIN, equal_nan=True)
+    return all(_are_same_gains(one, other) for one, other in pairs if one is not None and other is not None)
 
 
 def _parts(probes: list[Probe], mixing: list[int], shaping: list[int]) -> list[int]:
