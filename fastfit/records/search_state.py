@@ -79,6 +79,7 @@ class Exploration(Record):
     passes: float  # that are left
     rounds: int
     has_pole: int  # whether the best fit has one among the points
+    has_bump: int  # and whether one stretch within them has most of what it leaves
     polished: int  # fits so far, and those of them that have ended at the best one
     hits: int
     fresh_hits: int  # but for variations of the best fit, which fall back to it whether or not it is the lowest

@@ -13,7 +13,7 @@ from ...records.layouts import DOUBTFUL, LOWER, START, UPPER, Outcome
 from ...records.limits import SIGNIFICANT
 from ...records.search_state import LINEAR, MISSING, POOL, Exploration, Search
 from ...records.status import CONVERGED, NOT_FINITE
-from ...records.structures import Vector
+from ...records.structures import Matrix, Vector
 from ..drivers.drive import new_job
 from ..reduce.passes import less_dot
 from ..solver.doubt import DIRECT, is_sound
@@ -24,7 +24,7 @@ from .drawing import mark_columns
 from .images import try_mirror_images
 from .jacobians import product, table_at
 from .judging import MOSTLY, first_prevails, first_stands, is_as_expected, is_in_domain
-from .oddities import has_pole, parts_cancel
+from .oddities import has_pole, parts_cancel, swings_between_points
 from .orders import has_other_orders
 from .rounds import run_rounds
 from .screening import (
@@ -123,10 +123,10 @@ def rescue(exploration: Exploration, first: Outcome) -> None:
 
 
 @kernel
-def began_right(exploration: Exploration, first: Outcome) -> bool:
+def began_right(exploration: Exploration, first: Outcome, end: Matrix) -> bool:
     """Whether the start had most of a clear signal, and its fit leaves only noise. Faint parts may wander in that."""
     count, spread = exploration.sample.count, exploration.spread
-    before, end = table_at(exploration, exploration.start, 1)[count], table_at(exploration, exploration.first, 0)
+    before = table_at(exploration, exploration.start, 1)[count]
     misfit = product(exploration, end[count], end[count])
     clear = is_sound(first) and spread - misfit > SIGNIFICANT * misfit / exploration.points
     if not (clear and spread - product(exploration, before, before) > MOSTLY * (spread - misfit)):
@@ -141,8 +141,11 @@ def given_start_stands(exploration: Exploration, first: Outcome) -> bool:
     search.settled = 1
     if first.status == NOT_FINITE:  # if the model is not, the fault is the caller's, who is told of it
         return search.start_given != 0 and not is_in_domain(exploration, exploration.start)
-    if first.status == CONVERGED and (first_stands(exploration, first) or began_right(exploration, first)):
-        return True
+    if first.status == CONVERGED:
+        end = table_at(exploration, exploration.first, 0)
+        is_smooth = not swings_between_points(exploration, exploration.first, end)
+        if is_smooth and (first_stands(exploration, first, end) or began_right(exploration, first, end)):
+            return True
     search.settled = 0  # more points may show more
     harmless = first.squares <= 2.0 * first.spread
     return harmless and is_featureless(exploration, exploration.residuals, exploration.spread)

@@ -12,7 +12,7 @@ from ..reduce.ranks import select
 from ..solver.doubt import is_sound, may_be_side_lobe, weakest_part
 from .jacobians import edge_of, noise_in, product, table_at, take_out_span, whole_table_at
 from .oddities import bends_to_one_point, has_pole, parts_cancel, rests_on_one_gap
-from .orders import has_other_orders
+from .orders import has_other_orders, has_slack_wave
 from .patterns import is_white, smoothness
 from .screening import is_amplitude
 
@@ -131,13 +131,13 @@ def is_plainly_right(exploration: Exploration, sound: bool, end: Matrix, misfit:
 
 
 @kernel
-def first_stands(exploration: Exploration, first: Outcome) -> bool:
+def first_stands(exploration: Exploration, first: Outcome, end: Matrix) -> bool:
     """Whether the converged fit from a given start needs no search: it convinces, or it stayed on a real feature."""
-    end, count, sound = table_at(exploration, exploration.first, 0), exploration.sample.count, is_sound(first)
+    count, sound = exploration.sample.count, is_sound(first)
     misfit = product(exploration, end[count], end[count])
     if is_plainly_right(exploration, sound, end, misfit):
         return True
-    odd = has_pole(exploration, end) or has_other_orders(exploration)
+    odd = has_pole(exploration, end) or has_other_orders(exploration) or has_slack_wave(exploration, end)
     if odd or not (sound and has_stayed(exploration, first, end)):
         return False
     weakest = weakest_of(exploration, exploration.first, end)

@@ -1,17 +1,20 @@
 """Shapes by which a fit can leave only noise, and yet be a false minimum."""
 
+import math
+
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
-from ...compiler.primitives import copy_bytes, fewer, matrix_at
+from ...compiler.primitives import copy_bytes, fewer, larger, matrix_at, smaller
 from ...compiler.vector_primitives import fma, load, spread, store
-from ...records.layouts import LOWER, OBSERVED, UPPER
+from ...records.layouts import LOWER, OBSERVED, SIGMA, UPPER
 from ...records.search_state import LINEAR, PART, Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import is_wave
 from .gathering import axis_of, column_of, weight_of
-from .jacobians import product, table_numbered, take_out_span
+from .jacobians import product, table_numbered, take_out_span, whole_table_at
 from .patterns import place_of_largest
 
+SWING = 0.2  # of the range of a curve. A wave with four points in each period stays below that
 MOSTLY_ONE = 0.9  # of the squares of a column, or of the leverage that a point can have
 
 
@@ -68,3 +71,24 @@ def parts_cancel(exploration: Exploration, params: Vector, table: Matrix) -> boo
         share = params[j] * params[j] * product(exploration, table[j], table[j])
         found |= roles[LINEAR, j] * roles[PART, j] != 0.0 and share > size
     return found
+
+
+@kernel
+def swings_between_points(exploration: Exploration, params: Vector, table: Matrix) -> bool:
+    """Whether the curve goes far beyond two neighbours between them, as an alias or a double pole does."""
+    sample, points, count, given = exploration.sample, exploration.points, params.size, exploration.spare
+    if exploration.search.table_hook or axis_of(sample, 1) != OBSERVED or axis_of(sample, 0) == OBSERVED:
+        return False
+    x, y, low, high = column_of(sample, axis_of(sample, 0)), column_of(sample, OBSERVED), math.inf, -math.inf
+    copy_bytes(x.address, given.address, 8 * points)
+    for i in range(1, points):
+        x[i] = given[i - 1] + 0.4 * (given[i] - given[i - 1])  # at the very middle an odd swing would not show
+    between, swing, last = whole_table_at(exploration, params, 1)[count], 0.0, 0.0
+    copy_bytes(given.address, x.address, 8 * points)
+    for i in range(points):
+        sigma = column_of(sample, SIGMA)[i] if sample.columns[SIGMA].data else 1.0
+        here, middle = y[i] - table[count, i] * sigma, y[i] - between[i] * sigma
+        if i and (x[i] - x[i - 1]) * (x[points - 1] - x[0]) > 0.0:  # and not back to the start of another scan
+            swing = larger(swing, larger(middle - larger(here, last), smaller(here, last) - middle))
+        low, high, last = smaller(low, here), larger(high, here), here
+    return swing > SWING * (high - low)

@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, scratch, smaller, vector_at
 from ...records.search_state import PITCH, Exploration
-from ...records.structures import Vector
+from ...records.structures import Matrix, Vector
 from ..reduce.passes import less_dot
 from ..solver.doubt import may_be_wrong_order
 from ..solver.memory import copy
@@ -35,6 +35,16 @@ def half_fringe(exploration: Exploration, column: Vector) -> float:
         if column[i - 1] * column[i] < 0.0:
             first, last, crossings = first if crossings else x[i], x[i], crossings + 1
     return 2.0 * (last - first) / (last + first) / (crossings - 1)
+
+
+@kernel
+def has_slack_wave(exploration: Exploration, table: Matrix) -> bool:
+    """Whether a wave has no whole period in the data. It then stands in for a trend, and is no feature of its own."""
+    slack = False
+    for j in range(exploration.sample.count):
+        if exploration.search.roles[PITCH, j] != 0.0:
+            slack |= math.isnan(half_fringe(exploration, table[j]))
+    return slack
 
 
 @kernel

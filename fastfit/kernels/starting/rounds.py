@@ -12,11 +12,11 @@ from ..solver.doubt import is_sound
 from ..solver.memory import copy
 from ..solver.outcomes import params_of
 from .images import is_odd, try_mirror_images
-from .jacobians import table_at
-from .judging import is_convincing
+from .jacobians import product, table_at
+from .judging import MOSTLY, is_convincing
 from .oddities import has_pole
 from .orders import climb_orders
-from .patterns import is_white, smoothness
+from .patterns import highest_bump, is_white, smoothness
 from .screening import (
     FLAW,
     blur_of,
@@ -47,6 +47,9 @@ def review_best(exploration: Exploration) -> bool:
     white = is_white(table[count], exploration.points, exploration.spare, LEEWAY)
     search.noise_only = best.cost <= exploration.floor or white or (faint and best.cost < LITTLE * exploration.spread)
     exploration.has_pole = has_pole(exploration, table)
+    bump, first, length = highest_bump(table[count], exploration.points, exploration.spare)
+    inside = first > 0 and first + length < exploration.points
+    exploration.has_bump = inside and bump > MOSTLY * product(exploration, table[count], table[count])
     return best.cost <= exploration.floor or (
         best.status == CONVERGED and is_convincing(exploration, params_of(best, count), table)
     )
@@ -77,6 +80,8 @@ def confirms_first(exploration: Exploration) -> bool:
     if exploration.rounds == 0 or search.found == 0 or is_wave(search.job):
         return False
     if not is_same_minimum(exploration, exploration.first_cost, best.cost):
+        return False
+    if search.parts > 1 and exploration.has_bump:  # which may be the place of one of them
         return False
     if exploration.hits >= CONFIRMED and 2 * exploration.hits > exploration.polished:
         return True

@@ -141,13 +141,41 @@ def test_a_hump_that_turns_into_a_dip_has_left_its_start(p0):
     assert_found(nelson_siegel, np.geomspace(0.1, 30, 150), (4, -2.5, 3, 2), 0.008, p0=p0)
 
 
-def test_a_fit_that_has_drifted_far_is_not_taken_for_confirmed():
+@pytest.mark.parametrize("p0", [(267, 0.595, 0.095, 3.33, 0.488), (43.093, 0.018051, 0.32912, 1.4278, 0.14307)])
+def test_a_fit_that_has_drifted_far_or_leaves_a_bump_is_not_taken_for_confirmed(p0):
     def absorbed(x, level, rate, depth, center, width):
         return level * np.exp(-rate * x) * (1 - depth / (1 + ((x - center) / width) ** 2))
 
-    for seed in range(20):
-        p0 = (267, 0.595, 0.095, 3.33, 0.488)
+    for seed in range(40):
         assert_found(absorbed, np.linspace(0, 12, 40), (50, 0.1, 0.4, 6, 0.5), 0.1, p0=p0, seed=seed)
+
+
+def tyre(slip, stiffness, shape, peak, curvature):
+    scaled = stiffness * slip
+    return peak * np.sin(shape * np.arctan(scaled - curvature * (scaled - np.arctan(scaled))))
+
+
+def chain(x, persistence, length, offset):
+    return 4.1 / persistence * (0.25 / (1 - x / length) ** 2 - 0.25 + x / length) + offset
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "true", "noise", "p0"),
+    [
+        (tyre, np.linspace(-0.6, 0.6, 40), (10, 1.7, 4000, 0.5), 24, (3.3, 5.424, 686.15, 0.0593)),
+        (chain, np.linspace(5, 108, 15), (0.5, 120, 2), 0.6, (0.2344, 107.8, 13.14)),
+    ],
+)
+def test_a_curve_that_swings_between_the_points_is_not_kept(model, x, true, noise, p0):
+    assert assert_found(model, x, true, noise, p0=p0).rescued
+    assert ff.fit_many(model, x, [model(x, *true)], p0).rescued.all()
+
+
+def test_a_wave_that_stands_in_for_a_trend_is_not_kept():
+    def modulated(t, height, lifetime, stretch, depth, pace):
+        return height * np.exp(-((t / lifetime) ** stretch)) * (1 + depth * np.cos(pace * t))
+
+    assert_found(modulated, np.linspace(0.05, 10, 150), (3, 4, 0.8, 0.15, 2.5), 0.01, p0=(1.84, 0.51, 0.29, 0.41, 0.37))
 
 
 @pytest.mark.parametrize("logarithm", [np.log, np.log10, np.log2])
