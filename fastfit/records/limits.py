@@ -19,3 +19,4 @@ SWUNG = 4.0  # the factor on that, each time that a change is largely taken back
 FEWEST_DOF = 0.5  # left to the data, below which their scatter says nothing
 DIRECT = 7  # steps. A fit that takes no more began inside the bowl of its minimum, and did not wander there
 WANDERING = 25  # steps, beyond which a fit has gone far from its start
+ADRIFT = 60  # steps, after which the end of a fit owes nothing to its start, and is no easier to confirm than a draw's

@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import fewer, larger, smaller
 from ...records.layouts import LOWER, POISSON, START, UNDETERMINED, UPPER, Job, Outcome
-from ...records.limits import DIRECT, NOTICEABLE
+from ...records.limits import ADRIFT, DIRECT, NOTICEABLE
 from ...records.solver_state import Solver
 from ...records.status import CONVERGED, NOT_FINITE
 from ...records.structures import Matrix, Vector
@@ -59,7 +59,7 @@ def may_be_wrong_order(job: Job, bounds: Matrix, breadth: float) -> bool:
 @kernel
 def ends_close_by(solver: Solver, weakest: float) -> bool:
     """By each parameter's largest effect on the way. Few noisy points take many steps even from the truth."""
-    close = not solver.robust.scale > 0.0
+    close = not solver.robust.scale > 0.0 and solver.iterations <= ADRIFT
     for j in range(solver.count):
         move = solver.params[j] - solver.active.given[START, j]
         close &= solver.region.metric[j] * move * move < CLOSE * CLOSE * weakest

@@ -10,7 +10,7 @@ from ...compiler.primitives import (
     matrix_at,
 )
 from ...records.layouts import DOUBTFUL, LOWER, START, UPPER, Outcome
-from ...records.limits import SIGNIFICANT
+from ...records.limits import ADRIFT, SIGNIFICANT
 from ...records.search_state import LINEAR, MISSING, POOL, Exploration, Search
 from ...records.status import CONVERGED, NOT_FINITE
 from ...records.structures import Matrix, Vector
@@ -41,8 +41,6 @@ from .screening import (
     tried,
 )
 from .surveying import is_featureless, new_exploration, open_exploration, survey_row
-
-ADRIFT = 80  # steps, after which the end of a fit owes nothing to its start, and is no easier to confirm than a draw's
 
 
 @kernel

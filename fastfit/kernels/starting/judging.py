@@ -5,7 +5,7 @@ import math
 from ...compiler.build import kernel
 from ...compiler.primitives import larger, matrix_at, smaller
 from ...records.layouts import LOWER, POISSON, UPPER, Outcome
-from ...records.limits import SIGNIFICANT, WANDERING
+from ...records.limits import ADRIFT, SIGNIFICANT, WANDERING
 from ...records.search_state import Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.ranks import select
@@ -86,10 +86,10 @@ def has_turned_over(exploration: Exploration, end: Matrix) -> bool:
 
 @kernel
 def has_stayed(exploration: Exploration, first: Outcome, end: Matrix) -> bool:
-    if has_turned_over(exploration, end):
+    steps = first.iterations / (ROBUST_STEPS if exploration.search.robust else 1)
+    if steps > ADRIFT or has_turned_over(exploration, end):
         return False
-    slow = first.iterations > WANDERING * (ROBUST_STEPS if exploration.search.robust else 1)
-    return is_alike(exploration, table_at(exploration, exploration.start, 1), end, SAME if slow else ALIKE)
+    return is_alike(exploration, table_at(exploration, exploration.start, 1), end, SAME if steps > WANDERING else ALIKE)
 
 
 @kernel

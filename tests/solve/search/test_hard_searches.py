@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import erfc
 
 import fastfit as ff
 from tests.routes import plain
@@ -169,6 +170,13 @@ def chain(x, persistence, length, offset):
 def test_a_curve_that_swings_between_the_points_is_not_kept(model, x, true, noise, p0):
     assert assert_found(model, x, true, noise, p0=p0).rescued
     assert ff.fit_many(model, x, [model(x, *true)], p0).rescued.all()
+
+
+def test_a_fit_of_very_many_steps_has_not_stayed_at_its_start():
+    def breakthrough(t, level, speed, dispersion):
+        return level / 2 * erfc((10 - speed * t) / (2 * np.sqrt(dispersion * t)))
+
+    assert_found(breakthrough, np.linspace(1, 30, 80), (250, 0.8, 0.4), 0.75, p0=(61.3297, 0.1093, 1.4134))
 
 
 def test_a_wave_that_stands_in_for_a_trend_is_not_kept():
