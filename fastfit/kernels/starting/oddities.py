@@ -74,21 +74,43 @@ def parts_cancel(exploration: Exploration, params: Vector, table: Matrix) -> boo
 
 
 @kernel
-def swings_between_points(exploration: Exploration, params: Vector, table: Matrix) -> bool:
-    """Whether the curve goes far beyond two neighbours between them, as an alias or a double pole does."""
-    sample, points, count, given = exploration.sample, exploration.points, params.size, exploration.spare
-    if exploration.search.table_hook or axis_of(sample, 1) != OBSERVED or axis_of(sample, 0) == OBSERVED:
-        return False
-    x, y, low, high = column_of(sample, axis_of(sample, 0)), column_of(sample, OBSERVED), math.inf, -math.inf
+def values_of(exploration: Exploration, residuals: Vector, values: Vector) -> None:
+    sample = exploration.sample
+    for i in range(0, exploration.points, LANES):
+        sigma = load(column_of(sample, SIGMA), i) if sample.columns[SIGMA].data else spread(1.0)
+        store(values, i, load(column_of(sample, OBSERVED), i) - load(residuals, i) * sigma)
+
+
+@kernel
+def values_between(exploration: Exploration, params: Vector, x: Vector) -> Vector:
+    """Each point's is at a place between it and the one before."""
+    given, points = exploration.spare, exploration.points
     copy_bytes(x.address, given.address, 8 * points)
     for i in range(1, points):
         x[i] = given[i - 1] + 0.4 * (given[i] - given[i - 1])  # at the very middle an odd swing would not show
-    between, swing, last = whole_table_at(exploration, params, 1)[count], 0.0, 0.0
+    between = whole_table_at(exploration, params, 1)[params.size]
     copy_bytes(given.address, x.address, 8 * points)
+    values_of(exploration, between, between)
+    return between
+
+
+@kernel
+def swings_between_points(exploration: Exploration, params: Vector, table: Matrix) -> bool:
+    """Whether the curve strays far from two neighbours between them, as an alias or a double pole does.
+
+    So does the top of a narrow peak, which may therefore pass the highest point by as much again.
+    """
+    sample, points, curve, low, high = exploration.sample, exploration.points, exploration.spare, math.inf, -math.inf
+    if exploration.search.table_hook or axis_of(sample, 1) != OBSERVED or axis_of(sample, 0) == OBSERVED:
+        return False
+    x, swings = column_of(sample, axis_of(sample, 0)), False
+    between = values_between(exploration, params, x)
+    values_of(exploration, table[params.size], curve)
     for i in range(points):
-        sigma = column_of(sample, SIGMA)[i] if sample.columns[SIGMA].data else 1.0
-        here, middle = y[i] - table[count, i] * sigma, y[i] - between[i] * sigma
-        if i and (x[i] - x[i - 1]) * (x[points - 1] - x[0]) > 0.0:  # and not back to the start of another scan
-            swing = larger(swing, larger(middle - larger(here, last), smaller(here, last) - middle))
-        low, high, last = smaller(low, here), larger(high, here), here
-    return swing > SWING * (high - low)
+        low, high = smaller(low, curve[i]), larger(high, curve[i])
+    for i in range(1, points):
+        inside = larger(low, smaller(high, between[i]))
+        swing = larger(inside - larger(curve[i - 1], curve[i]), smaller(curve[i - 1], curve[i]) - inside)
+        onward = (x[i] - x[i - 1]) * (x[points - 1] - x[0]) > 0.0  # and not back to the start of another scan
+        swings |= onward & (larger(swing * (1.0 / SWING), abs(between[i] - inside)) > high - low)
+    return swings
