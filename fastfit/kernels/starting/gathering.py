@@ -4,6 +4,7 @@ import math
 
 from ...compiler.build import kernel
 from ...compiler.primitives import copy_bytes, fewer, integers_at, larger, scratch, smaller, vector_at
+from ...compiler.vector_primitives import Floats, load, spread
 from ...records.layouts import INPUTS, MASK, OBSERVED, POISSON, SIGMA, Job
 from ...records.structures import Integers, Vector
 from ..drivers.drive import copy_job
@@ -36,6 +37,13 @@ def sort_order(keys: Vector, order: Integers, size: int) -> None:
 @kernel
 def column_of(sample: Job, k: int) -> Vector:
     return vector_at(sample.columns[k].data, sample.points)
+
+
+@kernel
+def lanes_of(sample: Job, k: int, first: int) -> Floats:
+    """Of that column, or 1 if it has none. Those past its end may be anything."""
+    data = sample.columns[k].data
+    return load(vector_at(data, padded(sample.points)), first) if data else spread(1.0)
 
 
 @kernel

@@ -10,7 +10,7 @@ from ...records.layouts import LOWER, OBSERVED, SIGMA, UPPER
 from ...records.search_state import LINEAR, PART, Exploration
 from ...records.structures import Matrix, Vector
 from ..reduce.blocks import is_wave
-from .gathering import axis_of, column_of, weight_of
+from .gathering import axis_of, column_of, lanes_of, weight_of
 from .jacobians import product, table_numbered, take_out_span, whole_table_at
 from .patterns import place_of_largest
 
@@ -77,8 +77,7 @@ def parts_cancel(exploration: Exploration, params: Vector, table: Matrix) -> boo
 def values_of(exploration: Exploration, residuals: Vector, values: Vector) -> None:
     sample = exploration.sample
     for i in range(0, exploration.points, LANES):
-        sigma = load(column_of(sample, SIGMA), i) if sample.columns[SIGMA].data else spread(1.0)
-        store(values, i, load(column_of(sample, OBSERVED), i) - load(residuals, i) * sigma)
+        store(values, i, lanes_of(sample, OBSERVED, i) - load(residuals, i) * lanes_of(sample, SIGMA, i))
 
 
 @kernel

@@ -5,14 +5,14 @@ import math
 from ...compiler.build import kernel
 from ...compiler.machine import LANES
 from ...compiler.primitives import allocate, copy_bytes, following, integers_at, larger, local, matrix_at, smaller
-from ...compiler.vector_primitives import load, spread, store
+from ...compiler.vector_primitives import load, store
 from ...records.layouts import INPUTS, OBSERVED, SIGMA, START, UPPER, Job
 from ...records.search_state import LANDMARKS, MISSING, PEAKS, Exploration, Search
 from ...records.structures import Vector
 from ..reduce.blocks import CACHE_LINE, aligned, is_wave, padded
 from ..reduce.ranks import select
 from ..solver.memory import bounds_of, bounds_size, copy
-from .gathering import axis_of, column_of, gather_row
+from .gathering import axis_of, column_of, gather_row, lanes_of
 from .jacobians import cut_off, product
 from .patterns import BUMP, CLIP, TELLING, find_peaks, is_white, noise_of, resolved_periods, smoothness
 from .screening import MOST_DRAWS, brief_size
@@ -73,15 +73,15 @@ def survey_row(exploration: Exploration) -> None:
     )
     y, robust, weights = column_of(sample, OBSERVED), search.robust != 0, exploration.running
     for i in range(0, points, LANES):
-        store(weights, i, 1.0 / load(column_of(sample, SIGMA), i) if sample.columns[SIGMA].data else spread(1.0))
-        store(deviations, i, load(y, i) * load(weights, i))
+        store(weights, i, 1.0 / lanes_of(sample, SIGMA, i))
+        store(deviations, i, lanes_of(sample, OBSERVED, i) * load(weights, i))
     level = product(exploration, weights, deviations) / product(exploration, weights, weights)
     exploration.floor = ROUNDING * product(exploration, deviations, deviations) + 1e-300
     if robust:
         copy(y, exploration.spare, points)
         level = select(exploration.spare, points, points // 2)
     for i in range(0, points, LANES):
-        store(deviations, i, (load(y, i) - level) * load(weights, i))
+        store(deviations, i, (lanes_of(sample, OBSERVED, i) - level) * load(weights, i))
     if robust:  # one scale for all the candidates makes their costs comparable
         exploration.noise = larger(noise_of(deviations, y, points, exploration.spare), 1e-100)
         exploration.floor = 1e-300

@@ -24,7 +24,8 @@ from ...records.solution import Solution, started_at
 from ...records.status import CONVERGED
 from ..callbacks import OUT_OF_DOMAIN
 from .allowance import Allowance, TooLong
-from .probing import Probe, Probed, read_probes
+from .probes import Probe
+from .probing import Probed, read_probes
 from .unit_law import Scaling, scaling_of
 
 PLAIN_SHARE = 1.5  # on the size of a round, since more of its candidates are wasted

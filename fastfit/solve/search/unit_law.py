@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .probing import Probe
+from .probes import Probe
 
 NUDGE = 1e-6  # of a probe's step
 POINTS = 64  # of each probe that are enough to tell

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastfit as ff
-from fastfit.solve.search.probing import Probe, read_probes
+from fastfit.solve.search.probes import Probe
+from fastfit.solve.search.probing import read_probes
 from tests.reference import needs_data, nist_nonlinear
 from tests.routes import plain
 
