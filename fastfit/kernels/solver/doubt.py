@@ -59,7 +59,7 @@ def may_be_wrong_order(job: Job, bounds: Matrix, breadth: float) -> bool:
 @kernel
 def ends_close_by(solver: Solver, weakest: float) -> bool:
     """By each parameter's largest effect on the way. Few noisy points take many steps even from the truth."""
-    close = not solver.robust.scale > 0.0 and solver.iterations <= ADRIFT
+    close = not solver.robust.scale > 0.0
     for j in range(solver.count):
         move = solver.params[j] - solver.active.given[START, j]
         close &= solver.region.metric[j] * move * move < CLOSE * CLOSE * weakest
@@ -78,7 +78,8 @@ def is_doubtful(solver: Solver, outcome: Outcome) -> bool:
         whole *= outcome.chi2 / outcome.squares
         variance, misfit = smaller(1.0, outcome.chi2 / outcome.used), outcome.chi2
     weakest = weakest_part(solver.job, solver.active.given, solver.params, solver.squares, whole)
-    if (outcome.iterations > DIRECT or solver.priors.first_steps > DIRECT) and not ends_close_by(solver, weakest):
+    indirect = outcome.iterations > DIRECT or solver.priors.first_steps > DIRECT
+    if outcome.iterations > ADRIFT or (indirect and not ends_close_by(solver, weakest)):
         return True
     if outcome.dof > 0.0 and weakest < NOTICEABLE * variance:
         return True
