@@ -46,8 +46,8 @@ class Differences:
     """The steps of one fit after another, into one `new_table`.
 
     Forward differences cost one call for each parameter, but for an amplitude or an offset if `Steps.may_guess`.
-    A parabola costs two and measures its own
-    error, so it serves where a forward step proves wrong, and for every parameter if ``central``.
+    A parabola costs two and measures its own error, so it serves where a forward step proves wrong, and for every
+    parameter if ``central``.
     """
 
     def __init__(self, table: np.ndarray, used: Any) -> None:
