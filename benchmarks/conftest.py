@@ -9,6 +9,12 @@ ROUNDS, BURST = 7, 0.02  # seconds of calls that are timed together
 SETTLING = 0.1  # seconds for which the BLAS threads of the previous runner may go on spinning
 
 
+def warm_seconds(run):
+    """Of one call. The second of a quick one may still be slow: a model that fails to compile is traced twice."""
+    seconds = timeit.timeit(run, number=1)
+    return min(timeit.repeat(run, number=1, repeat=3)) if seconds < 0.01 else seconds
+
+
 class Race:
     def __init__(self, benchmark):
         self.benchmark = benchmark
@@ -20,7 +26,7 @@ class Race:
         """
         runners = {"fastfit": ours, **peers}
         answers = [run() for run in runners.values()]
-        first = {name: timeit.timeit(run, number=1) for name, run in runners.items()}
+        first = {name: warm_seconds(run) for name, run in runners.items()}
         calls = {name: max(1, int(BURST / seconds)) for name, seconds in first.items()}
         best = dict(first)
         for turn in range(ROUNDS):
