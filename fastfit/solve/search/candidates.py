@@ -23,6 +23,8 @@ from .roles import SHIFTS, Meeting, Structure
 from .script import Script, Value
 from .sketches import sketched_sizes, solved_nodes
 
+RELATED = 8  # parameters before one of a plain model, whose units it may share
+
 
 class Extent:
     """The range of some values."""
@@ -232,8 +234,8 @@ def draw_blindly(count: int, inputs: int, bounded: int, guessed: int, probed: Pr
     for index in range(count):
         focus = (probed.places & (1 << index) - 1).bit_count() if probed.places >> index & 1 else index
         value = _any_role(script, focus % foci, inputs)
-        for earlier in drawn:  # parameters often share their units
-            value = script.either(0.15 / len(drawn), abs(earlier) * script.between(1e-3, 1e3), value)
+        for earlier in (recent := drawn[-RELATED:]):
+            value = script.either(0.15 / len(recent), abs(earlier) * script.between(1e-3, 1e3), value)
         if pitch := pitches.get(index):  # any other value could be an alias
             value = pitch.value * script.read(CYCLES, INPUTS, index) ** pitch.power
         if guessed >> index & 1:
